@@ -1,0 +1,218 @@
+//! Intel's real software, as `cargo xtask stack` installs it. None of it needs a GPU.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use crate::{Missing, Run};
+
+/// The releases of the loader in the part `loaders`, oldest first.
+pub const LOADERS: [&str; 5] = ["1.8.12", "1.9.9", "1.21.2", "1.29.0", "1.33.1"];
+/// The Windows target of the part `targets`.
+pub const WINDOWS: &str = "x86_64-pc-windows-msvc";
+/// The 32-bit target of the part `targets`.
+pub const THIRTY_TWO_BIT: &str = "i686-unknown-linux-gnu";
+
+const SYSTEM_LIBRARIES: &str = "intel/usr/lib/x86_64-linux-gnu";
+
+/// Where the stack is, or would be, installed.
+pub fn dir() -> PathBuf {
+    let var = |name| env::var_os(name).filter(|value| !value.is_empty());
+    let dir = var("LEVEL_ZERO_STACK").map_or_else(
+        || {
+            let home = || env::home_dir().unwrap_or_default().join(".cache");
+            let cache = var("XDG_CACHE_HOME").map_or_else(home, PathBuf::from);
+            cache.join("level-zero-rs/stack")
+        },
+        PathBuf::from,
+    );
+    // Tests run in many folders, so a relative path needs one meaning.
+    crate::root().join(dir)
+}
+
+/// The file whose presence says that a part was installed to the end.
+pub fn marker(part: &str) -> PathBuf {
+    dir().join(format!("{part}.done"))
+}
+
+/// The stack's folder, if `name` is installed in it.
+pub fn part(name: &str) -> Result<PathBuf, Missing> {
+    let found = marker(name).exists().then(dir);
+    found.ok_or_else(|| Missing::new(format!("`cargo xtask stack {name}`")))
+}
+
+/// A release of Intel's loader, with its tracing and validation layers. See [`Run::loader`].
+#[derive(Clone, Debug)]
+pub struct Loader {
+    /// One of [`LOADERS`].
+    pub version: &'static str,
+    /// The folder of its libraries.
+    pub lib: PathBuf,
+}
+
+impl Loader {
+    /// The loader's own library.
+    pub fn library(&self) -> PathBuf {
+        self.lib.join("libze_loader.so.1")
+    }
+}
+
+/// All five loaders, oldest first.
+pub fn loaders() -> Result<Vec<Loader>, Missing> {
+    LOADERS.into_iter().map(loader).collect()
+}
+
+/// One of [`LOADERS`].
+pub fn loader(version: &'static str) -> Result<Loader, Missing> {
+    assert!(LOADERS.contains(&version), "no loader {version}");
+    let lib = part("loaders")?.join("loaders").join(version).join("lib");
+    Ok(Loader { version, lib })
+}
+
+/// One of Intel's GPU drivers, set up to discard submitted work. See [`Run::real_driver`].
+///
+/// No data moves and no event is signalled, so never wait on it without a timeout.
+#[derive(Clone, Debug)]
+pub struct RealDriver {
+    /// `current` or `legacy`.
+    pub name: &'static str,
+    /// The driver's library.
+    pub library: PathBuf,
+    pub(crate) system: PathBuf,
+    hardware: &'static [(&'static str, &'static str)],
+}
+
+impl RealDriver {
+    /// Debian unstable's driver, acting as a Ponte Vecchio.
+    pub fn current() -> Result<Self, Missing> {
+        let hardware = &[
+            ("ProductFamilyOverride", "pvc"),
+            ("HardwareInfoOverride", "2x4x8"),
+        ];
+        Self::new("current", "libze_intel_gpu.so.1", hardware)
+    }
+
+    /// Release 24.35, acting as a Skylake. It still has `zetTracerExp`.
+    pub fn legacy() -> Result<Self, Missing> {
+        let hardware = &[
+            ("ProductFamilyOverride", "skl"),
+            ("HardwareInfoOverride", "1x3x8"),
+            ("ForcePreemptionMode", "1"),
+        ];
+        Self::new("legacy", "libze_intel_gpu_legacy1.so.1", hardware)
+    }
+
+    fn new(
+        name: &'static str,
+        file: &str,
+        hardware: &'static [(&'static str, &'static str)],
+    ) -> Result<Self, Missing> {
+        let system = part("intel")?.join(SYSTEM_LIBRARIES);
+        let library = system.join(file);
+        Ok(Self {
+            name,
+            library,
+            system,
+            hardware,
+        })
+    }
+
+    pub(crate) fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
+        // Receiver 5 discards work. Receivers 2 and 4 would connect to a simulator's socket.
+        let no_gpu = [
+            ("NEOReadDebugKeys", "1"),
+            ("SetCommandStreamReceiver", "5"),
+            ("UseAubStream", "0"),
+            ("NEO_CACHE_PERSISTENT", "0"),
+        ];
+        no_gpu.into_iter().chain(self.hardware.iter().copied())
+    }
+}
+
+/// Both real drivers: the current one, then the legacy one.
+pub fn real_drivers() -> Result<[RealDriver; 2], Missing> {
+    Ok([RealDriver::current()?, RealDriver::legacy()?])
+}
+
+/// The folder of `ze_api.h` from loader 1.32, which matches spec 1.17.24.
+pub fn headers() -> Result<PathBuf, Missing> {
+    Ok(part("intel")?.join("intel/usr/include/level_zero"))
+}
+
+/// The folder of `ze_api.h` from loader 1.8.12, which has API 1.4.
+pub fn old_headers() -> Result<PathBuf, Missing> {
+    Ok(part("loaders")?.join("loaders/1.8.12/usr/include/level_zero"))
+}
+
+/// Compiles C text against [`headers`], and returns the program, which is placed in `dir`.
+///
+/// The program starts under any of the loaders, and fails only on a call that its loader lacks.
+#[track_caller]
+pub fn compile_c(source: &str, dir: &Path) -> Result<PathBuf, Missing> {
+    let (cc, headers) = (crate::program("cc")?, headers()?);
+    let newest = loader(LOADERS[LOADERS.len() - 1])?;
+    let (file, program) = (dir.join("main.c"), dir.join("main"));
+    std::fs::write(&file, source).expect("cannot write the C source");
+    Run::new(cc)
+        .args(["-O2", "-Wall", "-Werror", "-pthread", "-isystem"])
+        .args([headers, file, newest.library()])
+        .args(["-Wl,-z,lazy,--allow-shlib-undefined", "-o"])
+        .arg(&program)
+        .success();
+    Ok(program)
+}
+
+/// Prepares to run Python text that may import `dpctl` (SYCL) or `pyzes`, or load Intel's PTI.
+///
+/// SYCL also needs [`Run::loader`], with 1.21.2 or newer.
+pub fn python(script: &str) -> Result<Run, Missing> {
+    let clients = part("clients")?.join("clients");
+    Ok(Run::new(clients.join("bin/python"))
+        .args(["-I", "-c", script])
+        .libraries(clients.join("lib"))
+        .env("ONEAPI_DEVICE_SELECTOR", "level_zero:*"))
+}
+
+/// A program of the part `tools`, such as `actionlint`.
+pub fn tool(name: &str) -> Result<PathBuf, Missing> {
+    Ok(part("tools")?.join("tools/bin").join(name))
+}
+
+/// The release of the compiler in use, such as `1.95.0`.
+pub fn rustc_release() -> String {
+    let version = rustc(&["--version"]);
+    let release = version.split(' ').nth(1);
+    release.expect("rustc names its release").to_owned()
+}
+
+/// The toolchain's own sysroot, if `rustup target add` has put `target` there.
+pub fn toolchain_sysroot(target: &str) -> Option<PathBuf> {
+    let sysroot = PathBuf::from(rustc(&["--print", "sysroot"]));
+    has_target(&sysroot, target).then_some(sysroot)
+}
+
+/// The sysroot that the part `targets` fills for the compiler in use.
+pub fn private_sysroot() -> PathBuf {
+    dir().join("targets").join(rustc_release())
+}
+
+/// A sysroot in which `no_std` crates can be checked for [`WINDOWS`] or [`THIRTY_TWO_BIT`].
+pub fn sysroot(target: &str) -> Result<PathBuf, Missing> {
+    let private = || {
+        let sysroot = part("targets").ok().map(|_| private_sysroot())?;
+        has_target(&sysroot, target).then_some(sysroot)
+    };
+    toolchain_sysroot(target).or_else(private).ok_or_else(|| {
+        Missing::new(format!(
+            "`rustup target add {target}` or `cargo xtask stack targets`"
+        ))
+    })
+}
+
+fn has_target(sysroot: &Path, target: &str) -> bool {
+    sysroot.join("lib/rustlib").join(target).is_dir()
+}
+
+fn rustc(args: &[&str]) -> String {
+    let outcome = Run::new("rustc").args(args).dir(crate::root()).success();
+    outcome.stdout.trim().to_owned()
+}

@@ -1,0 +1,147 @@
+//! `cargo xtask stack`. The layout is read by `level_zero_tests::stack`.
+
+mod packages;
+mod targets;
+
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use level_zero_tests::stack::{self, LOADERS};
+use xshell::{Shell, cmd};
+
+use packages::{conda, debian, require};
+
+/// Install Intel's real software for the tests, into a private folder
+///
+/// The folder is $LEVEL_ZERO_STACK, or else level-zero-rs/stack in $XDG_CACHE_HOME or ~/.cache.
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// What to install [default: everything]
+    #[arg(value_name = "PART")]
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    /// Five releases of the loader and its layers
+    Loaders,
+    /// Debian unstable's loader, C headers and two GPU drivers
+    Intel,
+    /// The drivers' SPIR-V compiler, and ocloc
+    Compiler,
+    /// Rust's core library for Windows and for a 32-bit target
+    Targets,
+    /// actionlint
+    Tools,
+    /// A Python environment with SYCL (dpctl), Intel PTI and pyzes (1.8 GB)
+    Clients,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> Result<()> {
+        ensure!(
+            cfg!(all(target_os = "linux", target_arch = "x86_64")),
+            "the stack exists only for x86-64 Linux"
+        );
+        let (sh, dir) = (crate::shell()?, stack::dir());
+        sh.create_dir(&dir)?;
+        let _lock = lock(&dir)?;
+
+        let parts = match &self.parts[..] {
+            [] => Part::value_variants(),
+            parts => parts,
+        };
+        // The parts need different tools, so one that fails does not hold up the others.
+        let mut failed = Vec::new();
+        for part in parts {
+            if let Err(error) = part.ensure(&sh, &dir) {
+                eprintln!("{}: {error:#}", part.name());
+                failed.push(part.name());
+            }
+        }
+        ensure!(failed.is_empty(), "not installed: {}", failed.join(", "));
+        eprintln!("The stack is in {}", dir.display());
+        Ok(())
+    }
+}
+
+impl Part {
+    fn name(self) -> String {
+        let value = self.to_possible_value().expect("no part is hidden");
+        value.get_name().to_owned()
+    }
+
+    fn ensure(self, sh: &Shell, dir: &Path) -> Result<()> {
+        let marker = stack::marker(&self.name());
+        let outdated = matches!(self, Self::Targets) && !targets::usable();
+        if marker.exists() && !outdated {
+            return Ok(());
+        }
+        eprintln!("Installing {}", self.name());
+        sh.remove_path(&marker)?;
+        self.install(sh, dir)?;
+        Ok(sh.write_file(marker, "")?)
+    }
+
+    fn install(self, sh: &Shell, dir: &Path) -> Result<()> {
+        match self {
+            Self::Loaders => loaders(sh, &dir.join("loaders")),
+            Self::Intel => {
+                let packages = "libze1 libze-dev libze-intel-gpu1 libze-intel-gpu-legacy1-1 \
+                                libigdgmm12 libc6 libstdc++6 libgcc-s1";
+                debian(sh, "sid", packages, &dir.join("intel"))
+            }
+            Self::Compiler => {
+                let packages = "libigc2 libigdfcl2 intel-ocloc zlib1g";
+                debian(sh, "sid", packages, &dir.join("intel"))
+            }
+            Self::Targets => targets::install(sh),
+            Self::Tools => conda(sh, "actionlint", &dir.join("tools")),
+            Self::Clients => clients(sh, &dir.join("clients")),
+        }
+    }
+}
+
+fn loaders(sh: &Shell, dir: &Path) -> Result<()> {
+    let [oldest, others @ ..] = LOADERS;
+    let dest = dir.join(oldest);
+    sh.remove_path(&dest)?;
+    debian(sh, "bookworm", "libze1 libze-dev", &dest)?;
+    #[cfg(unix)]
+    std::os::unix::fs::symlink("usr/lib/x86_64-linux-gnu", dest.join("lib"))?;
+    for version in others {
+        conda(sh, &format!("level-zero={version}"), &dir.join(version))?;
+    }
+    Ok(())
+}
+
+fn clients(sh: &Shell, dir: &Path) -> Result<()> {
+    let python = require("python3", "install Python 3 with its venv module")?;
+    cmd!(sh, "{python} -m venv --clear {dir}")
+        .quiet()
+        .run()
+        .context("cannot create a Python environment (on Debian, install python3-venv)")?;
+    let packages = [
+        "dpctl==0.22.1",
+        "intel-cmplr-lib-rt==2026.2.1",
+        "intel-sycl-rt==2026.2.1",
+        "intel-pti==1.2.0",
+        "pyzes==0.1.3",
+    ];
+    let pip = cmd!(sh, "{dir}/bin/pip install --quiet {packages...}");
+    Ok(pip.arg("--disable-pip-version-check").quiet().run()?)
+}
+
+/// Waits for any other installation into `dir`. Closing the file ends our turn.
+fn lock(dir: &Path) -> Result<File> {
+    let file = File::create(dir.join("lock"))
+        .with_context(|| format!("cannot write to {}", dir.display()))?;
+    #[cfg(unix)]
+    // SAFETY: `flock` touches no memory, and the descriptor is open.
+    if unsafe { libc::flock(std::os::fd::AsRawFd::as_raw_fd(&file), libc::LOCK_EX) } != 0 {
+        return Err(std::io::Error::last_os_error()).context("cannot lock the stack");
+    }
+    Ok(file)
+}
