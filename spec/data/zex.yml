@@ -1,0 +1,65 @@
+# Functions of Intel's GPU driver that are in no dispatch table.
+# zeDriverGetExtensionFunctionAddress finds them by name.
+---
+# From driver 24.22. The text has no NUL.
+type: function
+name: zeIntelGetDriverVersionString
+params:
+  - {type: "ze_driver_handle_t", name: hDriver, desc: "[in]"}
+  - {type: "char*", name: pDriverVersion, desc: "[out][optional][range(0, *pVersionSize)]"}
+  - {type: "size_t*", name: pVersionSize, desc: "[in,out]"}
+---
+# From driver 25.18.
+type: function
+name: zexKernelGetArgumentSize
+params:
+  - {type: "ze_kernel_handle_t", name: hKernel, desc: "[in]"}
+  - {type: "uint32_t", name: argIndex, desc: "[in]"}
+  - {type: "uint32_t*", name: pArgSize, desc: "[out]"}
+---
+# Drivers 25.40 to 25.44. Later ones use the ze name.
+type: function
+name: zexCommandListAppendHostFunction
+alias_of: zeCommandListAppendHostFunction
+params:
+  - {type: "ze_command_list_handle_t", name: hCommandList, desc: "[in]"}
+  - {type: "ze_host_function_callback_t", name: pfnHostFunction, desc: "[in]"}
+  - {type: "void*", name: pUserData, desc: "[in][optional]"}
+  - {type: "const void*", name: pNext, desc: "[in][optional]"}
+  - {type: "ze_event_handle_t", name: hSignalEvent, desc: "[in][optional]"}
+  - {type: "uint32_t", name: numWaitEvents, desc: "[in][optional]"}
+  - {type: "ze_event_handle_t*", name: phWaitEvents, desc: "[in][optional][range(0, numWaitEvents)]"}
+---
+type: macro
+name: ZEX_STRUCTURE_COUNTER_BASED_EVENT_DESC
+value: "0x0003001C"
+---
+type: enum
+name: zex_counter_based_event_exp_flags_t
+etors:
+  - {name: ZEX_COUNTER_BASED_EVENT_FLAG_IMMEDIATE, value: "ZE_BIT(0)"}
+  - {name: ZEX_COUNTER_BASED_EVENT_FLAG_NON_IMMEDIATE, value: "ZE_BIT(1)"}
+  - {name: ZEX_COUNTER_BASED_EVENT_FLAG_HOST_VISIBLE, value: "ZE_BIT(2)"}
+  - {name: ZEX_COUNTER_BASED_EVENT_FLAG_IPC, value: "ZE_BIT(3)"}
+  - {name: ZEX_COUNTER_BASED_EVENT_FLAG_KERNEL_TIMESTAMP, value: "ZE_BIT(4)"}
+  - {name: ZEX_COUNTER_BASED_EVENT_FLAG_KERNEL_MAPPED_TIMESTAMP, value: "ZE_BIT(5)"}
+  - {name: ZEX_COUNTER_BASED_EVENT_FLAG_EXTERNAL, value: "ZE_BIT(6)"}
+---
+type: struct
+name: zex_counter_based_event_desc_t
+stype: ZEX_STRUCTURE_COUNTER_BASED_EVENT_DESC
+members:
+  - {type: "ze_structure_type_t", name: stype, desc: "[in]"}
+  - {type: "const void*", name: pNext, desc: "[in][optional]"}
+  - {type: "zex_counter_based_event_exp_flags_t", name: flags, desc: "[in]"}
+  - {type: "ze_event_scope_flags_t", name: signalScope, desc: "[in]"}
+  - {type: "ze_event_scope_flags_t", name: waitScope, desc: "[in]"}
+---
+# From driver 24.48. Recent drivers also take a null desc.
+type: function
+name: zexCounterBasedEventCreate2
+params:
+  - {type: "ze_context_handle_t", name: hContext, desc: "[in]"}
+  - {type: "ze_device_handle_t", name: hDevice, desc: "[in]"}
+  - {type: "const zex_counter_based_event_desc_t*", name: desc, desc: "[in]"}
+  - {type: "ze_event_handle_t*", name: phEvent, desc: "[out]"}
