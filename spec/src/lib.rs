@@ -1,1 +1,33 @@
-//! x
+//! Reads the oneAPI Level Zero specification into a resolved [`Model`].
+//!
+//! [`read`] turns a release's YAML into a [`Snapshot`], which holds facts only. [`Model::new`]
+//! corrects a snapshot with this crate's overlays, adds what Intel's headers derive from it
+//! (dispatch tables, params structs, callbacks) and checks the whole.
+//!
+//! ```
+//! use level_zero_spec::{Model, Snapshot};
+//!
+//! let model = Model::new(Snapshot::pinned()?)?;
+//! let function = model.get("zeCommandListAppendLaunchKernelWithArguments").unwrap();
+//! assert_eq!(function.availability.since.to_string(), "1.14");
+//! # Ok::<(), level_zero_spec::Diagnostic>(())
+//! ```
+
+mod diagnostic;
+mod model;
+mod narrow;
+mod read;
+mod resolve;
+mod snapshot;
+mod version;
+mod yaml;
+
+pub use diagnostic::{Diagnostic, Location};
+pub use model::*;
+pub use read::{Options, Reading, read};
+pub use resolve::Model;
+pub use snapshot::Snapshot;
+pub use version::Version;
+
+/// The result of reading or resolving.
+pub type Result<T> = std::result::Result<T, Diagnostic>;

@@ -2,10 +2,14 @@
 //!
 //! Nothing here depends on generated code, so a bad generation cannot break the way to repair it.
 
+mod abi;
 mod bench;
+mod pin;
+mod regen;
 mod stack;
 mod test;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -16,6 +20,8 @@ use xshell::Shell;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Command {
+    Regen(regen::Args),
+    Abi(abi::Args),
     Test(test::Args),
     Stack(stack::Args),
     Bench(bench::Args),
@@ -23,6 +29,8 @@ enum Command {
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::Regen(args) => args.run(),
+        Command::Abi(args) => args.run(),
         Command::Test(args) => args.run(),
         Command::Stack(args) => args.run(),
         Command::Bench(args) => args.run(),
@@ -41,4 +49,12 @@ fn shell() -> anyhow::Result<Shell> {
     let sh = Shell::new()?;
     sh.change_dir(root());
     Ok(sh)
+}
+
+/// Writes to stdout. A reader that has seen enough, such as `head`, is no failure.
+fn print(text: &str) -> anyhow::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
 }

@@ -1,0 +1,119 @@
+//! From C names to Rust names. Any identifier of C gives an identifier of Rust that no lint minds.
+
+use std::collections::HashSet;
+
+use level_zero_spec::{Enumerator, Field, Item, Kind, snake_case, stem};
+
+/// Rust's keywords, and the names that generated code needs for itself.
+const RESERVED: &str = "abstract as async await become box break const continue crate do dyn else \
+    enum extern false final fn for gen if impl in let loop macro match mod move mut override priv \
+    pub ref return self static struct super trait true try type typeof unsafe unsized use virtual \
+    where while yield Self ApiId CStr D Default FixedStr H None Option Send Some Sync";
+
+/// The words of a name, in lower case.
+fn words(name: &str) -> Vec<String> {
+    let snake = snake_case(name);
+    let words = snake.split(|c: char| !c.is_ascii_alphanumeric());
+    words
+        .filter(|word| !word.is_empty())
+        .map(str::to_owned)
+        .collect()
+}
+
+fn escape(name: String) -> String {
+    match name.chars().next() {
+        None => "_0".to_owned(),
+        Some('0'..='9') => format!("_{name}"),
+        _ if name.len() <= 8 && RESERVED.split(' ').any(|word| word == name) => name + "_",
+        _ => name,
+    }
+}
+
+pub(crate) fn snake(name: &str) -> String {
+    escape(words(name).join("_"))
+}
+
+fn camel(name: &str) -> String {
+    let capitalised = |word: &String| word[..1].to_ascii_uppercase() + &word[1..];
+    escape(words(name).iter().map(capitalised).collect())
+}
+
+/// `DEVICE_NAME` for `ZE_DEVICE_NAME`, and `device_t` for `ze_device_t`.
+fn unprefixed(name: &str) -> &str {
+    name.split_once('_').map_or(stem(name), |(_, rest)| rest)
+}
+
+pub(crate) fn of_item(item: &Item) -> String {
+    match item.kind {
+        Kind::Constant(_) => escape(unprefixed(&item.name).to_ascii_uppercase()),
+        Kind::Preset(_) => snake(unprefixed(&item.name)).to_ascii_uppercase(),
+        Kind::Function(_) => snake(stem(&item.name)),
+        _ => camel(unprefixed(
+            item.name.strip_suffix("_t").unwrap_or(&item.name),
+        )),
+    }
+}
+
+/// The type that stands for a function.
+pub(crate) fn of_marker(function: &Item) -> String {
+    camel(stem(&function.name))
+}
+
+pub(crate) fn of_fields(fields: &[Field]) -> Vec<String> {
+    let mut scope = Scope::default();
+    fields
+        .iter()
+        .map(|field| scope.claim(snake(&field.name)))
+        .collect()
+}
+
+/// Enumerators lose the words that they share with their type.
+pub(crate) fn of_enumerators(item: &Item, enumerators: &[Enumerator]) -> Vec<String> {
+    let mut scope = Scope::default();
+    let short = |enumerator: &Enumerator| {
+        let mut rest = enumerator.name.as_str();
+        for word in item.name.trim_end_matches("_t").split('_') {
+            let word = if word == "flags" { "flag" } else { word };
+            match rest.split_once('_') {
+                Some((first, after)) if first.eq_ignore_ascii_case(word) => rest = after,
+                _ => break,
+            }
+        }
+        let rest = if rest.contains(|c| c != '_') {
+            rest
+        } else {
+            ""
+        };
+        scope.claim(escape(rest.to_ascii_uppercase()))
+    };
+    enumerators.iter().map(short).collect()
+}
+
+/// Names that must differ. Two C names can give one Rust name, and the later one then gains a `_`.
+#[derive(Default)]
+pub(crate) struct Scope(HashSet<String>);
+
+impl Scope {
+    pub(crate) fn claim(&mut self, mut name: String) -> String {
+        while !self.0.insert(name.clone()) {
+            name.push('_');
+        }
+        name
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn awkward_names_become_plain_identifiers() {
+        assert_eq!(snake("hRTASBuilder"), "h_rtas_builder");
+        assert_eq!(snake("type"), "type_");
+        assert_eq!(snake("Self"), "self_");
+        assert_eq!(snake("a__b"), "a_b");
+        assert_eq!(snake("_"), "_0");
+        assert_eq!(camel("3d_widget"), "_3dWidget");
+        assert_eq!(camel("option"), "Option_");
+    }
+}

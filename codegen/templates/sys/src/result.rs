@@ -1,0 +1,33 @@
+//! What C does with macros and conventions on results and versions.
+
+use crate::ze;
+
+impl ze::Result {
+    /// `Ok` for `SUCCESS`. Everything else is an `Err`, `NOT_READY` and the warnings included.
+    #[inline]
+    pub const fn check(self) -> Result<(), Self> {
+        if self.0 == 0 { Ok(()) } else { Err(self) }
+    }
+}
+
+impl core::error::Error for ze::Result {}
+
+impl ze::ApiVersion {
+    /// The version `major.minor`.
+    #[doc(alias = "ZE_MAKE_VERSION")]
+    pub const fn new(major: u16, minor: u16) -> Self {
+        Self((major as u32) << 16 | minor as u32)
+    }
+
+    /// The number before the dot.
+    #[doc(alias = "ZE_MAJOR_VERSION")]
+    pub const fn major(self) -> u16 {
+        (self.0 >> 16) as u16
+    }
+
+    /// The number after the dot.
+    #[doc(alias = "ZE_MINOR_VERSION")]
+    pub const fn minor(self) -> u16 {
+        self.0 as u16
+    }
+}

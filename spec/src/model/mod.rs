@@ -1,0 +1,406 @@
+//! What the API consists of. Every name is the C name.
+
+mod drivers;
+mod field;
+mod table;
+mod ty;
+
+use serde::{Deserialize, Serialize};
+
+pub use drivers::{DriverRelease, Offer, Route};
+pub use field::{Count, Direction, Field, Length, Ownership};
+pub use table::{Exchange, Table};
+pub use ty::{Primitive, Type};
+
+use crate::{Location, Version};
+
+/// A part of the API, which is also a prefix of names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Namespace {
+    /// The core API.
+    Ze,
+    /// Tools: metrics, debugging and tracing.
+    Zet,
+    /// System management.
+    Zes,
+    /// The runtime API.
+    Zer,
+    /// The loader's own API, from an overlay.
+    Zel,
+    /// Functions of Intel's GPU driver that exist only by name, from an overlay.
+    Zex,
+}
+
+impl Namespace {
+    /// Every namespace.
+    pub const ALL: &[Self] = &[
+        Self::Ze,
+        Self::Zet,
+        Self::Zes,
+        Self::Zer,
+        Self::Zel,
+        Self::Zex,
+    ];
+
+    /// The prefix, such as `zes`.
+    pub fn prefix(self) -> &'static str {
+        ["ze", "zet", "zes", "zer", "zel", "zex"][self as usize]
+    }
+
+    /// The spec's folder for this namespace, such as `sysman`.
+    pub fn section(self) -> Option<&'static str> {
+        ["core", "tools", "sysman", "runtime"]
+            .get(self as usize)
+            .copied()
+    }
+}
+
+/// When something entered the API, and whether it is on its way out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Availability {
+    /// The first version that has it.
+    pub since: Version,
+    /// Whether the spec calls it deprecated.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deprecated: bool,
+    /// The version that deprecated it, where the spec names one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deprecated_since: Option<Version>,
+}
+
+impl Availability {
+    pub(crate) fn since(since: Version) -> Self {
+        Self {
+            since,
+            ..Self::default()
+        }
+    }
+}
+
+/// A constant, a type or a function.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Item {
+    /// The C name. That of a flag set ends in `_flags_t`.
+    pub name: String,
+    /// The part of the API that declares it.
+    pub namespace: Namespace,
+    /// The name of the file that declares it, without folder or extension.
+    pub file: String,
+    /// Its versions.
+    #[serde(flatten)]
+    pub availability: Availability,
+    /// The name that drivers report for the extension that it belongs to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extension: Option<String>,
+    /// What it is.
+    #[serde(flatten)]
+    pub kind: Kind,
+    /// Where the model has it from.
+    #[serde(skip)]
+    pub origin: Origin,
+    /// Its place in the YAML. A stored snapshot keeps none.
+    #[serde(skip)]
+    pub location: Option<Location>,
+}
+
+impl Item {
+    /// The members of a struct or union, or the parameters of a function or callback.
+    pub fn fields(&self) -> &[Field] {
+        match &self.kind {
+            Kind::Struct(it) => &it.members,
+            Kind::Callback(it) | Kind::Function(Function { signature: it, .. }) => &it.params,
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn fields_mut(&mut self) -> &mut [Field] {
+        match &mut self.kind {
+            Kind::Struct(it) => &mut it.members,
+            Kind::Callback(it) | Kind::Function(Function { signature: it, .. }) => &mut it.params,
+            _ => &mut [],
+        }
+    }
+
+    /// The function, if it is one.
+    pub fn function(&self) -> Option<&Function> {
+        match &self.kind {
+            Kind::Function(function) => Some(function),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a function that a driver can offer: one of the spec, or one of `zex`.
+    pub fn is_driver_function(&self) -> bool {
+        self.function().is_some()
+            && (self.origin == Origin::Spec || self.namespace == Namespace::Zex)
+    }
+
+    /// Whether a field can have it as its type.
+    pub fn is_type(&self) -> bool {
+        !matches!(
+            self.kind,
+            Kind::Constant(_) | Kind::Preset(_) | Kind::Function(_)
+        )
+    }
+
+    /// Whether Intel's C headers declare it.
+    pub fn in_headers(&self) -> bool {
+        match self.origin {
+            Origin::Derived {
+                role: Role::Params | Role::Callback,
+                ..
+            } => {
+                matches!(self.namespace, Namespace::Ze | Namespace::Zer)
+            }
+            _ => self.namespace != Namespace::Zex,
+        }
+    }
+
+    /// Every type that it mentions, with the place of the mention.
+    pub(crate) fn types(&self) -> impl Iterator<Item = (&Type, Option<&Location>)> {
+        let own = match &self.kind {
+            Kind::Alias { of } => Some(of),
+            Kind::Preset(preset) => Some(&preset.ty),
+            Kind::Callback(it) | Kind::Function(Function { signature: it, .. }) => {
+                Some(&it.returns)
+            }
+            _ => None,
+        };
+        let here = self.location.as_ref();
+        let fields = self.fields().iter();
+        let fields = fields.map(move |field| (&field.ty, field.location.as_ref().or(here)));
+        own.map(|ty| (ty, here)).into_iter().chain(fields)
+    }
+}
+
+/// Where the model has an item from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    /// The spec's YAML.
+    #[default]
+    Spec,
+    /// An overlay of this crate.
+    Overlay,
+    /// A rule, applied to something else.
+    Derived {
+        /// The rule.
+        role: Role,
+        /// The function, or else the class or namespace, that it was applied to.
+        of: String,
+    },
+}
+
+/// What a derived item is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Role {
+    /// The type of a pointer to a function.
+    Pointer,
+    /// A function's `*_params_t`.
+    Params,
+    /// The type of a function's tracing callback.
+    Callback,
+    /// A function's `zelTracer*RegisterCallback`.
+    Register,
+    /// A class's dispatch table.
+    Table,
+    /// The function that fills a dispatch table.
+    Getter,
+    /// A namespace's `*_dditable_t`.
+    Tables,
+    /// A namespace's `*_dditable_driver_t`.
+    DriverTables,
+    /// A class's `*_callbacks_t`, or `ze_callbacks_t`.
+    Callbacks,
+    /// `ze_handle_t`.
+    HandleHeader,
+}
+
+/// What an item is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Kind {
+    /// A macro with a value.
+    Constant(Constant),
+    /// A constant struct.
+    Preset(Preset),
+    /// A pointer to something opaque.
+    Handle,
+    /// A typedef, or a handle that is another handle.
+    Alias {
+        /// The type that it stands for.
+        of: Type,
+    },
+    /// An enum or a flag set.
+    Enum(Enum),
+    /// A struct or a union.
+    Struct(Struct),
+    /// A function pointer type.
+    Callback(Signature),
+    /// A function.
+    Function(Function),
+}
+
+/// The value of a macro.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Constant {
+    /// A plain decimal number, which is how the spec writes lengths.
+    Size(u32),
+    /// Any other number that fits 32 bits.
+    U32(u32),
+    /// A `long long`.
+    U64(u64),
+    /// A string, without its quotes.
+    Text(String),
+}
+
+impl Constant {
+    /// The number, if it is one.
+    pub fn number(&self) -> Option<u64> {
+        match *self {
+            Self::Size(value) | Self::U32(value) => Some(value.into()),
+            Self::U64(value) => Some(value),
+            Self::Text(_) => None,
+        }
+    }
+}
+
+/// A constant struct.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Preset {
+    /// The struct.
+    #[serde(rename = "type")]
+    pub ty: Type,
+    /// The members that are not zero.
+    pub values: std::collections::BTreeMap<String, u64>,
+}
+
+/// An enum or a flag set. Both are 32 bits wide.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Enum {
+    /// Whether the values are bits to combine.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flags: bool,
+    /// The named values. A value may have several names.
+    pub enumerators: Vec<Enumerator>,
+}
+
+/// A named value of an enum.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Enumerator {
+    /// The full C name.
+    pub name: String,
+    /// The value.
+    pub value: u32,
+    /// Its versions.
+    #[serde(flatten)]
+    pub availability: Availability,
+    /// Its place in the YAML.
+    #[serde(skip)]
+    pub location: Option<Location>,
+}
+
+/// A struct or a union.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Struct {
+    /// Whether the members overlap.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub union: bool,
+    /// The enumerators or constants that mark it in `stype`, the usual one first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stypes: Vec<String>,
+    /// The structs and functions whose `pNext` may point at it, from an overlay.
+    #[serde(skip)]
+    pub extends: Vec<String>,
+    /// The members, those of its base first.
+    pub members: Vec<Field>,
+}
+
+impl Struct {
+    /// Whether it starts with `stype` and `pNext`.
+    pub fn is_chainable(&self) -> bool {
+        matches!(&self.members[..], [stype, next, ..]
+            if !self.union && stype.name == "stype" && next.is_chain())
+    }
+}
+
+/// What a function takes and gives.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Signature {
+    /// The return type.
+    pub returns: Type,
+    /// Whether it is `__stdcall` on Windows.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stdcall: bool,
+    /// The parameters.
+    pub params: Vec<Field>,
+}
+
+/// A function.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Function {
+    /// What it takes and gives.
+    #[serde(flatten)]
+    pub signature: Signature,
+    /// The function of the spec that this one stands in for on some drivers, from an overlay.
+    #[serde(skip)]
+    pub alias_of: Option<String>,
+    /// The releases of Intel's GPU driver that offer it, from an overlay.
+    #[serde(skip)]
+    pub offers: Vec<Offer>,
+}
+
+impl Function {
+    pub(crate) fn new(signature: Signature) -> Self {
+        Self {
+            signature,
+            alias_of: None,
+            offers: Vec::new(),
+        }
+    }
+}
+
+/// A function's name without its prefix: `MemFree` for `zeMemFree`.
+pub fn stem(function: &str) -> &str {
+    let prefixes = Namespace::ALL.iter().rev();
+    let mut stems = prefixes.filter_map(|namespace| function.strip_prefix(namespace.prefix()));
+    stems.next().unwrap_or(function)
+}
+
+/// The spec's own snake case: `rtas_builder_exp` for `RTASBuilderExp`.
+pub fn snake_case(name: &str) -> String {
+    let bytes = name.as_bytes();
+    let mut snake = String::with_capacity(name.len() + 8);
+    for (index, c) in name.char_indices() {
+        if c.is_ascii_uppercase() && index > 0 {
+            let (before, after) = (bytes[index - 1], bytes.get(index + 1));
+            let ends_word = before.is_ascii_lowercase() || before.is_ascii_digit();
+            if ends_word || after.is_some_and(u8::is_ascii_lowercase) {
+                snake.push('_');
+            }
+        }
+        snake.push(c.to_ascii_lowercase());
+    }
+    snake
+}
+
+pub(crate) fn is_identifier(name: &str) -> bool {
+    let word = name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
+    word && name.len() <= 200 && name.starts_with(|c: char| !c.is_ascii_digit())
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,117 @@
+//! The few facts that the spec states only inside its descriptions.
+
+use super::Document;
+use crate::yaml::{Node, Value};
+use crate::{Availability, Result, Version};
+
+/// Each passage of `key` that applies at `api_version`, with the version that it was written for.
+fn passages<'a>(document: Document<'a>, key: &str, api_version: Version) -> Vec<Passage<'a>> {
+    fn collect<'a>(node: &'a Node, version: Option<Version>, found: &mut Vec<Passage<'a>>) {
+        match &node.value {
+            Value::Text(text) => found.push((version, text)),
+            Value::List(nodes) => nodes.iter().for_each(|node| collect(node, version, found)),
+            Value::Map(entries) => {
+                for (key, node) in entries {
+                    let keyed = key.text().and_then(|text| text.parse().ok());
+                    if keyed.is_none() {
+                        collect(key, version, found);
+                    }
+                    collect(node, keyed.or(version), found);
+                }
+            }
+        }
+    }
+    let mut found = Vec::new();
+    if let Some(node) = document.node.get(key) {
+        collect(node, None, &mut found);
+    }
+    // Something that is older than all its descriptions still has the first of them.
+    let oldest = found.iter().map(|passage| passage.0).min().flatten();
+    found.retain(|&(version, _)| version <= Some(api_version) || version == oldest);
+    found
+}
+
+type Passage<'a> = (Option<Version>, &'a str);
+
+/// The description that is in force at `api_version`.
+pub(super) fn description(document: Document<'_>, api_version: Version) -> &str {
+    let passages = passages(document, "desc", api_version).into_iter().rev();
+    passages
+        .max_by_key(|passage| passage.0)
+        .map_or("", |passage| passage.1)
+}
+
+/// The contents of the brackets that open a description, such as `in,out` and `range(0, n)`.
+pub(super) fn tags(mut description: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let (tag, rest) = description
+            .trim_start()
+            .strip_prefix('[')?
+            .split_once(']')?;
+        description = rest;
+        Some(tag.trim())
+    })
+}
+
+pub(super) fn availability(document: Document<'_>, api_version: Version) -> Result<Availability> {
+    let mut availability = Availability::since(document.version()?);
+    let keys = ["desc", "details"].into_iter();
+    for (written_for, text) in keys.flat_map(|key| passages(document, key, api_version)) {
+        let Some(stated) = deprecation(text) else {
+            continue;
+        };
+        let since = stated.or(written_for);
+        if since <= Some(api_version) {
+            availability.deprecated = true;
+            let earliest = availability.deprecated_since.into_iter().chain(since).min();
+            availability.deprecated_since = earliest;
+        }
+    }
+    Ok(availability)
+}
+
+/// Whether the text deprecates its own subject, and since which version if it says.
+fn deprecation(text: &str) -> Option<Option<Version>> {
+    let text = text.to_ascii_lowercase();
+    text.match_indices("deprecated").find_map(|(at, word)| {
+        let (before, after) = (&text[..at], &text[at + word.len()..]);
+        let marks = match before.strip_suffix(['[', '(']) {
+            // `zeInit[Deprecated]` speaks of another function.
+            Some(before) => !before.ends_with(|c: char| c.is_ascii_alphanumeric()),
+            // `@deprecated: …` speaks of one way to call this one.
+            None if before.ends_with('@') => !after.starts_with(':'),
+            None => ["this api is ", "this function is "]
+                .iter()
+                .any(|it| before.ends_with(it)),
+        };
+        let since = || {
+            let rest = after
+                .trim_start()
+                .strip_prefix("since")?
+                .trim_start_matches([' ', 'v']);
+            let number = rest
+                .split(|c: char| !c.is_ascii_digit() && c != '.')
+                .next()?;
+            number.trim_end_matches('.').parse().ok()
+        };
+        marks.then(since)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_mark_on_the_subject_itself_deprecates() {
+        assert_eq!(
+            deprecation("@deprecated since 1.10. Use b."),
+            Some(Some(Version::new(1, 10)))
+        );
+        assert_eq!(deprecation("[out][DEPRECATED] a value"), Some(None));
+        assert_eq!(deprecation("a value (deprecated)"), Some(None));
+        assert_eq!(deprecation("call other[Deprecated] first"), None);
+        assert_eq!(deprecation("@deprecated: a size of zero"), None);
+        assert_eq!(deprecation("that variable is deprecated"), None);
+    }
+}

@@ -1,0 +1,157 @@
+//! From a [`Snapshot`] to a [`Model`].
+
+mod check;
+mod derive;
+mod overlay;
+mod tsv;
+
+use std::collections::HashMap;
+
+use crate::{
+    Diagnostic, DriverRelease, Item, Kind, Length, Origin, Result, Role, Snapshot, Table, Type,
+    Version,
+};
+
+/// One release of the API, complete and consistent: every name that it mentions is defined.
+#[derive(Debug)]
+pub struct Model {
+    snapshot: Snapshot,
+    by_name: HashMap<String, usize>,
+    values: HashMap<String, u64>,
+    derived: HashMap<(Role, String), usize>,
+    slots: HashMap<String, (usize, usize)>,
+    callbacks: Vec<String>,
+    driver_releases: Vec<DriverRelease>,
+    stale_overlays: Vec<Diagnostic>,
+}
+
+impl Model {
+    /// Applies the overlays, derives what Intel's headers derive, and checks the result.
+    pub fn new(mut snapshot: Snapshot) -> Result<Self> {
+        check::outline(&snapshot)?;
+        let overlay::Applied {
+            driver_releases,
+            stale,
+        } = overlay::apply(&mut snapshot)?;
+        let callbacks = derive::add(&mut snapshot);
+        overlay::drop_unusable(&mut snapshot.items);
+
+        let (mut by_name, mut values, mut derived) =
+            (HashMap::new(), HashMap::new(), HashMap::new());
+        for (index, item) in snapshot.items.iter().enumerate() {
+            by_name.insert(item.name.clone(), index);
+            if let Origin::Derived { role, of } = &item.origin {
+                derived.insert((*role, of.clone()), index);
+            }
+            match &item.kind {
+                Kind::Constant(it) => values.extend(it.number().map(|it| (item.name.clone(), it))),
+                Kind::Enum(it) => {
+                    values.extend(
+                        it.enumerators
+                            .iter()
+                            .map(|it| (it.name.clone(), it.value.into())),
+                    );
+                }
+                _ => {}
+            }
+        }
+        let mut slots = HashMap::new();
+        for (index, table) in snapshot.tables.iter().enumerate() {
+            let functions = table.functions.iter().enumerate();
+            slots.extend(functions.map(|(slot, name)| (name.clone(), (index, slot))));
+        }
+        let model = Self {
+            snapshot,
+            by_name,
+            values,
+            derived,
+            slots,
+            callbacks,
+            driver_releases,
+            stale_overlays: stale,
+        };
+        check::model(&model)?;
+        Ok(model)
+    }
+
+    /// The release, such as `1.17.24`, or just its version if the release is not known.
+    pub fn release(&self) -> String {
+        self.snapshot.name()
+    }
+
+    /// The version up to which the model has the API.
+    pub fn api_version(&self) -> Version {
+        self.snapshot.api_version
+    }
+
+    /// Every item. What is derived from a function follows it.
+    pub fn items(&self) -> &[Item] {
+        &self.snapshot.items
+    }
+
+    /// The item with this C name.
+    pub fn get(&self, name: &str) -> Option<&Item> {
+        self.by_name.get(name).map(|&index| &self.items()[index])
+    }
+
+    /// The functions that a driver can offer: those of the spec, and those of `zex`.
+    pub fn functions(&self) -> impl Iterator<Item = &Item> {
+        self.items().iter().filter(|item| item.is_driver_function())
+    }
+
+    /// What was derived in this role from the named function.
+    pub fn derived(&self, role: Role, function: &str) -> Option<&Item> {
+        let index = self.derived.get(&(role, function.to_owned()))?;
+        Some(&self.items()[*index])
+    }
+
+    /// Every dispatch table, in the order of each namespace's `*_dditable_t`.
+    pub fn tables(&self) -> &[Table] {
+        &self.snapshot.tables
+    }
+
+    /// A function's index in [`tables`](Self::tables), and its slot there.
+    pub fn slot(&self, function: &str) -> Option<(usize, usize)> {
+        self.slots.get(function).copied()
+    }
+
+    /// A function's place in `ze_callbacks_t`, counted in pointers. Only these reach `zetTracerExp`.
+    pub fn callback_slot(&self, function: &str) -> Option<usize> {
+        self.callbacks.iter().position(|name| name == function)
+    }
+
+    /// The value of an enumerator or of a numeric constant.
+    pub fn value(&self, name: &str) -> Option<u64> {
+        self.values.get(name).copied()
+    }
+
+    /// The number of elements of an array.
+    pub fn length(&self, length: &Length) -> Option<u64> {
+        match length {
+            Length::Number(number) => Some((*number).into()),
+            Length::Constant(name) => self.get(name).and(self.value(name)),
+        }
+    }
+
+    /// The same type, with typedefs replaced by what they stand for.
+    pub fn resolve(&self, ty: &Type) -> Type {
+        let mut ty = ty.clone();
+        while let Some(Kind::Alias { of }) = self.get(&ty.base).map(|item| &item.kind) {
+            ty.pointers.splice(..0, of.pointers.iter().copied());
+            ty.base.clone_from(&of.base);
+        }
+        ty
+    }
+
+    /// The known releases of Intel's GPU driver, oldest first.
+    pub fn driver_releases(&self) -> &[DriverRelease] {
+        &self.driver_releases
+    }
+
+    /// The overlay entries that should match something in this release, and do not.
+    ///
+    /// The overlays are written for the pinned release, so an older one is not held to them.
+    pub fn stale_overlays(&self) -> &[Diagnostic] {
+        &self.stale_overlays
+    }
+}

@@ -1,0 +1,37 @@
+//! The pinned release: the snapshot in the checkout.
+
+use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use level_zero_codegen::Source;
+use level_zero_spec::{Diagnostic, Snapshot};
+
+const FILE: &str = "spec/data/snapshot.json";
+
+pub(crate) fn path() -> PathBuf {
+    crate::root().join(FILE)
+}
+
+pub(crate) fn read() -> Result<Snapshot, Diagnostic> {
+    let unreadable = |error| Diagnostic::new(format!("cannot read {FILE}: {error}"));
+    Snapshot::from_json(FILE, &fs::read_to_string(path()).map_err(unreadable)?)
+}
+
+/// The release that the flags choose, or else the pin.
+pub(crate) fn load(source: &Source) -> Result<Snapshot> {
+    Ok(source.load(read, |warning| eprintln!("warning: {warning}"))?)
+}
+
+pub(crate) fn write(json: &str) -> Result<()> {
+    let path = path();
+    let write = || -> Result<()> {
+        let dir = path.parent().context("it has no folder")?;
+        let mut file = tempfile::Builder::new().make_in(dir, |path| fs::File::create_new(path))?;
+        file.write_all(json.as_bytes())?;
+        file.persist(&path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {FILE}"))
+}

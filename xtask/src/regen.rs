@@ -1,0 +1,79 @@
+//! `cargo xtask regen`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use level_zero_codegen::{Source, generate, reference};
+use level_zero_spec::Model;
+
+use crate::{pin, root};
+
+/// Generate the crates in `generated`. With --spec, and no --out, it also moves the pin
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    source: Source,
+    /// Write the crates to DIR/sys and DIR/api, and leave the checkout alone
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Write nothing, and fail if anything would change
+    #[arg(long)]
+    check: bool,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> Result<()> {
+        let snapshot = pin::load(&self.source)?;
+        let json = self.out.is_none().then(|| snapshot.to_json());
+        let model = Model::new(snapshot)?;
+
+        let mut outputs = vec![(
+            generate(&model),
+            self.out.clone().unwrap_or_else(|| root().join("generated")),
+        )];
+        if self.out.is_none() {
+            if let [others @ .., last] = model.stale_overlays() {
+                others.iter().for_each(|stale| eprintln!("error: {stale}"));
+                return Err(last.clone().into());
+            }
+            outputs.push((reference(&model), root().join("docs")));
+        } else {
+            model
+                .stale_overlays()
+                .iter()
+                .for_each(|stale| eprintln!("warning: {stale}"));
+        }
+
+        let new_pin = json.filter(|json| !pin::read().is_ok_and(|old| old.to_json() == *json));
+        let mut changed = Vec::from_iter(new_pin.as_ref().map(|_| pin::path()));
+        for (files, dir) in &outputs {
+            changed.extend(files.differences(dir)?);
+        }
+        if self.check && !changed.is_empty() {
+            changed
+                .iter()
+                .for_each(|path| eprintln!("differs: {}", path.display()));
+            bail!(
+                "{} files are out of date\n   = help: run the same command without --check",
+                changed.len()
+            );
+        }
+        for (files, dir) in outputs.iter().filter(|_| !changed.is_empty()) {
+            files.write(dir)?;
+        }
+        if let Some(json) = new_pin {
+            pin::write(&json)?;
+        }
+        eprintln!(
+            "Spec {}: {} functions, {} files changed",
+            model.release(),
+            model
+                .tables()
+                .iter()
+                .map(|it| it.functions.len())
+                .sum::<usize>(),
+            changed.len()
+        );
+        Ok(())
+    }
+}
