@@ -16,6 +16,8 @@ pub struct Type {
     pub base: String,
     /// For each pointer, from the innermost: whether what it points at is `const`.
     pub pointers: Vec<bool>,
+    /// Whether the value itself is `const`, which shows only once something points at it.
+    is_const: bool,
 }
 
 impl Type {
@@ -23,11 +25,12 @@ impl Type {
         Self {
             base: base.into(),
             pointers: Vec::new(),
+            is_const: false,
         }
     }
 
     pub(crate) fn pointer(mut self) -> Self {
-        self.pointers.push(false);
+        self.pointers.push(std::mem::take(&mut self.is_const));
         self
     }
 
@@ -101,6 +104,7 @@ impl FromStr for Type {
             true => Ok(Self {
                 base: words.join(" "),
                 pointers,
+                is_const,
             }),
             false => Err(format!("`{text}` is not a C type")),
         }
@@ -109,18 +113,15 @@ impl FromStr for Type {
 
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let prefix = if self.pointers.first() == Some(&true) {
+        let mut levels = self.pointers.iter().chain([&self.is_const]);
+        let prefix = if levels.next() == Some(&true) {
             "const "
         } else {
             ""
         };
         write!(f, "{prefix}{}", self.base)?;
-        for (level, &is_const) in self.pointers.iter().enumerate() {
-            f.write_str(if is_const && level > 0 {
-                " const*"
-            } else {
-                "*"
-            })?;
+        for &is_const in levels {
+            f.write_str(if is_const { "* const" } else { "*" })?;
         }
         Ok(())
     }

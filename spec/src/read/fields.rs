@@ -63,10 +63,7 @@ impl Reader {
                 let known = self.values.get(length).map(u64::to_string);
                 let count = known.as_deref().unwrap_or(length).parse();
                 field.count = Some(count.map_or(Count::Unknown, Count::Fixed));
-                field
-                    .ty
-                    .pointers
-                    .push(part.text("type")?.starts_with("const") && field.ty.pointers.is_empty());
+                field.ty = field.ty.pointer();
             }
             Some(length) => {
                 let named = |_| part.identifier(length.to_owned()).map(Length::Constant);

@@ -1123,10 +1123,10 @@ pub struct CommandListAppendLaunchKernelWithArgumentsParams {
     pub ph_kernel: *mut ze::KernelHandle,
     /// `pgroupCounts`.
     #[doc(alias = "pgroupCounts")]
-    pub pgroup_counts: *mut ze::GroupCount,
+    pub pgroup_counts: *const ze::GroupCount,
     /// `pgroupSizes`.
     #[doc(alias = "pgroupSizes")]
-    pub pgroup_sizes: *mut ze::GroupSize,
+    pub pgroup_sizes: *const ze::GroupSize,
     /// `ppArguments`.
     #[doc(alias = "ppArguments")]
     pub pp_arguments: *mut *mut *mut c_void,

@@ -188,7 +188,7 @@ pub struct PowerSetLimitsExt2Params {
     #[doc(alias = "phPower")]
     pub ph_power: *mut zes::PwrHandle,
     /// `plimit`.
-    pub plimit: *mut u32,
+    pub plimit: *const u32,
 }
 
 /// `zes_pfnPowerSetLimitsExt2Cb_t`: a prologue or an epilogue of `zesPowerSetLimitsExt2`.

@@ -229,7 +229,7 @@ pub struct RasGetStateExp2Params {
     #[doc(alias = "phRas")]
     pub ph_ras: *mut zes::RasHandle,
     /// `pcount`.
-    pub pcount: *mut u32,
+    pub pcount: *const u32,
     /// `ppCategories`.
     #[doc(alias = "ppCategories")]
     pub pp_categories: *mut *const zes::RasErrorCategoryExp,
@@ -264,7 +264,7 @@ pub struct RasGetConfigExpParams {
     #[doc(alias = "phRas")]
     pub ph_ras: *mut zes::RasHandle,
     /// `pcount`.
-    pub pcount: *mut u32,
+    pub pcount: *const u32,
     /// `ppConfig`.
     #[doc(alias = "ppConfig")]
     pub pp_config: *mut *mut zes::RasConfigExp,
@@ -296,7 +296,7 @@ pub struct RasSetConfigExpParams {
     #[doc(alias = "phRas")]
     pub ph_ras: *mut zes::RasHandle,
     /// `pcount`.
-    pub pcount: *mut u32,
+    pub pcount: *const u32,
     /// `ppConfig`.
     #[doc(alias = "ppConfig")]
     pub pp_config: *mut *const zes::RasConfigExp,
