@@ -72,7 +72,7 @@ impl<'a> Context<'a> {
         let mut modules = BTreeMap::<_, Vec<_>>::new();
         for ((namespace, file), items) in groups {
             modules
-                .entry((namespace, names::snake(file)))
+                .entry((namespace, names::of_module(file)))
                 .or_default()
                 .extend(items);
         }

@@ -54,6 +54,13 @@ pub(crate) fn of_item(item: &Item) -> String {
     }
 }
 
+/// Modules share a scope with types, so neither may escape a leading digit as the other does.
+pub(crate) fn of_module(file: &str) -> String {
+    let name = snake(file);
+    let prefix = if name.starts_with('_') { "file" } else { "" };
+    format!("{prefix}{name}")
+}
+
 /// The type that stands for a function.
 pub(crate) fn of_marker(function: &Item) -> String {
     camel(stem(&function.name))

@@ -1,6 +1,7 @@
 //! From a document to an item.
 
 use super::{Document, File, Reader, expr, prose};
+use crate::model::is_identifier;
 use crate::{Constant, Function, Item, Kind, Origin, Preset, Result, Signature, Struct, Type};
 
 /// The keys that any document may have.
@@ -57,8 +58,14 @@ impl Reader {
     fn item(&mut self, document: Document<'_>, kind: &str) -> Result<()> {
         // Platform macros and macros with parameters have no value to bind.
         let conditional = document.node.get("condition").is_some();
-        if kind == "macro" && (conditional || document.text("name")?.contains('(')) {
-            return Ok(());
+        if kind == "macro" {
+            let declarator = document.text("name")?;
+            let call = declarator
+                .strip_suffix(')')
+                .and_then(|it| it.split_once('('));
+            if conditional || call.is_some_and(|(name, _)| is_identifier(name.trim_end())) {
+                return Ok(());
+            }
         }
         let name = match kind {
             "function" => document.function_name()?,
