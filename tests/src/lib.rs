@@ -59,3 +59,10 @@ pub fn files(dir: &Path) -> Vec<PathBuf> {
     found.sort();
     found
 }
+
+/// The examples in the manual, as tests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    mod readme {}
+}

@@ -135,23 +135,9 @@ fn function(cx: &Context<'_>, item: &Item) -> String {
 }
 
 pub(super) fn dispatch(model: &Model) -> String {
-    let version = |version: &Version| format!("Version::new({}, {})", version.major, version.minor);
     let mut rows = Vec::new();
     for table in model.tables() {
-        let exchanges = table.exchanges.iter().map(|it| {
-            format!(
-                "({}..={}, {:?})",
-                version(it.versions.start()),
-                version(it.versions.end()),
-                it.slots
-            )
-        });
-        let exchanges = exchanges.collect::<Vec<_>>().join(", ");
-        rows.push(format!(
-            "{} c\"{}\" [{exchanges}] {{",
-            table.name(),
-            table.getter()
-        ));
+        rows.push(format!("{} c\"{}\" {{", table.name(), table.getter()));
         rows.extend(
             table
                 .functions
@@ -160,7 +146,7 @@ pub(super) fn dispatch(model: &Model) -> String {
         );
         rows.push("}".to_owned());
     }
-    let mut text = Text::new("use crate::Version;");
+    let mut text = Text::new("// Each table, its getter, and its slots in order.");
     text.rows("dispatch_tables", "", rows);
 
     text.line(

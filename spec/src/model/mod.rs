@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 pub use drivers::{DriverRelease, Offer, Route};
 pub use field::{Count, Direction, Field, Length, Ownership};
-pub use table::{Exchange, Table};
+pub use table::Table;
 pub use ty::{Primitive, Type};
 
 use crate::{Location, Version};

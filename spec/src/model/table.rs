@@ -1,11 +1,8 @@
 //! Dispatch tables.
 
-use std::ops::RangeInclusive;
-
 use serde::{Deserialize, Serialize};
 
 use super::{Namespace, snake_case, stem};
-use crate::Version;
 
 /// A dispatch table: an array of function pointers that a driver fills.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,9 +14,6 @@ pub struct Table {
     pub class: String,
     /// The function in each slot.
     pub functions: Vec<String>,
-    /// Where the tables of other versions have two of the slots the other way round.
-    #[serde(skip)]
-    pub exchanges: Vec<Exchange>,
 }
 
 impl Table {
@@ -47,14 +41,4 @@ impl Table {
         let name = whole.or_else(|| stem.strip_prefix(class.strip_suffix("Exp").unwrap_or(class)));
         format!("pfn{}", name.unwrap_or(stem))
     }
-}
-
-/// Two slots that change places in the tables of some versions.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Exchange {
-    /// The versions.
-    pub versions: RangeInclusive<Version>,
-    /// The slots.
-    pub slots: [usize; 2],
 }

@@ -76,8 +76,10 @@ fn deprecation(text: &str) -> Option<Option<Version>> {
     text.match_indices("deprecated").find_map(|(at, word)| {
         let (before, after) = (&text[..at], &text[at + word.len()..]);
         let marks = match before.strip_suffix(['[', '(']) {
-            // `zeInit[Deprecated]` speaks of another function.
-            Some(before) => !before.ends_with(|c: char| c.is_ascii_alphanumeric()),
+            // `other[Deprecated]` and `other is [Deprecated]` speak of another function.
+            Some(before) => {
+                !before.ends_with(|c: char| c.is_ascii_alphanumeric()) && !before.ends_with(" is ")
+            }
             // `@deprecated: …` speaks of one way to call this one.
             None if before.ends_with('@') => !after.starts_with(':'),
             None => ["this api is ", "this function is "]
@@ -111,6 +113,7 @@ mod tests {
         assert_eq!(deprecation("[out][DEPRECATED] a value"), Some(None));
         assert_eq!(deprecation("a value (deprecated)"), Some(None));
         assert_eq!(deprecation("call other[Deprecated] first"), None);
+        assert_eq!(deprecation("other is [Deprecated]"), None);
         assert_eq!(deprecation("@deprecated: a size of zero"), None);
         assert_eq!(deprecation("that variable is deprecated"), None);
     }

@@ -97,7 +97,6 @@ impl Class {
                     namespace,
                     class: format!("{}{suffix}", self.name),
                     functions: slots.into_iter().map(|slot| slot.function).collect(),
-                    exchanges: Vec::new(),
                 }
             })
     }

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use super::tsv::{Row, rows};
 use crate::version::Release;
 use crate::{
-    Count, Diagnostic, Direction, DriverRelease, Exchange, Item, Kind, Namespace, Offer, Origin,
-    Ownership, Result, Role, Route, Snapshot, Version, read, snake_case,
+    Count, Diagnostic, Direction, DriverRelease, Item, Kind, Namespace, Offer, Origin, Ownership,
+    Result, Role, Route, Snapshot, Version, read, snake_case,
 };
 
 /// From this release on, every entry has to match.
@@ -47,7 +47,7 @@ pub(super) fn apply(snapshot: &mut Snapshot) -> Result<Applied> {
     overlay.versions()?;
     overlay.arguments()?;
     overlay.extends()?;
-    overlay.exchanges()?;
+    overlay.slots()?;
     overlay.aliases();
     let driver_releases = driver_releases()?;
     overlay.offers(&driver_releases)?;
@@ -203,40 +203,20 @@ impl Overlay<'_> {
         Ok(())
     }
 
-    fn exchanges(&mut self) -> Result<()> {
+    fn slots(&mut self) -> Result<()> {
         let release = self.snapshot.exact_release();
         for row in rows!("slots.tsv")? {
-            let [a, b, from, until, _reason] = row.cells;
-            let releases = Release::parse(from).zip(Release::parse(until));
-            let (from, until) = releases.ok_or_else(|| row.error("expected releases as 1.2.3"))?;
+            let [first, second, from, _reason] = row.cells;
+            let from = Release::parse(from).ok_or_else(|| row.error("expected a release"))?;
             let found = self.snapshot.tables.iter_mut().find_map(|table| {
                 let slot = |name| table.functions.iter().position(|it| it == name);
-                Some(([slot(a)?, slot(b)?], table))
+                Some((slot(first)?, slot(second)?, table))
             });
-            let Some((slots, table)) = found else {
-                self.unmatched(&row, &format!("{a}` beside `{b}"));
-                continue;
-            };
-            // A getter is told only a version. Within the pin's own version, the pin decides.
-            let shift = |it: Release, by| Version {
-                minor: it.version.minor.saturating_add_signed(by),
-                ..it.version
-            };
-            let versions = if (from..=until).contains(&release) {
-                table.functions.swap(slots[0], slots[1]);
-                let after = shift(until, (release.version == until.version).into());
-                vec![
-                    Version::FIRST..=shift(from, -1),
-                    after..=Version::new(u8::MAX, u8::MAX),
-                ]
-            } else {
-                vec![from.version..=shift(until, -1)]
-            };
-            table.exchanges.extend(
-                versions
-                    .into_iter()
-                    .map(|versions| Exchange { versions, slots }),
-            );
+            match found {
+                Some((a, b, table)) if release >= from && a > b => table.functions.swap(a, b),
+                Some(_) => {}
+                None => self.unmatched(&row, &format!("{first}` beside `{second}")),
+            }
         }
         Ok(())
     }

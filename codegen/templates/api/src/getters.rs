@@ -3,7 +3,6 @@
 use core::ffi::{CStr, c_void};
 use core::fmt;
 use core::marker::PhantomData;
-use core::ops::RangeInclusive;
 
 use crate::sys::ze;
 use crate::tables::dispatch::{TABLES, TableId};
@@ -21,8 +20,6 @@ pub(crate) struct TableRow {
     pub(crate) name: &'static str,
     pub(crate) getter: &'static CStr,
     pub(crate) functions: &'static [ApiId],
-    /// Versions whose tables have two of the slots the other way round.
-    pub(crate) exchanges: &'static [(RangeInclusive<Version>, [usize; 2])],
 }
 
 impl Table {
@@ -58,16 +55,7 @@ impl Table {
 
     /// The function in each slot of the table as `version` has it, as far as this crate knows.
     pub fn functions_at(self, version: Version) -> impl Iterator<Item = ApiId> + Clone {
-        let row = &TABLES[self.index()];
-        let exchanges = row
-            .exchanges
-            .iter()
-            .filter(move |it| it.0.contains(&version));
-        let exchanged = move |slot| match exchanges.clone().find(|it| it.1.contains(&slot)) {
-            Some((_, [a, b])) => a + b - slot,
-            None => slot,
-        };
-        let functions = (0..row.functions.len()).map(move |slot| row.functions[exchanged(slot)]);
+        let functions = self.functions().iter().copied();
         functions.filter(move |id| id.availability().since() <= version)
     }
 }

@@ -174,7 +174,7 @@ macro_rules! extensions {
 }
 
 macro_rules! dispatch_tables {
-    ($($id:ident $getter:literal [$($exchange:expr),*] { $($function:ident)* })*) => {
+    ($($id:ident $getter:literal { $($function:ident)* })*) => {
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub(crate) enum TableId {
             $($id,)*
@@ -185,7 +185,6 @@ macro_rules! dispatch_tables {
             name: stringify!($id),
             getter: $getter,
             functions: &[$($crate::ApiId::$function),*],
-            exchanges: &[$($exchange),*],
         }),*];
     };
 }

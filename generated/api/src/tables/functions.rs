@@ -178,7 +178,7 @@ functions! {
     zeImageViewCreateExp Ze ze::ImageViewCreateExp, at(1, 2).deprecated(1, 5).part_of(ZE_IMAGE_VIEW_EXP_NAME), slot(TableId::ze_image_exp_dditable_t, 1), zel(c"zelTracerImageViewCreateExpRegisterCallback"), offers(offers![Table R23_05 NEWEST]);
     zeImageViewCreateExt Ze ze::ImageViewCreateExt, at(1, 5).part_of(ZE_IMAGE_VIEW_EXT_NAME), slot(TableId::ze_image_dditable_t, 4), zel(c"zelTracerImageViewCreateExtRegisterCallback"), offers(offers![Table R23_13 NEWEST]);
     zeInit Ze ze::Init, at(1, 0).deprecated(1, 10), slot(TableId::ze_global_dditable_t, 0), zel(c"zelTracerInitRegisterCallback"), zet(0), offers(offers![Table R23_05 NEWEST]);
-    zeInitDrivers Ze ze::InitDrivers, at(1, 10).deprecated(0, 0), slot(TableId::ze_global_dditable_t, 1), zel(c"zelTracerInitDriversRegisterCallback"), offers(offers![Table R24_48 NEWEST]);
+    zeInitDrivers Ze ze::InitDrivers, at(1, 10), slot(TableId::ze_global_dditable_t, 1), zel(c"zelTracerInitDriversRegisterCallback"), offers(offers![Table R24_48 NEWEST]);
     zeIntelGetDriverVersionString Zex zex::IntelGetDriverVersionString, at(1, 0), offers(offers![Name R24_22 NEWEST]);
     zeKernelCreate Ze ze::KernelCreate, at(1, 0), slot(TableId::ze_kernel_dditable_t, 0), zel(c"zelTracerKernelCreateRegisterCallback"), zet(88), offers(offers![Table R23_05 NEWEST]);
     zeKernelDestroy Ze ze::KernelDestroy, at(1, 0), slot(TableId::ze_kernel_dditable_t, 1), zel(c"zelTracerKernelDestroyRegisterCallback"), zet(89), offers(offers![Table R23_05 NEWEST]);

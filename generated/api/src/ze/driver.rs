@@ -30,7 +30,7 @@ function! {
 }
 
 function! {
-    /// [`zeInitDrivers`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeinitdrivers), since 1.10, deprecated.
+    /// [`zeInitDrivers`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeinitdrivers), since 1.10.
     ///
     /// - `pCount`: in and out
     /// - `phDrivers`: out, optional, `*pCount` of them

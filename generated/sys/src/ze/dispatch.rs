@@ -124,7 +124,7 @@ pub struct GlobalDditable {
     /// `pfnInit`, deprecated in 1.10.
     #[doc(alias = "pfnInit")]
     pub pfn_init: Option<ze::PfnInit>,
-    /// `pfnInitDrivers`, since 1.10, deprecated.
+    /// `pfnInitDrivers`, since 1.10.
     #[doc(alias = "pfnInitDrivers")]
     pub pfn_init_drivers: Option<ze::PfnInitDrivers>,
 }

@@ -504,7 +504,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_drivers: *mut ze::DriverHandle,
     ) -> ze::Result;
-    /// [`zeInitDrivers`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeinitdrivers), since 1.10, deprecated.
+    /// [`zeInitDrivers`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeinitdrivers), since 1.10.
     ///
     /// - `pCount`: in and out
     /// - `phDrivers`: out, optional, `*pCount` of them
