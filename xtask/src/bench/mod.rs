@@ -1,5 +1,6 @@
 //! `cargo xtask bench`. To add a group, write its module and list it in [`GROUPS`].
 
+mod build;
 mod measure;
 mod regen;
 
@@ -11,7 +12,7 @@ use serde::Serialize;
 /// Measures the rows of a group. A group that fails with [`Missing`] is left out, with a note.
 type Group = fn() -> Result<Vec<Row>>;
 
-const GROUPS: &[(&str, Group)] = &[("regen", regen::rows)];
+const GROUPS: &[(&str, Group)] = &[("regen", regen::rows), ("build", build::rows)];
 
 /// Measure each benchmark beside its peer
 #[derive(clap::Args)]
