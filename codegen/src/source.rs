@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
 
-use level_zero_spec::{Diagnostic, Options, Snapshot, Version};
+use level_zero_spec::{Diagnostic, Options, Reading, Snapshot, Version};
 
 /// The command-line flags that choose a release of the spec.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -40,24 +40,31 @@ impl Source {
         pinned: impl FnOnce() -> Result<Snapshot, Diagnostic>,
         warn: impl FnMut(&Diagnostic),
     ) -> Result<Snapshot, SourceError> {
-        let Some(spec) = &self.spec else {
+        if let Some(reading) = self.read()? {
+            reading.warnings.iter().for_each(warn);
+            return Ok(reading.snapshot);
+        }
+        let Some(stored) = &self.spec else {
             return self.narrow(pinned()?);
         };
-        if spec.is_file() && spec.extension().is_some_and(|it| it == "json") {
-            let name = spec.display().to_string();
-            let json = fs::read_to_string(spec)
-                .map_err(|it| SourceError::Io(format!("read {name}"), it))?;
-            return self.narrow(Snapshot::from_json(&name, &json)?);
-        }
+        let name = stored.display().to_string();
+        let json =
+            fs::read_to_string(stored).map_err(|it| SourceError::Io(format!("read {name}"), it))?;
+        self.narrow(Snapshot::from_json(&name, &json)?)
+    }
 
+    /// Reads the chosen release's YAML. The pin and a stored snapshot have none.
+    pub fn read(&self) -> Result<Option<Reading>, SourceError> {
+        let is_stored = |it: &Path| it.is_file() && it.extension().is_some_and(|it| it == "json");
+        let Some(spec) = self.spec.as_deref().filter(|it| !is_stored(it)) else {
+            return Ok(None);
+        };
         let mut options = Options::default();
         options.api_version = self.api_version;
         options.tag = self.tag.clone().or_else(|| described(spec));
         let fetched = is_url(spec).then(|| self.fetch(spec)).transpose()?;
-        let reading =
-            level_zero_spec::read(fetched.as_ref().map_or(spec, |it| it.path()), &options)?;
-        reading.warnings.iter().for_each(warn);
-        Ok(reading.snapshot)
+        let dir = fetched.as_ref().map_or(spec, |it| it.path());
+        Ok(Some(level_zero_spec::read(dir, &options)?))
     }
 
     fn narrow(&self, snapshot: Snapshot) -> Result<Snapshot, SourceError> {

@@ -13,7 +13,8 @@ pub struct Location {
 }
 
 impl Location {
-    pub(crate) fn new(file: &str, line: u32) -> Self {
+    /// The line `line` of `file`.
+    pub fn new(file: &str, line: u32) -> Self {
         let file = file.to_owned();
         Self { file, line }
     }

@@ -4,16 +4,20 @@
 
 mod abi;
 mod bench;
+mod coverage;
+mod diff;
+mod lint;
 mod pin;
 mod regen;
 mod stack;
 mod test;
 
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 use clap::Parser;
-use level_zero_tests::root;
 use xshell::Shell;
 
 /// The project's commands.
@@ -21,7 +25,10 @@ use xshell::Shell;
 #[command(bin_name = "cargo xtask")]
 enum Command {
     Regen(regen::Args),
+    Diff(diff::Args),
     Abi(abi::Args),
+    Coverage(coverage::Args),
+    Lint(lint::Args),
     Test(test::Args),
     Stack(stack::Args),
     Bench(bench::Args),
@@ -30,7 +37,10 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Regen(args) => args.run(),
+        Command::Diff(args) => args.run(),
         Command::Abi(args) => args.run(),
+        Command::Coverage(args) => args.run(),
+        Command::Lint(args) => args.run(),
         Command::Test(args) => args.run(),
         Command::Stack(args) => args.run(),
         Command::Bench(args) => args.run(),
@@ -42,6 +52,13 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// The root of the workspace. With `XTASK_ROOT`, a test regenerates a copy without building xtask there.
+fn root() -> &'static Path {
+    static COPY: OnceLock<Option<PathBuf>> = OnceLock::new();
+    let copy = COPY.get_or_init(|| std::env::var_os("XTASK_ROOT").map(PathBuf::from));
+    copy.as_deref().unwrap_or(level_zero_tests::root())
 }
 
 /// A shell in the [`root`] of the workspace.
