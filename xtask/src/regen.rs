@@ -6,9 +6,11 @@ use anyhow::{Result, bail};
 use level_zero_codegen::{Source, generate, reference};
 use level_zero_spec::Model;
 
-use crate::{pin, root};
+use crate::{diff, pin, root};
 
 /// Generate the crates in `generated`. With --spec, and no --out, it also moves the pin
+///
+/// With --spec it prints what differs from the pin, as `diff` does.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -26,6 +28,13 @@ impl Args {
         let snapshot = pin::load(&self.source)?;
         let json = self.out.is_none().then(|| snapshot.to_json());
         let model = Model::new(snapshot)?;
+        if self.source.spec.is_some() {
+            // `regen --spec` is how a damaged pin is replaced, so that must not stop it.
+            match pin::read().and_then(Model::new) {
+                Ok(old) => crate::print(&diff::markdown(&old, &model))?,
+                Err(error) => eprintln!("warning: no diff against the pin: {error}"),
+            }
+        }
 
         let mut outputs = vec![(
             generate(&model),
