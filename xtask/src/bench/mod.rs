@@ -1,8 +1,10 @@
 //! `cargo xtask bench`. To add a group, write its module and list it in [`GROUPS`].
 
 mod build;
+mod descriptors;
 mod measure;
 mod regen;
+mod scale;
 
 use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
@@ -12,7 +14,12 @@ use serde::Serialize;
 /// Measures the rows of a group. A group that fails with [`Missing`] is left out, with a note.
 type Group = fn() -> Result<Vec<Row>>;
 
-const GROUPS: &[(&str, Group)] = &[("regen", regen::rows), ("build", build::rows)];
+const GROUPS: &[(&str, Group)] = &[
+    ("regen", regen::rows),
+    ("build", build::rows),
+    ("spec-scale", scale::rows),
+    ("descriptors", descriptors::rows),
+];
 
 /// Measure each benchmark beside its peer
 #[derive(clap::Args)]
