@@ -31,9 +31,11 @@ pub(crate) fn ident(name: &str) -> Ident {
 
 impl<'a> Context<'a> {
     pub(crate) fn new(model: &'a Model) -> Self {
-        // Older items choose first, so that a new release takes no name away.
+        // Older items choose first, so that a new release takes no name away. Before all come
+        // those that the templates name.
+        let is_fixed = |item: &Item| matches!(&*item.name, "ze_result_t" | "ze_api_version_t");
         let mut items: Vec<&Item> = model.items().iter().collect();
-        items.sort_by_key(|item| item.availability.since);
+        items.sort_by_key(|item| (!is_fixed(item), item.availability.since));
         let (mut scopes, mut methods) = (HashMap::<_, Scope>::new(), Scope::default());
         let (mut names, mut markers) = (HashMap::new(), HashMap::new());
         let mut extensions = HashMap::new();
@@ -128,8 +130,16 @@ impl<'a> Context<'a> {
 
     /// What a type is, unless it is a pointer or a primitive.
     pub(crate) fn by_value(&self, ty: &Type) -> Option<&'a Item> {
-        let ty = self.model.resolve(ty);
-        self.model.get(&ty.base).filter(|_| ty.pointers.is_empty())
+        ty.pointers.is_empty().then(|| self.behind(&ty.base))?
+    }
+
+    /// The item that a name stands for, through typedefs.
+    fn behind(&self, name: &str) -> Option<&'a Item> {
+        let item = self.model.get(name)?;
+        match &item.kind {
+            Kind::Alias { of } => self.by_value(of),
+            _ => Some(item),
+        }
     }
 
     /// The type of a value. A function pointer may be null.
@@ -141,9 +151,8 @@ impl<'a> Context<'a> {
                 quote!(#name)
             }
             None => {
-                let (path, mut base) = (self.path(self.item(&ty.base)), ty.clone());
-                base.pointers.clear();
-                match self.by_value(&base).map(|item| &item.kind) {
+                let path = self.path(self.item(&ty.base));
+                match self.behind(&ty.base).map(|item| &item.kind) {
                     Some(Kind::Callback(_)) => quote!(Option<#path>),
                     _ => path,
                 }
@@ -172,7 +181,7 @@ impl<'a> Context<'a> {
         let size = constant.filter(|item| matches!(item.kind, Kind::Constant(Constant::Size(_))));
         let number =
             Literal::u64_unsuffixed(self.model.length(length).expect("the model has checked it"));
-        match (size.map(|item| self.path(item)), field.ty.is("char")) {
+        match (size.map(|item| self.path(item)), field.is_fixed_string()) {
             (Some(path), true) => quote!(FixedStr<{ #path }>),
             (Some(path), false) => quote!([#element; #path]),
             (None, true) => quote!(FixedStr<#number>),

@@ -50,6 +50,10 @@ pub(crate) fn of_item(item: &Item, rust_name: &str) -> TokenStream {
         let bases: Vec<_> = it.extends.iter().map(|base| code(base)).collect();
         lines.extend([String::new(), format!("Extends {}.", bases.join(", "))]);
     }
+    if matches!(&item.kind, Kind::Struct(it) if it.is_chainable() && it.stypes.is_empty()) {
+        let note = "It has no structure type of its own, so `Default` leaves `stype` at 0.";
+        lines.extend([String::new(), note.to_owned()]);
+    }
     if item.is_driver_function() && !item.fields().is_empty() {
         lines.push(String::new());
         lines.extend(

@@ -1,6 +1,7 @@
 //! From C names to Rust names. Any identifier of C gives an identifier of Rust that no lint minds.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use level_zero_spec::{Enumerator, Field, Item, Kind, snake_case, stem};
 
@@ -10,32 +11,32 @@ const RESERVED: &str = "abstract as async await become box break const continue 
     pub ref return self static struct super trait true try type typeof unsafe unsized use virtual \
     where while yield Self ApiId CStr D Default FixedStr H None Option Send Some Sync";
 
-/// The words of a name, in lower case.
-fn words(name: &str) -> Vec<String> {
-    let snake = snake_case(name);
+fn is_reserved(name: &str) -> bool {
+    static NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| RESERVED.split(' ').collect());
+    NAMES.contains(name)
+}
+
+fn words(snake: &str) -> impl Iterator<Item = &str> {
     let words = snake.split(|c: char| !c.is_ascii_alphanumeric());
-    words
-        .filter(|word| !word.is_empty())
-        .map(str::to_owned)
-        .collect()
+    words.filter(|word| !word.is_empty())
 }
 
 fn escape(name: String) -> String {
     match name.chars().next() {
         None => "_0".to_owned(),
         Some('0'..='9') => format!("_{name}"),
-        _ if name.len() <= 8 && RESERVED.split(' ').any(|word| word == name) => name + "_",
+        _ if is_reserved(&name) => name + "_",
         _ => name,
     }
 }
 
 pub(crate) fn snake(name: &str) -> String {
-    escape(words(name).join("_"))
+    escape(words(&snake_case(name)).collect::<Vec<_>>().join("_"))
 }
 
 fn camel(name: &str) -> String {
-    let capitalised = |word: &String| word[..1].to_ascii_uppercase() + &word[1..];
-    escape(words(name).iter().map(capitalised).collect())
+    let capitalised = |word: &str| word[..1].to_ascii_uppercase() + &word[1..];
+    escape(words(&snake_case(name)).map(capitalised).collect())
 }
 
 /// `DEVICE_NAME` for `ZE_DEVICE_NAME`, and `device_t` for `ze_device_t`.

@@ -97,6 +97,13 @@ fn record(name: &str, ty: &str, member: &str) -> String {
 }
 
 #[test]
+fn an_empty_struct_by_value_is_refused() {
+    let holder = record("$x_added_t", "$x_empty_t", "inner");
+    let yaml = format!("{holder} # here\n---\n{{type: struct, name: $x_empty_t}}");
+    assert_refused(&yaml, &["inner", "ze_empty_t"]);
+}
+
+#[test]
 fn a_sound_addition_is_generated() {
     let case = Case::new();
     case.add(&record("$x_added_t", "$x_added_t*", "pOther"));

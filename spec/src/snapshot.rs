@@ -1,6 +1,6 @@
 //! The facts of one release, and the file that stores them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,9 @@ pub struct Snapshot {
     pub items: Vec<Item>,
     /// The dispatch tables, in the order of each namespace's `*_dditable_t`.
     pub tables: Vec<Table>,
+    /// For each version that moved a table, the names of the tables in the order before it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) table_order_before: BTreeMap<Version, String>,
 }
 
 impl Snapshot {
@@ -42,6 +45,7 @@ impl Snapshot {
             api_version,
             items,
             tables,
+            table_order_before: BTreeMap::new(),
         }
     }
 
@@ -108,6 +112,14 @@ impl Snapshot {
                 .retain(|function| kept.contains(function.as_str()));
             !table.functions.is_empty()
         });
+        let mut later = self.table_order_before.iter();
+        if let Some((_, order)) = later.find(|(moved, _)| **moved > version) {
+            self.tables.sort_by_cached_key(|table| {
+                let name = table.name();
+                (table.namespace, order.split(' ').position(|it| it == name))
+            });
+        }
+        self.table_order_before.retain(|&moved, _| moved <= version);
         self.api_version = version;
         Ok(self)
     }

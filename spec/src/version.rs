@@ -51,11 +51,10 @@ impl FromStr for Version {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parse = || {
-            let (major, minor) = text.trim().split_once('.')?;
-            Some(Self::new(major.parse().ok()?, minor.parse().ok()?))
-        };
-        parse().ok_or_else(|| format!("`{text}` is not a version such as 1.14"))
+        // A release stands for its version: a patch adds none.
+        let release = Release::parse(text.trim());
+        let version = release.map(|release| release.version);
+        version.ok_or_else(|| format!("`{text}` is not a version such as 1.14"))
     }
 }
 

@@ -186,7 +186,12 @@ fn shape(cx: &Context<'_>, owner: &Item, field: &Field) -> (String, Option<Strin
         .as_ref()
         .and_then(|length| cx.model.length(length))
     {
-        return (value_type(cx, &field.ty), Some(format!("array({length})")));
+        let element = if field.ty.is("char") && !field.is_fixed_string() {
+            "uint8_t".to_owned()
+        } else {
+            value_type(cx, &field.ty)
+        };
+        return (element, Some(format!("array({length})")));
     }
     if field.is_chain() && field.count.is_none() {
         return (chain_type(cx, owner), Some("chain()".to_owned()));
@@ -240,6 +245,7 @@ fn value_type(cx: &Context<'_>, written: &Type) -> String {
         (Some(Primitive::UnsignedInt), _) => "uint32_t",
         (Some(Primitive::Size), _) => "size_t",
         (Some(Primitive::Unsigned(bits)), _) => return format!("uint{bits}_t"),
+        (Some(Primitive::Signed(bits)), _) => return format!("int{bits}_t"),
         (Some(_), _) => &ty.base,
         (None, _) => match cx.item(&ty.base) {
             item if is_described_type(item) => &ty.base,

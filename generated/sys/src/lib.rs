@@ -12,7 +12,7 @@
 //! - `Default` gives a zeroed struct with its `stype` set.
 //! - `push_next` chains a struct onto one that it [`Extends`].
 //! - [`ze::Result::check`] makes a result work with `?`.
-//! - Arrays of `char` are [`FixedStr`].
+//! - Arrays of `char` that hold text are [`FixedStr`].
 //!
 //! Nothing is linked or loaded, unless the feature `link` asks for the loader's functions.
 

@@ -38,6 +38,11 @@ pub struct Field {
 }
 
 impl Field {
+    /// Whether it is an array of `char` that holds a string, and not binary data.
+    pub fn is_fixed_string(&self) -> bool {
+        self.length.is_some() && self.ty.is("char") && self.count != Some(Count::Unknown)
+    }
+
     pub(crate) fn new(name: impl Into<String>, ty: Type) -> Self {
         Self {
             name: name.into(),

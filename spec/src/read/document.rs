@@ -136,7 +136,7 @@ impl<'a> Document<'a> {
             Some(Value::List(nodes)) => {
                 Ok(nodes.iter().map(|node| Self { node, ..self }).collect())
             }
-            Some(Value::Text(text)) if text.is_empty() => Ok(Vec::new()),
+            Some(Value::Text(text)) if matches!(&**text, "" | "~" | "null") => Ok(Vec::new()),
             Some(_) => Err(self.error(key, format!("`{key}` must be a list"))),
             None => Ok(Vec::new()),
         }

@@ -2,6 +2,7 @@
 
 use super::document::substitute;
 use super::{Document, Reader, expr, prose};
+use crate::model::is_identifier;
 use crate::{
     Availability, Count, Diagnostic, Direction, Enum, Enumerator, Field, Length, Ownership, Result,
     Version,
@@ -65,10 +66,7 @@ impl Reader {
                 field.count = Some(count.map_or(Count::Unknown, Count::Fixed));
                 field.ty = field.ty.pointer();
             }
-            Some(length) => {
-                let named = |_| part.identifier(length.to_owned()).map(Length::Constant);
-                field.length = Some(length.parse().map(Length::Number).or_else(named)?);
-            }
+            Some(length) => field.length = Some(self.length(part, length)?),
             None => {}
         }
 
@@ -101,6 +99,20 @@ impl Reader {
             _ => Direction::In,
         };
         Ok(field)
+    }
+
+    /// Reads what is between an array's outer brackets. An array of arrays becomes a flat one.
+    fn length(&self, part: Document<'_>, text: &str) -> Result<Length> {
+        if is_identifier(text) {
+            return Ok(Length::Constant(text.to_owned()));
+        }
+        let product = text.split("][").try_fold(1, |product: u32, factor| {
+            let factor = u32::try_from(self.evaluate(factor)?.bits).ok();
+            let product = factor.and_then(|factor| product.checked_mul(factor));
+            product.ok_or_else(|| format!("the length `{text}` does not fit in 32 bits"))
+        });
+        let length = product.map(Length::Number);
+        length.map_err(|why| part.error("name", why))
     }
 
     /// Reads the `(0, *pCount)` of a range.

@@ -24,6 +24,19 @@ const TYPES: [(&str, &str); 12] = [
 ];
 
 impl Reader {
+    /// Learns the values of macros. Files are read by name, so a use can precede its macro.
+    pub(super) fn look_ahead(&mut self, files: &[File]) {
+        let documents = files.iter().flat_map(File::documents);
+        for document in documents.filter(|it| it.raw("type") == Ok(Some("macro"))) {
+            if let (Ok(name), Ok(text)) = (document.text("name"), document.text("value"))
+                && document.node.get("condition").is_none()
+                && let Ok(number) = self.evaluate(&text)
+            {
+                self.values.insert(name, number.bits);
+            }
+        }
+    }
+
     pub(super) fn file(&mut self, file: &File) -> Result<()> {
         let mut section = self.items.len();
         for document in file.documents() {
@@ -111,7 +124,7 @@ impl Reader {
         Ok(())
     }
 
-    fn evaluate(&self, text: &str) -> std::result::Result<expr::Number, String> {
+    pub(super) fn evaluate(&self, text: &str) -> std::result::Result<expr::Number, String> {
         expr::evaluate(text, &|name| self.values.get(name).copied())
     }
 
@@ -198,16 +211,20 @@ fn assign_extensions(items: &mut [Item]) {
             && item.name.ends_with("_NAME")
         {
             // Where the name does not open the section, the extension is a guest among core items.
-            let guest = index > 0
-                && current
-                    .as_ref()
-                    .is_none_or(|(_, guest): &(_, Option<_>)| guest.is_some());
-            current = Some((name.clone(), guest.then_some(item.availability.since)));
+            let guest = index > 0 && !matches!(current, Some((_, _, false)));
+            current = Some((name.clone(), item.availability.since, guest));
             item.extension = Some(name.clone());
-        } else if let Some((name, guest)) = &current {
+        } else if let Some((name, since, guest)) = &current {
             let snake = crate::snake_case(&item.name);
-            let marked = snake.split('_').any(|word| word == "ext" || word == "exp");
-            if guest.is_none_or(|since| marked && since == item.availability.since) {
+            let mut words = snake.split(|c: char| !c.is_ascii_alphabetic());
+            let marked = words.any(|word| word == "ext" || word == "exp");
+            let belongs = if *guest {
+                marked && *since == item.availability.since
+            } else {
+                // A later function without the mark is the core's successor to the extension.
+                marked || item.function().is_none() || item.availability.since <= *since
+            };
+            if belongs {
                 item.extension = Some(name.clone());
             }
         }

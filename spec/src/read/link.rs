@@ -83,7 +83,14 @@ impl Reader {
                 _ => {
                     let message = format!("`{}` names no struct with an `stype`", enumerator.name);
                     self.faults
-                        .push(Diagnostic::new(message).at(enumerator.location));
+                        .push(Diagnostic::new(message).at(enumerator.location.clone()));
+                    // A slip in a description must not leave a struct with an `stype` of 0.
+                    let regular = enumerator.name.replacen("_STRUCTURE_TYPE_", "_", 1) + "_T";
+                    if let Some(&index) = by_name.get(&*regular.to_ascii_lowercase())
+                        && matches!(&items[index].kind, Kind::Struct(it) if it.is_chainable())
+                    {
+                        tags.entry(index).or_default().push(enumerator);
+                    }
                 }
             }
         }

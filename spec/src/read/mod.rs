@@ -70,11 +70,12 @@ pub fn read(dir: &Path, options: &Options) -> Result<Reading> {
     }
 
     let mut reader = Reader::new(api_version);
+    reader.look_ahead(&files);
     for file in &files {
         reader.file(file)?;
     }
     let mut snapshot = Snapshot::new(release, spec_version, api_version);
-    snapshot.tables = tables::arrange(&files, api_version)?;
+    tables::arrange(&files, &mut snapshot)?;
     snapshot.items = reader.link()?;
     warnings.append(&mut reader.warnings);
     Ok(Reading {

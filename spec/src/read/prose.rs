@@ -80,8 +80,10 @@ fn deprecation(text: &str) -> Option<Option<Version>> {
             Some(before) => {
                 !before.ends_with(|c: char| c.is_ascii_alphanumeric()) && !before.ends_with(" is ")
             }
-            // `@deprecated: …` speaks of one way to call this one.
-            None if before.ends_with('@') => !after.starts_with(':'),
+            // `@deprecated: …` and `@deprecated when …` speak of one way to use this one.
+            None if before.ends_with('@') => !after.starts_with(':') && !after.starts_with(" when"),
+            None if before.ends_with('*') => after.starts_with('*'),
+            None if before.ends_with(". ") => after.starts_with([',', '.']),
             None => ["this api is ", "this function is "]
                 .iter()
                 .any(|it| before.ends_with(it)),
@@ -112,6 +114,10 @@ mod tests {
         );
         assert_eq!(deprecation("[out][DEPRECATED] a value"), Some(None));
         assert_eq!(deprecation("a value (deprecated)"), Some(None));
+        assert_eq!(deprecation("a size. *DEPRECATED* Ask b"), Some(None));
+        assert_eq!(deprecation("A kind. Deprecated, use B."), Some(None));
+        assert_eq!(deprecation("A kind. Deprecated kinds fail."), None);
+        assert_eq!(deprecation("@deprecated when using A since 1.17"), None);
         assert_eq!(deprecation("call other[Deprecated] first"), None);
         assert_eq!(deprecation("other is [Deprecated]"), None);
         assert_eq!(deprecation("@deprecated: a size of zero"), None);

@@ -1,16 +1,18 @@
 //! The order of slots and of tables. It is the ABI, and the YAML only implies it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::File;
-use crate::{Namespace, Result, Table, Version};
+use crate::{Namespace, Result, Snapshot, Table, Version};
 
 /// A class, in the order in which documents first mention one.
 #[derive(Default)]
 struct Class {
     name: String,
-    /// The key of the file that declares it.
-    key: u64,
+    /// The version of each document that mentions it, and that document's place in the section.
+    mentions: Vec<(Version, usize)>,
+    /// The version of each document that declares it, and the key of that document's file.
+    declarations: Vec<(Version, u64)>,
     /// Its regular functions, and its experimental ones.
     slots: [Vec<Slot>; 2],
 }
@@ -20,22 +22,44 @@ struct Slot {
     function: String,
 }
 
-pub(super) fn arrange(files: &[File], api_version: Version) -> Result<Vec<Table>> {
-    let mut tables = Vec::new();
+/// Gives the snapshot its tables, and the order that they had in older versions.
+pub(super) fn arrange(files: &[File], snapshot: &mut Snapshot) -> Result<()> {
+    let (api_version, mut sections) = (snapshot.api_version, Vec::new());
     for section in files.chunk_by(|a, b| a.namespace == b.namespace) {
-        let mut classes = classes(section, api_version)?;
-        classes.sort_by_key(|class| class.key);
-        tables.extend(
-            classes
-                .into_iter()
-                .flat_map(|class| class.tables(section[0].namespace)),
-        );
+        sections.push((section[0].namespace, classes(section, api_version)?));
     }
-    Ok(tables)
+    let tables_at = |version| {
+        let mut tables = Vec::new();
+        for (namespace, classes) in &sections {
+            let mut classes: Vec<_> = classes.iter().collect();
+            classes.sort_by_cached_key(|class| class.order(version));
+            tables.extend(classes.iter().flat_map(|it| it.tables(*namespace, version)));
+        }
+        tables
+    };
+    snapshot.tables = tables_at(api_version);
+
+    let classes = sections.iter().flat_map(|section| &section.1);
+    let mentions = classes.flat_map(|class| &class.mentions);
+    let versions: BTreeSet<_> = mentions.map(|mention| mention.0).collect();
+    let mut newer: Vec<_> = snapshot.tables.iter().map(Table::name).collect();
+    let (mut orders, mut bound) = (BTreeMap::new(), None);
+    for &version in versions.iter().rev() {
+        let names: Vec<_> = tables_at(version).iter().map(Table::name).collect();
+        let mut rest = newer.iter();
+        if !names.iter().all(|name| rest.any(|it| it == name)) {
+            orders.extend(bound.map(|bound| (bound, names.join(" "))));
+            newer = names;
+        }
+        bound = Some(version);
+    }
+    snapshot.table_order_before = orders;
+    Ok(())
 }
 
 fn classes(files: &[File], api_version: Version) -> Result<Vec<Class>> {
     let (mut classes, mut by_name) = (Vec::<Class>::new(), HashMap::new());
+    let mut place = 0;
     for file in files {
         let key = key(file)?;
         for document in file.documents() {
@@ -58,8 +82,10 @@ fn classes(files: &[File], api_version: Version) -> Result<Vec<Class>> {
                 });
                 classes.len() - 1
             });
+            place += 1;
+            classes[index].mentions.push((version, place));
             if kind == "class" {
-                classes[index].key = key;
+                classes[index].declarations.push((version, key));
             } else if kind == "function" {
                 let function = document.function_name()?;
                 let unnumbered = function.trim_end_matches(|c: char| c.is_ascii_digit());
@@ -87,17 +113,23 @@ fn key(file: &File) -> Result<u64> {
 }
 
 impl Class {
-    fn tables(self, namespace: Namespace) -> impl Iterator<Item = Table> {
-        let groups = self.slots.into_iter().zip(["", "Exp"]);
-        groups
-            .filter(|(slots, _)| !slots.is_empty())
-            .map(move |(mut slots, suffix)| {
-                slots.sort_by_key(|slot| slot.order);
-                Table {
-                    namespace,
-                    class: format!("{}{suffix}", self.name),
-                    functions: slots.into_iter().map(|slot| slot.function).collect(),
-                }
+    /// By the file that declares it, and then by its first mention.
+    fn order(&self, version: Version) -> (u64, Option<usize>) {
+        let declared = self.declarations.iter().rfind(|it| it.0 <= version);
+        let mentioned = self.mentions.iter().find(|it| it.0 <= version);
+        (declared.map_or(0, |it| it.1), mentioned.map(|it| it.1))
+    }
+
+    fn tables(&self, namespace: Namespace, version: Version) -> impl Iterator<Item = Table> {
+        let groups = self.slots.iter().zip(["", "Exp"]);
+        groups.filter_map(move |(slots, suffix)| {
+            let mut slots: Vec<_> = slots.iter().filter(|it| it.order.0 <= version).collect();
+            slots.sort_by_key(|slot| slot.order);
+            (!slots.is_empty()).then(|| Table {
+                namespace,
+                class: format!("{}{suffix}", self.name),
+                functions: slots.iter().map(|slot| slot.function.clone()).collect(),
             })
+        })
     }
 }

@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use crate::model::is_identifier;
 use crate::{
-    Constant, Diagnostic, Field, Item, Kind, Location, Model, Primitive, Result, Snapshot, Type,
+    Constant, Diagnostic, Field, Item, Kind, Location, Model, Origin, Primitive, Result, Snapshot,
+    Type,
 };
 
 /// Types within types. The spec reaches five.
@@ -147,7 +148,10 @@ fn contents(model: &Model, item: &Item) -> Result<()> {
     for field in item.fields() {
         let location = field.location.as_ref().or(item.location.as_ref());
         let is_array = field.length.is_some() && !matches!(item.kind, Kind::Struct(_));
-        if is_array || model.resolve(&field.ty).is("void") {
+        // C gives a struct with no members neither a size nor a way to be passed.
+        let is_empty = item.origin == Origin::Spec
+            && matches!(kind_of(model, &field.ty), Some(Kind::Struct(it)) if it.members.is_empty());
+        if is_array || is_empty || model.resolve(&field.ty).is("void") {
             return Err(error(
                 location,
                 format!("`{}` cannot have the type `{}`", field.name, field.ty),

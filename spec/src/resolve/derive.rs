@@ -1,6 +1,6 @@
 //! The items that Intel's headers hold and the YAML does not: they follow from it by rule.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::{
     Availability, Field, Function, Item, Kind, Namespace, Origin, Role, Signature, Snapshot,
@@ -27,8 +27,11 @@ pub(super) fn add(snapshot: &mut Snapshot) -> Vec<String> {
     let traced = callbacks(&snapshot.tables, &functions, &mut extra);
     extra.extend(snapshot.items.iter().filter_map(register));
 
+    let taken: HashSet<_> = snapshot.items.iter().map(|it| it.name.clone()).collect();
     for item in std::mem::take(&mut snapshot.items).into_iter().chain(extra) {
-        let followers = item.function().map(|it| followers(&item, &it.signature));
+        let followers = item
+            .function()
+            .map(|it| followers(&item, &it.signature, &taken));
         snapshot.items.push(item);
         snapshot.items.extend(followers.into_iter().flatten());
     }
@@ -93,14 +96,19 @@ fn signature<const N: usize>(returns: &str, params: [(&str, Type); N]) -> Signat
 }
 
 /// A function's pointer type and, if it can be traced, its params struct and callback type.
-fn followers(function: &Item, own: &Signature) -> Vec<Item> {
+fn followers(function: &Item, own: &Signature, taken: &HashSet<String>) -> Vec<Item> {
     let pointer = Kind::Callback(own.clone());
     let pointer = beside(function, Role::Pointer, pointer_name(function, ""), pointer);
     if !function.is_driver_function() {
         return vec![pointer];
     }
     let words = snake_case(stem(&function.name));
-    let params = format!("{}_{words}_params_t", function.namespace.prefix());
+    let prefix = function.namespace.prefix();
+    let mut params = format!("{prefix}_{words}_params_t");
+    // Intel derives none for Sysman and the tools, so the spec is free to use the name there.
+    if taken.contains(&params) {
+        params = format!("{prefix}_{words}_call_params_t");
+    }
     let members = own
         .params
         .iter()

@@ -22,13 +22,13 @@ pub(super) struct Applied {
 
 pub(super) fn apply(snapshot: &mut Snapshot) -> Result<Applied> {
     let items = &mut snapshot.items;
-    let taken: HashSet<String> = items.iter().map(|item| item.name.clone()).collect();
+    let taken: HashSet<&String> = items.iter().flat_map(names).collect();
     let zel = read::overlay(Namespace::Zel, include_str!("../../data/zel.yml"))?;
     let zex = read::overlay(Namespace::Zex, include_str!("../../data/zex.yml"))?;
     let (superseded, own): (Vec<_>, _) = zel
         .into_iter()
         .chain(zex)
-        .partition(|it| taken.contains(&it.name));
+        .partition(|it| names(it).any(|name| taken.contains(name)));
     items.extend(own);
     mark_creators(items);
 
@@ -37,7 +37,9 @@ pub(super) fn apply(snapshot: &mut Snapshot) -> Result<Applied> {
         .map(|(index, item)| (item.name.clone(), index))
         .collect();
     let superseded = superseded.into_iter().map(|item: Item| {
-        Diagnostic::new(format!("the spec itself now has `{}`", item.name)).at(item.location)
+        let message = format!("the spec itself now has `{}`, or a value of it", item.name);
+        let stale = Diagnostic::new(message).at(item.location);
+        stale.help("remove the entry")
     });
     let mut overlay = Overlay {
         snapshot,
@@ -66,21 +68,28 @@ pub(super) fn apply(snapshot: &mut Snapshot) -> Result<Applied> {
     })
 }
 
+/// The names that an item defines in C.
+fn names(item: &Item) -> impl Iterator<Item = &String> {
+    let enumerators = match &item.kind {
+        Kind::Enum(it) => &it.enumerators[..],
+        _ => &[],
+    };
+    let enumerators = enumerators.iter().map(|it| &it.name);
+    [&item.name].into_iter().chain(enumerators)
+}
+
 /// The spec tags what a call releases, but not what it creates.
 fn mark_creators(items: &mut [Item]) {
     let handles = items.iter().filter(|item| item.name.ends_with("_handle_t"));
     let handles = handles.filter(|item| matches!(item.kind, Kind::Handle | Kind::Alias { .. }));
     let handles: HashSet<String> = handles.map(|item| item.name.clone()).collect();
     for item in items.iter_mut().filter(|item| item.function().is_some()) {
-        if ["Get", "Enum", "Init"]
-            .iter()
-            .any(|verb| item.name.contains(verb))
-        {
+        let words = snake_case(&item.name);
+        let says = |verb| words.split('_').any(|word| word == verb);
+        if ["get", "enum", "init"].into_iter().any(says) {
             continue;
         }
-        let destroys = snake_case(&item.name)
-            .split('_')
-            .any(|word| word == "destroy");
+        let destroys = says("destroy");
         let is_sole = item.fields().len() == 1;
         for field in item
             .fields_mut()

@@ -40,6 +40,21 @@ fn pinned_release_generates_the_committed_crates() {
 }
 
 #[test]
+fn the_pin_and_its_folder_agree_at_older_versions() {
+    let spec = need!(shared::spec("1.17.24"));
+    let pin = level_zero_spec::Snapshot::pinned().unwrap();
+    for minor in [0, 1, 2, 3, 4, 5, 7, 9, 12] {
+        let version = level_zero_spec::Version::new(1, minor);
+        let mut options = level_zero_spec::Options::default();
+        options.api_version = Some(version);
+        let read = level_zero_spec::read(&spec, &options).unwrap().snapshot;
+        let narrowed = pin.clone().up_to(version).unwrap();
+        let tables = |it: level_zero_spec::Snapshot| format!("{:#?}", it.tables);
+        assert!(tables(read) == tables(narrowed), "at {version}");
+    }
+}
+
+#[test]
 fn only_a_changed_file_is_rewritten() {
     let (spec, out) = (need!(shared::spec("1.17.24")), scratch());
     generate(&spec, out.path());

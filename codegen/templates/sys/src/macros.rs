@@ -182,6 +182,7 @@ macro_rules! chainable {
             /// Puts `next` at the head of the `pNext` chain, in place of any chain of its own.
             ///
             /// The chain holds raw pointers: `next` must not move until the call that reads it.
+            /// Pushing a struct that is already further down the chain makes the chain a loop.
             #[inline]
             pub fn push_next<T: $crate::Extends<Self>>(&mut self, next: &mut T) -> &mut Self {
                 $crate::chain::push(self, next);

@@ -28,7 +28,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListImmediateAppendCommandListsWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistimmediateappendcommandlistswithparameters), since 1.16. Part of `ZE_experimental_immediate_command_list_append`.
+    /// [`zeCommandListImmediateAppendCommandListsWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistimmediateappendcommandlistswithparameters), since 1.16.
     ///
     /// - `hCommandListImmediate`: in
     /// - `numCommandLists`: in

@@ -14,7 +14,7 @@ flags! {
         /// `ZE_COMMAND_LIST_FLAG_MAXIMIZE_THROUGHPUT`.
         #[doc(alias = "ZE_COMMAND_LIST_FLAG_MAXIMIZE_THROUGHPUT")]
         MAXIMIZE_THROUGHPUT = 0x2,
-        /// `ZE_COMMAND_LIST_FLAG_EXPLICIT_ONLY`.
+        /// `ZE_COMMAND_LIST_FLAG_EXPLICIT_ONLY`, deprecated.
         #[doc(alias = "ZE_COMMAND_LIST_FLAG_EXPLICIT_ONLY")]
         EXPLICIT_ONLY = 0x4,
         /// `ZE_COMMAND_LIST_FLAG_IN_ORDER`, since 1.7.

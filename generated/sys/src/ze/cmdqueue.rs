@@ -8,7 +8,7 @@ flags! {
     #[doc(alias = "ze_command_queue_flags_t")]
     #[doc(alias = "ze_command_queue_flag_t")]
     pub enum CommandQueueFlags {
-        /// `ZE_COMMAND_QUEUE_FLAG_EXPLICIT_ONLY`.
+        /// `ZE_COMMAND_QUEUE_FLAG_EXPLICIT_ONLY`, deprecated.
         #[doc(alias = "ZE_COMMAND_QUEUE_FLAG_EXPLICIT_ONLY")]
         EXPLICIT_ONLY = 0x1,
         /// `ZE_COMMAND_QUEUE_FLAG_IN_ORDER`, since 1.7.

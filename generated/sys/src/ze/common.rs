@@ -119,7 +119,7 @@ pub const MAX_IPC_HANDLE_SIZE: usize = 64;
 #[derive(Clone, Copy, Debug)]
 pub struct IpcMemHandle {
     /// `data`: out.
-    pub data: FixedStr<{ ze::MAX_IPC_HANDLE_SIZE }>,
+    pub data: [c_char; ze::MAX_IPC_HANDLE_SIZE],
 }
 default!(IpcMemHandle);
 
@@ -129,7 +129,7 @@ default!(IpcMemHandle);
 #[derive(Clone, Copy, Debug)]
 pub struct IpcEventPoolHandle {
     /// `data`: out.
-    pub data: FixedStr<{ ze::MAX_IPC_HANDLE_SIZE }>,
+    pub data: [c_char; ze::MAX_IPC_HANDLE_SIZE],
 }
 default!(IpcEventPoolHandle);
 
@@ -789,6 +789,8 @@ pub struct Uuid {
 default!(Uuid);
 
 /// [`ze_base_cb_params_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-base-cb-params-t), since 1.0.
+///
+/// It has no structure type of its own, so `Default` leaves `stype` at 0.
 #[doc(alias = "ze_base_cb_params_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -803,6 +805,8 @@ default!(BaseCbParams);
 chainable!(BaseCbParams);
 
 /// [`ze_base_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-base-properties-t), since 1.0.
+///
+/// It has no structure type of its own, so `Default` leaves `stype` at 0.
 #[doc(alias = "ze_base_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -817,6 +821,8 @@ default!(BaseProperties);
 chainable!(BaseProperties);
 
 /// [`ze_base_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-base-desc-t), since 1.0.
+///
+/// It has no structure type of its own, so `Default` leaves `stype` at 0.
 #[doc(alias = "ze_base_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -836,6 +842,6 @@ chainable!(BaseDesc);
 #[derive(Clone, Copy, Debug)]
 pub struct IpcEventCounterBasedHandle {
     /// `data`: out.
-    pub data: FixedStr<{ ze::MAX_IPC_HANDLE_SIZE }>,
+    pub data: [c_char; ze::MAX_IPC_HANDLE_SIZE],
 }
 default!(IpcEventCounterBasedHandle);

@@ -209,7 +209,7 @@ pub struct DeviceProperties {
     /// `numSlices`: out.
     #[doc(alias = "numSlices")]
     pub num_slices: u32,
-    /// `timerResolution`: out, deprecated in 1.17.
+    /// `timerResolution`: out.
     #[doc(alias = "timerResolution")]
     pub timer_resolution: u64,
     /// `timestampValidBits`: out.

@@ -135,7 +135,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListImmediateAppendCommandListsWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistimmediateappendcommandlistswithparameters), since 1.16. Part of `ZE_experimental_immediate_command_list_append`.
+    /// [`zeCommandListImmediateAppendCommandListsWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistimmediateappendcommandlistswithparameters), since 1.16.
     ///
     /// - `hCommandListImmediate`: in
     /// - `numCommandLists`: in

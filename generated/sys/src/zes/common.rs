@@ -313,6 +313,8 @@ open_enum! {
 }
 
 /// [`zes_base_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-base-properties-t), since 1.0.
+///
+/// It has no structure type of its own, so `Default` leaves `stype` at 0.
 #[doc(alias = "zes_base_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -327,6 +329,8 @@ default!(BaseProperties);
 chainable!(BaseProperties);
 
 /// [`zes_base_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-base-desc-t), since 1.0.
+///
+/// It has no structure type of its own, so `Default` leaves `stype` at 0.
 #[doc(alias = "zes_base_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -355,6 +359,8 @@ default!(BaseState, stype: zes::StructureType::BASE_STATE);
 chainable!(BaseState);
 
 /// [`zes_base_config_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-base-config-t), since 1.0.
+///
+/// It has no structure type of its own, so `Default` leaves `stype` at 0.
 #[doc(alias = "zes_base_config_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -369,6 +375,8 @@ default!(BaseConfig);
 chainable!(BaseConfig);
 
 /// [`zes_base_capability_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-base-capability-t), since 1.0.
+///
+/// It has no structure type of its own, so `Default` leaves `stype` at 0.
 #[doc(alias = "zes_base_capability_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]

@@ -177,7 +177,7 @@ pub struct MemState {
     pub health: zes::MemHealth,
     /// `free`: out.
     pub free: u64,
-    /// `size`: out.
+    /// `size`: out, deprecated.
     pub size: u64,
 }
 default!(MemState, stype: zes::StructureType::MEM_STATE);

@@ -97,7 +97,7 @@ open_enum! {
         /// `ZET_STRUCTURE_TYPE_DEBUG_REGSET_PROPERTIES`.
         #[doc(alias = "ZET_STRUCTURE_TYPE_DEBUG_REGSET_PROPERTIES")]
         DEBUG_REGSET_PROPERTIES = 8,
-        /// `ZET_STRUCTURE_TYPE_GLOBAL_METRICS_TIMESTAMPS_EXP_PROPERTIES`, since 1.5.
+        /// `ZET_STRUCTURE_TYPE_GLOBAL_METRICS_TIMESTAMPS_EXP_PROPERTIES`, since 1.5, deprecated in 1.7.
         #[doc(alias = "ZET_STRUCTURE_TYPE_GLOBAL_METRICS_TIMESTAMPS_EXP_PROPERTIES")]
         GLOBAL_METRICS_TIMESTAMPS_EXP_PROPERTIES = 9,
         /// `ZET_STRUCTURE_TYPE_METRIC_GLOBAL_TIMESTAMPS_RESOLUTION_EXP`, since 1.7.
@@ -106,7 +106,7 @@ open_enum! {
         /// `ZET_STRUCTURE_TYPE_TRACER_EXP_DESC`.
         #[doc(alias = "ZET_STRUCTURE_TYPE_TRACER_EXP_DESC")]
         TRACER_EXP_DESC = 0x10001,
-        /// `ZET_STRUCTURE_TYPE_METRICS_CALCULATE_EXP_DESC`, since 1.6.
+        /// `ZET_STRUCTURE_TYPE_METRICS_CALCULATE_EXP_DESC`, since 1.6, deprecated in 1.7.
         #[doc(alias = "ZET_STRUCTURE_TYPE_METRICS_CALCULATE_EXP_DESC")]
         METRICS_CALCULATE_EXP_DESC = 0x10002,
         /// `ZET_STRUCTURE_TYPE_METRIC_CALCULATE_EXP_DESC`, since 1.7.
@@ -137,6 +137,8 @@ open_enum! {
 }
 
 /// [`zet_base_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-base-properties-t), since 1.0.
+///
+/// It has no structure type of its own, so `Default` leaves `stype` at 0.
 #[doc(alias = "zet_base_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -151,6 +153,8 @@ default!(BaseProperties);
 chainable!(BaseProperties);
 
 /// [`zet_base_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-base-desc-t), since 1.0.
+///
+/// It has no structure type of its own, so `Default` leaves `stype` at 0.
 #[doc(alias = "zet_base_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]

@@ -159,7 +159,7 @@ open_enum! {
         /// `ZET_METRIC_TYPE_EXP_EXPORT_DMA_BUF`, since 1.11.
         #[doc(alias = "ZET_METRIC_TYPE_EXP_EXPORT_DMA_BUF")]
         EXP_EXPORT_DMA_BUF = 0x7ffffffd,
-        /// `ZET_METRIC_TYPE_IP_EXP`.
+        /// `ZET_METRIC_TYPE_IP_EXP`, deprecated in 1.7.
         #[doc(alias = "ZET_METRIC_TYPE_IP_EXP")]
         IP_EXP = 0x7ffffffe,
         /// `ZET_METRIC_TYPE_IP`, since 1.7.

@@ -4,7 +4,7 @@ use crate::prelude::*;
 use crate::tables::prelude::*;
 
 enumeration! { ze_command_queue_flags_t Flags, at(1, 0);
-    ZE_COMMAND_QUEUE_FLAG_EXPLICIT_ONLY 0x1;
+    ZE_COMMAND_QUEUE_FLAG_EXPLICIT_ONLY 0x1 at(1, 0).deprecated(0, 0);
     ZE_COMMAND_QUEUE_FLAG_IN_ORDER 0x2 at(1, 7);
     ZE_COMMAND_QUEUE_FLAG_COPY_OFFLOAD_HINT 0x4 at(1, 14);
 }

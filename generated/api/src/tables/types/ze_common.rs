@@ -38,11 +38,11 @@ scalar!(ze_fabric_vertex_handle_t Handle ze::FabricVertexHandle, at(1, 4));
 scalar!(ze_fabric_edge_handle_t Handle ze::FabricEdgeHandle, at(1, 4));
 
 structure! { ze_ipc_mem_handle_t Struct ze::IpcMemHandle, at(1, 0);
-    "data" data char, array(64), output();
+    "data" data uint8_t, array(64), output();
 }
 
 structure! { ze_ipc_event_pool_handle_t Struct ze::IpcEventPoolHandle, at(1, 0);
-    "data" data char, array(64), output();
+    "data" data uint8_t, array(64), output();
 }
 
 enumeration! { ze_result_t Enum, at(1, 0);
@@ -280,5 +280,5 @@ structure! { ze_base_desc_t Struct ze::BaseDesc, at(1, 0);
 }
 
 structure! { ze_ipc_event_counter_based_handle_t Struct ze::IpcEventCounterBasedHandle, at(1, 15);
-    "data" data char, array(64), output();
+    "data" data uint8_t, array(64), output();
 }

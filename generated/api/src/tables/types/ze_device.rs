@@ -56,7 +56,7 @@ structure! { ze_device_properties_t Struct ze::DeviceProperties, at(1, 0);
     "numEUsPerSubslice" num_e_us_per_subslice uint32_t, output();
     "numSubslicesPerSlice" num_subslices_per_slice uint32_t, output();
     "numSlices" num_slices uint32_t, output();
-    "timerResolution" timer_resolution uint64_t, output(), available(at(1, 0).deprecated(1, 17));
+    "timerResolution" timer_resolution uint64_t, output();
     "timestampValidBits" timestamp_valid_bits uint32_t, output();
     "kernelTimestampValidBits" kernel_timestamp_valid_bits uint32_t, output();
     "uuid" uuid ze_device_uuid_t, output();

@@ -64,7 +64,7 @@ structure! { zes_mem_state_t Struct zes::MemState, at(1, 0);
     "pNext" p_next zes_structure_type_t, chain(), optional();
     "health" health zes_mem_health_t, output();
     "free" free uint64_t, output();
-    "size" size uint64_t, output();
+    "size" size uint64_t, output(), available(at(1, 0).deprecated(0, 0));
 }
 
 structure! { zes_mem_bandwidth_t Struct zes::MemBandwidth, at(1, 0);
