@@ -76,6 +76,20 @@ fn a_structure_type_finds_its_struct_despite_a_slip_in_its_description() {
 }
 
 #[test]
+fn a_newer_struct_that_an_older_function_uses_keeps_its_first_members() {
+    let model = with(
+        "{type: function, name: Early, params: [{type: $x_late_t*, name: late}]}
+---
+type: struct
+name: $x_late_t
+version: '1.5'
+members: [{type: int, name: a, version: '1.5'}, {type: int, name: b, version: '1.6'}]",
+    );
+    let members = model.get("ze_late_t").unwrap().fields().iter();
+    assert_eq!(members.map(|it| &it.name).collect::<Vec<_>>(), ["a"]);
+}
+
+#[test]
 fn the_spec_may_take_over_a_name_of_an_overlay() {
     let model = with(
         "{type: function, name: IntelGetDriverVersionString}

@@ -18,7 +18,8 @@ impl Reader {
     ) -> Result<Option<Availability>> {
         self.warnings.extend(part.unknown_keys(keys));
         let mut availability = prose::availability(part, self.api_version)?;
-        let kept = availability.since <= self.api_version;
+        // An item that is too new stays if an older one uses it, and then needs its first parts.
+        let kept = availability.since <= self.api_version.max(item);
         availability.since = availability.since.max(item);
         Ok(kept.then_some(availability))
     }
