@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use level_zero_codegen::generate;
-use level_zero_spec::{Item, Kind, Model, Options, Ownership, Role, Snapshot, read};
+use level_zero_spec::{Count, Item, Kind, Model, Options, Ownership, Role, Snapshot, read};
 use level_zero_tests::{build, files, scratch};
 
 /// The fixture with two more files, of which one is empty. They sort before all others.
@@ -87,6 +87,17 @@ members: [{type: int, name: a, version: '1.5'}, {type: int, name: b, version: '1
     );
     let members = model.get("ze_late_t").unwrap().fields().iter();
     assert_eq!(members.map(|it| &it.name).collect::<Vec<_>>(), ["a"]);
+}
+
+#[test]
+fn a_range_may_hold_any_kind_of_space() {
+    let model = with(
+        r#"type: function
+name: Sum
+params: [{type: int, name: n}, {type: int*, name: p, desc: "[range(0,\u00a0n\t)]"}]"#,
+    );
+    let count = &model.get("zeSum").unwrap().fields()[1].count;
+    assert_eq!(*count, Some(Count::Value("n".to_owned())));
 }
 
 #[test]

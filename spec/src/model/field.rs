@@ -104,7 +104,7 @@ pub enum Count {
 impl Count {
     /// Reads `3`, `count` or `*pCount`.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let text = text.trim_matches([' ', '`']);
+        let text = text.trim_matches(|c: char| c.is_whitespace() || c == '`');
         match text.strip_prefix('*').map(str::trim) {
             Some(name) => is_identifier(name).then(|| Self::Behind(name.to_owned())),
             None if is_identifier(text) => Some(Self::Value(text.to_owned())),
