@@ -8,7 +8,7 @@ use level_zero_spec::Model;
 
 use crate::{diff, pin, root};
 
-/// Generate the crates in `generated`. With --spec, and no --out, it also moves the pin
+/// Generate the crates in `generated`. With --spec or --api-version, and no --out, it also moves the pin
 ///
 /// With --spec it prints what differs from the pin, as `diff` does.
 #[derive(clap::Args)]

@@ -1,0 +1,95 @@
+//! Allocating memory, and asking about it.
+
+use std::ffi::c_void;
+
+use level_zero_api::{Arg, ze};
+
+use super::INVALID;
+use crate::args::{Chain, Input, Output};
+use crate::driver::Driver;
+use crate::entry::Handlers;
+use crate::memory::{MAX_ALLOCATION, PAGE};
+use crate::{Result, ensure};
+
+fn check_size(size: &Arg<usize>, desc: &impl Chain) -> Result {
+    let relaxed = desc
+        .extension::<ze::RelaxedAllocationLimitsExpDesc>()
+        .is_some();
+    ensure(
+        relaxed || size.get() as u64 <= MAX_ALLOCATION,
+        ze::Result::ERROR_UNSUPPORTED_SIZE,
+    )
+}
+
+/// Everything is always resident, so this only checks that the range is an allocation's.
+fn residency(driver: &Driver, pointer: *mut c_void, size: usize) -> Result {
+    let memory = &driver.state().memory;
+    memory.find(pointer).ok_or(INVALID)?;
+    memory.place(pointer, size).map(drop)
+}
+
+pub(super) fn register(h: &mut Handlers) {
+    h.add(|d, p: &ze::MemAllocHost| {
+        check_size(&p.size, &p.host_desc)?;
+        let owner = (p.h_context.get(), ze::DeviceHandle::NULL);
+        p.pptr.write(d.state().memory.allocate(
+            ze::MemoryType::HOST,
+            owner,
+            p.size.get(),
+            p.alignment.get(),
+        )?)
+    });
+    h.add(|d, p: &ze::MemAllocDevice| {
+        d.status()?;
+        check_size(&p.size, &p.device_desc)?;
+        ensure(p.device_desc.read()?.ordinal == 0, INVALID)?;
+        let owner = (p.h_context.get(), p.h_device.get());
+        p.pptr.write(d.state().memory.allocate(
+            ze::MemoryType::DEVICE,
+            owner,
+            p.size.get(),
+            p.alignment.get(),
+        )?)
+    });
+    h.add(|d, p: &ze::MemAllocShared| {
+        d.status()?;
+        check_size(&p.size, &p.device_desc)?;
+        let owner = (p.h_context.get(), p.h_device.get());
+        p.pptr.write(d.state().memory.allocate(
+            ze::MemoryType::SHARED,
+            owner,
+            p.size.get(),
+            p.alignment.get(),
+        )?)
+    });
+    h.add(|d, p: &ze::MemFree| d.state().memory.free(p.h_context.get(), p.ptr.get()));
+    // Commands keep their memory alive, so every free is a deferred one.
+    h.add(|d, p: &ze::MemFreeExt| d.state().memory.free(p.h_context.get(), p.ptr.get()));
+
+    h.add(|d, p: &ze::MemGetAllocProperties| {
+        let memory = &d.state().memory;
+        let found = memory.find(p.ptr.get());
+        p.ph_device
+            .write(found.map(|it| it.device).unwrap_or_default())?;
+        p.p_mem_alloc_properties
+            .fill(
+                found.map_or_else(Default::default, |it| ze::MemoryAllocationProperties {
+                    type_: it.kind,
+                    id: it.id,
+                    page_size: PAGE as u64,
+                    ..Default::default()
+                }),
+            )
+    });
+    h.add(|d, p: &ze::MemGetAddressRange| {
+        let memory = &d.state().memory;
+        let block = &memory
+            .find(p.ptr.get())
+            .ok_or(ze::Result::ERROR_ADDRESS_NOT_FOUND)?
+            .block;
+        p.p_base.write(block.pointer())?;
+        p.p_size.write(block.size())
+    });
+    h.add(|d, p: &ze::ContextMakeMemoryResident| residency(d, p.ptr.get(), p.size.get()));
+    h.add(|d, p: &ze::ContextEvictMemory| residency(d, p.ptr.get(), p.size.get()));
+}

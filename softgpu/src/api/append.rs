@@ -1,0 +1,198 @@
+//! Appending everything but kernels.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use level_zero_api::{ApiId, Arg, Function, ze, zex};
+
+use super::INVALID;
+use super::device::MAX_PATTERN;
+use super::list::{Command, append};
+use crate::args::Input;
+use crate::engine::{Action, Transfer};
+use crate::entry::Handlers;
+use crate::memory::{Memory, Place};
+use crate::{Result, ensure};
+
+pub(super) fn id<F: Function>(_: &F) -> ApiId {
+    F::ID
+}
+
+/// The command of a function that ends in the usual signal event and wait list.
+macro_rules! command {
+    ($p:ident, $action:expr) => {
+        Command::new(super::append::id($p), $action).events(
+            $p.h_signal_event.get(),
+            &$p.num_wait_events,
+            &$p.ph_wait_events,
+        )?
+    };
+}
+pub(super) use command;
+
+/// Implements such functions, given how their arguments and the state make an [`Action`].
+macro_rules! appends {
+    ($h:ident, $($function:ty),+ => |$state:ident, $p:ident| $action:expr) => {$(
+        $h.add(|driver, $p: &$function| {
+            #[allow(unused_mut)]
+            let mut $state = driver.state();
+            let command = super::append::command!($p, $action);
+            append(driver, $state, $p.h_command_list.get(), command)
+        });
+    )+};
+}
+pub(super) use appends;
+
+fn copy(memory: &Memory, to: *mut c_void, from: *const c_void, size: usize) -> Result<Action> {
+    let (to, from) = (memory.place(to, size)?, memory.place(from, size)?);
+    Ok(Action::Copy(Arc::new(Transfer {
+        to,
+        from,
+        extent: [size, 1, 1],
+        pitches: [[0; 2]; 2],
+    })))
+}
+
+fn fill(
+    memory: &Memory,
+    to: *mut c_void,
+    size: usize,
+    pattern: &Arg<*const c_void>,
+    length: &Arg<usize>,
+) -> Result<Action> {
+    ensure(
+        length.get().is_power_of_two() && length.get() <= MAX_PATTERN,
+        ze::Result::ERROR_INVALID_SIZE,
+    )?;
+    // SAFETY: the caller's pattern has this many bytes, and validation has refused null.
+    let pattern = unsafe { std::slice::from_raw_parts(pattern.get().cast::<u8>(), length.get()) };
+    Ok(Action::Fill {
+        to: memory.place(to, size)?,
+        pattern: pattern.into(),
+        size,
+    })
+}
+
+/// The first byte of a region, checked up to its last. A depth of zero marks a flat one.
+fn region(
+    memory: &Memory,
+    base: *const c_void,
+    region: ze::CopyRegion,
+    pitches: [u32; 2],
+) -> Result<(Place, [usize; 2])> {
+    let pitches = [pitches[0], if region.depth == 0 { 0 } else { pitches[1] }];
+    let offset = |x: u32, y: u32, z: u32| {
+        let offset = u128::from(x)
+            + u128::from(y) * u128::from(pitches[0])
+            + u128::from(z) * u128::from(pitches[1]);
+        usize::try_from(offset).map_err(|_| ze::Result::ERROR_INVALID_SIZE)
+    };
+    let first = offset(region.origin_x, region.origin_y, region.origin_z)?;
+    let span = offset(
+        region.width,
+        region.height.saturating_sub(1),
+        region.depth.saturating_sub(1),
+    )?;
+    memory.place(base, first.saturating_add(span))?;
+    Ok((
+        memory.place(base.wrapping_byte_add(first), span)?,
+        pitches.map(|pitch| pitch as usize),
+    ))
+}
+
+pub(super) fn register(h: &mut Handlers) {
+    // A queue runs one command at a time, so a barrier has only its events to see to.
+    appends!(h, ze::CommandListAppendBarrier, ze::CommandListAppendMemoryRangesBarrier => |state, p| Action::Nothing);
+    appends!(
+        h, ze::CommandListAppendMemoryCopy, ze::CommandListAppendMemoryCopyWithParameters, ze::CommandListAppendMemoryCopyFromContext
+        => |state, p| copy(&state.memory, p.dstptr.get(), p.srcptr.get(), p.size.get())?
+    );
+    appends!(
+        h, ze::CommandListAppendMemoryFill, ze::CommandListAppendMemoryFillWithParameters
+        => |state, p| fill(&state.memory, p.ptr.get(), p.size.get(), &p.pattern, &p.pattern_size)?
+    );
+    appends!(h, ze::CommandListAppendMemoryCopyRegion => |state, p| {
+        let [into, out_of] = [p.dst_region.read()?, p.src_region.read()?];
+        let extent = |it: ze::CopyRegion| [it.width, it.height, it.depth.max(1)].map(|n| n as usize);
+        ensure(extent(into) == extent(out_of), INVALID)?;
+        let (to, to_pitches) = region(&state.memory, p.dstptr.get(), into, [p.dst_pitch.get(), p.dst_slice_pitch.get()])?;
+        let (from, from_pitches) = region(&state.memory, p.srcptr.get(), out_of, [p.src_pitch.get(), p.src_slice_pitch.get()])?;
+        Action::Copy(Arc::new(Transfer { to, from, extent: extent(into), pitches: [to_pitches, from_pitches] }))
+    });
+    appends!(h, ze::CommandListAppendWriteGlobalTimestamp => |state, p| {
+        Action::WriteTimestamp(state.memory.place(p.dstptr.get(), size_of::<u64>())?)
+    });
+    appends!(h, ze::CommandListAppendHostFunction, zex::CommandListAppendHostFunction => |state, p| {
+        let function = p.pfn_host_function.get().ok_or(ze::Result::ERROR_INVALID_NULL_POINTER)?;
+        Action::Host { function, data: p.p_user_data.get().expose_provenance() }
+    });
+
+    // Hints change nothing where all memory is the host's.
+    h.add(|d, p: &ze::CommandListAppendMemoryPrefetch| {
+        append(
+            d,
+            d.state(),
+            p.h_command_list.get(),
+            Command::new(id(p), Action::Nothing),
+        )
+    });
+    h.add(|d, p: &ze::CommandListAppendMemAdvise| {
+        append(
+            d,
+            d.state(),
+            p.h_command_list.get(),
+            Command::new(id(p), Action::Nothing),
+        )
+    });
+
+    h.add(|d, p: &ze::CommandListAppendSignalEvent| {
+        let command = Command {
+            signal: p.h_event.get(),
+            ..Command::new(id(p), Action::Nothing)
+        };
+        append(d, d.state(), p.h_command_list.get(), command)
+    });
+    h.add(|d, p: &ze::CommandListAppendWaitOnEvents| {
+        let command = Command::new(id(p), Action::Nothing).events(
+            ze::EventHandle::NULL,
+            &p.num_events,
+            &p.ph_events,
+        )?;
+        append(d, d.state(), p.h_command_list.get(), command)
+    });
+    h.add(|d, p: &ze::CommandListAppendEventReset| {
+        let state = d.state();
+        let signal = state
+            .events
+            .get(p.h_event.get())?
+            .resettable()
+            .ok_or(INVALID)?;
+        let command = Command::new(id(p), Action::Reset(Arc::clone(signal)));
+        append(d, state, p.h_command_list.get(), command)
+    });
+    h.add(|d, p: &ze::CommandListAppendQueryKernelTimestamps| {
+        const SIZE: usize = size_of::<ze::KernelTimestampResult>();
+        let (state, queried) = (d.state(), p.ph_events.slice(&p.num_events)?.to_vec());
+        let offsets = p.p_offsets.slice(&p.num_events).unwrap_or_default();
+        let place = |(index, &event): (usize, &ze::EventHandle)| {
+            state.events.get(event)?.check_timestamps()?;
+            let offset = offsets.get(index).copied().unwrap_or(index * SIZE);
+            state
+                .memory
+                .place(p.dstptr.get(), offset.saturating_add(SIZE))?;
+            state
+                .memory
+                .place(p.dstptr.get().wrapping_byte_add(offset), SIZE)
+        };
+        let places = queried
+            .iter()
+            .enumerate()
+            .map(place)
+            .collect::<Result<_>>()?;
+        let command = Command {
+            queried,
+            ..command!(p, Action::QueryTimestamps(places))
+        };
+        append(d, state, p.h_command_list.get(), command)
+    });
+}

@@ -1,0 +1,212 @@
+//! Devices and their properties.
+
+use level_zero_api::sys::FixedStr;
+use level_zero_api::{ze, zer};
+
+use super::INVALID;
+use crate::args::{Chain, Input, Output};
+use crate::driver::Driver;
+use crate::engine::FREQUENCY;
+use crate::entry::Handlers;
+use crate::memory::MAX_ALLOCATION;
+use crate::state::{Device, SUB_DEVICES};
+
+pub(super) const NAME: &str = "Level Zero software GPU";
+pub(super) const MAX_GROUP_SIZE: u32 = 1024;
+pub(super) const MAX_PATTERN: usize = 128;
+/// The number of queues in the group that computes, and in the one that only copies.
+pub(super) const QUEUES: [u32; 2] = [4, 2];
+
+pub(super) fn uuid(driver: &Driver, device: u8, sub_device: u8) -> [u8; 16] {
+    let mut id = *b"softgpu\0\0\0\0\0\0\0\0\0";
+    id[13..].copy_from_slice(&[driver.position, device, sub_device]);
+    id
+}
+
+/// `in_hertz` says whether the resolution of the timer is a frequency, or else nanoseconds.
+pub(super) fn properties(driver: &Driver, device: Device, in_hertz: bool) -> ze::DeviceProperties {
+    let sub_device = device.parent.map(|(_, index)| index);
+    ze::DeviceProperties {
+        type_: ze::DeviceType::GPU,
+        // SYCL takes only Intel's devices.
+        vendor_id: 0x8086,
+        device_id: 0xffff,
+        flags: sub_device.map_or(ze::DevicePropertyFlags::empty(), |_| {
+            ze::DevicePropertyFlags::SUBDEVICE
+        }),
+        subdevice_id: sub_device.unwrap_or(0),
+        core_clock_rate: 1000,
+        max_mem_alloc_size: MAX_ALLOCATION,
+        max_hardware_contexts: 65536,
+        num_threads_per_eu: 8,
+        physical_eu_simd_width: 16,
+        num_e_us_per_subslice: 8,
+        num_subslices_per_slice: 4,
+        num_slices: sub_device.map_or(SUB_DEVICES, |_| 1),
+        timer_resolution: if in_hertz {
+            FREQUENCY
+        } else {
+            1_000_000_000 / FREQUENCY
+        },
+        timestamp_valid_bits: driver.persona.global_bits,
+        kernel_timestamp_valid_bits: driver.persona.kernel_bits,
+        uuid: ze::DeviceUuid {
+            id: uuid(
+                driver,
+                device.index as u8,
+                sub_device.map_or(0, |it| it as u8 + 1),
+            ),
+        },
+        name: FixedStr::new(NAME),
+        ..Default::default()
+    }
+}
+
+pub(super) fn register(h: &mut Handlers) {
+    h.add(|d, p: &ze::DeviceGet| p.ph_devices.list(&p.p_count, &d.state().children(None)));
+    h.add(|d, p: &ze::DeviceGetSubDevices| {
+        p.ph_subdevices
+            .list(&p.p_count, &d.state().children(Some(p.h_device.get())))
+    });
+    h.add(|d, p: &ze::DeviceGetRootDevice| {
+        let parent = d.state().devices.get(p.h_device.get())?.parent;
+        p.ph_root_device
+            .write(parent.map(|(root, _)| root).unwrap_or_default())
+    });
+    h.add_value(|d, p: &zer::TranslateDeviceHandleToIdentifier| {
+        let device = *d.state().devices.get(p.h_device.get())?;
+        crate::ensure(device.parent.is_none(), INVALID).map(|()| device.index)
+    });
+    h.add_value(|d, p: &zer::TranslateIdentifierToDeviceHandle| {
+        d.state()
+            .children(None)
+            .get(p.identifier.get() as usize)
+            .copied()
+            .ok_or(INVALID)
+    });
+
+    h.add(|d, _: &ze::DeviceGetStatus| d.status());
+    h.add(|d, p: &ze::DeviceGetGlobalTimestamps| {
+        d.status()?;
+        let clock = &d.state().engine.clock;
+        let now = clock.now();
+        p.host_timestamp.write(clock.host(now))?;
+        p.device_timestamp.write(clock.global_stamp(now))
+    });
+    h.add(|d, p: &ze::DeviceSynchronize| {
+        let state = d.state();
+        let index = state.devices.get(p.h_device.get())?.index;
+        d.wait(state, u64::MAX, |state| state.engine.is_idle(index))?;
+        d.status()
+    });
+    h.add(|_, p: &ze::DeviceCanAccessPeer| p.value.write(1));
+    register_properties(h);
+}
+
+fn register_properties(h: &mut Handlers) {
+    h.add(|d, p: &ze::DeviceGetProperties| {
+        let (device, out) = (
+            *d.state().devices.get(p.h_device.get())?,
+            &p.p_device_properties,
+        );
+        // SAFETY: the caller has set `stype`, which comes first. The rest may be raw memory.
+        let in_hertz =
+            unsafe { (*out.pointer()).stype } == ze::StructureType::DEVICE_PROPERTIES_1_2;
+        // That of Ponte Vecchio, for which every SYCL release has code.
+        out.extend(ze::DeviceIpVersionExt {
+            ip_version: 0x030f_0007,
+            ..Default::default()
+        });
+        out.fill(properties(d, device, in_hertz))
+    });
+    h.add(|_, p: &ze::DeviceGetComputeProperties| {
+        p.p_compute_properties.fill(ze::DeviceComputeProperties {
+            max_total_group_size: MAX_GROUP_SIZE,
+            max_group_size_x: MAX_GROUP_SIZE,
+            max_group_size_y: MAX_GROUP_SIZE,
+            max_group_size_z: MAX_GROUP_SIZE,
+            max_group_count_x: u32::MAX,
+            max_group_count_y: u32::MAX,
+            max_group_count_z: u32::MAX,
+            max_shared_local_memory: 64 << 10,
+            num_sub_group_sizes: 2,
+            sub_group_sizes: [16, 32, 0, 0, 0, 0, 0, 0],
+            ..Default::default()
+        })
+    });
+    h.add(|_, p: &ze::DeviceGetModuleProperties| {
+        let floats = ze::DeviceFpFlags::INF_NAN
+            | ze::DeviceFpFlags::ROUND_TO_NEAREST
+            | ze::DeviceFpFlags::FMA;
+        p.p_module_properties.fill(ze::DeviceModuleProperties {
+            spirv_version_supported: ze::ApiVersion::new(1, 4).0,
+            flags: ze::DeviceModuleFlags::FP16
+                | ze::DeviceModuleFlags::FP64
+                | ze::DeviceModuleFlags::INT64_ATOMICS,
+            fp16flags: floats,
+            fp32flags: floats,
+            fp64flags: floats,
+            max_arguments_size: 4096,
+            printf_buffer_size: 1 << 20,
+            ..Default::default()
+        })
+    });
+    h.add(|_, p: &ze::DeviceGetCommandQueueGroupProperties| {
+        use ze::CommandQueueGroupPropertyFlags as Flags;
+        let groups = [
+            (
+                Flags::COMPUTE | Flags::COPY | Flags::COOPERATIVE_KERNELS,
+                QUEUES[0],
+            ),
+            (Flags::COPY, QUEUES[1]),
+        ];
+        let groups = groups.map(|(flags, num_queues)| ze::CommandQueueGroupProperties {
+            flags,
+            max_memory_fill_pattern_size: MAX_PATTERN,
+            num_queues,
+            ..Default::default()
+        });
+        p.p_command_queue_group_properties
+            .list_structs(&p.p_count, &groups)
+    });
+    h.add(|d, p: &ze::DeviceGetMemoryProperties| {
+        let memory = ze::DeviceMemoryProperties {
+            max_clock_rate: 1000,
+            max_bus_width: 128,
+            total_size: d.state().memory.capacity,
+            name: FixedStr::new("host"),
+            ..Default::default()
+        };
+        p.p_mem_properties.list_structs(&p.p_count, &[memory])
+    });
+    h.add(|_, p: &ze::DeviceGetMemoryAccessProperties| {
+        let access = ze::MemoryAccessCapFlags::RW | ze::MemoryAccessCapFlags::ATOMIC;
+        p.p_mem_access_properties
+            .fill(ze::DeviceMemoryAccessProperties {
+                host_alloc_capabilities: access,
+                device_alloc_capabilities: access,
+                shared_single_device_alloc_capabilities: access,
+                shared_cross_device_alloc_capabilities: access,
+                ..Default::default()
+            })
+    });
+    h.add(|_, p: &ze::DeviceGetCacheProperties| {
+        let cache = ze::DeviceCacheProperties {
+            cache_size: 1 << 20,
+            ..Default::default()
+        };
+        p.p_cache_properties.list_structs(&p.p_count, &[cache])
+    });
+    // Limits of zero say that it has no images.
+    h.add(|_, p: &ze::DeviceGetImageProperties| p.p_image_properties.fill(Default::default()));
+    h.add(|_, p: &ze::DeviceGetExternalMemoryProperties| {
+        p.p_external_memory_properties.fill(Default::default())
+    });
+    h.add(|_, p: &ze::DeviceGetP2PProperties| {
+        let flags = ze::DeviceP2pPropertyFlags::ACCESS;
+        p.p_p2_p_properties.fill(ze::DeviceP2pProperties {
+            flags,
+            ..Default::default()
+        })
+    });
+}

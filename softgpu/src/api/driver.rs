@@ -1,0 +1,118 @@
+//! Initialisation, the driver's own properties, lookup by name, and contexts.
+
+use std::ffi::{CStr, c_char, c_void};
+
+use level_zero_api::sys::FixedStr;
+use level_zero_api::{ApiId, OfferRoute, Version, ze, zer, zex};
+
+use super::INVALID;
+use crate::args::{self, Input, Output};
+use crate::driver::Driver;
+use crate::ensure;
+use crate::entry::{self, Handlers};
+
+/// The version of the driver, in the form that Intel's gives.
+pub(super) fn version_text(driver: &Driver) -> String {
+    let version = driver.persona.api_version();
+    format!(
+        "{version}.{}",
+        driver.persona.release.driver_version() & 0xffff
+    )
+}
+
+fn extensions(driver: &Driver) -> Vec<ze::DriverExtensionProperties> {
+    let has = |id| entry::offered(&driver.persona, id, OfferRoute::Table).is_some();
+    let extensions = [
+        (ze::DEVICE_IP_VERSION_EXT_NAME, true),
+        (ze::MODULE_PROGRAM_EXP_NAME, true),
+        (ze::RELAXED_ALLOCATION_LIMITS_EXP_NAME, true),
+        (
+            ze::GLOBAL_OFFSET_EXP_NAME,
+            has(ApiId::zeKernelSetGlobalOffsetExp),
+        ),
+        (ze::MEMORY_FREE_POLICIES_EXT_NAME, has(ApiId::zeMemFreeExt)),
+        (
+            ze::EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_NAME,
+            has(ApiId::zeEventQueryKernelTimestampsExt),
+        ),
+        (
+            ze::EVENT_POOL_COUNTER_BASED_EXP_NAME,
+            super::pool::has_counter_based(driver),
+        ),
+        (
+            ze::DRIVER_DDI_HANDLES_EXT_NAME,
+            driver.persona.api_version() >= Version::new(1, 17),
+        ),
+    ];
+    let properties = |(name, _): (&CStr, bool)| ze::DriverExtensionProperties {
+        name: FixedStr::new(&name.to_string_lossy()),
+        version: ze::ApiVersion::new(1, 0).0,
+    };
+    extensions
+        .into_iter()
+        .filter(|it| it.1)
+        .map(properties)
+        .collect()
+}
+
+pub(super) fn register(h: &mut Handlers) {
+    h.add(|_, p: &ze::Init| {
+        ensure(
+            p.flags.get() != ze::InitFlags::VPU_ONLY,
+            ze::Result::ERROR_UNINITIALIZED,
+        )
+    });
+    h.add(|d, p: &ze::InitDrivers| {
+        let wanted = p.desc.read()?.flags;
+        ensure(!wanted.is_empty(), ze::Result::ERROR_INVALID_ENUMERATION)?;
+        let count = usize::from(wanted.contains(ze::InitDriverTypeFlags::GPU));
+        p.ph_drivers.list(&p.p_count, &[d.handle][..count])
+    });
+    h.add(|d, p: &ze::DriverGet| p.ph_drivers.list(&p.p_count, &[d.handle]));
+    h.add(|d, p: &ze::DriverGetApiVersion| p.version.write(d.persona.api_version().into()));
+    h.add(|d, p: &ze::DriverGetProperties| {
+        p.p_driver_properties.fill(ze::DriverProperties {
+            uuid: ze::DriverUuid {
+                id: super::device::uuid(d, 0xff, 0xff),
+            },
+            driver_version: d.persona.release.driver_version(),
+            ..Default::default()
+        })
+    });
+    h.add(|_, p: &ze::DriverGetIpcProperties| {
+        let flags = ze::IpcPropertyFlags::EVENT_POOL;
+        p.p_ipc_properties.fill(ze::DriverIpcProperties {
+            flags,
+            ..Default::default()
+        })
+    });
+    h.add(|d, p: &ze::DriverGetExtensionProperties| {
+        p.p_extension_properties.list(&p.p_count, &extensions(d))
+    });
+    h.add(|d, p: &ze::DriverGetExtensionFunctionAddress| {
+        // SAFETY: it is the caller's string.
+        let name = unsafe { args::string(p.name.get()) }?;
+        let id = name.to_str().ok().and_then(ApiId::from_name);
+        let function = id.and_then(|id| entry::offered(&d.persona, id, OfferRoute::Name));
+        p.pp_function_address
+            .write(function.ok_or(INVALID)? as *mut c_void)
+    });
+    // Its errors are codes alone, and the spec asks for an empty string where there is no text.
+    h.add(|_, p: &ze::DriverGetLastErrorDescription| p.pp_string.write(c"".as_ptr()));
+    h.add(|_, p: &zer::GetLastErrorDescription| p.pp_string.write(c"".as_ptr()));
+    h.add(|d, p: &zex::IntelGetDriverVersionString| {
+        let text: Vec<c_char> = version_text(d).bytes().map(|byte| byte as c_char).collect();
+        p.p_driver_version.list(&p.p_version_size, &text)
+    });
+
+    h.add(|d, p: &ze::ContextCreate| p.ph_context.write(d.state().contexts.insert(())?));
+    h.add(|d, p: &ze::ContextCreateEx| p.ph_context.write(d.state().contexts.insert(())?));
+    h.add(|d, p: &ze::ContextDestroy| {
+        let mut state = d.state();
+        ensure(p.h_context.get() != state.default_context, INVALID)?;
+        state.contexts.remove(p.h_context.get())
+    });
+    h.add(|d, _: &ze::ContextGetStatus| d.status());
+    h.add_value(|d, _: &ze::DriverGetDefaultContext| Ok(d.state().default_context));
+    h.add_value(|d, _: &zer::GetDefaultContext| Ok(d.state().default_context));
+}

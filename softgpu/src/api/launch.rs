@@ -1,0 +1,85 @@
+//! Appending kernels, by each of the routes that the API has.
+
+use std::sync::Arc;
+
+use level_zero_api::ze;
+
+use super::append::appends;
+use super::kernel::Kernel;
+use super::list::{Command, append};
+use crate::args::{Chain, Input};
+use crate::engine::{Action, Dispatch};
+use crate::entry::Handlers;
+use crate::memory::Place;
+use crate::{Result, ensure};
+
+fn launch(kernel: &mut Kernel, count: ze::GroupCount, cooperative: bool) -> Action {
+    let groups = [
+        count.group_count_x,
+        count.group_count_y,
+        count.group_count_z,
+    ];
+    if (kernel.next.launch.groups, kernel.next.launch.cooperative) != (groups, cooperative) {
+        let launch = kernel.launch_mut();
+        (launch.groups, launch.cooperative) = (groups, cooperative);
+    }
+    Action::Kernel(Arc::clone(&kernel.next))
+}
+
+fn indirect(kernel: &Kernel, groups: Place) -> Action {
+    let mut dispatch = Dispatch {
+        groups: Some(groups),
+        ..(*kernel.next).clone()
+    };
+    dispatch.launch.cooperative = false;
+    Action::Kernel(Arc::new(dispatch))
+}
+
+fn is_cooperative(chain: &impl Chain) -> bool {
+    let desc = chain.extension::<ze::CommandListAppendLaunchKernelParamCooperativeDesc>();
+    desc.is_some_and(|desc| desc.is_cooperative != 0)
+}
+
+fn set_arguments(
+    kernel: &mut Kernel,
+    p: &ze::CommandListAppendLaunchKernelWithArguments,
+) -> Result {
+    let size = p.group_sizes.get();
+    kernel.set_group_size([size.group_size_x, size.group_size_y, size.group_size_z])?;
+    for (index, size) in kernel.sizes().to_vec().into_iter().enumerate() {
+        ensure(
+            !p.p_arguments.get().is_null(),
+            ze::Result::ERROR_INVALID_NULL_POINTER,
+        )?;
+        // SAFETY: the caller passes a pointer to each of the kernel's arguments.
+        unsafe {
+            let value = p.p_arguments.get().add(index).read();
+            kernel.set_argument(
+                index,
+                size as usize,
+                if size == 0 { std::ptr::null() } else { value },
+            )?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn register(h: &mut Handlers) {
+    appends!(h, ze::CommandListAppendLaunchKernel => |state, p| {
+        launch(state.kernels.get_mut(p.h_kernel.get())?, p.p_launch_func_args.read()?, false)
+    });
+    appends!(h, ze::CommandListAppendLaunchCooperativeKernel => |state, p| {
+        launch(state.kernels.get_mut(p.h_kernel.get())?, p.p_launch_func_args.read()?, true)
+    });
+    appends!(h, ze::CommandListAppendLaunchKernelWithParameters => |state, p| {
+        launch(state.kernels.get_mut(p.h_kernel.get())?, p.p_group_counts.read()?, is_cooperative(&p.p_next))
+    });
+    appends!(h, ze::CommandListAppendLaunchKernelWithArguments => |state, p| {
+        let kernel = state.kernels.get_mut(p.h_kernel.get())?;
+        set_arguments(kernel, p)?;
+        launch(kernel, p.group_counts.get(), is_cooperative(&p.p_next))
+    });
+    appends!(h, ze::CommandListAppendLaunchKernelIndirect => |state, p| {
+        indirect(state.kernels.get(p.h_kernel.get())?, state.memory.place(p.p_launch_arguments_buffer.get(), size_of::<ze::GroupCount>())?)
+    });
+}

@@ -1,0 +1,299 @@
+//! Command lists: their life, and how a command gets from one to a queue.
+
+use std::sync::{Arc, MutexGuard};
+
+use level_zero_api::{ApiId, Arg, ze};
+
+use super::INVALID;
+use super::queue::{Queue, drain};
+use crate::args::{Input, Output};
+use crate::driver::Driver;
+use crate::engine::{Action, Work};
+use crate::entry::Handlers;
+use crate::handles::Handle;
+use crate::state::State;
+use crate::{Result, ensure};
+
+pub(crate) struct List {
+    /// The queue of an immediate list. That of a regular list only tells where it may run.
+    queue: Queue,
+    is_immediate: bool,
+    flags: ze::CommandListFlags,
+    closed: bool,
+    commands: Vec<Command>,
+}
+
+/// A command as it was appended. Its events are looked up each time that it is submitted.
+#[derive(Clone)]
+pub(super) struct Command {
+    pub(super) function: ApiId,
+    pub(super) action: Action,
+    pub(super) signal: ze::EventHandle,
+    pub(super) waits: Vec<ze::EventHandle>,
+    pub(super) queried: Vec<ze::EventHandle>,
+}
+
+impl Command {
+    pub(super) fn new(function: ApiId, action: Action) -> Self {
+        Self {
+            function,
+            action,
+            signal: ze::EventHandle::NULL,
+            waits: Vec::new(),
+            queried: Vec::new(),
+        }
+    }
+
+    pub(super) fn events(
+        self,
+        signal: ze::EventHandle,
+        count: &Arg<u32>,
+        waits: &Arg<*mut ze::EventHandle>,
+    ) -> Result<Self> {
+        Ok(Self {
+            signal,
+            waits: waits.slice(count)?.to_vec(),
+            ..self
+        })
+    }
+
+    fn submit(self, state: &mut State) -> Result<Work> {
+        let current = |event| Ok(Arc::clone(&state.events.get(event)?.signal));
+        Ok(Work {
+            function: self.function,
+            waits: self.waits.into_iter().map(current).collect::<Result<_>>()?,
+            queried: self
+                .queried
+                .into_iter()
+                .map(current)
+                .collect::<Result<_>>()?,
+            action: self.action,
+            signal: state
+                .events
+                .get_mut(self.signal)
+                .ok()
+                .map(|event| event.submit()),
+        })
+    }
+}
+
+/// Appends to a list, and submits if the list is immediate.
+pub(super) fn append(
+    driver: &Driver,
+    mut state: MutexGuard<'_, State>,
+    handle: ze::CommandListHandle,
+    command: Command,
+) -> Result {
+    let list = state.lists.get(handle)?;
+    let (queue, is_immediate) = (list.queue, list.is_immediate);
+    let in_order = list.flags.contains(ze::CommandListFlags::IN_ORDER);
+    ensure(!list.closed, INVALID)?;
+    let computes = matches!(command.action, Action::Kernel(_));
+    ensure(
+        !computes || queue.ordinal == 0,
+        ze::Result::ERROR_INVALID_COMMAND_LIST_TYPE,
+    )?;
+    if let Ok(event) = state.events.get_mut(command.signal) {
+        event.append(in_order)?;
+    }
+    if !is_immediate {
+        state.lists.get_mut(handle)?.commands.push(command);
+        return Ok(());
+    }
+    let work = vec![command.submit(&mut state)?];
+    driver.submit(
+        state,
+        handle.address(),
+        queue.root_index,
+        work,
+        queue.is_synchronous(),
+    )
+}
+
+/// The work of running these regular lists once.
+pub(super) fn execution(
+    state: &mut State,
+    queue: &Queue,
+    lists: &[ze::CommandListHandle],
+) -> Result<Vec<Work>> {
+    ensure(!lists.is_empty(), ze::Result::ERROR_INVALID_SIZE)?;
+    let mut commands = Vec::new();
+    for &list in lists {
+        let list = state.lists.get(list)?;
+        ensure(
+            !list.is_immediate && list.queue.ordinal == queue.ordinal,
+            ze::Result::ERROR_INVALID_COMMAND_LIST_TYPE,
+        )?;
+        ensure(list.closed && list.queue.context == queue.context, INVALID)?;
+        commands.extend_from_slice(&list.commands);
+    }
+    // Nothing may change before every event is known to be alive.
+    for command in &commands {
+        let signal = Some(&command.signal).filter(|it| !it.is_null());
+        let mut events = command.waits.iter().chain(&command.queried).chain(signal);
+        ensure(
+            events.all(|&event| state.events.get(event).is_ok()),
+            ze::Result::ERROR_INVALID_SYNCHRONIZATION_OBJECT,
+        )?;
+    }
+    commands
+        .into_iter()
+        .map(|command| command.submit(state))
+        .collect()
+}
+
+/// Runs regular lists on an immediate one, between the waits and the signal of `events`.
+fn append_lists(
+    driver: &Driver,
+    handle: ze::CommandListHandle,
+    lists: &[ze::CommandListHandle],
+    events: Command,
+) -> Result {
+    let mut state = driver.state();
+    let queue = immediate(&state, handle)?;
+    let in_order = queue.flags.contains(ze::CommandQueueFlags::IN_ORDER);
+    let waits = Command {
+        signal: ze::EventHandle::NULL,
+        ..events.clone()
+    }
+    .submit(&mut state)?;
+    let mut work = vec![waits];
+    work.extend(execution(&mut state, &queue, lists)?);
+    if let Ok(event) = state.events.get_mut(events.signal) {
+        event.append(in_order)?;
+        work.push(Work::marker(events.function, Some(event.submit())));
+    }
+    driver.submit(
+        state,
+        handle.address(),
+        queue.root_index,
+        work,
+        queue.is_synchronous(),
+    )
+}
+
+fn immediate(state: &State, list: ze::CommandListHandle) -> Result<Queue> {
+    let list = state.lists.get(list)?;
+    ensure(list.is_immediate, INVALID).map(|()| list.queue)
+}
+
+pub(super) fn register(h: &mut Handlers) {
+    h.add(|d, p: &ze::CommandListCreate| {
+        let (mut state, desc) = (d.state(), p.desc.read()?);
+        let group = ze::CommandQueueDesc {
+            ordinal: desc.command_queue_group_ordinal,
+            ..Default::default()
+        };
+        let queue = Queue::new(&state, p.h_context.get(), p.h_device.get(), group)?;
+        let list = List {
+            queue,
+            is_immediate: false,
+            flags: desc.flags,
+            closed: false,
+            commands: Vec::new(),
+        };
+        p.ph_command_list.write(state.lists.insert(list)?)
+    });
+    h.add(|d, p: &ze::CommandListCreateImmediate| {
+        let mut state = d.state();
+        let queue = Queue::new(
+            &state,
+            p.h_context.get(),
+            p.h_device.get(),
+            p.altdesc.read()?,
+        )?;
+        let in_order = queue.flags.contains(ze::CommandQueueFlags::IN_ORDER);
+        let flags = if in_order {
+            ze::CommandListFlags::IN_ORDER
+        } else {
+            Default::default()
+        };
+        let list = List {
+            queue,
+            is_immediate: true,
+            flags,
+            closed: false,
+            commands: Vec::new(),
+        };
+        p.ph_command_list.write(state.lists.insert(list)?)
+    });
+    h.add(|d, p: &ze::CommandListDestroy| d.state().lists.remove(p.h_command_list.get()).map(drop));
+    h.add(|d, p: &ze::CommandListClose| {
+        d.state()
+            .lists
+            .get_mut(p.h_command_list.get())
+            .map(|it| it.closed = !it.is_immediate)
+    });
+    h.add(|d, p: &ze::CommandListReset| {
+        d.state().lists.get_mut(p.h_command_list.get()).map(|list| {
+            list.closed = false;
+            list.commands.clear();
+        })
+    });
+    h.add(|d, p: &ze::CommandListHostSynchronize| {
+        immediate(&d.state(), p.h_command_list.get())?;
+        drain(d, p.h_command_list.get(), p.timeout.get())
+    });
+    h.add(|d, p: &ze::CommandListImmediateAppendCommandListsExp| {
+        let lists = p.ph_command_lists.slice(&p.num_command_lists)?;
+        append_lists(
+            d,
+            p.h_command_list_immediate.get(),
+            lists,
+            super::append::command!(p, Action::Nothing),
+        )
+    });
+    h.add(
+        |d, p: &ze::CommandListImmediateAppendCommandListsWithParameters| {
+            let lists = p.ph_command_lists.slice(&p.num_command_lists)?;
+            append_lists(
+                d,
+                p.h_command_list_immediate.get(),
+                lists,
+                super::append::command!(p, Action::Nothing),
+            )
+        },
+    );
+
+    h.add(|d, p: &ze::CommandListGetDeviceHandle| {
+        p.ph_device
+            .write(d.state().lists.get(p.h_command_list.get())?.queue.device)
+    });
+    h.add(|d, p: &ze::CommandListGetContextHandle| {
+        p.ph_context
+            .write(d.state().lists.get(p.h_command_list.get())?.queue.context)
+    });
+    h.add(|d, p: &ze::CommandListGetOrdinal| {
+        p.p_ordinal
+            .write(d.state().lists.get(p.h_command_list.get())?.queue.ordinal)
+    });
+    h.add(|d, p: &ze::CommandListGetFlags| {
+        p.p_flags
+            .write(d.state().lists.get(p.h_command_list.get())?.flags)
+    });
+    h.add(|d, p: &ze::CommandListIsImmediate| {
+        p.p_is_immediate.write(
+            d.state()
+                .lists
+                .get(p.h_command_list.get())?
+                .is_immediate
+                .into(),
+        )
+    });
+    h.add(|d, p: &ze::CommandListImmediateGetIndex| {
+        p.p_index
+            .write(immediate(&d.state(), p.h_command_list_immediate.get())?.index)
+    });
+    h.add(|d, p: &ze::CommandListImmediateGetFlags| {
+        p.p_flags
+            .write(immediate(&d.state(), p.h_command_list.get())?.flags)
+    });
+    h.add(|d, p: &ze::CommandListImmediateGetMode| {
+        p.p_mode
+            .write(immediate(&d.state(), p.h_command_list.get())?.mode)
+    });
+    h.add(|d, p: &ze::CommandListImmediateGetPriority| {
+        p.p_priority
+            .write(immediate(&d.state(), p.h_command_list.get())?.priority)
+    });
+}

@@ -1,0 +1,82 @@
+//! The device's clock. Inside the driver, time is nanoseconds since it started.
+
+use crate::persona::Persona;
+
+/// Ticks per second, as on most of Intel's GPUs.
+pub(crate) const FREQUENCY: u64 = 19_200_000;
+
+/// What moves the clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ClockMode {
+    /// The host's time.
+    Real,
+    /// A test, and the program by waiting: a wait jumps to the end of the work.
+    Virtual,
+    /// Only a test.
+    Manual,
+}
+
+pub(crate) struct Clock {
+    pub(crate) mode: ClockMode,
+    /// The host's time when the driver started.
+    epoch: u64,
+    /// How far the clock was moved, beyond what the host's time has done.
+    moved: u64,
+    first_tick: u64,
+    global_mask: u64,
+    kernel_mask: u64,
+}
+
+/// The clock in which Intel's driver reports host timestamps.
+fn host_time() -> u64 {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: `time` is valid for the write.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_RAW, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+impl Clock {
+    pub(super) fn new(persona: &Persona) -> Self {
+        Self {
+            mode: persona.clock,
+            epoch: host_time(),
+            moved: 0,
+            // A real clock never reads zero, and tools take zero for a missing stamp.
+            first_tick: persona.wrap.map_or(1000, u64::wrapping_neg),
+            global_mask: u64::MAX >> (64 - persona.global_bits),
+            kernel_mask: u64::MAX >> (64 - persona.kernel_bits),
+        }
+    }
+
+    pub(crate) fn now(&self) -> u64 {
+        match self.mode {
+            ClockMode::Real => self.moved.saturating_add(host_time() - self.epoch),
+            _ => self.moved,
+        }
+    }
+
+    pub(crate) fn advance(&mut self, nanos: u64) {
+        self.moved = self.moved.saturating_add(nanos);
+    }
+
+    /// A time as the host's clock would tell it, had it kept step.
+    pub(crate) fn host(&self, time: u64) -> u64 {
+        self.epoch.saturating_add(time)
+    }
+
+    pub(crate) fn global_stamp(&self, time: u64) -> u64 {
+        self.ticks(time) & self.global_mask
+    }
+
+    pub(crate) fn kernel_stamp(&self, time: u64) -> u64 {
+        self.ticks(time) & self.kernel_mask
+    }
+
+    fn ticks(&self, time: u64) -> u64 {
+        self.first_tick
+            .wrapping_add((u128::from(time) * u128::from(FREQUENCY) / 1_000_000_000) as u64)
+    }
+}

@@ -1,0 +1,244 @@
+//! What a queue can run, and what running it does.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use level_zero_api::{ApiId, ze};
+
+use super::Clock;
+use crate::api::kernel::Program;
+use crate::log::Launch;
+use crate::memory::Place;
+
+/// What a copy or a fill takes before it moves its first byte, and how fast it is then.
+const TRANSFER_LATENCY: u64 = 2000;
+const BYTES_PER_NANOSECOND: u64 = 16;
+
+/// The state of an event or a fence. It changes only under the driver's lock.
+#[derive(Default)]
+pub(crate) struct Signal {
+    set: AtomicBool,
+    /// When it was last set.
+    at: AtomicU64,
+    /// The start and the end of the last command that set it. A reset leaves them, as on hardware.
+    span: [AtomicU64; 2],
+}
+
+impl Signal {
+    pub(crate) fn is_set(&self) -> bool {
+        self.set.load(Relaxed)
+    }
+
+    pub(super) fn set_at(&self) -> Option<u64> {
+        self.is_set().then(|| self.at.load(Relaxed))
+    }
+
+    pub(crate) fn set(&self, time: u64) {
+        if !self.set.swap(true, Relaxed) {
+            self.at.store(time, Relaxed);
+        }
+    }
+
+    pub(crate) fn reset(&self) {
+        self.set.store(false, Relaxed);
+    }
+
+    pub(super) fn finish(&self, start: u64, end: u64) {
+        self.span[0].store(start, Relaxed);
+        self.span[1].store(end, Relaxed);
+        self.set(end);
+    }
+
+    pub(crate) fn span(&self) -> [u64; 2] {
+        self.span.each_ref().map(|time| time.load(Relaxed))
+    }
+
+    pub(crate) fn stamps(&self, clock: &Clock) -> ze::KernelTimestampResult {
+        let [kernel_start, kernel_end] = self.span().map(|time| clock.kernel_stamp(time));
+        let data = ze::KernelTimestampData {
+            kernel_start,
+            kernel_end,
+        };
+        ze::KernelTimestampResult {
+            global: data,
+            context: data,
+        }
+    }
+}
+
+/// A command that has been submitted.
+pub(crate) struct Work {
+    pub(crate) function: ApiId,
+    pub(crate) waits: Vec<Arc<Signal>>,
+    pub(crate) action: Action,
+    /// The events whose stamps a query writes.
+    pub(crate) queried: Vec<Arc<Signal>>,
+    pub(crate) signal: Option<Arc<Signal>>,
+}
+
+impl Work {
+    /// Work that only sets `signal`.
+    pub(crate) fn marker(function: ApiId, signal: Option<Arc<Signal>>) -> Self {
+        Self {
+            function,
+            waits: Vec::new(),
+            action: Action::Nothing,
+            queried: Vec::new(),
+            signal,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Action {
+    /// A barrier, a wait, a signal or a hint.
+    Nothing,
+    Kernel(Arc<Dispatch>),
+    Copy(Arc<Transfer>),
+    Fill {
+        to: Place,
+        pattern: Arc<[u8]>,
+        size: usize,
+    },
+    Reset(Arc<Signal>),
+    WriteTimestamp(Place),
+    QueryTimestamps(Arc<[Place]>),
+    Host {
+        function: ze::HostFunctionCallback,
+        data: usize,
+    },
+}
+
+#[derive(Clone)]
+pub(crate) struct Dispatch {
+    pub(crate) program: Arc<Program>,
+    pub(crate) launch: Launch,
+    /// Where the group counts will be, for an indirect launch.
+    pub(crate) groups: Option<Place>,
+}
+
+impl Dispatch {
+    pub(super) fn launch(&self) -> Launch {
+        // SAFETY: the program keeps the counts valid until the launch has run.
+        let read = |place: &Place| unsafe { place.pointer().cast::<[u32; 3]>().read_unaligned() };
+        Launch {
+            groups: self.groups.as_ref().map_or(self.launch.groups, read),
+            ..self.launch.clone()
+        }
+    }
+}
+
+/// A copy of a box of bytes. A plain copy has one row.
+pub(crate) struct Transfer {
+    pub(crate) to: Place,
+    pub(crate) from: Place,
+    /// Bytes, rows and slices.
+    pub(crate) extent: [usize; 3],
+    /// The bytes between rows and between slices, where it goes to and where it comes from.
+    pub(crate) pitches: [[usize; 2]; 2],
+}
+
+impl Action {
+    pub(super) fn bytes(&self) -> usize {
+        match self {
+            Self::Copy(transfer) => transfer.extent.iter().product(),
+            Self::Fill { size, .. } => *size,
+            _ => 0,
+        }
+    }
+
+    pub(super) fn nanos(&self) -> u64 {
+        match self {
+            Self::Kernel(dispatch) => dispatch.program.nanos,
+            Self::Copy(_) | Self::Fill { .. } => {
+                TRANSFER_LATENCY + self.bytes() as u64 / BYTES_PER_NANOSECOND
+            }
+            _ => 0,
+        }
+    }
+
+    /// Whether it belongs in the log.
+    pub(super) fn is_execution(&self) -> bool {
+        matches!(
+            self,
+            Self::Kernel(_) | Self::Copy(_) | Self::Fill { .. } | Self::Host { .. }
+        )
+    }
+
+    /// Whether it runs the program's own code, which may call the driver or block.
+    pub(super) fn calls_out(&self) -> bool {
+        matches!(self, Self::Host { .. })
+            || matches!(self, Self::Kernel(it) if it.program.body.is_some())
+    }
+
+    /// The part that runs on the driver's thread, with no lock held.
+    pub(super) fn call_out(&self) {
+        match self {
+            // SAFETY: the program gave this function for this data.
+            Self::Host { function, data } => unsafe {
+                function(std::ptr::with_exposed_provenance_mut::<c_void>(*data))
+            },
+            Self::Kernel(dispatch) => dispatch
+                .program
+                .body
+                .iter()
+                .for_each(|body| body(&dispatch.launch())),
+            _ => {}
+        }
+    }
+}
+
+impl Work {
+    /// Has its effect on memory and events. That happens at its end, so a program that looks too
+    /// early sees nothing yet.
+    pub(super) fn take_effect(&self, clock: &Clock, end: u64) {
+        // SAFETY: each place was checked for its size if it is an allocation, which it then keeps
+        // alive. The program keeps any other memory valid until the command has run.
+        unsafe {
+            match &self.action {
+                Action::Copy(transfer) => {
+                    let Transfer {
+                        to,
+                        from,
+                        extent: [width, rows, slices],
+                        pitches,
+                    } = &**transfer;
+                    for (row, slice) in
+                        (0..*slices).flat_map(|slice| (0..*rows).map(move |row| (row, slice)))
+                    {
+                        let [into, out_of] =
+                            pitches.map(|[pitch, slice_pitch]| row * pitch + slice * slice_pitch);
+                        to.pointer()
+                            .add(into)
+                            .copy_from(from.pointer().add(out_of), *width);
+                    }
+                }
+                Action::Fill { to, pattern, size } => {
+                    let mut filled = pattern.len().min(*size);
+                    to.pointer().copy_from(pattern.as_ptr(), filled);
+                    while filled < *size {
+                        let more = filled.min(size - filled);
+                        to.pointer().add(filled).copy_from(to.pointer(), more);
+                        filled += more;
+                    }
+                }
+                Action::Reset(signal) => signal.reset(),
+                Action::WriteTimestamp(to) => to
+                    .pointer()
+                    .cast::<u64>()
+                    .write_unaligned(clock.global_stamp(end)),
+                Action::QueryTimestamps(places) => {
+                    for (place, signal) in places.iter().zip(&self.queried) {
+                        place
+                            .pointer()
+                            .cast::<ze::KernelTimestampResult>()
+                            .write_unaligned(signal.stamps(clock));
+                    }
+                }
+                Action::Nothing | Action::Kernel(_) | Action::Host { .. } => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Handles that can be checked without being followed, and that a loader can follow.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ffi::c_void;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::{Mutex, PoisonError};
+
+use level_zero_api::describe::Type;
+use level_zero_api::{ze, zes, zet};
+
+use crate::Result;
+
+/// The most objects that can be alive at once. Slots cost memory only once they are used.
+const CAPACITY: usize = 1 << 20;
+/// A released slot rests until this many others have been, so that a stale handle is noticed.
+const QUARANTINE: usize = 1 << 14;
+
+#[repr(C, align(64))]
+struct Slot {
+    /// `ze_handle_t`. Loaders read it before the driver is asked, so it outlives the object.
+    tables: [AtomicUsize; 4],
+    /// The index of the handle's type, plus one. Zero while the slot is free.
+    kind: AtomicU32,
+}
+
+static SLOTS: [Slot; CAPACITY] = [const {
+    Slot {
+        tables: [const { AtomicUsize::new(0) }; 4],
+        kind: AtomicU32::new(0),
+    }
+}; CAPACITY];
+
+/// How many slots were ever used, and the released ones, oldest first.
+static FREE: Mutex<(usize, VecDeque<&Slot>)> = Mutex::new((0, VecDeque::new()));
+
+#[inline]
+fn slot(address: usize) -> Option<&'static Slot> {
+    let offset = address.wrapping_sub(SLOTS.as_ptr().addr());
+    SLOTS
+        .get(offset / size_of::<Slot>())
+        .filter(|_| offset.is_multiple_of(size_of::<Slot>()))
+}
+
+/// Whether this driver made the handle, as one of this type, and has not released it.
+#[inline]
+pub(crate) fn is_live(address: usize, ty: Type) -> bool {
+    slot(address).is_some_and(|slot| slot.kind.load(Acquire) == ty.index() as u32 + 1)
+}
+
+/// A type of handle.
+pub(crate) trait Handle: Copy {
+    const NAME: &str;
+    fn address(self) -> usize;
+    fn from_address(address: usize) -> Self;
+}
+
+macro_rules! handles {
+    ($($ty:ty = $name:literal,)*) => {$(
+        impl Handle for $ty {
+            const NAME: &str = $name;
+
+            fn address(self) -> usize {
+                self.0.addr()
+            }
+
+            fn from_address(address: usize) -> Self {
+                Self(SLOTS.as_ptr().with_addr(address).cast::<c_void>().cast_mut())
+            }
+        }
+    )*};
+}
+
+handles! {
+    ze::CommandListHandle = "ze_command_list_handle_t",
+    ze::CommandQueueHandle = "ze_command_queue_handle_t",
+    ze::ContextHandle = "ze_context_handle_t",
+    ze::DeviceHandle = "ze_device_handle_t",
+    ze::DriverHandle = "ze_driver_handle_t",
+    ze::EventHandle = "ze_event_handle_t",
+    ze::EventPoolHandle = "ze_event_pool_handle_t",
+    ze::FenceHandle = "ze_fence_handle_t",
+    ze::KernelHandle = "ze_kernel_handle_t",
+    ze::ModuleBuildLogHandle = "ze_module_build_log_handle_t",
+    ze::ModuleHandle = "ze_module_handle_t",
+    zes::MemHandle = "zes_mem_handle_t",
+    zet::TracerExpHandle = "zet_tracer_exp_handle_t",
+}
+
+/// The objects behind one type of handle.
+pub(crate) struct Store<H, T> {
+    objects: BTreeMap<H, T>,
+    kind: u32,
+    tables: [usize; 4],
+}
+
+impl<H: Handle + Ord, T> Store<H, T> {
+    /// Each handle will start with `tables`.
+    pub(crate) fn new(tables: [usize; 4]) -> Self {
+        let ty = Type::from_name(H::NAME).expect("the spec has this handle");
+        Self {
+            objects: BTreeMap::new(),
+            kind: ty.index() as u32 + 1,
+            tables,
+        }
+    }
+
+    pub(crate) fn insert(&mut self, object: T) -> Result<H> {
+        let (used, released) = &mut *FREE.lock().unwrap_or_else(PoisonError::into_inner);
+        let slot = match SLOTS.get(*used).filter(|_| released.len() < QUARANTINE) {
+            Some(fresh) => {
+                *used += 1;
+                fresh
+            }
+            None => released
+                .pop_front()
+                .ok_or(ze::Result::ERROR_OUT_OF_HOST_MEMORY)?,
+        };
+        for (place, table) in slot.tables.iter().zip(self.tables) {
+            place.store(table, Relaxed);
+        }
+        slot.kind.store(self.kind, Release);
+        let handle = H::from_address(std::ptr::from_ref(slot).addr());
+        self.objects.insert(handle, object);
+        Ok(handle)
+    }
+
+    pub(crate) fn remove(&mut self, handle: H) -> Result<T> {
+        let object = self
+            .objects
+            .remove(&handle)
+            .ok_or(ze::Result::ERROR_INVALID_NULL_HANDLE)?;
+        if let Some(slot) = slot(handle.address()) {
+            slot.kind.store(0, Release);
+            FREE.lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .1
+                .push_back(slot);
+        }
+        Ok(object)
+    }
+
+    pub(crate) fn get(&self, handle: H) -> Result<&T> {
+        self.objects
+            .get(&handle)
+            .ok_or(ze::Result::ERROR_INVALID_NULL_HANDLE)
+    }
+
+    pub(crate) fn get_mut(&mut self, handle: H) -> Result<&mut T> {
+        self.objects
+            .get_mut(&handle)
+            .ok_or(ze::Result::ERROR_INVALID_NULL_HANDLE)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (H, &T)> + Clone {
+        self.objects
+            .iter()
+            .map(|(handle, object)| (*handle, object))
+    }
+
+    /// The type's name and the address of each handle.
+    pub(crate) fn live(&self) -> impl Iterator<Item = (&'static str, usize)> {
+        self.objects
+            .keys()
+            .map(|handle| (H::NAME, handle.address()))
+    }
+}
