@@ -17,6 +17,7 @@ mod isolate;
 mod run;
 pub mod shared;
 mod skip;
+pub mod softgpu;
 pub mod stack;
 
 use std::path::{Path, PathBuf};
