@@ -193,7 +193,7 @@ impl Kernel {
         }
     }
 
-    /// Has each launch run this, on the driver's thread, just before it ends.
+    /// Has each launch run this, on a thread of the driver's, just before it ends.
     pub fn body(self, body: impl Fn(&Launch) + Send + Sync + 'static) -> Self {
         Self {
             body: Some(Box::new(body)),

@@ -27,6 +27,8 @@ pub(crate) struct Driver {
     /// Whether calls are logged, traced or made to fail. If not, a trivial call takes no lock.
     watched: AtomicBool,
     pub(crate) lost: AtomicBool,
+    /// Whether the program has initialised the API, by any of its three functions for that.
+    initialised: AtomicBool,
     state: Mutex<State>,
     /// Signalled when work has finished, for those who wait for some.
     pub(crate) progress: Condvar,
@@ -49,6 +51,11 @@ pub(crate) fn get() -> Result<&'static Driver, &'static String> {
         })
     };
     DRIVER.get_or_init(from_environment).as_ref()
+}
+
+/// The driver, if it has started.
+pub(crate) fn started() -> Option<&'static Driver> {
+    DRIVER.get()?.as_ref().ok()
 }
 
 /// Starts the driver as `persona`, whatever the environment says.
@@ -79,12 +86,14 @@ fn position() -> usize {
 impl Driver {
     fn new(persona: Persona) -> Result<Self, String> {
         let (handle, state) = State::new(&persona)?;
+        crate::engine::survive_forks();
         let driver = Self {
             handle,
             position: position() as u8,
             zet_tracing: env::var("ZET_ENABLE_API_TRACING_EXP").is_ok_and(|it| it == "1"),
             watched: AtomicBool::new(state.log.is_on()),
             lost: AtomicBool::new(false),
+            initialised: AtomicBool::new(false),
             state: Mutex::new(state),
             progress: Condvar::new(),
             wake: Condvar::new(),
@@ -157,6 +166,16 @@ impl Driver {
             }
         });
         self.state().log.call(call);
+    }
+
+    pub(crate) fn initialise(&self) {
+        self.initialised.store(true, Relaxed);
+    }
+
+    /// The drivers that a program may list.
+    pub(crate) fn handles(&self) -> crate::Result<[ze::DriverHandle; 1]> {
+        let ready = self.initialised.load(Relaxed);
+        crate::ensure(ready, ze::Result::ERROR_UNINITIALIZED).map(|()| [self.handle])
     }
 
     /// Fails once the device has been lost.

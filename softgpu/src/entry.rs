@@ -152,9 +152,10 @@ pub(crate) fn handle_header(persona: &Persona) -> [usize; 4] {
             |id: &ApiId| offered(persona, *id, OfferRoute::Table).map_or(0, |it| it as usize);
         let tables = Table::all().filter(|table| table.namespace() == namespace);
         let tables = tables.map(|table| leak(table.functions().iter().map(slot), 0));
-        // The version, and then `isValidFlag`.
+        // The version of the tables, past which a loader calls nothing, and then `isValidFlag`.
         let mut start = [0; 8];
-        start[..4].copy_from_slice(&ze::ApiVersion::from(persona.api_version()).0.to_ne_bytes());
+        let version = ze::ApiVersion::from(persona.release.api_version());
+        start[..4].copy_from_slice(&version.0.to_ne_bytes());
         start[4] = 1;
         let start = start
             .as_chunks()

@@ -96,7 +96,11 @@ impl Log {
     pub(crate) fn execution(&mut self, execution: Execution) {
         self.write(|| serde_json::json!({ "ran": execution }));
         if self.kept {
-            self.executions.push(execution);
+            // One that runs the program's code is finished late, when that has returned.
+            let index = self
+                .executions
+                .partition_point(|it| it.end_ns <= execution.end_ns);
+            self.executions.insert(index, execution);
         }
     }
 

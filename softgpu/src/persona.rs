@@ -55,7 +55,11 @@ pub(crate) struct Fault {
 
 impl Persona {
     pub(crate) fn api_version(&self) -> Version {
-        self.release.api_version()
+        match self.release.name() {
+            // It fills the slots of 1.17, but its builds still report 1.15.
+            "26.27" => Version::new(1, 15),
+            _ => self.release.api_version(),
+        }
     }
 
     pub(crate) fn offers(&self, id: ApiId, route: OfferRoute) -> bool {

@@ -62,6 +62,8 @@ impl Struct {
         }
         // Many real programs leave it zero in a struct that the driver only fills.
         stypes.extend((!is_input).then_some(0));
+        // The spec lets a program ask for every type of driver with all bits set.
+        let is_input = is_input && param.ty().name() != "ze_init_driver_type_desc_t";
         let members = param
             .ty()
             .fields()

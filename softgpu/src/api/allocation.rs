@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use level_zero_api::{Arg, ze};
+use level_zero_api::{Arg, Version, ze};
 
 use super::INVALID;
 use crate::args::{Chain, Input, Output};
@@ -83,10 +83,12 @@ pub(super) fn register(h: &mut Handlers) {
     });
     h.add(|d, p: &ze::MemGetAddressRange| {
         let memory = &d.state().memory;
-        let block = &memory
-            .find(p.ptr.get())
-            .ok_or(ze::Result::ERROR_ADDRESS_NOT_FOUND)?
-            .block;
+        // The error for this case came with API 1.14.
+        let unknown = match d.persona.api_version() >= Version::new(1, 14) {
+            true => ze::Result::ERROR_ADDRESS_NOT_FOUND,
+            false => ze::Result::ERROR_UNKNOWN,
+        };
+        let block = &memory.find(p.ptr.get()).ok_or(unknown)?.block;
         p.p_base.write(block.pointer())?;
         p.p_size.write(block.size())
     });

@@ -115,6 +115,11 @@ pub(super) fn register(h: &mut Handlers) {
         let [into, out_of] = [p.dst_region.read()?, p.src_region.read()?];
         let extent = |it: ze::CopyRegion| [it.width, it.height, it.depth.max(1)].map(|n| n as usize);
         ensure(extent(into) == extent(out_of), INVALID)?;
+        // Rows that land on each other would let a small region take for ever.
+        let rows_fit = into.height <= 1 || p.dst_pitch.get() >= into.width.max(1);
+        let slice = u64::from(into.width.max(1)) * u64::from(into.height.max(1));
+        let slices_fit = into.depth <= 1 || u64::from(p.dst_slice_pitch.get()) >= slice;
+        ensure(rows_fit && slices_fit, ze::Result::ERROR_OVERLAPPING_REGIONS)?;
         let (to, to_pitches) = region(&state.memory, p.dstptr.get(), into, [p.dst_pitch.get(), p.dst_slice_pitch.get()])?;
         let (from, from_pitches) = region(&state.memory, p.srcptr.get(), out_of, [p.src_pitch.get(), p.src_slice_pitch.get()])?;
         Action::Copy(Arc::new(Transfer { to, from, extent: extent(into), pitches: [to_pitches, from_pitches] }))

@@ -3,10 +3,10 @@
 use std::ffi::{CStr, c_char, c_void};
 
 use level_zero_api::sys::FixedStr;
-use level_zero_api::{ApiId, OfferRoute, Version, ze, zer, zex};
+use level_zero_api::{ApiId, OfferRoute, ze, zer, zex};
 
 use super::INVALID;
-use crate::args::{self, Input, Output};
+use crate::args::{self, Chain, Input, Output};
 use crate::driver::Driver;
 use crate::ensure;
 use crate::entry::{self, Handlers};
@@ -40,13 +40,21 @@ fn extensions(driver: &Driver) -> Vec<ze::DriverExtensionProperties> {
             super::pool::has_counter_based(driver),
         ),
         (
-            ze::DRIVER_DDI_HANDLES_EXT_NAME,
-            driver.persona.api_version() >= Version::new(1, 17),
+            c"ZE_intel_get_driver_version_string",
+            entry::offered(
+                &driver.persona,
+                ApiId::zeIntelGetDriverVersionString,
+                OfferRoute::Name,
+            )
+            .is_some(),
         ),
+        (ze::DRIVER_DDI_HANDLES_EXT_NAME, has_ddi_handles(driver)),
     ];
-    let properties = |(name, _): (&CStr, bool)| ze::DriverExtensionProperties {
+    // Version 1.1 tells the loader that a handle's fourth table, that of `zer`, is there too.
+    let minor = |name| name == ze::DRIVER_DDI_HANDLES_EXT_NAME && has(ApiId::zerGetDefaultContext);
+    let properties = |(name, _): (&'static CStr, bool)| ze::DriverExtensionProperties {
         name: FixedStr::new(&name.to_string_lossy()),
-        version: ze::ApiVersion::new(1, 0).0,
+        version: ze::ApiVersion::new(1, minor(name).into()).0,
     };
     extensions
         .into_iter()
@@ -55,22 +63,36 @@ fn extensions(driver: &Driver) -> Vec<ze::DriverExtensionProperties> {
         .collect()
 }
 
+/// Intel's source lists it just before the graph extension, whose functions came in this release.
+fn has_ddi_handles(driver: &Driver) -> bool {
+    driver.persona.release.name() >= "25.31"
+}
+
 pub(super) fn register(h: &mut Handlers) {
-    h.add(|_, p: &ze::Init| {
+    h.add(|d, p: &ze::Init| {
         ensure(
             p.flags.get() != ze::InitFlags::VPU_ONLY,
             ze::Result::ERROR_UNINITIALIZED,
         )
+        .map(|()| d.initialise())
     });
     h.add(|d, p: &ze::InitDrivers| {
         let wanted = p.desc.read()?.flags;
         ensure(!wanted.is_empty(), ze::Result::ERROR_INVALID_ENUMERATION)?;
+        d.initialise();
         let count = usize::from(wanted.contains(ze::InitDriverTypeFlags::GPU));
         p.ph_drivers.list(&p.p_count, &[d.handle][..count])
     });
-    h.add(|d, p: &ze::DriverGet| p.ph_drivers.list(&p.p_count, &[d.handle]));
+    h.add(|d, p: &ze::DriverGet| p.ph_drivers.list(&p.p_count, &d.handles()?));
     h.add(|d, p: &ze::DriverGetApiVersion| p.version.write(d.persona.api_version().into()));
     h.add(|d, p: &ze::DriverGetProperties| {
+        if has_ddi_handles(d) {
+            p.p_driver_properties
+                .extend(ze::DriverDdiHandlesExtProperties {
+                    flags: ze::DriverDdiHandleExtFlags::DDI_HANDLE_EXT_SUPPORTED,
+                    ..Default::default()
+                });
+        }
         p.p_driver_properties.fill(ze::DriverProperties {
             uuid: ze::DriverUuid {
                 id: super::device::uuid(d, 0xff, 0xff),
@@ -94,8 +116,10 @@ pub(super) fn register(h: &mut Handlers) {
         let name = unsafe { args::string(p.name.get()) }?;
         let id = name.to_str().ok().and_then(ApiId::from_name);
         let function = id.and_then(|id| entry::offered(&d.persona, id, OfferRoute::Name));
-        p.pp_function_address
-            .write(function.ok_or(INVALID)? as *mut c_void)
+        // Intel's clears the address too, and some callers test only that.
+        let address = function.map(|it| it as *mut c_void);
+        p.pp_function_address.write(address.unwrap_or_default())?;
+        ensure(function.is_some(), INVALID)
     });
     // Its errors are codes alone, and the spec asks for an empty string where there is no text.
     h.add(|_, p: &ze::DriverGetLastErrorDescription| p.pp_string.write(c"".as_ptr()));

@@ -32,8 +32,8 @@ pub(crate) struct Event {
     scopes: [ze::EventScopeFlags; 2],
     /// A counter-based event takes a new one for each command, and earlier waits keep the old one.
     pub(super) signal: Arc<Signal>,
-    /// Whether `signal` is that of a command that was appended, and not yet submitted.
-    armed: bool,
+    /// What `signal` was before, while it is that of a command that was appended and not yet submitted.
+    pub(super) previous: Option<Arc<Signal>>,
 }
 
 impl Event {
@@ -54,7 +54,7 @@ impl Event {
             counter,
             scopes,
             signal,
-            armed: false,
+            previous: None,
         }
     }
 
@@ -63,23 +63,22 @@ impl Event {
         self.counter.is_empty().then_some(&self.signal)
     }
 
-    /// A command that will signal it is being appended.
-    pub(super) fn append(&mut self, in_order: bool) -> Result {
-        ensure(in_order || self.counter.is_empty(), INVALID)?;
-        self.arm();
-        Ok(())
+    /// Fails unless a list of this kind may signal it.
+    pub(super) fn check_list(&self, in_order: bool) -> Result {
+        ensure(in_order || self.counter.is_empty(), INVALID)
     }
 
-    /// Such a command is being submitted. It is to set what this returns.
+    /// A command that will signal it is being submitted. It is to set what this returns.
     pub(super) fn submit(&mut self) -> Arc<Signal> {
         self.arm();
-        self.armed = false;
+        self.previous = None;
         Arc::clone(&self.signal)
     }
 
-    fn arm(&mut self) {
-        if !self.counter.is_empty() && !self.armed {
-            (self.signal, self.armed) = (Arc::default(), true);
+    /// A command that will signal it is being appended.
+    pub(super) fn arm(&mut self) {
+        if !self.counter.is_empty() && self.previous.is_none() {
+            self.previous = Some(std::mem::take(&mut self.signal));
         }
     }
 
@@ -130,6 +129,11 @@ fn query_mapped(driver: &Driver, p: &ze::EventQueryKernelTimestampsExt) -> Resul
         .get(p.h_event.get())?
         .flags
         .contains(ze::EventPoolFlags::KERNEL_MAPPED_TIMESTAMP);
+    driver
+        .state()
+        .events
+        .get(p.h_event.get())?
+        .check_timestamps()?;
     let (asked, results) = (p.p_count.read()?, p.p_results.read());
     p.p_count.write(1)?;
     let (1.., Ok(results)) = (asked, results) else {

@@ -82,4 +82,16 @@ pub(super) fn register(h: &mut Handlers) {
     appends!(h, ze::CommandListAppendLaunchKernelIndirect => |state, p| {
         indirect(state.kernels.get(p.h_kernel.get())?, state.memory.place(p.p_launch_arguments_buffer.get(), size_of::<ze::GroupCount>())?)
     });
+    appends!(h, ze::CommandListAppendLaunchMultipleKernelsIndirect => |state, p| {
+        let kernel = |(index, &kernel): (usize, &ze::KernelHandle)| {
+            let all = p.p_launch_arguments_buffer.get();
+            state.memory.place(all, (index + 1) * size_of::<ze::GroupCount>())?;
+            let groups = state.memory.place(all.wrapping_add(index), size_of::<ze::GroupCount>())?;
+            Ok(indirect(state.kernels.get(kernel)?, groups))
+        };
+        Action::Kernels {
+            count: state.memory.place(p.p_count_buffer.get(), size_of::<u32>())?,
+            kernels: p.ph_kernels.slice(&p.num_kernels)?.iter().enumerate().map(kernel).collect::<Result<_>>()?,
+        }
+    });
 }

@@ -57,8 +57,16 @@ impl Command {
         })
     }
 
-    fn submit(self, state: &mut State) -> Result<Work> {
-        let current = |event| Ok(Arc::clone(&state.events.get(event)?.signal));
+    /// `signalled` has the events that this submission signals. It must not wait for itself.
+    fn submit(self, state: &mut State, signalled: &[ze::EventHandle]) -> Result<Work> {
+        let current = |handle| {
+            let event = state.events.get(handle)?;
+            let previous = event
+                .previous
+                .as_ref()
+                .filter(|_| signalled.contains(&handle));
+            Ok(Arc::clone(previous.unwrap_or(&event.signal)))
+        };
         Ok(Work {
             function: self.function,
             waits: self.waits.into_iter().map(current).collect::<Result<_>>()?,
@@ -88,19 +96,21 @@ pub(super) fn append(
     let (queue, is_immediate) = (list.queue, list.is_immediate);
     let in_order = list.flags.contains(ze::CommandListFlags::IN_ORDER);
     ensure(!list.closed, INVALID)?;
-    let computes = matches!(command.action, Action::Kernel(_));
+    let computes = matches!(command.action, Action::Kernel(_) | Action::Kernels { .. });
     ensure(
         !computes || queue.ordinal == 0,
         ze::Result::ERROR_INVALID_COMMAND_LIST_TYPE,
     )?;
     if let Ok(event) = state.events.get_mut(command.signal) {
-        event.append(in_order)?;
+        event.check_list(in_order)?;
+        event.arm();
     }
     if !is_immediate {
         state.lists.get_mut(handle)?.commands.push(command);
         return Ok(());
     }
-    let work = vec![command.submit(&mut state)?];
+    let signalled = [command.signal];
+    let work = vec![command.submit(&mut state, &signalled)?];
     driver.submit(
         state,
         handle.address(),
@@ -136,9 +146,10 @@ pub(super) fn execution(
             ze::Result::ERROR_INVALID_SYNCHRONIZATION_OBJECT,
         )?;
     }
+    let signalled: Vec<_> = commands.iter().map(|command| command.signal).collect();
     commands
         .into_iter()
-        .map(|command| command.submit(state))
+        .map(|command| command.submit(state, &signalled))
         .collect()
 }
 
@@ -152,15 +163,17 @@ fn append_lists(
     let mut state = driver.state();
     let queue = immediate(&state, handle)?;
     let in_order = queue.flags.contains(ze::CommandQueueFlags::IN_ORDER);
+    if let Ok(event) = state.events.get(events.signal) {
+        event.check_list(in_order)?;
+    }
     let waits = Command {
         signal: ze::EventHandle::NULL,
         ..events.clone()
     }
-    .submit(&mut state)?;
+    .submit(&mut state, &[events.signal])?;
     let mut work = vec![waits];
     work.extend(execution(&mut state, &queue, lists)?);
     if let Ok(event) = state.events.get_mut(events.signal) {
-        event.append(in_order)?;
         work.push(Work::marker(events.function, Some(event.submit())));
     }
     driver.submit(

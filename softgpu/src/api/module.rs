@@ -52,6 +52,7 @@ pub(super) fn register(h: &mut Handlers) {
                         !program.p_input_modules.is_null() && !program.input_sizes.is_null(),
                         ze::Result::ERROR_INVALID_NULL_POINTER,
                     )?;
+                    ensure(program.count > 0, ze::Result::ERROR_INVALID_SIZE)?;
                     for index in 0..program.count as usize {
                         module.add(
                             *program.p_input_modules.add(index),

@@ -95,7 +95,7 @@ pub(super) fn register(h: &mut Handlers) {
         d.state().queues.remove(p.h_command_queue.get()).map(drop)
     });
     h.add(|d, p: &ze::CommandQueueExecuteCommandLists| {
-        let (mut state, handle) = (d.state(), p.h_command_queue.get());
+        let (mut state, handle) = (d.present(), p.h_command_queue.get());
         let queue = *state.queues.get(handle)?;
         let fence = state
             .fences
@@ -112,6 +112,8 @@ pub(super) fn register(h: &mut Handlers) {
             p.ph_command_lists.slice(&p.num_command_lists)?,
         )?;
         work.extend(fence.map(|(_, signal)| {
+            // As on Intel's driver, a fence tells of its latest work even if nobody has reset it.
+            signal.reset();
             Work::marker(ApiId::zeCommandQueueExecuteCommandLists, Some(signal))
         }));
         d.submit(

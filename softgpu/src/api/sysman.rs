@@ -9,8 +9,11 @@ use crate::entry::Handlers;
 use crate::state::SUB_DEVICES;
 
 pub(super) fn register(h: &mut Handlers) {
-    h.add(|_, _: &zes::Init| Ok(()));
-    h.add(|d, p: &zes::DriverGet| p.ph_drivers.list(&p.p_count, &[d.handle]));
+    h.add(|d, _: &zes::Init| {
+        d.initialise();
+        Ok(())
+    });
+    h.add(|d, p: &zes::DriverGet| p.ph_drivers.list(&p.p_count, &d.handles()?));
     h.add(|d, p: &zes::DeviceGet| p.ph_devices.list(&p.p_count, &d.state().children(None)));
     h.add(|d, p: &zes::DeviceGetProperties| {
         let own = *d.state().devices.get(p.h_device.get())?;

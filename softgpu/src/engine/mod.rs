@@ -4,12 +4,14 @@
 //! it. Whoever looks at the device first brings it up to the present.
 
 mod clock;
+mod fork;
 mod threads;
 mod work;
 
 use std::collections::{BTreeMap, VecDeque};
 
 pub(crate) use clock::{Clock, ClockMode, FREQUENCY};
+pub(crate) use fork::survive_forks;
 pub(crate) use work::{Action, Dispatch, Signal, Transfer, Work};
 
 use crate::log::{Execution, Log};
@@ -62,7 +64,32 @@ impl Stream {
                 .try_fold(self.free_at.max(*submitted), |at, it| {
                     Some(at.max(it.set_at()?))
                 });
-            self.running = ready.map(|start| (start, start.saturating_add(work.action.nanos())));
+            let Some(start) = ready else { return };
+            self.unpack(start);
+            self.running = Some((
+                start,
+                start.saturating_add(self.pending[0].1.action.nanos()),
+            ));
+        }
+    }
+
+    /// If the first command launches several kernels, puts those in front of it.
+    fn unpack(&mut self, start: u64) {
+        let work = &mut self.pending[0].1;
+        let Action::Kernels { count, kernels } = &work.action else {
+            return;
+        };
+        // SAFETY: the program keeps the count valid until the launch has run.
+        let count = unsafe { count.pointer().cast::<u32>().read_unaligned() };
+        let (function, kernels) = (work.function, kernels.clone());
+        work.action = Action::Since(start);
+        work.waits.clear();
+        for action in kernels.iter().take(count as usize).rev().cloned() {
+            let work = Work {
+                action,
+                ..Work::marker(function, None)
+            };
+            self.pending.push_front((start, work));
         }
     }
 
@@ -170,7 +197,10 @@ impl Engine {
         }
         work.take_effect(&self.clock, end);
         if let Some(signal) = &work.signal {
-            signal.finish(start, end);
+            match work.action {
+                Action::Since(start) => signal.finish(start, end),
+                _ => signal.finish(start, end),
+            }
         }
         if log.is_on() && work.action.is_execution() {
             log.execution(Execution {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use level_zero_api::ze;
 
-use super::{CallOut, ClockMode, Progress, Work};
+use super::{Action, CallOut, ClockMode, Progress, Work};
 use crate::Result;
 use crate::driver::{self, Driver};
 use crate::state::State;
@@ -20,13 +20,13 @@ const RING: usize = 1 << 14;
 const MIN_SLEEP: u64 = 200_000;
 /// How far a query that finds nothing moves a virtual clock, so that polling ends too.
 const POLL_STEP: u64 = 1000;
-/// How long a virtual clock stands still for a host function, which may itself be waiting.
+/// How long a virtual clock and other host functions stand still for one, which may itself be waiting.
 const CALL_GRACE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(super) struct Threads {
-    /// The process that has the driver's thread. The child of a fork does not.
-    process: Option<u32>,
+    /// Whether this process has the driver's thread. The child of a fork does not.
+    started: bool,
     /// When the driver's thread will look next by itself, if ever.
     wakes_at: Option<u64>,
     waiters: usize,
@@ -76,13 +76,11 @@ impl Driver {
         };
         if needed_at.is_some_and(|at| engine.threads.wakes_at.is_none_or(|wakes| at < wakes)) {
             engine.threads.wakes_at = needed_at;
-            let process = Some(std::process::id());
-            if engine.threads.process != process {
-                let work = || driver::get().map(Self::work).ok();
-                let spawned = thread::Builder::new()
-                    .name("softgpu".to_owned())
-                    .spawn(work);
-                engine.threads.process = process.filter(|_| spawned.is_ok());
+            if !engine.threads.started {
+                engine.threads.started = spawn(|| _ = driver::started().map(Self::work));
+                if !engine.threads.started {
+                    self.lose(state);
+                }
             }
             self.wake.notify_one();
         }
@@ -113,8 +111,14 @@ impl Driver {
         self.status()?;
         state.engine.push(queue, device, work);
         self.run(&mut state);
+        if state.engine.clock.mode == ClockMode::Virtual {
+            // Only those who wait move this clock, and they may have run out of work to move it to.
+            self.tell_waiters(&state);
+        }
         if synchronous {
-            return self.wait(state, u64::MAX, |state| state.engine.backlog(queue) == 0);
+            self.wait(state, u64::MAX, |state| state.engine.backlog(queue) == 0)?;
+            // Losing the device also empties the queue.
+            return self.status();
         }
         if state.engine.backlog(queue) > RING && state.engine.clock.mode != ClockMode::Manual {
             // A queue that waits for the program takes any amount, or the program could never let it go.
@@ -161,6 +165,7 @@ impl Driver {
                 {
                     limit = Some(CALL_GRACE);
                 } else if virtual_time > 0 {
+                    call_grace = call_grace.filter(|_| engine.is_calling());
                     engine.clock.advance(step.min(virtual_time));
                     virtual_time -= step.min(virtual_time);
                     continue;
@@ -189,6 +194,9 @@ impl Driver {
     pub(crate) fn advance(&self, nanos: u64) {
         let mut state = self.state();
         state.engine.clock.advance(nanos);
+        // Whoever sleeps until some time of a real clock would now oversleep.
+        self.tell_waiters(&state);
+        self.wake.notify_one();
         self.run(&mut state);
         while state.engine.is_calling() {
             state = self.await_progress(state, None);
@@ -197,30 +205,38 @@ impl Driver {
     }
 
     /// The driver's thread. With nothing to do, it sleeps for good.
-    fn work(&self) {
-        let mut state = self.state();
+    fn work(&'static self) {
+        let (mut state, mut last_call) = (self.state(), Instant::now());
         loop {
             // It is awake, so `run` need not wake it.
             state.engine.threads.wakes_at = Some(0);
             self.run(&mut state);
             let engine = &mut state.engine;
-            if let Some((&queue, stream)) = engine
+            // Calls take turns, so that their order is fixed, unless one seems to wait for another.
+            let is_busy = engine
+                .streams
+                .values()
+                .any(|it| it.call == CallOut::Running);
+            let turn = is_busy
+                .then(|| CALL_GRACE.checked_sub(last_call.elapsed()))
+                .flatten();
+            let due = engine
                 .streams
                 .iter_mut()
-                .find(|(_, it)| it.call == CallOut::Due)
-            {
-                stream.call = CallOut::Running;
-                let action = stream.pending[0].1.action.clone();
-                drop(state);
-                action.call_out();
-                state = self.state();
-                state
-                    .engine
-                    .streams
-                    .entry(queue)
-                    .and_modify(|stream| stream.call = CallOut::Done);
-                continue;
-            }
+                .filter(|(_, it)| it.call == CallOut::Due);
+            let due = due.min_by_key(|(_, it)| it.running.map(|(_, end)| end));
+            let turn = match (due, turn) {
+                (Some((&queue, stream)), None) => {
+                    stream.call = CallOut::Running;
+                    let action = stream.pending[0].1.action.clone();
+                    last_call = Instant::now();
+                    if !spawn(move || self.call_out(queue, &action)) {
+                        self.lose(&mut state);
+                    }
+                    continue;
+                }
+                (due, turn) => due.and(turn),
+            };
             let next_end = engine
                 .next_end()
                 .filter(|_| engine.clock.mode == ClockMode::Real);
@@ -229,7 +245,22 @@ impl Driver {
                 .threads
                 .wakes_at
                 .map(|at| Duration::from_nanos(at.saturating_sub(engine.clock.now())));
-            state = sleep(&self.wake, state, limit);
+            state = sleep(&self.wake, state, limit.into_iter().chain(turn).min());
         }
     }
+
+    /// Runs the program's own code. It has a thread to itself, so other queues go on if it blocks.
+    fn call_out(&self, queue: usize, action: &Action) {
+        action.call_out();
+        let mut state = self.state();
+        if let Some(stream) = state.engine.streams.get_mut(&queue) {
+            stream.call = CallOut::Done;
+        }
+        self.run(&mut state);
+    }
+}
+
+fn spawn(work: impl FnOnce() + Send + 'static) -> bool {
+    let builder = thread::Builder::new().name("softgpu".to_owned());
+    builder.spawn(work).is_ok()
 }

@@ -96,6 +96,13 @@ pub(crate) enum Action {
     /// A barrier, a wait, a signal or a hint.
     Nothing,
     Kernel(Arc<Dispatch>),
+    /// As many of these kernels as `count` says when the command starts. It becomes those, and a `Since`.
+    Kernels {
+        count: Place,
+        kernels: Arc<[Action]>,
+    },
+    /// The end of a command that started at this time.
+    Since(u64),
     Copy(Arc<Transfer>),
     Fill {
         to: Place,
@@ -173,7 +180,7 @@ impl Action {
             || matches!(self, Self::Kernel(it) if it.program.body.is_some())
     }
 
-    /// The part that runs on the driver's thread, with no lock held.
+    /// The part that runs on a thread of the driver's, with no lock held.
     pub(super) fn call_out(&self) {
         match self {
             // SAFETY: the program gave this function for this data.
@@ -237,7 +244,11 @@ impl Work {
                             .write_unaligned(signal.stamps(clock));
                     }
                 }
-                Action::Nothing | Action::Kernel(_) | Action::Host { .. } => {}
+                Action::Nothing
+                | Action::Kernel(_)
+                | Action::Kernels { .. }
+                | Action::Since(_)
+                | Action::Host { .. } => {}
             }
         }
     }
