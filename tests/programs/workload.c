@@ -1,6 +1,7 @@
 // On every driver: a fill, a kernel and two copies, first on an immediate list and then twice on a
 // regular one. It checks its bytes and timestamps, and releases all that it makes.
-// It needs only API 1.0. With the argument `leak` it leaves its event pool and context behind.
+// It needs only API 1.0.
+// With the argument `reset`, it resets the immediate list before it uses it.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,7 @@
 
 enum { SIZE = 4096, COMMANDS = 4, MAX_DRIVERS = 8 };
 static const uint64_t TIMEOUT = 20000000000;
+static int reset;
 
 // kernel void tick(global uint *, uint) {}
 static const uint32_t SPIRV[] = {
@@ -88,6 +90,7 @@ static void on_immediate_list(struct work *work, ze_context_handle_t context, ze
     ze_command_queue_desc_t desc = {ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC, .mode = ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS};
     ze_command_list_handle_t list;
     CHECK(zeCommandListCreateImmediate(context, device, &desc, &list));
+    if (reset) CHECK(zeCommandListReset(list));
     prepare(work, 1);
     append(work, list, 0xa5);
     CHECK(zeEventHostSynchronize(work->events[COMMANDS - 1], TIMEOUT));
@@ -121,7 +124,7 @@ static void on_regular_list(struct work *work, ze_context_handle_t context, ze_d
     CHECK(zeCommandQueueDestroy(queue));
 }
 
-static void on_driver(ze_driver_handle_t driver, int leak) {
+static void on_driver(ze_driver_handle_t driver) {
     uint32_t one = 1, argument = 42;
     ze_api_version_t api;
     ze_device_handle_t device;
@@ -165,23 +168,24 @@ static void on_driver(ze_driver_handle_t driver, int leak) {
     on_regular_list(&work, context, device);
 
     for (int i = 0; i < COMMANDS; i++) CHECK(zeEventDestroy(work.events[i]));
-    if (!leak) CHECK(zeEventPoolDestroy(pool));
+    CHECK(zeEventPoolDestroy(pool));
     CHECK(zeKernelDestroy(work.kernel));
     CHECK(zeModuleDestroy(module));
     CHECK(zeMemFree(context, work.host));
     CHECK(zeMemFree(context, work.device));
     CHECK(zeMemFree(context, work.shared));
-    if (!leak) CHECK(zeContextDestroy(context));
+    CHECK(zeContextDestroy(context));
     printf("driver %#x, API %u.%u: ok\n", about_driver.driverVersion, ZE_MAJOR_VERSION(api), ZE_MINOR_VERSION(api));
 }
 
 int main(int argc, char **argv) {
     ze_driver_handle_t drivers[MAX_DRIVERS];
     uint32_t count = 0;
+    reset = argc > 1 && strcmp(argv[1], "reset") == 0;
     CHECK(zeInit(ZE_INIT_FLAG_GPU_ONLY));
     CHECK(zeDriverGet(&count, NULL));
     REQUIRE(count > 0 && count <= MAX_DRIVERS);
     CHECK(zeDriverGet(&count, drivers));
-    for (uint32_t i = 0; i < count; i++) on_driver(drivers[i], argc > 1 && strcmp(argv[1], "leak") == 0);
+    for (uint32_t i = 0; i < count; i++) on_driver(drivers[i]);
     return 0;
 }

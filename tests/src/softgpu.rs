@@ -10,11 +10,14 @@ use serde_json::Value;
 use crate::build::{self, Artefact};
 use crate::{Run, TempDir};
 
-/// The variables that choose each of SYCL's three ways to submit work, with a name for each.
-pub const SYCL_MODES: [(&str, &[(&str, &str)]); 3] = [
+/// The variables that choose each of SYCL's ways to submit work, with a name for each.
+///
+/// On this driver the default is immediate lists, so only `queues` reaches regular lists and fences.
+pub const SYCL_MODES: [(&str, &[(&str, &str)]); 4] = [
     ("default", &[]),
     ("immediate", &[("UR_L0_USE_IMMEDIATE_COMMANDLISTS", "1")]),
     ("v2", &[("SYCL_UR_USE_LEVEL_ZERO_V2", "1")]),
+    ("queues", &[("UR_L0_USE_IMMEDIATE_COMMANDLISTS", "0")]),
 ];
 
 /// A fresh `libze_softgpu.so`.
