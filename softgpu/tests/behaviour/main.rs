@@ -1,0 +1,16 @@
+//! The driver's behaviour, through its functions and with no loader. Each case has its own process.
+
+#![allow(
+    clippy::undocumented_unsafe_blocks,
+    reason = "each is a call of the API, with the test's own handles and locals"
+)]
+
+mod events;
+mod faults;
+mod kernels;
+mod memory;
+mod misuse;
+mod personas;
+mod queues;
+mod rig;
+mod time;
