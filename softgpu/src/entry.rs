@@ -20,6 +20,16 @@ struct Handler {
     wrapper: RawFn,
 }
 
+impl Handler {
+    #[inline(always)]
+    fn perform(&self, driver: &Driver, call: &mut Call<'_>) {
+        match self.checks.run(call) {
+            Ok(()) => (self.body)(driver, call),
+            Err(error) => call.fail(error),
+        }
+    }
+}
+
 /// The functions that this driver implements.
 pub(crate) struct Handlers(Vec<Option<Handler>>);
 
@@ -72,14 +82,10 @@ unsafe impl Hooks for Implemented {
         let (Ok(driver), Some(handler)) = (driver::get(), &HANDLERS.0[call.id().index()]) else {
             return call.fail(ze::Result::ERROR_UNINITIALIZED);
         };
-        let perform = |call: &mut Call<'_>| match handler.checks.run(call) {
-            Ok(()) => (handler.body)(driver, call),
-            Err(error) => call.fail(error),
-        };
         // A call that panics is left without a result, and so returns `ERROR_UNKNOWN`.
         let _ = catch_unwind(AssertUnwindSafe(|| match driver.is_watched() {
-            true => driver.watched(call, &perform),
-            false => perform(call),
+            true => driver.watched(call, &|call| handler.perform(driver, call)),
+            false => handler.perform(driver, call),
         }));
     }
 }

@@ -8,19 +8,23 @@ use level_zero_api::{ApiId, Call, ze};
 use crate::{Result, ensure, handles};
 
 /// What to check of one function's arguments, worked out once.
-pub(crate) struct Checks(Vec<(usize, Check)>);
+///
+/// The two common kinds stand apart, so that most calls branch on no kind. Each has its parameter's index.
+#[derive(Default)]
+pub(crate) struct Checks {
+    handles: Vec<(usize, Type, bool)>,
+    pointers: Vec<usize>,
+    others: Vec<(usize, Check)>,
+}
+
+const BAD_HANDLE: ze::Result = ze::Result::ERROR_INVALID_NULL_HANDLE;
 
 enum Check {
-    Handle {
-        ty: Type,
-        optional: bool,
-    },
     /// An array of handles, and the index of the parameter that counts them.
     Handles {
         ty: Type,
         count: usize,
     },
-    NotNull,
     Value(Range),
     Struct(Box<Struct>),
 }
@@ -78,19 +82,19 @@ impl Struct {
 
 impl Checks {
     pub(crate) fn new(id: ApiId) -> Self {
-        let mut checks = Vec::new();
+        let mut checks = Self::default();
         for param in id.params() {
             let (ty, optional) = (param.ty(), param.is_optional());
-            let mut add = |check| checks.push((param.index(), check));
+            let mut add = |check| checks.others.push((param.index(), check));
             match (param.shape(), ty.kind()) {
-                (Shape::Value, Kind::Handle) => add(Check::Handle { ty, optional }),
+                (Shape::Value, Kind::Handle) => checks.handles.push((param.index(), ty, optional)),
                 (Shape::Value, Kind::Enum | Kind::Flags) => {
                     Range::of(param).map(Check::Value).into_iter().for_each(add)
                 }
                 (Shape::Value, Kind::Address | Kind::String | Kind::Callback)
                 | (Shape::Pointer | Shape::Counted(_), _) => {
                     if !optional {
-                        add(Check::NotNull);
+                        checks.pointers.push(param.index());
                     }
                     match param.shape() {
                         Shape::Pointer => Struct::of(param)
@@ -112,15 +116,27 @@ impl Checks {
                 _ => {}
             }
         }
-        Self(checks)
+        checks
     }
 
     /// Checks a call of the function that these checks were made for.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run(&self, call: &Call<'_>) -> Result {
         // SAFETY: the params struct has a pointer for each parameter.
         let argument = |index: usize| unsafe { call.raw_params().add(index).read() };
-        for (index, check) in &self.0 {
+        // SAFETY: the descriptors say that these arguments are handles or pointers.
+        let address = |index| unsafe { argument(index).cast::<*const u8>().read().addr() };
+        for &(index, ty, optional) in &self.handles {
+            let handle = address(index);
+            ensure(
+                handles::is_live(handle, ty) || (optional && handle == 0),
+                BAD_HANDLE,
+            )?;
+        }
+        for &index in &self.pointers {
+            ensure(address(index) != 0, ze::Result::ERROR_INVALID_NULL_POINTER)?;
+        }
+        for (index, check) in &self.others {
             // SAFETY: the descriptors gave this check to an argument of the type that it reads.
             unsafe { check.run(argument(*index), argument)? };
         }
@@ -132,20 +148,12 @@ impl Check {
     /// # Safety
     ///
     /// `value` must point at the argument that this check is for, and `other` give the others.
-    #[inline]
+    #[inline(never)]
     unsafe fn run(&self, value: *mut c_void, other: impl Fn(usize) -> *mut c_void) -> Result {
-        const BAD_HANDLE: ze::Result = ze::Result::ERROR_INVALID_NULL_HANDLE;
         // SAFETY: the caller's promise. A pointer that is not null is as the spec says.
         unsafe {
             let pointer = || value.cast::<*const u8>().read();
             match *self {
-                Self::Handle { ty, optional } => ensure(
-                    handles::is_live(pointer().addr(), ty) || (optional && pointer().is_null()),
-                    BAD_HANDLE,
-                ),
-                Self::NotNull => {
-                    ensure(!pointer().is_null(), ze::Result::ERROR_INVALID_NULL_POINTER)
-                }
                 Self::Value(range) => range.check(value.cast::<u32>().read()),
                 Self::Handles { ty, count } => {
                     let count = other(count).cast::<u32>().read() as usize;
