@@ -1,0 +1,19 @@
+//! A layer that prints every call of an unmodified program.
+//!
+//! ```sh
+//! cargo build --example layer
+//! mkdir layer && cp target/debug/examples/liblayer.so layer/libze_validation_layer.so.1
+//! LD_LIBRARY_PATH=$PWD/layer:$LD_LIBRARY_PATH ZE_ENABLE_VALIDATION_LAYER=1 ./app
+//! ```
+
+use level_zero::{Error, LevelZero, Tracer};
+
+fn start(lz: LevelZero) -> Result<(), Error> {
+    Tracer::builder()
+        .after_every(|call| eprintln!("{call}"))
+        .attach(&lz)?
+        .keep();
+    Ok(())
+}
+
+level_zero::layer!(start);

@@ -1,0 +1,99 @@
+//! Reading a caller's memory, some of which no driver would ever look at.
+
+/// The smallest page of any target.
+const PAGE: usize = 4096;
+
+/// An unsigned integer of up to eight bytes.
+///
+/// # Safety
+///
+/// The bytes must be readable.
+#[inline]
+pub(super) unsafe fn integer(at: *const u8, size: usize) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match size {
+            1 => at.read().into(),
+            2 => at.cast::<u16>().read_unaligned().into(),
+            4 => at.cast::<u32>().read_unaligned().into(),
+            8 => at.cast::<u64>().read_unaligned(),
+            _ => 0,
+        }
+    }
+}
+
+/// Asks the kernel whether memory is readable, and remembers the last pages that were.
+#[derive(Default)]
+pub(super) struct Pages([usize; 2]);
+
+impl Pages {
+    /// Notes that this address is readable.
+    #[inline]
+    pub(super) fn trust(&mut self, at: *const u8) {
+        self.0 = [at.addr() / PAGE, self.0[0]];
+    }
+
+    pub(super) fn are_readable(&mut self, at: *const u8, length: usize) -> bool {
+        let Some(last) = at.addr().checked_add(length.max(1) - 1) else {
+            return false;
+        };
+        (at.addr() / PAGE..=last / PAGE).all(|page| {
+            let first = at.with_addr(at.addr().max(page * PAGE));
+            let readable = page != 0 && (self.0.contains(&page) || probe(first));
+            if readable && self.0[0] != page {
+                self.trust(first);
+            }
+            readable
+        })
+    }
+
+    /// The bytes before a NUL, up to `limit` or the end of readable memory, and whether no NUL came.
+    ///
+    /// # Safety
+    ///
+    /// The memory must stay as it is for `'a`.
+    pub(super) unsafe fn text<'a>(&mut self, at: *const u8, limit: usize) -> (&'a [u8], bool) {
+        let mut length = 0;
+        let cut = loop {
+            let next = at.wrapping_add(length);
+            let is_new_page = length == 0 || next.addr().is_multiple_of(PAGE);
+            if length == limit || (is_new_page && !self.are_readable(next, 1)) {
+                break true;
+            }
+            // SAFETY: its page is readable.
+            if unsafe { next.read() } == 0 {
+                break false;
+            }
+            length += 1;
+        };
+        (
+            if length == 0 {
+                &[]
+            } else {
+                // SAFETY: each of these bytes has just been read.
+                unsafe { std::slice::from_raw_parts(at, length) }
+            },
+            cut,
+        )
+    }
+}
+
+fn probe(at: *const u8) -> bool {
+    let mut byte = 0u8;
+    let local = libc::iovec {
+        iov_base: (&raw mut byte).cast(),
+        iov_len: 1,
+    };
+    let remote = libc::iovec {
+        iov_base: at.cast_mut().cast(),
+        iov_len: 1,
+    };
+    // SAFETY: the kernel writes one byte of ours, and checks the other address itself. The program
+    // must not see `errno` change.
+    unsafe {
+        let errno = *libc::__errno_location();
+        let read = libc::process_vm_readv(libc::getpid(), &local, 1, &remote, 1, 0);
+        *libc::__errno_location() = errno;
+        read == 1
+    }
+}

@@ -1,0 +1,124 @@
+//! Reading the arguments of any call, through the descriptor tables.
+//!
+//! [`Call`] prints itself. To encode one, or to print it another way, [walk](Call::walk) it.
+
+mod memory;
+mod print;
+mod walk;
+
+use std::ptr::NonNull;
+
+use level_zero_api::describe::{Count, Field, Shape};
+
+pub use walk::{Limits, Token};
+
+use crate::trace::Handles;
+use crate::{ApiId, api};
+
+/// A call in progress, as a hook on every function sees it.
+///
+/// It prints as `zeMemAllocDevice(hContext: 0x…, size: 64, …) = SUCCESS`. It has the methods of
+/// [`api::Call`] too, such as `id`, `params` and `status`.
+pub struct Call<'a> {
+    /// Exclusively ours for as long as this exists.
+    raw: NonNull<api::Call<'a>>,
+    handles: Handles,
+    /// What the caller gave as the lengths of the arrays that the driver fills.
+    room: [usize; 2],
+}
+
+impl<'a> Call<'a> {
+    /// `raw` must not be used while the result is.
+    #[inline]
+    pub(crate) fn new(raw: &mut api::Call<'a>, handles: Handles, room: [usize; 2]) -> Self {
+        Self {
+            raw: raw.into(),
+            handles,
+            room,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn raw_mut(&mut self) -> &mut api::Call<'a> {
+        // SAFETY: see the field.
+        unsafe { self.raw.as_mut() }
+    }
+
+    /// Whether its handles are the driver's own, because it does not pass through the loader here.
+    ///
+    /// With several drivers, those differ from the loader's: see [`translate`](crate::LevelZero::translate).
+    pub fn has_driver_handles(&self) -> bool {
+        self.handles == Handles::Driver
+    }
+
+    /// Gives `visit` the value of the parameter with this index, and what it leads to.
+    ///
+    /// What the driver writes is read only once the call has succeeded. Pointers inside structs, and
+    /// `pNext`, are followed only into memory that is mapped.
+    #[inline]
+    pub fn walk(&self, parameter: usize, limits: Limits, visit: &mut impl FnMut(Token<'_>)) {
+        if let Some(field) = self.id().params().get(parameter) {
+            walk::parameter(self, field, limits, visit);
+        }
+    }
+}
+
+impl<'a> std::ops::Deref for Call<'a> {
+    type Target = api::Call<'a>;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        // SAFETY: see the field.
+        unsafe { self.raw.as_ref() }
+    }
+}
+
+/// The parameters of a function that point at the length of an array, each with the size of that.
+#[derive(Clone, Copy)]
+pub(crate) struct Counts([Option<(u8, u8)>; 2]);
+
+impl Counts {
+    pub(crate) const NONE: Self = Self([None; 2]);
+
+    pub(crate) fn of(id: ApiId) -> Self {
+        let count = |field: Field| match field.shape() {
+            Shape::Counted(Count::Behind(index)) => id.params().get(index.into()),
+            _ => None,
+        };
+        let mut counts = id
+            .params()
+            .filter_map(count)
+            .map(|it| (it.index() as u8, it.ty().size() as u8));
+        let first = counts.next();
+        Self([first, counts.find(|&count| Some(count) != first)])
+    }
+
+    /// Their values now.
+    #[inline]
+    pub(crate) fn read(self, call: &api::Call<'_>) -> [usize; 2] {
+        if self.0[0].is_none() {
+            return [0; 2];
+        }
+        // SAFETY: the argument is null, or points at an integer of this size.
+        let read = |(index, size): (u8, u8)| unsafe {
+            let pointer = call
+                .raw_params()
+                .add(index.into())
+                .read()
+                .cast::<*const u8>()
+                .read();
+            if pointer.is_null() {
+                0
+            } else {
+                memory::integer(pointer, size.into()) as usize
+            }
+        };
+        self.0.map(|count| count.map_or(0, read))
+    }
+
+    fn position(self, parameter: usize) -> Option<usize> {
+        self.0
+            .iter()
+            .position(|count| count.is_some_and(|(index, _)| usize::from(index) == parameter))
+    }
+}

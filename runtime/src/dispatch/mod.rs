@@ -1,0 +1,195 @@
+//! Calling a function on one driver, by whichever route that driver has.
+
+mod emulation;
+mod routes;
+mod translation;
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use level_zero_api::{Dispatch, Methods, RawFn};
+
+pub use routes::Route;
+pub(crate) use translation::translate;
+
+use crate::error::Cause;
+use crate::library::{Library, Slots};
+use crate::trace::Handles;
+use crate::{ApiId, CallError, DriverRelease, Function, LevelZero, api, ze};
+use routes::Routes;
+
+/// One driver. It has a method for every function: see [`Methods`].
+///
+/// A method finds its [`Route`] on first use, and from then on costs one load more than the call.
+#[derive(Clone, Copy)]
+pub struct Driver(pub(crate) &'static Methods<Dispatcher>);
+
+/// What stands behind a [`Driver`]'s methods.
+pub struct Dispatcher {
+    /// The functions that need neither routing nor tracing.
+    shortcuts: Slots,
+    /// The functions that need no routing.
+    resolved: Slots,
+    library: &'static Library,
+    handle: ze::DriverHandle,
+    /// This dispatcher as its driver, for emulations and shortcuts.
+    this: OnceLock<Driver>,
+    routes: Routes,
+    release: OnceLock<Option<DriverRelease>>,
+}
+
+impl Driver {
+    pub(crate) fn new(library: &'static Library, handle: ze::DriverHandle) -> Self {
+        let driver = Self(Box::leak(Box::new(Methods(Dispatcher {
+            shortcuts: Slots::new(),
+            resolved: Slots::new(),
+            library,
+            handle,
+            this: OnceLock::new(),
+            routes: Routes::new(),
+            release: OnceLock::new(),
+        }))));
+        *driver.0.0.this.get_or_init(|| driver)
+    }
+
+    /// Its handle.
+    pub fn handle(&self) -> ze::DriverHandle {
+        self.0.0.handle
+    }
+
+    /// The loader, or the library, that it came from.
+    pub fn level_zero(&self) -> LevelZero {
+        LevelZero(self.0.0.library)
+    }
+
+    /// How a call of `F` reaches this driver, as far as that is known without making one.
+    pub fn route<F: Function>(&self) -> Route {
+        self.route_of(F::ID)
+    }
+
+    /// As [`route`](Self::route), for a function that is known only at run time.
+    pub fn route_of(&self, function: ApiId) -> Route {
+        self.0.0.route(function)
+    }
+
+    /// Adds a last route for `F`, in place of any earlier emulation that no call has used yet.
+    ///
+    /// It counts as a route only where the driver has all of `needs`. Tracers on our wrappers see the
+    /// call of `F`, and not the calls that the emulation makes.
+    ///
+    /// # Safety
+    ///
+    /// When `emulation` succeeds, it must have done and written all that the spec says of `F`.
+    pub unsafe fn emulate<F: Function>(
+        &self,
+        needs: &[ApiId],
+        emulation: impl Fn(Driver, &F) -> Result<F::Output, CallError> + Send + Sync + 'static,
+    ) {
+        self.0
+            .0
+            .routes
+            .emulate(emulation::Emulation::new(needs, emulation));
+    }
+}
+
+impl std::ops::Deref for Driver {
+    type Target = Methods<Dispatcher>;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        self.0
+    }
+}
+
+impl PartialEq for Driver {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Driver {}
+
+impl fmt::Debug for Driver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Driver").field(&self.handle()).finish()
+    }
+}
+
+impl Dispatcher {
+    fn driver(&self) -> Driver {
+        *self
+            .this
+            .get()
+            .expect("it is set before the driver is handed out")
+    }
+
+    pub(crate) fn release(&self) -> Option<DriverRelease> {
+        let known = self.release.get().copied();
+        known.unwrap_or_else(|| {
+            // Straight to the table, because routing a failed call asks for the release.
+            let get = self
+                .table(ApiId::zeDriverGetProperties)
+                .map(ze::DriverGetProperties::restore)?;
+            // SAFETY: the handle is this driver's, and `query` gives a struct with its `stype`.
+            let properties =
+                crate::untraced(|| crate::query(|out| unsafe { get(self.handle, out) }.check()))
+                    .ok()?;
+            *self
+                .release
+                .get_or_init(|| DriverRelease::from_driver_version(properties.driver_version))
+        })
+    }
+
+    fn table(&self, id: ApiId) -> Option<RawFn> {
+        self.library.functions[id]
+            .get()
+            .filter(|_| !self.library.is_ending())
+    }
+}
+
+// SAFETY: a shortcut is a function that the loader or the driver gave for that id, or for its alias.
+unsafe impl Dispatch for Dispatcher {
+    type Error = CallError;
+
+    #[inline]
+    fn direct(&self, id: ApiId) -> Option<RawFn> {
+        self.shortcuts[id].get()
+    }
+
+    unsafe fn dispatch(&self, call: &mut api::Call<'_>) -> Result<(), CallError> {
+        let (id, mut cause) = (call.id(), Cause::Driver);
+        if self.library.is_ending() {
+            return Err(CallError {
+                function: id,
+                status: ze::Result::ERROR_UNINITIALIZED,
+                cause: Cause::Teardown,
+            });
+        }
+        let hooked = self.library.hub.trace(call, Handles::Loader, |call| {
+            match self.resolved[id].get() {
+                // SAFETY: it implements this function, and the caller has not made the call.
+                Some(function) => unsafe { call.invoke(function) },
+                // SAFETY: the caller has not made the call.
+                None => cause = unsafe { self.find_route(call) },
+            }
+        });
+        if let (false, Some(function)) = (hooked, self.resolved[id].get()) {
+            self.library
+                .hub
+                .shortcut(id, &self.driver().0.0.shortcuts[id], || Some(function));
+        }
+        match cause {
+            Cause::Driver => Ok(()),
+            cause => Err(CallError {
+                function: id,
+                status: ze::Result::ERROR_UNSUPPORTED_FEATURE,
+                cause,
+            }),
+        }
+    }
+
+    #[inline]
+    fn error(&self, id: ApiId, status: ze::Result) -> CallError {
+        CallError::new(id, status)
+    }
+}

@@ -1,0 +1,275 @@
+//! Finding out how a driver offers a function.
+
+use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::fmt;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use level_zero_api::{OfferRoute, RawFn};
+
+use super::Dispatcher;
+use super::emulation::{self, Emulation};
+use super::translation::{self, Translation};
+use crate::error::Cause;
+use crate::library::Kind;
+use crate::{ApiId, DriverRelease, Function, Version, api, lock, untraced, ze};
+
+/// How calls of a function reach a driver. The routes are tried in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Route {
+    /// Through the driver's dispatch table.
+    Table,
+    /// Through `zeDriverGetExtensionFunctionAddress`.
+    ByName,
+    /// As this other function, which the driver gives by name.
+    Alias(ApiId),
+    /// Through other functions.
+    Emulated,
+    /// Not at all.
+    #[non_exhaustive]
+    Missing {
+        /// The version of the spec that added it.
+        since: Version,
+        /// The first release of Intel's GPU driver that has it.
+        first_driver: Option<DriverRelease>,
+    },
+    /// Only a call can tell: the loader exports it, which says nothing of a driver that we do not know.
+    Unknown,
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Table => f.pad("table"),
+            Self::ByName => f.pad("by name"),
+            Self::Alias(alias) => f.pad(&format!("as {alias}")),
+            Self::Emulated => f.pad("emulated"),
+            Self::Missing { .. } => f.pad("missing"),
+            Self::Unknown => f.pad("unknown"),
+        }
+    }
+}
+
+/// A route that may work.
+#[derive(Clone)]
+enum Way {
+    Table(RawFn),
+    Named(ApiId, RawFn, Translation),
+    Emulated(Arc<Emulation>),
+}
+
+impl Way {
+    fn route(&self, id: ApiId) -> Route {
+        match *self {
+            Self::Table(_) => Route::Table,
+            Self::Named(name, ..) if name == id => Route::ByName,
+            Self::Named(alias, ..) => Route::Alias(alias),
+            Self::Emulated(_) => Route::Emulated,
+        }
+    }
+}
+
+pub(super) struct Routes {
+    /// For each function, the first way that has worked.
+    proven: Box<[OnceLock<Way>]>,
+    emulations: Mutex<BTreeMap<ApiId, Arc<Emulation>>>,
+}
+
+impl Routes {
+    pub(super) fn new() -> Self {
+        let routes = Self {
+            proven: ApiId::ALL.iter().map(|_| OnceLock::new()).collect(),
+            emulations: Mutex::default(),
+        };
+        routes.emulate(emulation::launch_with_arguments());
+        routes
+    }
+
+    pub(super) fn emulate(&self, emulation: Emulation) {
+        lock(&self.emulations).insert(emulation.function, Arc::new(emulation));
+    }
+}
+
+/// Whether an answer may mean no more than that the function is not there.
+///
+/// For a null slot, a loader gives any of three codes. A function that returns a value gives null.
+fn may_be_absent(call: &api::Call<'_>) -> bool {
+    match call.status() {
+        Some(
+            ze::Result::ERROR_UNSUPPORTED_FEATURE
+            | ze::Result::ERROR_UNSUPPORTED_VERSION
+            | ze::Result::ERROR_UNINITIALIZED,
+        ) => true,
+        Some(ze::Result::ERROR_UNKNOWN) => call.id().returns().name() != "ze_result_t",
+        _ => false,
+    }
+}
+
+impl Dispatcher {
+    /// Every way that may work, in order. Each is looked for only when it is reached.
+    fn ways(&self, id: ApiId) -> impl Iterator<Item = Way> {
+        let named = [id]
+            .into_iter()
+            .chain(id.aliases())
+            .filter_map(move |name| {
+                Some(Way::Named(
+                    name,
+                    self.by_name(name)?,
+                    translation::of(self, name)?,
+                ))
+            });
+        let emulated = std::iter::once_with(move || {
+            let emulation = lock(&self.routes.emulations).get(&id).cloned()?;
+            // Needs are not themselves emulated, so that two emulations cannot need each other.
+            let is_there =
+                |&need: &ApiId| self.in_table(need) != Some(false) || self.is_named(need);
+            emulation
+                .needs
+                .iter()
+                .all(is_there)
+                .then_some(Way::Emulated(emulation))
+        });
+        self.table(id)
+            .map(Way::Table)
+            .into_iter()
+            .chain(named)
+            .chain(emulated.flatten())
+    }
+
+    fn is_named(&self, id: ApiId) -> bool {
+        [id].into_iter()
+            .chain(id.aliases())
+            .any(|name| self.by_name(name).is_some())
+    }
+
+    fn by_name(&self, name: ApiId) -> Option<RawFn> {
+        let look_up = ze::DriverGetExtensionFunctionAddress::restore(
+            self.table(ApiId::zeDriverGetExtensionFunctionAddress)?,
+        );
+        let address = untraced(|| {
+            // SAFETY: the handle is this driver's, and the name is a string.
+            crate::query(|out| unsafe { look_up(self.handle, name.c_name().as_ptr(), out) }.check())
+        });
+        // SAFETY: the address is null or a function's.
+        unsafe { std::mem::transmute::<*mut c_void, Option<RawFn>>(address.ok()?) }
+    }
+
+    /// Whether the driver's table has the function, if that can be known without a call.
+    fn in_table(&self, id: ApiId) -> Option<bool> {
+        match (self.library.functions[id].get(), self.library.kind) {
+            (None, _) => Some(false),
+            (Some(_), Kind::Driver) => Some(true),
+            (Some(_), _) => {
+                let release = self.release()?;
+                Some(
+                    id.offers()
+                        .iter()
+                        .any(|it| it.route == OfferRoute::Table && it.includes(release)),
+                )
+            }
+        }
+    }
+
+    pub(super) fn route(&self, id: ApiId) -> Route {
+        if let Some(way) = self.routes.proven[id.index()].get() {
+            return way.route(id);
+        }
+        let missing = Route::Missing {
+            since: id.availability().since(),
+            first_driver: id.first_driver(),
+        };
+        match self.in_table(id) {
+            _ if self.library.is_ending() => Route::Unknown,
+            None => Route::Unknown,
+            Some(true) => Route::Table,
+            Some(false) => self
+                .ways(id)
+                .find(|way| !matches!(way, Way::Table(_)))
+                .map_or(missing, |way| way.route(id)),
+        }
+    }
+
+    /// Makes the call by the first way that takes it.
+    ///
+    /// Only success is remembered. So a refusal that depends on the arguments closes no way: if the
+    /// remembered one refuses some call, the others get their turn again.
+    ///
+    /// # Safety
+    ///
+    /// The call must not have been made yet.
+    #[inline(never)]
+    pub(super) unsafe fn find_route(&self, call: &mut api::Call<'_>) -> Cause {
+        let (id, proven) = (call.id(), &self.routes.proven[call.id().index()]);
+        let remembered = proven.get().map(|way| way.route(id));
+        if proven
+            .get()
+            // SAFETY: a way that refuses has not made the call.
+            .is_some_and(|way| unsafe { self.take(way, call) })
+        {
+            return Cause::Driver;
+        }
+        let mut refusal = call.status();
+        for way in self
+            .ways(id)
+            .filter(|way| Some(way.route(id)) != remembered)
+        {
+            // SAFETY: as above.
+            if unsafe { self.take(&way, call) } {
+                if matches!(
+                    call.status(),
+                    Some(ze::Result::SUCCESS | ze::Result::NOT_READY)
+                ) {
+                    self.remember(id, proven.get_or_init(|| way));
+                }
+                return Cause::Driver;
+            }
+            if !matches!(way, Way::Table(_)) || self.in_table(id) != Some(false) {
+                refusal = refusal.or(call.status());
+            }
+        }
+        call.fail(refusal.unwrap_or(ze::Result::ERROR_UNSUPPORTED_FEATURE));
+        match refusal {
+            Some(_) => Cause::Driver,
+            None if self.is_named(id) => Cause::Untranslatable,
+            None => Cause::Missing,
+        }
+    }
+
+    /// Tries one way, and tells whether it took the call.
+    ///
+    /// # Safety
+    ///
+    /// The call must not have been made yet.
+    unsafe fn take(&self, way: &Way, call: &mut api::Call<'_>) -> bool {
+        // SAFETY: each way implements this function, and the rest is the caller's promise.
+        unsafe {
+            match way {
+                Way::Table(function) => call.invoke(*function),
+                Way::Named(_, function, translation) => {
+                    translation.invoke(self.library, call, *function)
+                }
+                Way::Emulated(emulation) => self
+                    .library
+                    .hub
+                    .muted(|| emulation.run(self.driver(), call)),
+            }
+        }
+        if crate::trace::is_initialisation(call.id()) {
+            self.library.native.restore(self.library);
+        }
+        !may_be_absent(call)
+    }
+
+    fn remember(&self, id: ApiId, way: &Way) {
+        match way {
+            // These have to come back here each time.
+            Way::Table(_) if crate::trace::is_initialisation(id) => {}
+            Way::Table(function) => self.resolved[id].set(Some(*function)),
+            Way::Named(_, function, translation) if translation.is_empty() => {
+                self.resolved[id].set(Some(*function))
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Load any oneAPI Level Zero driver, call it across versions, and trace it.
+//!
+//! ```no_run
+//! use level_zero::{LevelZero, Tracer};
+//!
+//! let lz = LevelZero::load()?;
+//! let _tracer = Tracer::builder().after_every(|call| eprintln!("{call}")).attach(&lz)?;
+//! for driver in lz.drivers()? {
+//!     for device in driver.devices()? {
+//!         println!("{}", device.properties()?.name);
+//!     }
+//! }
+//! # Ok::<(), level_zero::Error>(())
+//! ```
+//!
+//! | For | See |
+//! |---|---|
+//! | Opening a loader or a driver | [`LevelZero`] |
+//! | Calling a function by whichever route the driver has | [`Driver`], [`Route`] |
+//! | Hooks around calls | [`Tracer`], [`Mechanism`] |
+//! | Tracing a program that you cannot change | [`layer!`] |
+//! | Reading any call's arguments | [`Call`], [`decode`] |
+//!
+//! Nothing is linked at build time.
+
+#[cfg(not(target_os = "linux"))]
+compile_error!("level-zero supports only Linux; level-zero-sys and level-zero-api build anywhere");
+
+pub mod decode;
+mod dispatch;
+mod error;
+mod library;
+mod load;
+mod query;
+mod trace;
+
+pub use level_zero_api as api;
+pub use level_zero_api::{ApiId, DriverRelease, Function, Version, ze, zel, zer, zes, zet, zex};
+
+pub use decode::Call;
+pub use dispatch::{Driver, Route};
+pub use error::{CallError, Error};
+pub use library::LevelZero;
+pub use query::{Device, list, query};
+#[doc(hidden)]
+pub use trace::layer::fill as __fill_layer;
+pub use trace::{Mechanism, Tracer, TracerBuilder, untraced};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// No lock here guards anything that a panic could leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

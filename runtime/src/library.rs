@@ -1,0 +1,212 @@
+//! An open loader or driver. It stays open until the process ends, as drivers assume.
+
+use std::ffi::{CStr, c_void};
+use std::fmt;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::{Mutex, Once, OnceLock};
+
+use level_zero_api::RawFn;
+
+use crate::trace::{Hub, Native};
+use crate::{ApiId, Driver, Error, lock, ze, zel};
+
+/// A function pointer that threads share.
+pub(crate) struct Slot(AtomicPtr<()>);
+
+impl Slot {
+    #[inline]
+    pub(crate) fn get(&self) -> Option<RawFn> {
+        // SAFETY: `set` stores only null and function pointers.
+        unsafe { std::mem::transmute(self.0.load(Acquire)) }
+    }
+
+    pub(crate) fn set(&self, function: Option<RawFn>) {
+        self.0.store(
+            function.map_or(std::ptr::null_mut(), |it| it as *mut ()),
+            Release,
+        );
+    }
+}
+
+/// A slot for each function.
+pub(crate) struct Slots([Slot; ApiId::COUNT]);
+
+impl Slots {
+    pub(crate) const fn new() -> Self {
+        Self([const { Slot(AtomicPtr::new(std::ptr::null_mut())) }; ApiId::COUNT])
+    }
+}
+
+impl std::ops::Index<ApiId> for Slots {
+    type Output = Slot;
+
+    #[inline]
+    fn index(&self, id: ApiId) -> &Slot {
+        &self.0[id.index()]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Loader,
+    Driver,
+    /// What lies below our layer, inside a loader.
+    Layer,
+}
+
+pub(crate) struct Library {
+    pub(crate) kind: Kind,
+    /// The loader's symbols, or the driver's tables.
+    pub(crate) functions: Slots,
+    pub(crate) loader: OnceLock<libloading::Library>,
+    /// The tracers on our own wrappers.
+    pub(crate) hub: Hub,
+    pub(crate) native: Native,
+    /// The drivers that initialisation reported.
+    pub(crate) listed: OnceLock<Vec<Driver>>,
+    /// Every driver that has been asked for.
+    drivers: Mutex<Vec<Driver>>,
+    ending: AtomicBool,
+    watched: Once,
+}
+
+/// The libraries that have drivers, and so must stop calling them when the process ends.
+static WATCHED: Mutex<Vec<&Library>> = Mutex::new(Vec::new());
+
+impl Library {
+    pub(crate) const fn new(kind: Kind) -> Self {
+        Self {
+            kind,
+            functions: Slots::new(),
+            loader: OnceLock::new(),
+            hub: Hub::new(),
+            native: Native::new(),
+            listed: OnceLock::new(),
+            drivers: Mutex::new(Vec::new()),
+            ending: AtomicBool::new(false),
+            watched: Once::new(),
+        }
+    }
+
+    /// A function that the loader exports.
+    ///
+    /// # Safety
+    ///
+    /// `T` must be its type.
+    pub(crate) unsafe fn symbol<T: Copy>(&self, name: &CStr) -> Option<T> {
+        // SAFETY: the caller's promise, and the loader is never closed.
+        unsafe {
+            self.loader
+                .get()?
+                .get::<T>(name.to_bytes_with_nul())
+                .ok()
+                .map(|symbol| *symbol)
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The handle must be that of a driver of this library.
+    pub(crate) unsafe fn driver(&'static self, handle: ze::DriverHandle) -> Driver {
+        self.watched.call_once(|| self.watch_exit());
+        let mut drivers = lock(&self.drivers);
+        drivers
+            .iter()
+            .copied()
+            .find(|driver| driver.handle() == handle)
+            .unwrap_or_else(|| {
+                let driver = Driver::new(self, handle);
+                drivers.push(driver);
+                driver
+            })
+    }
+
+    /// Exit handlers run last to first. So one that is set now runs before the destructors that the
+    /// drivers set while they started, and after every handler that can still use them safely.
+    fn watch_exit(&'static self) {
+        extern "C" fn end_last() {
+            // In the child of a fork, a thread that is gone may hold the lock.
+            if let Some(library) = WATCHED
+                .try_lock()
+                .ok()
+                .and_then(|mut watched| watched.pop())
+            {
+                library.ending.store(true, Relaxed);
+                library.hub.close_shortcuts();
+            }
+        }
+        let mut watched = lock(&WATCHED);
+        watched.push(self);
+        // SAFETY: the C library runs the handler at the latest when this code is unloaded.
+        unsafe { libc::atexit(end_last) };
+    }
+
+    #[inline]
+    pub(crate) fn is_ending(&self) -> bool {
+        self.ending.load(Relaxed)
+    }
+}
+
+/// An open loader, or a driver on its own.
+#[derive(Clone, Copy)]
+pub struct LevelZero(pub(crate) &'static Library);
+
+impl LevelZero {
+    /// The drivers. There is at least one.
+    ///
+    /// In a [layer](crate::layer) this initialises nothing, so it fails until the program has.
+    pub fn drivers(&self) -> Result<&'static [Driver], Error> {
+        if let Some(listed) = self.0.listed.get() {
+            return Ok(listed);
+        }
+        let listed = crate::trace::layer::drivers()?;
+        Ok(self.0.listed.get_or_init(|| listed))
+    }
+
+    /// The driver behind a handle, such as one that a hook has seen.
+    ///
+    /// # Safety
+    ///
+    /// The handle must be a driver's, from this loader.
+    pub unsafe fn driver(&self, handle: ze::DriverHandle) -> Driver {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.driver(handle) }
+    }
+
+    /// The loader's release, as major, minor and patch. A driver on its own has none.
+    pub fn loader_version(&self) -> Option<[u32; 3]> {
+        self.drivers().ok().filter(|_| !self.0.is_ending())?;
+        // SAFETY: that is its type.
+        let get = unsafe {
+            self.0
+                .symbol::<zel::PfnLoaderGetVersions>(c"zelLoaderGetVersions")
+        }?;
+        let mut components = [zel::ComponentVersion::default(); 16];
+        // SAFETY: the loader is initialised, and the count is that of the array.
+        unsafe { get(&mut components.len(), components.as_mut_ptr()) }
+            .check()
+            .ok()?;
+        let loader = components
+            .iter()
+            .find(|it| it.component_name.as_bytes() == b"loader")?;
+        let version = loader.component_lib_version;
+        Some([version.major, version.minor, version.patch].map(|number| number as u32))
+    }
+
+    /// The driver's own handle behind one of the loader's. They differ if it has several drivers.
+    ///
+    /// # Safety
+    ///
+    /// `handle` must be null, or a live handle of this kind from this loader.
+    pub unsafe fn translate(&self, kind: zel::HandleType, handle: *mut c_void) -> *mut c_void {
+        // SAFETY: the caller's promise.
+        unsafe { crate::dispatch::translate(self.0, kind, handle) }.unwrap_or(handle)
+    }
+}
+
+impl fmt::Debug for LevelZero {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("LevelZero").field(&self.0.kind).finish()
+    }
+}

@@ -1,0 +1,202 @@
+//! Opening a loader or a driver, and initialising it.
+
+use std::ffi::{OsStr, c_void};
+use std::sync::Mutex;
+
+use level_zero_api::{API_VERSION, Function, RawFn, Table};
+use libloading::os::unix::Library as Unix;
+
+use crate::library::{Kind, Library};
+use crate::{ApiId, CallError, Error, LevelZero, list, lock, ze};
+
+/// The only name that a system without the development package has.
+pub(crate) const LOADER: &str = "libze_loader.so.1";
+/// The drivers that a loader looks for by itself.
+const DRIVERS: &str =
+    "libze_intel_gpu.so.1,libze_intel_gpu_legacy1.so.1,libze_intel_npu.so.1,libze_intel_vpu.so.1";
+
+pub(crate) type Getter = unsafe extern "C" fn(ze::ApiVersion, *mut c_void) -> ze::Result;
+
+/// The outcome for each file that was opened. A second try after a failed one can crash a loader.
+static OPENED: Mutex<Vec<(usize, Result<LevelZero, Error>)>> = Mutex::new(Vec::new());
+
+impl LevelZero {
+    /// Opens the system's loader, and initialises every driver. Later calls give the same.
+    pub fn load() -> Result<Self, Error> {
+        // SAFETY: the library with this name is the loader.
+        unsafe { Self::load_from(LOADER) }
+    }
+
+    /// As [`load`](Self::load), with the loader in this file.
+    ///
+    /// # Safety
+    ///
+    /// Opening a library runs its code, so the file must be a Level Zero loader.
+    pub unsafe fn load_from(path: impl AsRef<OsStr>) -> Result<Self, Error> {
+        let start = |file| {
+            let library = Library::new(Kind::Loader);
+            library.loader.get_or_init(|| file);
+            for &id in ApiId::ALL.iter().filter(|id| id.slot().is_some()) {
+                // SAFETY: it is a function, and gets its true type back before it is called.
+                library.functions[id].set(unsafe { library.symbol::<RawFn>(id.c_name()) });
+            }
+            if library.functions[ApiId::zeInit].get().is_none() {
+                return Err(Error::NoLoader(format!(
+                    "{} exports no zeInit",
+                    path.as_ref().display()
+                )));
+            }
+            initialise(library)
+        };
+        // SAFETY: the caller's promise.
+        unsafe { open(path.as_ref(), Error::NoLoader, start) }
+    }
+
+    /// Opens and initialises one driver, with no loader and no layers.
+    ///
+    /// # Safety
+    ///
+    /// Opening a library runs its code, so the file must be a Level Zero driver.
+    pub unsafe fn load_driver(path: impl AsRef<OsStr>) -> Result<Self, Error> {
+        let start = |file: libloading::Library| {
+            let (library, file) = (Library::new(Kind::Driver), Box::leak(Box::new(file)));
+            for table in Table::all() {
+                // Some drivers fill all that they know, whatever the version asked for.
+                let mut slots = vec![None; table.functions().len() + 256];
+                // SAFETY: a getter has this type, and the table is long enough.
+                let filled = unsafe {
+                    let getter = file.get::<Getter>(table.getter().to_bytes_with_nul());
+                    getter.is_ok_and(|get| {
+                        get(API_VERSION.into(), slots.as_mut_ptr().cast())
+                            .check()
+                            .is_ok()
+                    })
+                };
+                for (&id, function) in table.functions().iter().zip(slots).filter(|_| filled) {
+                    library.functions[id].set(function);
+                }
+            }
+            if library.functions[ApiId::zeDriverGet].get().is_none() {
+                return Err(Error::NoDriver(format!(
+                    "{} fills no dispatch table",
+                    path.as_ref().display()
+                )));
+            }
+            initialise(library)
+        };
+        // SAFETY: the caller's promise.
+        unsafe { open(path.as_ref(), Error::NoDriver, start) }
+    }
+
+    /// Initialises a driver that is linked into this program, such as `ze_softgpu::function`.
+    ///
+    /// # Safety
+    ///
+    /// Each function that `table` gives must implement the one asked for, for as long as the process runs.
+    pub unsafe fn from_functions(table: impl Fn(ApiId) -> Option<RawFn>) -> Result<Self, Error> {
+        let library = Library::new(Kind::Driver);
+        ApiId::ALL
+            .iter()
+            .for_each(|&id| library.functions[id].set(table(id)));
+        initialise(library)
+    }
+}
+
+/// # Safety
+///
+/// The file's initialisers must be sound to run.
+unsafe fn open(
+    path: &OsStr,
+    error: fn(String) -> Error,
+    start: impl FnOnce(libloading::Library) -> Result<LevelZero, Error>,
+) -> Result<LevelZero, Error> {
+    // SAFETY: the caller's promise.
+    let file = unsafe { Unix::open(Some(path), libc::RTLD_LAZY | libc::RTLD_NODELETE) };
+    let handle = file.map_err(|cause| error(cause.to_string()))?.into_raw();
+    let mut opened = lock(&OPENED);
+    if let Some((_, outcome)) = opened.iter().find(|(known, _)| *known == handle.addr()) {
+        return outcome.clone();
+    }
+    // SAFETY: the handle has just come from `into_raw`.
+    let outcome = start(unsafe { Unix::from_raw(handle) }.into());
+    opened.push((handle.addr(), outcome.clone()));
+    outcome
+}
+
+fn initialise(library: Library) -> Result<LevelZero, Error> {
+    let library: &'static Library = Box::leak(Box::new(library));
+    // Under a loader, `zeInitDrivers` leaves out each driver that lacks it, so `zeInit` has to follow.
+    let (new, old) = (
+        init_drivers(library),
+        init(library).and_then(|()| driver_handles(library)),
+    );
+    let mut handles = old.clone().unwrap_or_default();
+    let further: Vec<_> = new
+        .iter()
+        .flatten()
+        .filter(|handle| !handles.contains(handle))
+        .copied()
+        .collect();
+    handles.extend(further);
+    if handles.is_empty() {
+        let failure = old.and(new).err().map(CallError::status);
+        return Err(match failure {
+            Some(status) if library.kind == Kind::Driver || is_driver_installed() => {
+                Error::InitFailed(status)
+            }
+            _ => Error::NoDriver("none was found".to_owned()),
+        });
+    }
+    library.listed.get_or_init(|| {
+        handles
+            .into_iter()
+            // SAFETY: the library has just reported these handles.
+            .map(|it| unsafe { library.driver(it) })
+            .collect()
+    });
+    Ok(LevelZero(library))
+}
+
+/// Calls a function of the library, with no routes and no tracers.
+fn call<F: Function>(
+    library: &Library,
+    call: impl FnOnce(F::Pfn) -> ze::Result,
+) -> Result<(), CallError> {
+    let function = library.functions[F::ID].get().map(F::restore);
+    let status = function.map_or(ze::Result::ERROR_UNSUPPORTED_FEATURE, call);
+    status
+        .check()
+        .map_err(|status| CallError::new(F::ID, status))
+}
+
+fn init(library: &Library) -> Result<(), CallError> {
+    // SAFETY: no flag asks for every kind of driver.
+    call::<ze::Init>(library, |init| unsafe { init(ze::InitFlags::empty()) })
+}
+
+pub(crate) fn init_drivers(library: &Library) -> Result<Vec<ze::DriverHandle>, CallError> {
+    let flags = ze::InitDriverTypeFlags::GPU | ze::InitDriverTypeFlags::NPU;
+    let mut desc = ze::InitDriverTypeDesc {
+        flags,
+        ..Default::default()
+    };
+    list(|count, handles| {
+        // SAFETY: `list` gives a count and an array that fit.
+        call::<ze::InitDrivers>(library, |init| unsafe { init(count, handles, &mut desc) })
+    })
+}
+
+/// The library must have been initialised.
+pub(crate) fn driver_handles(library: &Library) -> Result<Vec<ze::DriverHandle>, CallError> {
+    // SAFETY: `list` gives a count and an array that fit.
+    list(|count, handles| call::<ze::DriverGet>(library, |get| unsafe { get(count, handles) }))
+}
+
+/// A loader gives the same answer whether it found no driver, or its drivers found no device.
+fn is_driver_installed() -> bool {
+    let names = std::env::var("ZE_ENABLE_ALT_DRIVERS").unwrap_or_else(|_| DRIVERS.to_owned());
+    // SAFETY: the loader has already run the initialisers of these files.
+    let opens =
+        |name| unsafe { Unix::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NODELETE) }.is_ok();
+    names.split(',').filter(|name| !name.is_empty()).any(opens)
+}

@@ -1,0 +1,102 @@
+//! A user's pair of closures, with their types erased and their panics contained.
+
+use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::thread::STATE_ALIGN;
+use crate::{ApiId, Call};
+
+/// The most that one prologue may pass to its epilogue, in bytes.
+const MAX_STATE: usize = 256;
+
+pub(super) trait Pair: Send + Sync {
+    /// # Safety
+    ///
+    /// `state` must be aligned, and have room for the pair's state.
+    unsafe fn before(&self, call: &mut Call<'_>, state: *mut u8);
+
+    /// # Safety
+    ///
+    /// `state` must be as `before` left it, on the same thread. It is used up.
+    unsafe fn after(&self, call: &mut Call<'_>, state: *mut u8);
+}
+
+pub(super) struct Hook {
+    /// The one function that it is for, if it is not for all.
+    pub(super) function: Option<ApiId>,
+    pub(super) state_size: usize,
+    pub(super) pair: Box<dyn Pair>,
+}
+
+struct Closures<B, A, S> {
+    before: B,
+    after: A,
+    panics: Arc<AtomicU64>,
+    _state: PhantomData<fn(S) -> S>,
+}
+
+impl Hook {
+    /// `after` is passed over where `before` gives nothing, or panics.
+    pub(super) fn new<S: 'static>(
+        function: Option<ApiId>,
+        panics: &Arc<AtomicU64>,
+        before: impl Fn(&mut Call<'_>) -> Option<S> + Send + Sync + 'static,
+        after: impl Fn(&Call<'_>, S) + Send + Sync + 'static,
+    ) -> Self {
+        const {
+            assert!(
+                size_of::<S>() <= MAX_STATE,
+                "a hook's state has at most 256 bytes: box it"
+            );
+            assert!(
+                align_of::<S>() <= STATE_ALIGN,
+                "a hook's state is aligned to at most 16 bytes: box it"
+            );
+        }
+        let pair = Box::new(Closures {
+            before,
+            after,
+            panics: Arc::clone(panics),
+            _state: PhantomData,
+        });
+        Self {
+            function,
+            state_size: size_of::<Option<S>>().next_multiple_of(STATE_ALIGN),
+            pair,
+        }
+    }
+}
+
+impl<B, A, S> Closures<B, A, S> {
+    #[inline]
+    fn contain<T>(&self, hook: impl FnOnce() -> T) -> Option<T> {
+        let count = |payload| {
+            // Dropping it could panic again.
+            std::mem::forget(payload);
+            self.panics.fetch_add(1, Relaxed);
+        };
+        catch_unwind(AssertUnwindSafe(hook)).map_err(count).ok()
+    }
+}
+
+impl<B, A, S> Pair for Closures<B, A, S>
+where
+    B: Fn(&mut Call<'_>) -> Option<S> + Send + Sync,
+    A: Fn(&Call<'_>, S) + Send + Sync,
+{
+    unsafe fn before(&self, call: &mut Call<'_>, state: *mut u8) {
+        let value = self.contain(|| (self.before)(call)).flatten();
+        // SAFETY: the caller's promise.
+        unsafe { state.cast::<Option<S>>().write(value) }
+    }
+
+    unsafe fn after(&self, call: &mut Call<'_>, state: *mut u8) {
+        // SAFETY: the caller's promise.
+        if let Some(value) = unsafe { state.cast::<Option<S>>().read() } {
+            self.contain(|| (self.after)(call, value));
+        }
+    }
+}

@@ -1,0 +1,319 @@
+//! The tracers of one mechanism, and the path of a call through their hooks.
+//!
+//! A call takes the plan that is current when it starts, and keeps it to its end. That is why every
+//! prologue gets its epilogue, and why changing the tracers never waits for a call.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex};
+
+use level_zero_api::RawFn;
+
+use super::hazard::Published;
+use super::hook::{Hook, Pair};
+use super::thread::{self, ALL_SILENT, Frame, STATE, Thread};
+use crate::decode::Counts;
+use crate::library::Slot;
+use crate::{ApiId, Call, Error, api, lock};
+
+/// Whose handles the arguments of a call are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Handles {
+    Loader,
+    Driver,
+}
+
+/// One tracer's hooks.
+pub(super) struct HookSet {
+    pub(super) hooks: Vec<Hook>,
+    /// For each function, whether the hooks on every function apply to it.
+    pub(super) selected: Vec<bool>,
+}
+
+impl HookSet {
+    pub(super) fn of(&self, id: ApiId) -> impl Iterator<Item = &Hook> {
+        self.hooks.iter().filter(move |hook| {
+            hook.function
+                .map_or(self.selected[id.index()], |own| own == id)
+        })
+    }
+}
+
+pub(super) struct Step {
+    /// It lives in one of the plan's sets.
+    pair: *const dyn Pair,
+    /// Where its state is in the frame.
+    offset: usize,
+}
+
+// SAFETY: a `Pair` is `Send` and `Sync`.
+unsafe impl Send for Step {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Step {}
+
+struct Plan {
+    functions: [(Box<[Step]>, Counts); ApiId::COUNT],
+    _sets: Vec<Arc<HookSet>>,
+}
+
+struct Tracers {
+    /// In the order of attaching, each with whether it is enabled.
+    sets: Vec<(Arc<HookSet>, bool)>,
+    /// The slots through which calls bypass this hub, because they have no hook.
+    shortcuts: Vec<(ApiId, &'static Slot)>,
+    closed: bool,
+}
+
+impl Tracers {
+    fn enabled(&self) -> impl Iterator<Item = &Arc<HookSet>> {
+        self.sets
+            .iter()
+            .filter(|(_, enabled)| *enabled)
+            .map(|(set, _)| set)
+    }
+
+    fn plan(&self) -> Plan {
+        let function = |index| {
+            let (id, mut end) = (ApiId::ALL[index], 0);
+            let hooks = || self.enabled().flat_map(move |set| set.of(id));
+            let steps = hooks().map(|hook| {
+                end += hook.state_size;
+                Step {
+                    pair: &*hook.pair,
+                    offset: end - hook.state_size,
+                }
+            });
+            // Only a hook on every function is given a call that it can decode.
+            let counts = if hooks().any(|hook| hook.function.is_none()) {
+                Counts::of(id)
+            } else {
+                Counts::NONE
+            };
+            (steps.collect(), counts)
+        };
+        Plan {
+            functions: std::array::from_fn(function),
+            _sets: self.enabled().cloned().collect(),
+        }
+    }
+}
+
+pub(crate) struct Hub {
+    plan: Published<Plan>,
+    tracers: Mutex<Tracers>,
+}
+
+/// What [`Hub::enter`] found.
+pub(super) enum Entered {
+    Traced(&'static Frame),
+    Unhooked,
+    /// The call is one of a hook's own.
+    Silent,
+}
+
+impl Hub {
+    pub(crate) const fn new() -> Self {
+        let tracers = Tracers {
+            sets: Vec::new(),
+            shortcuts: Vec::new(),
+            closed: false,
+        };
+        Self {
+            plan: Published::new(),
+            tracers: Mutex::new(tracers),
+        }
+    }
+
+    /// Runs the hooks around `perform`. Tells whether the function may have any.
+    #[inline]
+    pub(crate) fn trace(
+        &self,
+        call: &mut api::Call<'_>,
+        handles: Handles,
+        perform: impl FnOnce(&mut api::Call<'_>),
+    ) -> bool {
+        let thread = Thread::current();
+        let entered = self.enter(thread, call, handles);
+        if call.raw_result().is_none() {
+            perform(call);
+        }
+        if let Entered::Traced(frame) = entered {
+            // SAFETY: it is this call's frame, and nothing since has left one open.
+            unsafe { self.leave(thread, frame, call, handles) };
+        }
+        !matches!(entered, Entered::Unhooked)
+    }
+
+    /// Runs the prologues.
+    #[inline]
+    pub(super) fn enter(
+        &self,
+        thread: &'static Thread,
+        raw: &mut api::Call<'_>,
+        handles: Handles,
+    ) -> Entered {
+        let (silence, depth) = (thread.silence.get(), thread.depth.get());
+        let is_silent = silence != 0 && (silence == ALL_SILENT || silence == self.address());
+        let Some(frame) = thread.frames.get(depth).filter(|_| !is_silent) else {
+            return Entered::Silent;
+        };
+
+        // SAFETY: the hazard keeps the plan until `leave`.
+        let plan = unsafe { self.plan.protect(&frame.hazard).as_ref() };
+        let Some((steps, counts)) = plan
+            .map(|it| &it.functions[raw.id().index()])
+            .filter(|it| !it.0.is_empty())
+        else {
+            self.release(frame);
+            return Entered::Unhooked;
+        };
+        thread.depth.set(depth + 1);
+        thread.silence.set(ALL_SILENT);
+        frame.steps.set(&**steps);
+        let mut call = Call::new(raw, handles, [0; 2]);
+        for step in steps {
+            // SAFETY: the plan keeps the pair, and `attach` saw to it that all states fit.
+            unsafe {
+                (*step.pair).before(&mut call, frame.state.get().cast::<u8>().add(step.offset))
+            };
+        }
+        frame.room.set(counts.read(&call));
+        thread.silence.set(silence);
+        Entered::Traced(frame)
+    }
+
+    /// Runs the epilogues.
+    ///
+    /// # Safety
+    ///
+    /// `frame` must be what `enter` gave for this call, and be this thread's innermost.
+    #[inline]
+    pub(super) unsafe fn leave(
+        &self,
+        thread: &Thread,
+        frame: &Frame,
+        raw: &mut api::Call<'_>,
+        handles: Handles,
+    ) {
+        let silence = thread.silence.replace(ALL_SILENT);
+        let mut call = Call::new(raw, handles, frame.room.get());
+        // SAFETY: the hazard has kept the steps, and each prologue has left its state.
+        unsafe {
+            for step in &*frame.steps.get() {
+                (*step.pair).after(&mut call, frame.state.get().cast::<u8>().add(step.offset));
+            }
+        }
+        thread.silence.set(silence);
+        thread.depth.set(thread.depth.get() - 1);
+        self.release(frame);
+    }
+
+    #[inline]
+    fn release(&self, frame: &Frame) {
+        frame.hazard.clear();
+        if self.plan.has_retired() {
+            self.collect();
+        }
+    }
+
+    /// Drops the plans that no call uses, and with them the closures of tracers that are gone.
+    #[cold]
+    fn collect(&self) {
+        // SAFETY: every hazard is in a thread's frame.
+        let plans = unsafe { self.plan.collect(thread::hazards) };
+        let dropping = || Thread::silenced(ALL_SILENT, || drop(plans));
+        let _ = catch_unwind(AssertUnwindSafe(dropping)).map_err(std::mem::forget);
+    }
+
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    /// Runs `body` with this hub alone blind to the thread's calls.
+    pub(crate) fn muted<T>(&self, body: impl FnOnce() -> T) -> T {
+        Thread::silenced(self.address(), body)
+    }
+
+    /// Puts a function in `slot` for as long as it has no hook.
+    #[cold]
+    pub(crate) fn shortcut(
+        &self,
+        id: ApiId,
+        slot: &'static Slot,
+        function: impl FnOnce() -> Option<RawFn>,
+    ) {
+        // A call never waits. The next one will try again.
+        let Ok(mut tracers) = self.tracers.try_lock() else {
+            return;
+        };
+        let is_hooked = tracers.enabled().any(|set| set.of(id).next().is_some());
+        if let (false, None, Some(function)) = (is_hooked || tracers.closed, slot.get(), function())
+        {
+            slot.set(Some(function));
+            tracers.shortcuts.push((id, slot));
+        }
+    }
+
+    pub(super) fn forget_shortcuts(&self) {
+        lock(&self.tracers)
+            .shortcuts
+            .drain(..)
+            .for_each(|(_, slot)| slot.set(None));
+    }
+
+    /// As `forget_shortcuts`, for good. It is for the end of the process, and does not wait.
+    pub(crate) fn close_shortcuts(&self) {
+        if let Ok(mut tracers) = self.tracers.try_lock() {
+            tracers.closed = true;
+            tracers
+                .shortcuts
+                .drain(..)
+                .for_each(|(_, slot)| slot.set(None));
+        }
+    }
+
+    pub(super) fn attach(&self, set: &Arc<HookSet>) -> Result<(), Error> {
+        self.change(|sets| {
+            let all = || sets.iter().map(|(set, _)| set).chain([set]);
+            let size = |id| {
+                all()
+                    .flat_map(|set| set.of(id))
+                    .map(|hook| hook.state_size)
+                    .sum::<usize>()
+            };
+            if let Some(id) = ApiId::ALL.iter().find(|&&id| size(id) > STATE) {
+                let reason =
+                    format!("the hooks on {id} would hold more than {STATE} bytes of state");
+                return Err(Error::cannot_trace(None, reason));
+            }
+            sets.push((Arc::clone(set), true));
+            Ok(())
+        })
+    }
+
+    pub(super) fn set_enabled(&self, set: &Arc<HookSet>, enabled: bool) {
+        self.change(|sets| {
+            sets.iter_mut()
+                .filter(|it| Arc::ptr_eq(&it.0, set))
+                .for_each(|it| it.1 = enabled)
+        });
+    }
+
+    /// The caller's own reference keeps the closures from being dropped under the lock.
+    pub(super) fn detach(&self, set: &Arc<HookSet>) {
+        self.change(|sets| sets.retain(|it| !Arc::ptr_eq(&it.0, set)));
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Vec<(Arc<HookSet>, bool)>) -> T) -> T {
+        let mut tracers = lock(&self.tracers);
+        let outcome = change(&mut tracers.sets);
+        let plan = Box::new(tracers.plan());
+        let hooked = tracers
+            .shortcuts
+            .extract_if(.., |(id, _)| !plan.functions[id.index()].0.is_empty());
+        hooked.for_each(|(_, slot)| slot.set(None));
+        self.plan.replace(plan);
+        drop(tracers);
+        self.collect();
+        outcome
+    }
+}

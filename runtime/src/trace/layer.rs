@@ -1,0 +1,263 @@
+//! Our wrappers inside a loader, in the place of its validation layer.
+
+use std::ffi::c_void;
+use std::io::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Mutex, Once, OnceLock};
+
+use level_zero_api::{Hooks, RawFn, TableRequest};
+use libloading::os::unix::Library as Unix;
+
+use super::hub::Handles;
+use crate::library::{Kind, Library, Slots};
+use crate::load::{self, Getter};
+use crate::{ApiId, Driver, Error, LevelZero, api, lock, ze};
+
+/// Makes this `cdylib` a layer, which traces every call of an unmodified program.
+///
+/// The argument is a `fn(LevelZero) -> Result<(), E>`. It runs once, while the loader starts, and
+/// should [attach](crate::TracerBuilder::attach) and [keep](crate::Tracer::keep) its tracers. It must
+/// not call Level Zero. If it fails, the error goes to stderr and the program runs on.
+///
+/// ```no_run
+/// use level_zero::{Error, LevelZero, Tracer};
+///
+/// fn start(lz: LevelZero) -> Result<(), Error> {
+///     Tracer::builder().after_every(|call| eprintln!("{call}")).attach(&lz)?.keep();
+///     Ok(())
+/// }
+///
+/// level_zero::layer!(start);
+/// ```
+///
+/// To use it, put the library in a folder as `libze_validation_layer.so.1`, put that folder first on
+/// `LD_LIBRARY_PATH`, and set `ZE_ENABLE_VALIDATION_LAYER=1`. To keep Intel's validation layer as
+/// well, give its path in `LEVEL_ZERO_NEXT_LAYER`.
+#[macro_export]
+macro_rules! layer {
+    ($start:expr) => {
+        const _: () = {
+            struct Layer;
+
+            impl $crate::api::Provider for Layer {
+                fn fill(request: $crate::api::TableRequest<'_>) -> $crate::ze::Result {
+                    // SAFETY: the request is a loader's, to a layer.
+                    unsafe {
+                        $crate::__fill_layer(request, &|lz| {
+                            ($start)(lz).map_err(|error| error.to_string())
+                        })
+                    }
+                }
+            }
+
+            $crate::api::export_getters!(Layer);
+        };
+    };
+}
+
+static LAYER: Library = Library::new(Kind::Layer);
+static BYPASS: Slots = Slots::new();
+/// What the loader had in each slot, before any layer.
+static BELOW: Slots = Slots::new();
+/// Whether the program has initialised the core API.
+static INITIALISED: AtomicBool = AtomicBool::new(false);
+/// What drivers have given by name. Two drivers give different functions, so there are two lanes.
+static NAMED: [Slots; 2] = [const { Slots::new() }; 2];
+
+/// The body of each getter of [`layer!`](crate::layer).
+///
+/// # Safety
+///
+/// The table must have been filled, as it is when a loader asks a layer.
+pub unsafe fn fill(
+    request: TableRequest<'_>,
+    start: &dyn Fn(LevelZero) -> Result<(), String>,
+) -> ze::Result {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        stay_loaded();
+        match catch_unwind(AssertUnwindSafe(|| start(LevelZero(&LAYER)))) {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => warn(&error),
+            Err(payload) => std::mem::forget(payload),
+        }
+    });
+
+    // A loader asks several times, and may bring back a table that holds our wrappers.
+    let is_ours =
+        |id: ApiId, function: RawFn| std::ptr::fn_addr_eq(function, id.wrapper::<Layer>());
+    // SAFETY: the caller's promise, and each slot gets a function for its own id.
+    unsafe {
+        for slot in request.slots() {
+            match slot.get() {
+                Some(function) if is_ours(slot.id(), function) => slot.set(BELOW[slot.id()].get()),
+                Some(function) => BELOW[slot.id()].set(Some(function)),
+                None => {}
+            }
+        }
+        if let Some(Ok(getter)) =
+            next_layer().map(|it| it.get::<Getter>(request.table().getter().to_bytes_with_nul()))
+        {
+            let _ = getter(request.version().into(), request.as_ptr());
+        }
+        for slot in request.slots().filter(|slot| slot.get().is_some()) {
+            LAYER.functions[slot.id()].set(slot.get());
+            slot.set(Some(slot.id().wrapper::<Layer>()));
+        }
+    }
+    LAYER.hub.forget_shortcuts();
+    ze::Result::SUCCESS
+}
+
+fn warn(message: &str) {
+    let _ = writeln!(io::stderr(), "level-zero layer: {message}");
+}
+
+/// Loaders unload their layers while their tables, and our thread records, still point into them.
+fn stay_loaded() {
+    let resident = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+    // SAFETY: all zeros is a valid `Dl_info`, and `RTLD_NOLOAD` runs no initialiser.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr((&raw const LAYER).cast(), &mut info) != 0 {
+            libc::dlopen(info.dli_fname, resident);
+        }
+        if let Ok(loader) = Unix::open(Some(load::LOADER), resident) {
+            LAYER.loader.get_or_init(|| loader.into());
+        }
+    }
+}
+
+fn next_layer() -> Option<&'static Unix> {
+    static NEXT: OnceLock<Option<Unix>> = OnceLock::new();
+    let open = || {
+        // SAFETY: the user has named this file as a layer.
+        let layer = unsafe { Unix::new(std::env::var_os("LEVEL_ZERO_NEXT_LAYER")?) };
+        layer
+            .inspect_err(|error| warn(&format!("cannot open LEVEL_ZERO_NEXT_LAYER: {error}")))
+            .ok()
+    };
+    NEXT.get_or_init(open).as_ref()
+}
+
+/// The drivers, once the program has initialised them.
+pub(crate) fn drivers() -> Result<Vec<Driver>, Error> {
+    let not_yet = || Error::NoDriver("the program has not initialised one".to_owned());
+    if !INITIALISED.load(Acquire) || LAYER.is_ending() {
+        return Err(not_yet());
+    }
+    let handles = load::driver_handles(&LAYER)
+        .ok()
+        .filter(|handles| !handles.is_empty())
+        .ok_or_else(not_yet)?;
+    // SAFETY: the loader has just reported these handles.
+    Ok(handles
+        .into_iter()
+        .map(|handle| unsafe { LAYER.driver(handle) })
+        .collect())
+}
+
+/// The hooks of a function in a table.
+struct Layer;
+
+// SAFETY: both give what the loader, or the next layer, had in that function's slot.
+unsafe impl Hooks for Layer {
+    #[inline]
+    fn next(id: ApiId) -> Option<RawFn> {
+        LAYER.functions[id].get()
+    }
+
+    #[inline]
+    fn bypass(id: ApiId) -> Option<RawFn> {
+        BYPASS[id].get()
+    }
+
+    #[inline(never)]
+    unsafe fn run(call: &mut api::Call<'_>) {
+        let id = call.id();
+        let is_special = matches!(
+            id,
+            ApiId::zeInit | ApiId::zeInitDrivers | ApiId::zeDriverGetExtensionFunctionAddress
+        );
+        let hooked = LAYER.hub.trace(call, Handles::Loader, |call| {
+            // SAFETY: the caller has not made the call.
+            unsafe { call_on::<Self>(call) };
+            if is_special && call.status() == Some(ze::Result::SUCCESS) {
+                succeeded(call);
+            }
+        });
+        if !hooked && !is_special {
+            LAYER.hub.shortcut(id, &BYPASS[id], || Self::next(id));
+        }
+    }
+}
+
+/// # Safety
+///
+/// The call must not have been made yet.
+#[inline]
+unsafe fn call_on<H: Hooks>(call: &mut api::Call<'_>) {
+    match H::next(call.id()) {
+        // SAFETY: `H` vouches for the function, and the caller for the call.
+        Some(next) => unsafe { call.invoke(next) },
+        None => call.fail(ze::Result::ERROR_UNSUPPORTED_FEATURE),
+    }
+}
+
+#[cold]
+fn succeeded(call: &api::Call<'_>) {
+    let Some(params) = call.params::<ze::DriverGetExtensionFunctionAddress>() else {
+        return INITIALISED.store(true, Release);
+    };
+    // A function that is fetched by name passes through no table, so it is wrapped here.
+    // SAFETY: the call has succeeded, so the name is a string, and the output is null or a function.
+    unsafe {
+        let (name, out) = (
+            std::ffi::CStr::from_ptr(params.name.get()),
+            params.pp_function_address.get(),
+        );
+        let id = name.to_str().ok().and_then(ApiId::from_name);
+        if let Some(wrapper) = id
+            .zip(out.cast::<Option<RawFn>>().read())
+            .and_then(|(id, it)| wrap_named(id, it))
+        {
+            out.write(wrapper as *mut c_void);
+        }
+    }
+}
+
+fn wrap_named(id: ApiId, function: RawFn) -> Option<RawFn> {
+    static CLAIM: Mutex<()> = Mutex::new(());
+    let _turn = lock(&CLAIM);
+    let lane = NAMED.iter().position(|lane| {
+        lane[id]
+            .get()
+            .is_none_or(|it| std::ptr::fn_addr_eq(it, function))
+    })?;
+    NAMED[lane][id].set(Some(function));
+    Some(if lane == 0 {
+        id.wrapper::<Named<0>>()
+    } else {
+        id.wrapper::<Named<1>>()
+    })
+}
+
+/// The hooks of a function that was fetched by name.
+struct Named<const LANE: usize>;
+
+// SAFETY: it gives what a driver gave for that function's name.
+unsafe impl<const LANE: usize> Hooks for Named<LANE> {
+    fn next(id: ApiId) -> Option<RawFn> {
+        NAMED[LANE][id].get()
+    }
+
+    #[inline(never)]
+    unsafe fn run(call: &mut api::Call<'_>) {
+        // SAFETY: the caller has not made the call.
+        LAYER.hub.trace(call, Handles::Driver, |call| unsafe {
+            call_on::<Self>(call)
+        });
+    }
+}

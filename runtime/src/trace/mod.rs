@@ -1,0 +1,154 @@
+//! One API for hooks, over three ways of getting between a caller and a driver.
+
+mod builder;
+mod hazard;
+mod hook;
+mod hub;
+pub(crate) mod layer;
+mod native;
+mod thread;
+
+mod sync {
+    pub(super) use std::sync::Mutex;
+    pub(super) use std::sync::atomic::{AtomicBool, AtomicPtr};
+}
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use builder::TracerBuilder;
+pub(crate) use hub::{Handles, Hub};
+pub(crate) use native::Native;
+
+use crate::library::Kind;
+use crate::{ApiId, Error, LevelZero};
+use hub::HookSet;
+use thread::{ALL_SILENT, Thread};
+
+/// A way to get between a caller and a driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Mechanism {
+    /// This crate's wrappers, which see every function and are by far the cheapest.
+    ///
+    /// In a [layer](crate::layer) they see the whole process. Elsewhere they see the calls that go
+    /// through a [`Driver`](crate::Driver), and no others.
+    Wrappers,
+    /// The loader's tracing layer. It sees the whole process, but only `ze` and `zer`, and no
+    /// function that was fetched by name.
+    Zel,
+    /// The tracer inside older drivers. It sees the whole process, but only the functions of 1.0.
+    Zet,
+}
+
+impl Mechanism {
+    /// Every mechanism, the best first.
+    pub const ALL: &[Self] = &[Self::Wrappers, Self::Zel, Self::Zet];
+}
+
+impl fmt::Display for Mechanism {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["wrappers", "zelTracer", "zetTracerExp"][*self as usize])
+    }
+}
+
+impl LevelZero {
+    /// The functions that a mechanism can see here, or why it cannot be used.
+    ///
+    /// This sets the mechanism up and tries it. For `Zel` and `Zet`, calls are dearer from then on.
+    pub fn traceable(&self, mechanism: Mechanism) -> Result<&'static [ApiId], Error> {
+        self.hub(mechanism).map(|(_, visible)| visible)
+    }
+
+    fn hub(&self, mechanism: Mechanism) -> Result<(&'static Hub, &'static [ApiId]), Error> {
+        match mechanism {
+            Mechanism::Wrappers => Ok((&self.0.hub, ApiId::ALL)),
+            _ if self.0.kind == Kind::Layer => Err(Error::cannot_trace(
+                mechanism,
+                "a layer uses its own wrappers",
+            )),
+            _ => self.0.native.hub(*self, mechanism),
+        }
+    }
+}
+
+/// Runs `body` with this thread's calls hidden from every tracer, as those of a hook are.
+pub fn untraced<T>(body: impl FnOnce() -> T) -> T {
+    Thread::silenced(ALL_SILENT, body)
+}
+
+/// Whether a loader builds its tables anew in this function.
+pub(crate) fn is_initialisation(id: ApiId) -> bool {
+    matches!(id, ApiId::zeInit | ApiId::zeInitDrivers | ApiId::zesInit)
+}
+
+/// Hooks that are attached. Dropping it detaches them.
+///
+/// Tracers run in the order of attaching, both before and after the call: P1 P2 P3, the call, E1 E2 E3.
+///
+/// It may be enabled, disabled and dropped at any time, on any thread, and in a hook. None of that
+/// waits for calls in flight: they still get their epilogues, and the closures are dropped after them.
+#[must_use = "dropping a tracer detaches it"]
+pub struct Tracer {
+    hub: &'static Hub,
+    set: Arc<HookSet>,
+    mechanism: Mechanism,
+    unseen: Vec<ApiId>,
+    panics: Arc<AtomicU64>,
+}
+
+impl Tracer {
+    /// Starts a tracer with no hooks.
+    pub fn builder() -> TracerBuilder {
+        TracerBuilder::default()
+    }
+
+    /// The mechanism in use.
+    pub fn mechanism(&self) -> Mechanism {
+        self.mechanism
+    }
+
+    /// The functions that it has hooks for, and that its mechanism cannot see.
+    pub fn unseen(&self) -> &[ApiId] {
+        &self.unseen
+    }
+
+    /// Has its hooks run again.
+    pub fn enable(&self) {
+        self.hub.set_enabled(&self.set, true);
+    }
+
+    /// Has calls that start from now pass it by.
+    pub fn disable(&self) {
+        self.hub.set_enabled(&self.set, false);
+    }
+
+    /// How often its hooks have panicked.
+    ///
+    /// A panic goes to the panic hook as usual, and then the call goes on. A prologue that has
+    /// panicked has no state, so its epilogue does not run.
+    pub fn panics(&self) -> u64 {
+        self.panics.load(Relaxed)
+    }
+
+    /// Leaves it attached until the process ends.
+    pub fn keep(self) {
+        Box::leak(Box::new(self));
+    }
+}
+
+impl Drop for Tracer {
+    fn drop(&mut self) {
+        self.hub.detach(&self.set);
+    }
+}
+
+impl fmt::Debug for Tracer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tracer")
+            .field("mechanism", &self.mechanism)
+            .finish_non_exhaustive()
+    }
+}

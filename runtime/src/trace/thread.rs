@@ -1,0 +1,136 @@
+//! What each thread needs for tracing. It is allocated on the thread's first hooked call.
+
+use std::cell::{Cell, UnsafeCell};
+use std::mem::MaybeUninit;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+
+use super::hazard::Hazard;
+use super::hub::Step;
+
+/// Traced calls inside traced calls, such as those of a callback. Deeper ones are not traced.
+const DEPTH: usize = 8;
+/// The bytes of state that all hooks of one function may pass from prologue to epilogue.
+pub(super) const STATE: usize = 2048;
+pub(super) const STATE_ALIGN: usize = 16;
+
+/// No call of this thread is traced. Any other value but zero is the address of the one silent hub.
+pub(super) const ALL_SILENT: usize = 1;
+
+/// A call between its prologues and its epilogues.
+#[repr(C, align(16))]
+pub(super) struct Frame {
+    pub(super) state: UnsafeCell<MaybeUninit<[u8; STATE]>>,
+    pub(super) hazard: Hazard,
+    /// The hooks whose prologues ran. The hazard keeps them.
+    pub(super) steps: Cell<*const [Step]>,
+    /// The counts that the caller passed for arrays that the driver fills.
+    pub(super) room: Cell<[usize; 2]>,
+}
+
+/// Only its owner touches the cells. Other threads read the hazards.
+#[repr(align(128))]
+pub(super) struct Thread {
+    pub(super) silence: Cell<usize>,
+    pub(super) depth: Cell<usize>,
+    pub(super) frames: [Frame; DEPTH],
+    taken: AtomicBool,
+    next: *const Thread,
+}
+
+/// Every record there is. Records are reused, and never freed.
+static THREADS: AtomicPtr<Thread> = AtomicPtr::new(std::ptr::null_mut());
+
+thread_local! {
+    static CURRENT: Cell<Option<&'static Thread>> = const { Cell::new(None) };
+    static OWNER: Owner = const { Owner };
+}
+
+/// Gives the record back when the thread ends.
+struct Owner;
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        // A thread that calls `exit` from inside a traced call still needs its frames.
+        if let Some(thread) = CURRENT
+            .get()
+            .filter(|it| it.depth.get() == 0 && it.silence.get() == 0)
+        {
+            CURRENT.set(None);
+            thread.taken.store(false, Release);
+        }
+    }
+}
+
+fn all() -> impl Iterator<Item = &'static Thread> {
+    // SAFETY: each link is null, or a leaked record.
+    std::iter::successors(unsafe { THREADS.load(SeqCst).as_ref() }, |thread| unsafe {
+        thread.next.as_ref()
+    })
+}
+
+pub(super) fn hazards() -> impl Iterator<Item = &'static Hazard> {
+    all()
+        .flat_map(|thread| &thread.frames)
+        .map(|frame| &frame.hazard)
+}
+
+impl Thread {
+    #[inline]
+    pub(super) fn current() -> &'static Self {
+        CURRENT.get().unwrap_or_else(Self::take)
+    }
+
+    #[cold]
+    fn take() -> &'static Self {
+        let free = all().find(|it| {
+            it.taken
+                .compare_exchange(false, true, Acquire, Relaxed)
+                .is_ok()
+        });
+        let thread = free.unwrap_or_else(Self::add);
+        CURRENT.set(Some(thread));
+        // Destructors and exit handlers make calls too. Such a late record is not given back.
+        let _ = OWNER.try_with(|_| ());
+        thread
+    }
+
+    fn add() -> &'static Self {
+        let frame = |_| Frame {
+            state: UnsafeCell::new(MaybeUninit::uninit()),
+            hazard: Hazard::new(),
+            steps: Cell::new(&[]),
+            room: Cell::new([0; 2]),
+        };
+        let thread = Box::into_raw(Box::new(Self {
+            silence: Cell::new(0),
+            depth: Cell::new(0),
+            frames: std::array::from_fn(frame),
+            taken: AtomicBool::new(true),
+            next: std::ptr::null(),
+        }));
+        let _ = THREADS.fetch_update(SeqCst, SeqCst, |first| {
+            // SAFETY: no other thread can see the record yet.
+            unsafe { (*thread).next = first };
+            Some(thread)
+        });
+        // SAFETY: it is never freed, and from now on only shared.
+        unsafe { &*thread }
+    }
+
+    /// Runs `body` with this value of `silence`, unless all is silent already.
+    pub(super) fn silenced<T>(silence: usize, body: impl FnOnce() -> T) -> T {
+        struct Restore(&'static Thread, usize);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                self.0.silence.set(self.1);
+            }
+        }
+        let thread = Self::current();
+        let restore = Restore(thread, thread.silence.get());
+        if restore.1 != ALL_SILENT {
+            thread.silence.set(silence);
+        }
+        body()
+    }
+}
