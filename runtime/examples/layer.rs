@@ -3,7 +3,8 @@
 //! ```sh
 //! cargo build --example layer
 //! mkdir layer && cp target/debug/examples/liblayer.so layer/libze_validation_layer.so.1
-//! LD_LIBRARY_PATH=$PWD/layer:$LD_LIBRARY_PATH ZE_ENABLE_VALIDATION_LAYER=1 ./app
+//! ln -s $LOADER_DIR/libze_{loader,tracing_layer}.so.1 layer/
+//! LD_LIBRARY_PATH=$PWD/layer:$LOADER_DIR ZEL_LIBRARY_PATH=$PWD/layer ZE_ENABLE_VALIDATION_LAYER=1 ./app
 //! ```
 
 use level_zero::{Error, LevelZero, Tracer};

@@ -7,7 +7,7 @@ use level_zero_api::{API_VERSION, Function, RawFn, Table};
 use libloading::os::unix::Library as Unix;
 
 use crate::library::{Kind, Library};
-use crate::{ApiId, CallError, Error, LevelZero, list, lock, ze};
+use crate::{ApiId, CallError, Error, LevelZero, list, lock, query, ze, zel};
 
 /// The only name that a system without the development package has.
 pub(crate) const LOADER: &str = "libze_loader.so.1";
@@ -125,11 +125,15 @@ unsafe fn open(
 
 fn initialise(library: Library) -> Result<LevelZero, Error> {
     let library: &'static Library = Box::leak(Box::new(library));
+    let new = match has_sound_init_drivers(library) {
+        true => init_drivers(library),
+        false => Ok(Vec::new()),
+    };
     // Under a loader, `zeInitDrivers` leaves out each driver that lacks it, so `zeInit` has to follow.
-    let (new, old) = (
-        init_drivers(library),
-        init(library).and_then(|()| driver_handles(library)),
-    );
+    let old = match &new {
+        Ok(found) if library.kind == Kind::Driver && !found.is_empty() => Ok(Vec::new()),
+        _ => init(library).and_then(|()| driver_handles(library)),
+    };
     let mut handles = old.clone().unwrap_or_default();
     let further: Vec<_> = new
         .iter()
@@ -157,6 +161,17 @@ fn initialise(library: Library) -> Result<LevelZero, Error> {
     Ok(LevelZero(library))
 }
 
+/// Loader 1.21 crashes in `zeInitDrivers` if one of several drivers lacks it. 1.29 does not.
+fn has_sound_init_drivers(library: &Library) -> bool {
+    // SAFETY: that is its type, and it needs no initialisation.
+    let loader = unsafe {
+        let get = library.symbol::<zel::PfnGetLoaderVersion>(c"zelGetLoaderVersion");
+        get.and_then(|get| query(|out| get(out).check()).ok())
+    };
+    let version = loader.map(|it| it.component_lib_version);
+    library.kind == Kind::Driver || version.is_some_and(|it| (it.major, it.minor) >= (1, 29))
+}
+
 /// Calls a function of the library, with no routes and no tracers.
 fn call<F: Function>(
     library: &Library,
@@ -174,7 +189,7 @@ fn init(library: &Library) -> Result<(), CallError> {
     call::<ze::Init>(library, |init| unsafe { init(ze::InitFlags::empty()) })
 }
 
-pub(crate) fn init_drivers(library: &Library) -> Result<Vec<ze::DriverHandle>, CallError> {
+fn init_drivers(library: &Library) -> Result<Vec<ze::DriverHandle>, CallError> {
     let flags = ze::InitDriverTypeFlags::GPU | ze::InitDriverTypeFlags::NPU;
     let mut desc = ze::InitDriverTypeDesc {
         flags,

@@ -32,9 +32,10 @@ use crate::{ApiId, Driver, Error, LevelZero, api, lock, ze};
 /// level_zero::layer!(start);
 /// ```
 ///
-/// To use it, put the library in a folder as `libze_validation_layer.so.1`, put that folder first on
-/// `LD_LIBRARY_PATH`, and set `ZE_ENABLE_VALIDATION_LAYER=1`. To keep Intel's validation layer as
-/// well, give its path in `LEVEL_ZERO_NEXT_LAYER`.
+/// To use it, put the library in a folder as `libze_validation_layer.so.1`, beside links to the real
+/// `libze_loader.so.1` and `libze_tracing_layer.so.1`. Put that folder first on `LD_LIBRARY_PATH`,
+/// name it in `ZEL_LIBRARY_PATH`, and set `ZE_ENABLE_VALIDATION_LAYER=1`. To keep Intel's validation
+/// layer as well, give its path in `LEVEL_ZERO_NEXT_LAYER`.
 #[macro_export]
 macro_rules! layer {
     ($start:expr) => {
