@@ -20,6 +20,8 @@ static DRIVER: OnceLock<Result<Driver, String>> = OnceLock::new();
 pub(crate) struct Driver {
     pub(crate) persona: Persona,
     pub(crate) handle: ze::DriverHandle,
+    /// The persona's, worked out once.
+    pub(crate) api_version: ze::ApiVersion,
     /// Tells apart the copies of this library that one loader has loaded.
     pub(crate) position: u8,
     /// Whether `zetTracerExp` was asked for before the driver started, as Intel's requires.
@@ -89,6 +91,7 @@ impl Driver {
         crate::engine::survive_forks();
         let driver = Self {
             handle,
+            api_version: persona.api_version().into(),
             position: position() as u8,
             zet_tracing: env::var("ZET_ENABLE_API_TRACING_EXP").is_ok_and(|it| it == "1"),
             watched: AtomicBool::new(state.log.is_on()),

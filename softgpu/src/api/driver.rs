@@ -84,7 +84,7 @@ pub(super) fn register(h: &mut Handlers) {
         p.ph_drivers.list(&p.p_count, &[d.handle][..count])
     });
     h.add(|d, p: &ze::DriverGet| p.ph_drivers.list(&p.p_count, &d.handles()?));
-    h.add(|d, p: &ze::DriverGetApiVersion| p.version.write(d.persona.api_version().into()));
+    h.add(|d, p: &ze::DriverGetApiVersion| p.version.write(d.api_version));
     h.add(|d, p: &ze::DriverGetProperties| {
         if has_ddi_handles(d) {
             p.p_driver_properties

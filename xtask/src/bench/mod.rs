@@ -5,6 +5,7 @@ mod descriptors;
 mod measure;
 mod regen;
 mod scale;
+mod softgpu;
 
 use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
@@ -19,6 +20,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("build", build::rows),
     ("spec-scale", scale::rows),
     ("descriptors", descriptors::rows),
+    ("softgpu", softgpu::rows),
 ];
 
 /// Measure each benchmark beside its peer
