@@ -66,4 +66,6 @@ pub fn files(dir: &Path) -> Vec<PathBuf> {
 mod manual {
     #[doc = include_str!("../../README.md")]
     mod readme {}
+    #[doc = include_str!("../../docs/softgpu.md")]
+    mod softgpu {}
 }
