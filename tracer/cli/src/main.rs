@@ -1,0 +1,30 @@
+//! Records and reads the Level Zero calls of a program. Exit status: 0 done, 1 failed, 2 wrong usage.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Records every Level Zero call of an unmodified program, and reads the recording.
+#[derive(Parser)]
+#[command(name = "zetrace", version)]
+enum Command {}
+
+impl Command {
+    fn run(self) -> anyhow::Result<()> {
+        match self {}
+    }
+}
+
+fn main() -> ExitCode {
+    let Err(error) = Command::parse().run() else {
+        return ExitCode::SUCCESS;
+    };
+    let cause = error.root_cause().downcast_ref::<io::Error>();
+    // A reader that has seen enough, such as `head`, is no failure.
+    if cause.is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    let _ = writeln!(io::stderr(), "error: {error:#}");
+    ExitCode::FAILURE
+}
