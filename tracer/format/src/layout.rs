@@ -1,0 +1,128 @@
+//! The bytes of a `.calls` file. Numbers in headers are little-endian, and the others LEB128.
+
+/// Headers and chunks start at multiples of this.
+pub(crate) const BLOCK: usize = 4096;
+pub(crate) const MAX_CHUNK: usize = 1 << 20;
+
+/// The first block of a file.
+pub(crate) mod header {
+    pub(crate) const MAGIC: &[u8; 8] = b"ZETRACE\n";
+    pub(crate) const VERSION: usize = 8;
+    /// A `u32`: 1 once the process has run its exit handlers.
+    pub(crate) const ENDED: usize = 12;
+    /// A `u64`: the calls that found no room.
+    pub(crate) const DROPPED: usize = 16;
+    /// A `u64`: the commands that were submitted to a device.
+    pub(crate) const SUBMITTED: usize = 24;
+    /// The JSON of an `Identity`, up to a NUL.
+    pub(crate) const IDENTITY: usize = 64;
+}
+
+/// The start of a run of one thread's records.
+pub(crate) mod chunk {
+    pub(crate) const MAGIC: &[u8; 4] = b"\xffCNK";
+    /// A `u32`: its size, header included.
+    pub(crate) const SIZE: usize = 4;
+    /// A `u32`: where its whole records end. It is stored after them, so a crash cuts none in half.
+    pub(crate) const USED: usize = 8;
+    /// A `u32`: a number for the thread that no other in the process has.
+    pub(crate) const STREAM: usize = 12;
+    /// A `u64`: the time from which its first record counts.
+    pub(crate) const TIME: usize = 16;
+    /// A `u32`: the thread's id.
+    pub(crate) const THREAD: usize = 24;
+    pub(crate) const RECORDS: usize = 32;
+}
+
+/// A record is one of these bytes, its length, and its content. A reader skips kinds that it lacks.
+pub(crate) mod record {
+    pub(crate) const ENTER: u8 = 1;
+    pub(crate) const LEAVE: u8 = 2;
+    pub(crate) const COMMAND: u8 = 3;
+    pub(crate) const NAME: u8 = 4;
+    pub(crate) const NOTE: u8 = 5;
+}
+
+/// The first byte of a value.
+pub(crate) mod tag {
+    pub(crate) const SCALAR: u8 = 0;
+    pub(crate) const POINTER: u8 = 1;
+    pub(crate) const TEXT: u8 = 2;
+    pub(crate) const CUT_TEXT: u8 = 3;
+    pub(crate) const BYTES: u8 = 4;
+    pub(crate) const STRUCT: u8 = 5;
+    pub(crate) const MEMBER: u8 = 6;
+    pub(crate) const ARRAY: u8 = 7;
+    pub(crate) const END: u8 = 8;
+}
+
+/// Names that a thread has defined at one time. Further ones take the places of earlier ones.
+pub(crate) const MAX_NAMES: usize = 4096;
+
+#[inline]
+pub(crate) fn put(bytes: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+}
+
+/// A difference of two times, with its sign in the lowest bit.
+pub(crate) fn put_difference(bytes: &mut Vec<u8>, time: u64, base: u64) {
+    let difference = time.wrapping_sub(base) as i64;
+    put(bytes, (difference << 1 ^ difference >> 63) as u64);
+}
+
+/// What is left to read of a record.
+#[derive(Clone, Copy)]
+pub(crate) struct Cursor<'a>(pub(crate) &'a [u8]);
+
+impl<'a> Cursor<'a> {
+    #[inline]
+    pub(crate) fn byte(&mut self) -> Option<u8> {
+        self.0.split_off_first().copied()
+    }
+
+    #[inline]
+    pub(crate) fn number(&mut self) -> Option<u64> {
+        let mut number = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = self.byte()?;
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(number);
+            }
+        }
+        None
+    }
+
+    #[inline]
+    pub(crate) fn index(&mut self) -> Option<usize> {
+        self.number()?.try_into().ok()
+    }
+
+    pub(crate) fn time(&mut self, base: u64) -> Option<u64> {
+        let number = self.number()?;
+        Some(base.wrapping_add(number >> 1 ^ (number & 1).wrapping_neg()))
+    }
+
+    /// A length, and that many bytes.
+    #[inline]
+    pub(crate) fn bytes(&mut self) -> Option<&'a [u8]> {
+        let length = self.index()?;
+        self.0.split_off(..length)
+    }
+}
+
+pub(crate) fn u32_at(bytes: &[u8], offset: usize) -> u32 {
+    bytes[offset..]
+        .first_chunk()
+        .map_or(0, |bytes| u32::from_le_bytes(*bytes))
+}
+
+pub(crate) fn u64_at(bytes: &[u8], offset: usize) -> u64 {
+    bytes[offset..]
+        .first_chunk()
+        .map_or(0, |bytes| u64::from_le_bytes(*bytes))
+}

@@ -1,0 +1,96 @@
+//! The recordings of zetrace. `docs/recording-format.md` describes the bytes.
+//!
+//! A recording is a folder. Each launch of `zetrace run` puts a [`Run`] and a [`Schema`] there, and
+//! each traced process a file of its own, so that any number of hosts can share the folder with no
+//! lock. [`write`](mod@write) is the traced process's side, and [`Recording`] the reader's.
+
+mod config;
+mod layout;
+mod read;
+mod run;
+mod schema;
+mod value;
+pub mod write;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+pub use config::{Config, Control, Injection};
+pub use read::{Call, Event, Events, Process, Recording, Thread};
+pub use run::{Command, CommandKind, Ending, Identity, Run, Timing};
+pub use schema::{Direction, Field, Function, Kind, Schema, Type};
+pub use value::Value;
+
+/// The version of the format that this crate writes. It reads this one and all before it.
+pub const VERSION: u32 = 1;
+
+/// Why a file of a recording could not be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The file system refused.
+    #[error("cannot use {path:?}: {cause}")]
+    #[allow(missing_docs)]
+    Io { path: PathBuf, cause: io::Error },
+    /// The file is not what its name says.
+    #[error("{path:?} is damaged: {cause}")]
+    #[allow(missing_docs)]
+    Damaged { path: PathBuf, cause: String },
+    /// A later zetrace wrote the file.
+    #[error(
+        "{path:?} has format {version}, and this zetrace reads up to {VERSION}: use a newer zetrace"
+    )]
+    #[allow(missing_docs)]
+    Newer { path: PathBuf, version: u32 },
+    /// The folder has none of a recording's files.
+    #[error("{0:?} holds no recording: it has no *.run or *.calls file")]
+    Empty(PathBuf),
+}
+
+impl Error {
+    fn io(path: &Path) -> impl Fn(io::Error) -> Self {
+        |cause| Self::Io {
+            path: path.to_owned(),
+            cause,
+        }
+    }
+
+    fn damaged(path: &Path, cause: impl ToString) -> Self {
+        Self::Damaged {
+            path: path.to_owned(),
+            cause: cause.to_string(),
+        }
+    }
+}
+
+/// Puts a whole file in place at once, for its owner alone.
+fn replace(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        file.write_all(bytes)?;
+        file.persist(path).map(drop).map_err(io::Error::from)
+    };
+    write().map_err(Error::io(path))
+}
+
+/// Reads a JSON file that has the key `version`.
+fn load<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T, Error> {
+    /// A schema has a quarter of a MiB.
+    const LIMIT: u64 = 16 << 20;
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    if std::fs::metadata(path).map_err(Error::io(path))?.len() > LIMIT {
+        return Err(Error::damaged(path, "it is larger than 16 MiB"));
+    }
+    let bytes = std::fs::read(path).map_err(Error::io(path))?;
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    match serde_json::from_slice(bytes).map_err(|cause| Error::damaged(path, cause))? {
+        Versioned { version } if version > VERSION => Err(Error::Newer {
+            path: path.to_owned(),
+            version,
+        }),
+        _ => serde_json::from_slice(bytes).map_err(|cause| Error::damaged(path, cause)),
+    }
+}

@@ -1,0 +1,325 @@
+//! The records of one thread, one chunk in memory at a time.
+
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use super::Process;
+use crate::layout::{Cursor, MAX_NAMES, chunk, record, u32_at, u64_at};
+use crate::{Command, CommandKind, Direction, Field, Function, Kind, Schema, Timing, Value};
+
+/// Calls within calls. The recorder sees at most eight.
+const MAX_OPEN: usize = 64;
+
+/// What a thread has recorded. Calls come in the order in which they ended.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// A call.
+    Call(Call<'a>),
+    /// A device's command. It need not be this thread that appended it.
+    Command(&'a Command),
+    /// Something that the recorder wants a reader to be told.
+    Note(&'a [u8]),
+}
+
+/// A recorded call.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Call<'a> {
+    /// The index of its function in the schema.
+    pub function: usize,
+    /// When it started.
+    pub start_ns: u64,
+    /// When it ended, and what it returned. A call that was in progress at the end has neither.
+    pub end: Option<(u64, u64)>,
+    schema: &'a Schema,
+    inputs: &'a [u8],
+    outputs: &'a [u8],
+}
+
+impl<'a> Call<'a> {
+    /// Its function.
+    #[inline]
+    pub fn signature(&self) -> &'a Function {
+        &self.schema.functions[self.function]
+    }
+
+    /// Whether it ended in an error. `NOT_READY` is an answer, and no error.
+    #[inline]
+    pub fn is_error(&self) -> bool {
+        const NOT_READY: u64 = 1;
+        self.end.is_some_and(
+            |(_, result)| match self.schema.types[self.signature().returns].kind {
+                Kind::Enum => result > NOT_READY,
+                Kind::Handle | Kind::Address => result == 0,
+                Kind::Unsigned => result == u64::from(u32::MAX),
+                _ => false,
+            },
+        )
+    }
+
+    /// Each parameter with its last recorded value. An output has none unless the call succeeded.
+    pub fn arguments(&self) -> impl Iterator<Item = (&'a Field, Option<Value<'a>>)> + use<'a> {
+        let (schema, mut sides) = (self.schema, [self.inputs, self.outputs].map(Cursor));
+        self.signature().params.iter().map(move |param| {
+            let mut read = |side: usize, skipped| {
+                let value = (param.direction != skipped)
+                    .then(|| Value::read(schema, param, &mut sides[side], 0))?;
+                // What follows a damaged value would be misread.
+                value.or_else(|| {
+                    sides[side].0 = &[];
+                    None
+                })
+            };
+            let (input, output) = (read(0, Direction::Out), read(1, Direction::In));
+            (param, output.or(input))
+        })
+    }
+}
+
+/// A call that has started.
+#[derive(Debug)]
+struct Open {
+    function: usize,
+    start_ns: u64,
+    /// Where its inputs are in the buffer.
+    inputs: Range<usize>,
+}
+
+/// What a record gave, as places in the reader.
+enum Found {
+    Nothing,
+    Call(Open, (u64, u64), Range<usize>),
+    Command,
+    Note(Range<usize>),
+}
+
+/// Reads a thread's records. See [`Process::events`].
+#[derive(Debug, Default)]
+pub struct Events {
+    thread: usize,
+    /// The current chunk, and how much of it has been loaded.
+    chunk: usize,
+    loaded: usize,
+    /// The inputs of the open calls, and then the records that were loaded last.
+    buffer: Vec<u8>,
+    position: usize,
+    time: u64,
+    open: Vec<Open>,
+    names: Vec<Arc<str>>,
+    command: Command,
+    damage: Option<String>,
+}
+
+impl Events {
+    pub(super) fn new(thread: usize) -> Self {
+        Self {
+            thread,
+            ..Self::default()
+        }
+    }
+
+    /// The next event. After `None`, more may come if the process is still running.
+    ///
+    /// `process` must be the one that gave this reader.
+    #[inline]
+    pub fn next<'a>(&'a mut self, process: &'a Process) -> Option<Event<'a>> {
+        loop {
+            if self.position == self.buffer.len() {
+                self.load(process)?;
+            }
+            match self.record(&process.schema) {
+                Some(Found::Nothing) => {}
+                Some(Found::Call(open, end, outputs)) => {
+                    return Some(Event::Call(self.call(process, open, Some(end), outputs)));
+                }
+                Some(Found::Command) => return Some(Event::Command(&self.command)),
+                Some(Found::Note(text)) => return Some(Event::Note(&self.buffer[text])),
+                None => self.skip_damage(),
+            }
+        }
+    }
+
+    /// Once [`next`](Self::next) has given `None`: each call that never ended, the innermost first.
+    pub fn unfinished<'a>(&'a mut self, process: &'a Process) -> Option<Call<'a>> {
+        let open = self.open.pop()?;
+        Some(self.call(process, open, None, 0..0))
+    }
+
+    /// The first thing that was wrong with the records so far. The rest of that chunk was passed over.
+    pub fn damage(&self) -> Option<&str> {
+        self.damage.as_deref()
+    }
+
+    #[inline]
+    fn call<'a>(
+        &'a self,
+        process: &'a Process,
+        open: Open,
+        end: Option<(u64, u64)>,
+        outputs: Range<usize>,
+    ) -> Call<'a> {
+        let (inputs, outputs) = (&self.buffer[open.inputs], &self.buffer[outputs]);
+        Call {
+            function: open.function,
+            start_ns: open.start_ns,
+            end,
+            schema: &process.schema,
+            inputs,
+            outputs,
+        }
+    }
+
+    #[cold]
+    fn skip_damage(&mut self) {
+        self.damage
+            .get_or_insert_with(|| format!("chunk {} of a thread has a broken record", self.chunk));
+        self.position = self.buffer.len();
+        self.open.clear();
+    }
+
+    /// Loads records that have not been read, if there are any.
+    #[inline(never)]
+    fn load(&mut self, process: &Process) -> Option<()> {
+        let mut kept = 0;
+        for open in &mut self.open {
+            self.buffer.copy_within(open.inputs.clone(), kept);
+            open.inputs = kept..kept + open.inputs.len();
+            kept = open.inputs.end;
+        }
+        self.buffer.truncate(kept);
+        self.position = kept;
+
+        let chunks = &process.threads.get(self.thread)?.chunks;
+        loop {
+            let (&(offset, size), mut start) = (chunks.get(self.chunk)?, [0; chunk::RECORDS]);
+            let _ = process.file.read_at(&mut start, offset);
+            if self.loaded == 0 {
+                (self.loaded, self.time) = (chunk::RECORDS, u64_at(&start, chunk::TIME));
+            }
+            let used = u32_at(&start, chunk::USED) as usize;
+            if !(chunk::RECORDS..=size).contains(&used) {
+                self.skip_damage();
+            } else if used > self.loaded {
+                self.buffer.resize(kept + used - self.loaded, 0);
+                // A file that was cut short gives less, and then its last record is broken.
+                let read = process
+                    .file
+                    .read_at(&mut self.buffer[kept..], offset + self.loaded as u64)
+                    .unwrap_or(0);
+                self.buffer.truncate(kept + read);
+                self.loaded = used;
+                if read > 0 {
+                    return Some(());
+                }
+            }
+            if self.chunk + 1 == chunks.len() {
+                // A thread that has finished needs no buffer while the others are read.
+                self.buffer.shrink_to_fit();
+                return None;
+            }
+            (self.chunk, self.loaded) = (self.chunk + 1, 0);
+        }
+    }
+
+    #[inline]
+    fn record(&mut self, schema: &Schema) -> Option<Found> {
+        let mut rest = Cursor(&self.buffer[self.position..]);
+        let (kind, mut content) = (rest.byte()?, Cursor(rest.bytes()?));
+        self.position = self.buffer.len() - rest.0.len();
+        let end = self.position;
+        let left = |content: Cursor<'_>| end - content.0.len()..end;
+        match kind {
+            record::ENTER => {
+                self.time = self.time.checked_add(content.number()?)?;
+                let function = content.index().filter(|&index| {
+                    index < schema.functions.len() && self.open.len() < MAX_OPEN
+                })?;
+                self.open.push(Open {
+                    function,
+                    start_ns: self.time,
+                    inputs: left(content),
+                });
+                Some(Found::Nothing)
+            }
+            record::LEAVE => {
+                self.time = self.time.checked_add(content.number()?)?;
+                let result = content.number()?;
+                // Its start was in a part that is lost.
+                let Some(open) = self.open.pop() else {
+                    return Some(Found::Nothing);
+                };
+                let end = (self.time.max(open.start_ns), result);
+                Some(Found::Call(open, end, left(content)))
+            }
+            record::COMMAND => {
+                self.command = command(content, &self.names, self.time)
+                    .filter(|it| it.function < schema.functions.len())?;
+                Some(Found::Command)
+            }
+            record::NAME => {
+                let index = content.index().filter(|&index| index < MAX_NAMES)?;
+                self.names
+                    .resize_with(self.names.len().max(index + 1), || "?".into());
+                self.names[index] = String::from_utf8_lossy(content.0).into();
+                Some(Found::Nothing)
+            }
+            record::NOTE => Some(Found::Note(left(content))),
+            0 => None,
+            _ => Some(Found::Nothing),
+        }
+    }
+}
+
+fn command(mut bytes: Cursor<'_>, names: &[Arc<str>], time: u64) -> Option<Command> {
+    let (outcome, name) = (bytes.index()?, names.get(bytes.index()?)?.clone());
+    let kinds = [
+        CommandKind::Other,
+        CommandKind::Kernel,
+        CommandKind::Copy,
+        CommandKind::Fill,
+    ];
+    let (kind, function) = (
+        kinds.get(bytes.index()?).copied().unwrap_or_default(),
+        bytes.index()?,
+    );
+    let (device, device_name) = (bytes.number()?, names.get(bytes.index()?)?.clone());
+    let (queue, size) = (bytes.number()?, bytes.number()?);
+    let mut small = || u32::try_from(bytes.number()?).ok();
+    let (thread, groups, group_size) = (
+        small()?,
+        [small()?, small()?, small()?],
+        [small()?, small()?, small()?],
+    );
+    let (append_ns, append_duration_ns) = (bytes.time(time)?, bytes.number()?);
+    let submit_ns = bytes.time(append_ns)?;
+    let timing = match outcome.checked_sub(1) {
+        Some(reason) => Timing::Untimed {
+            reason: names.get(reason)?.clone(),
+        },
+        None => {
+            let start_ns = bytes.time(submit_ns)?;
+            Timing::Timed {
+                start_ns,
+                end_ns: start_ns.checked_add(bytes.number()?)?,
+            }
+        }
+    };
+    Some(Command {
+        name,
+        kind,
+        function,
+        device,
+        device_name,
+        queue,
+        bytes: size,
+        groups,
+        group_size,
+        thread,
+        append_ns,
+        append_duration_ns,
+        submit_ns,
+        timing,
+    })
+}

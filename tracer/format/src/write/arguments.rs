@@ -1,0 +1,81 @@
+//! Encoding the arguments of a call.
+
+use level_zero_api::describe::{Field, Type};
+
+use crate::layout::{put, tag};
+
+/// Takes the values of a call's parameters, in order.
+///
+/// A call's start takes those that the caller writes, and its end those that the driver writes.
+pub struct Arguments<'a>(pub(super) &'a mut Vec<u8>);
+
+impl Arguments<'_> {
+    /// Whether a parameter's value is to be given to [`bare`](Self::bare).
+    pub fn is_bare(parameter: Field) -> bool {
+        crate::schema::is_bare(parameter)
+    }
+
+    /// A parameter that is always one number.
+    #[inline]
+    pub fn bare(&mut self, bits: u64) {
+        put(self.0, bits);
+    }
+
+    #[inline]
+    fn tagged(&mut self, tag: u8, number: u64) {
+        self.0.push(tag);
+        put(self.0, number);
+    }
+
+    /// Any other number, enum, handle or address.
+    #[inline]
+    pub fn scalar(&mut self, bits: u64) {
+        self.tagged(tag::SCALAR, bits);
+    }
+
+    /// A pointer that was not followed.
+    #[inline]
+    pub fn pointer(&mut self, address: usize) {
+        self.tagged(tag::POINTER, address as u64);
+    }
+
+    /// Text, and whether there is more of it.
+    pub fn text(&mut self, text: &[u8], cut: bool) {
+        self.tagged(
+            if cut { tag::CUT_TEXT } else { tag::TEXT },
+            text.len() as u64,
+        );
+        self.0.extend_from_slice(text);
+    }
+
+    /// The first bytes of `length`.
+    pub fn bytes(&mut self, bytes: &[u8], length: usize) {
+        self.tagged(tag::BYTES, bytes.len() as u64);
+        self.0.extend_from_slice(bytes);
+        put(self.0, length as u64);
+    }
+
+    /// Starts a struct.
+    #[inline]
+    pub fn structure(&mut self, ty: Type) {
+        self.tagged(tag::STRUCT, ty.index() as u64);
+    }
+
+    /// Says which member the next value is.
+    #[inline]
+    pub fn member(&mut self, member: Field) {
+        self.tagged(tag::MEMBER, member.index() as u64);
+    }
+
+    /// Starts an array of this length. Fewer elements may follow.
+    #[inline]
+    pub fn array(&mut self, length: usize) {
+        self.tagged(tag::ARRAY, length as u64);
+    }
+
+    /// Ends a struct or an array.
+    #[inline]
+    pub fn end(&mut self) {
+        self.0.push(tag::END);
+    }
+}

@@ -1,0 +1,234 @@
+//! One thread's records.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use memmap2::MmapRaw;
+
+use super::{Arguments, ProcessFile};
+use crate::layout::{BLOCK, MAX_CHUNK, MAX_NAMES, chunk, put, put_difference, record};
+use crate::{Command, Timing};
+
+/// A record's kind and length.
+const PREFIX: usize = 4;
+/// The end of a call with no outputs. Each open call keeps this much free, so that it can always end.
+const BARE_LEAVE: usize = PREFIX + 20;
+/// The longest name or note.
+const MAX_TEXT: usize = 1 << 16;
+
+/// Writes the records of one thread. Times must not go back.
+#[derive(Debug)]
+pub struct Stream {
+    file: Arc<ProcessFile>,
+    id: u32,
+    thread: u32,
+    chunk: Option<MmapRaw>,
+    size: usize,
+    used: usize,
+    reserved: usize,
+    /// The time of the last start or end of a call.
+    time: u64,
+    record: Vec<u8>,
+    /// By the address of their text, which the `Arc` keeps from being used again.
+    names: HashMap<usize, (Arc<str>, u64)>,
+}
+
+impl Stream {
+    /// A stream for the thread with this id. It takes no room until it has a record.
+    pub fn new(file: Arc<ProcessFile>, thread: u32) -> Self {
+        let (id, record) = (file.streams.fetch_add(1, Relaxed), Vec::with_capacity(256));
+        Self {
+            file,
+            id,
+            thread,
+            chunk: None,
+            size: 0,
+            used: 0,
+            reserved: 0,
+            time: 0,
+            record,
+            names: HashMap::new(),
+        }
+    }
+
+    /// The file that it writes to.
+    #[inline]
+    pub fn file(&self) -> &Arc<ProcessFile> {
+        &self.file
+    }
+
+    /// Records the start of a call, or counts it as dropped. If this gives `true`, `leave` must follow.
+    #[inline]
+    pub fn enter(
+        &mut self,
+        function: usize,
+        time: u64,
+        inputs: impl FnOnce(&mut Arguments<'_>),
+    ) -> bool {
+        if self.chunk.is_none() {
+            self.time = time;
+        }
+        self.record.clear();
+        put(&mut self.record, time.saturating_sub(self.time));
+        put(&mut self.record, function as u64);
+        inputs(&mut Arguments(&mut self.record));
+        if !self.commit(record::ENTER, self.reserved + BARE_LEAVE) {
+            self.file.count_dropped();
+            return false;
+        }
+        self.reserved += BARE_LEAVE;
+        self.time = self.time.max(time);
+        true
+    }
+
+    /// Records the end of the innermost call. `outputs` gives nothing for a call that has failed.
+    #[inline]
+    pub fn leave(&mut self, time: u64, result: u64, outputs: impl FnOnce(&mut Arguments<'_>)) {
+        self.reserved = self.reserved.saturating_sub(BARE_LEAVE);
+        self.record.clear();
+        put(&mut self.record, time.saturating_sub(self.time));
+        put(&mut self.record, result);
+        let bare = self.record.len();
+        outputs(&mut Arguments(&mut self.record));
+        if !self.commit(record::LEAVE, self.reserved) {
+            self.record.truncate(bare);
+            self.commit(record::LEAVE, self.reserved);
+        }
+        self.time = self.time.max(time);
+    }
+
+    /// Records a device's command. One that finds no room stays among those that were only submitted.
+    pub fn command(&mut self, command: &Command) {
+        if self.chunk.is_none() {
+            self.time = command.append_ns;
+        }
+        if self.names.len() + 3 > MAX_NAMES {
+            self.names.clear();
+        }
+        let outcome = match &command.timing {
+            Timing::Timed { .. } => Some(0),
+            Timing::Untimed { reason } => self.name(reason).map(|index| index + 1),
+        };
+        let (Some(outcome), Some(name), Some(device_name)) = (
+            outcome,
+            self.name(&command.name),
+            self.name(&command.device_name),
+        ) else {
+            return;
+        };
+        let bytes = &mut self.record;
+        bytes.clear();
+        let Command {
+            kind,
+            function,
+            device,
+            queue,
+            bytes: size,
+            groups,
+            group_size,
+            thread,
+            ..
+        } = *command;
+        let numbers = [
+            outcome,
+            name,
+            kind as u64,
+            function as u64,
+            device,
+            device_name,
+            queue,
+            size,
+            thread.into(),
+        ];
+        numbers
+            .into_iter()
+            .chain(groups.into_iter().chain(group_size).map(u64::from))
+            .for_each(|it| put(bytes, it));
+        put_difference(bytes, command.append_ns, self.time);
+        put(bytes, command.append_duration_ns);
+        put_difference(bytes, command.submit_ns, command.append_ns);
+        if let Timing::Timed { start_ns, end_ns } = command.timing {
+            put_difference(bytes, start_ns, command.submit_ns);
+            put(bytes, end_ns.saturating_sub(start_ns));
+        }
+        self.commit(record::COMMAND, self.reserved);
+    }
+
+    /// Records something that a reader should be told.
+    pub fn note(&mut self, text: &str) {
+        self.record.clear();
+        self.record.extend(text.bytes().take(MAX_TEXT));
+        self.commit(record::NOTE, self.reserved);
+    }
+
+    /// The index of a name, which is recorded on its first use.
+    fn name(&mut self, name: &Arc<str>) -> Option<u64> {
+        let (key, index) = (name.as_ptr().addr(), self.names.len() as u64);
+        if let Some(&(_, known)) = self.names.get(&key) {
+            return Some(known);
+        }
+        self.record.clear();
+        put(&mut self.record, index);
+        self.record.extend(name.bytes().take(MAX_TEXT));
+        self.commit(record::NAME, self.reserved)
+            .then(|| self.names.insert(key, (Arc::clone(name), index)))?;
+        Some(index)
+    }
+
+    /// Appends the record, if that leaves `keep` bytes free.
+    #[inline]
+    fn commit(&mut self, kind: u8, keep: usize) -> bool {
+        let length = self.record.len();
+        let needed = PREFIX + length + keep;
+        if self.used + needed > self.size && !self.grow(needed) {
+            return false;
+        }
+        let Some(map) = &self.chunk else { return false };
+        // SAFETY: the chunk has room for the prefix and the record, and no other thread writes to it.
+        // A length is below `MAX_CHUNK`, and so takes at most three bytes.
+        unsafe {
+            let start = map.as_mut_ptr();
+            let (mut at, mut rest) = (start.add(self.used + 1), length);
+            at.sub(1).write(kind);
+            while rest >= 0x80 {
+                at.write(rest as u8 | 0x80);
+                (at, rest) = (at.add(1), rest >> 7);
+            }
+            at.write(rest as u8);
+            at.add(1)
+                .copy_from_nonoverlapping(self.record.as_ptr(), length);
+            self.used = at.offset_from_unsigned(start) + 1 + length;
+            AtomicU32::from_ptr(start.add(chunk::USED).cast())
+                .store((self.used as u32).to_le(), Release);
+        }
+        true
+    }
+
+    /// Moves to a new chunk. They double, so that a thread with few calls takes little room.
+    #[cold]
+    fn grow(&mut self, needed: usize) -> bool {
+        let least = (chunk::RECORDS + needed).next_multiple_of(BLOCK);
+        if least > MAX_CHUNK || self.file.is_full() {
+            return false;
+        }
+        let add = |size: usize| {
+            let words = [size as u32, chunk::RECORDS as u32, self.id].map(u32::to_le_bytes);
+            let start = [
+                chunk::MAGIC,
+                words.as_flattened(),
+                &self.time.to_le_bytes(),
+                &self.thread.to_le_bytes(),
+            ]
+            .concat();
+            self.file.add_chunk(size, &start)
+        };
+        let Some(map) = add((self.size * 2).clamp(least, MAX_CHUNK)).or_else(|| add(least)) else {
+            return false;
+        };
+        (self.size, self.used) = (map.len(), chunk::RECORDS);
+        self.chunk = Some(map);
+        true
+    }
+}

@@ -1,0 +1,89 @@
+//! Recording each call.
+
+use level_zero::api::describe::Direction;
+use level_zero::decode::{Limits, Token};
+use level_zero::{ApiId, Call, TracerBuilder, ze};
+use zetrace_format::Config;
+use zetrace_format::write::Arguments;
+
+use crate::output;
+
+/// A parameter's index, and whether it is stored as a bare number.
+type Parameter = (u8, bool);
+
+/// The parameters of a function that are recorded at its start, and at its end.
+struct Plan([Box<[Parameter]>; 2]);
+
+impl Plan {
+    fn new(id: ApiId) -> Self {
+        Self([Direction::Out, Direction::In].map(|skipped| {
+            let recorded = id.params().filter(|param| param.direction() != skipped);
+            recorded
+                .map(|param| (param.index() as u8, Arguments::is_bare(param)))
+                .collect()
+        }))
+    }
+}
+
+pub(crate) fn tracer(builder: TracerBuilder, config: &Config) -> TracerBuilder {
+    let plans: &[Plan] = ApiId::ALL
+        .iter()
+        .copied()
+        .map(Plan::new)
+        .collect::<Vec<_>>()
+        .leak();
+    let control = output::control();
+    let before = move |call: &Call<'_>| {
+        let index = call.id().index();
+        let enter = |out: &mut output::Output| {
+            out.stream.enter(index, out.clock.now(), |to| {
+                encode(call, &plans[index].0[0], to)
+            })
+        };
+        !control.is_paused() && output::with(enter) == Some(true)
+    };
+    let after = move |call: &Call<'_>, is_recorded: bool| {
+        if is_recorded {
+            let succeeded = call.status() == Some(ze::Result::SUCCESS);
+            let outputs = if succeeded {
+                &*plans[call.id().index()].0[1]
+            } else {
+                &[]
+            };
+            output::with(|out| {
+                out.stream
+                    .leave(out.clock.now(), call.raw_result().unwrap_or(0), |to| {
+                        encode(call, outputs, to)
+                    })
+            });
+        }
+    };
+    let is_wanted = |id: ApiId| {
+        config
+            .functions
+            .as_ref()
+            .is_none_or(|names| names.iter().any(|name| name == id.name()))
+    };
+    builder.only(is_wanted).around_every(before, after)
+}
+
+#[inline]
+fn encode(call: &Call<'_>, parameters: &[Parameter], to: &mut Arguments<'_>) {
+    // Mangled kernel names are long, and a call can create many handles.
+    let mut limits = Limits::default();
+    (limits.bytes, limits.elements) = (4096, 64);
+    for &(index, is_bare) in parameters {
+        call.walk(index.into(), limits, &mut |token| match token {
+            Token::Scalar(_, bits) if is_bare => to.bare(bits),
+            Token::Scalar(_, bits) => to.scalar(bits),
+            Token::Pointer(address) => to.pointer(address),
+            Token::Text(text, cut) => to.text(text, cut),
+            Token::Bytes(bytes, length) => to.bytes(&bytes[..bytes.len().min(256)], length),
+            Token::Struct(ty) => to.structure(ty),
+            Token::Member(member) => to.member(member),
+            Token::Array(length) => to.array(length),
+            Token::End => to.end(),
+            _ => to.pointer(0),
+        });
+    }
+}

@@ -1,0 +1,82 @@
+//! `CLOCK_MONOTONIC` for half its price: the processor's counter, set right every few milliseconds.
+
+use std::sync::LazyLock;
+
+use zetrace_format::write::now;
+
+/// The longest that the counter runs without a look at the true clock, in its own ticks.
+const MAX_SPAN: u64 = 1 << 22;
+
+/// The counter and the time when the process started to record, if the counter can be trusted.
+static ORIGIN: LazyLock<Option<(u64, u64)>> = LazyLock::new(|| {
+    // The kernel keeps its own time by the counter only if that is steady, and alike on all cores.
+    let source = std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+    (cfg!(target_arch = "x86_64") && source.is_ok_and(|name| name == b"tsc\n")).then(sample)
+});
+
+#[inline]
+fn counter() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has it.
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(not(target_arch = "x86_64"))]
+    0
+}
+
+/// The counter and the time at one moment. The best of three, in case the thread is interrupted.
+fn sample() -> (u64, u64) {
+    let tries = [(); 3].map(|()| (counter(), now(), counter()));
+    let best = tries
+        .into_iter()
+        .min_by_key(|(before, _, after)| after.wrapping_sub(*before));
+    best.map_or((0, 0), |(before, time, after)| {
+        (before.midpoint(after), time)
+    })
+}
+
+/// One thread's clock.
+pub(crate) struct Clock {
+    ticks: u64,
+    time: u64,
+    /// For how many ticks from then the rate may be used. Zero means that it may not.
+    span: u64,
+    /// Nanoseconds per tick, times 2³².
+    rate: u64,
+}
+
+impl Clock {
+    pub(crate) fn new() -> Self {
+        Self {
+            ticks: 0,
+            time: 0,
+            span: 0,
+            rate: 0,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn now(&mut self) -> u64 {
+        if self.span > 0 {
+            let ticks = counter().wrapping_sub(self.ticks);
+            if ticks < self.span {
+                return self.time + ((ticks * self.rate) >> 32);
+            }
+        }
+        self.set_right()
+    }
+
+    fn set_right(&mut self) -> u64 {
+        let Some((first_ticks, first_time)) = *ORIGIN else {
+            return now();
+        };
+        (self.ticks, self.time) = sample();
+        let (ticks, nanos) = (
+            self.ticks.saturating_sub(first_ticks),
+            self.time.saturating_sub(first_time),
+        );
+        // The rate is used for less time than it was measured over, so it errs by less than a sample.
+        self.rate = ((u128::from(nanos) << 32) / u128::from(ticks.max(1))).min(1 << 40) as u64;
+        self.span = (ticks / 4).min(MAX_SPAN);
+        self.time
+    }
+}

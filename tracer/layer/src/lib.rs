@@ -1,0 +1,51 @@
+//! The part of zetrace that runs inside the traced process.
+//!
+//! It is a guest there: it formats no text, never writes to stdout, and leaves the program running
+//! whatever goes wrong.
+
+mod calls;
+mod clock;
+mod inject;
+mod output;
+
+use std::error::Error;
+use std::io::{self, Write};
+
+use level_zero::{LevelZero, Tracer};
+use zetrace_format::Config;
+
+level_zero::layer!(record);
+
+/// Records the calls that `lz` lets it see, as `zetrace run` has asked in the environment.
+///
+/// It does nothing in a process that `zetrace run` did not start.
+pub fn record(lz: LevelZero) -> Result<(), Box<dyn Error>> {
+    start(lz, Tracer::builder)
+}
+
+/// Initialises Level Zero and records through the loader's tracing layer, where ours cannot be used.
+#[unsafe(no_mangle)]
+pub extern "C" fn zetrace_start_zel() {
+    let builder = || Tracer::builder().mechanism(level_zero::Mechanism::Zel);
+    if let Ok(Err(error)) = std::panic::catch_unwind(|| start(LevelZero::load()?, builder)) {
+        let _ = writeln!(io::stderr(), "zetrace: {error}");
+    }
+}
+
+fn start(
+    lz: LevelZero,
+    builder: impl Fn() -> level_zero::TracerBuilder,
+) -> Result<(), Box<dyn Error>> {
+    let Ok(config) = std::env::var(Config::VARIABLE) else {
+        return Ok(());
+    };
+    let config = output::start(serde_json::from_str(&config)?)?;
+    // Tracers run in the order of attaching, so the recorder sees the program's own arguments.
+    calls::tracer(builder(), config).attach(&lz)?.keep();
+    if !config.injections.is_empty() {
+        inject::tracer(builder(), &config.injections)
+            .attach(&lz)?
+            .keep();
+    }
+    Ok(())
+}
