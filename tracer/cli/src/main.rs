@@ -1,5 +1,10 @@
 //! Records and reads the Level Zero calls of a program. Exit status: 0 done, 1 failed, 2 wrong usage.
 
+mod reading;
+mod report;
+mod sorter;
+mod text;
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -8,11 +13,15 @@ use clap::Parser;
 /// Records every Level Zero call of an unmodified program, and reads the recording.
 #[derive(Parser)]
 #[command(name = "zetrace", version)]
-enum Command {}
+enum Command {
+    Report(report::Args),
+}
 
 impl Command {
     fn run(self) -> anyhow::Result<()> {
-        match self {}
+        match self {
+            Self::Report(args) => args.run(),
+        }
     }
 }
 

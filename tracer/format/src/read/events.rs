@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use super::Process;
-use crate::layout::{Cursor, MAX_NAMES, chunk, record, u32_at, u64_at};
+use crate::layout::{Cursor, MAX_NAMES, MAX_TEXT, chunk, record, u32_at, u64_at};
 use crate::{Command, CommandKind, Direction, Field, Function, Kind, Schema, Timing, Value};
 
 /// Calls within calls. The recorder sees at most eight.
@@ -102,6 +102,10 @@ pub struct Events {
     /// The current chunk, and how much of it has been loaded.
     chunk: usize,
     loaded: usize,
+    /// The sequence number that the next chunk should have.
+    sequence: u32,
+    /// The size of the chunks before it.
+    passed: u64,
     /// The inputs of the open calls, and then the records that were loaded last.
     buffer: Vec<u8>,
     position: usize,
@@ -136,7 +140,7 @@ impl Events {
                 }
                 Some(Found::Command) => return Some(Event::Command(&self.command)),
                 Some(Found::Note(text)) => return Some(Event::Note(&self.buffer[text])),
-                None => self.skip_damage(),
+                None => self.skip_damage("has a broken record"),
             }
         }
     }
@@ -145,6 +149,11 @@ impl Events {
     pub fn unfinished<'a>(&'a mut self, process: &'a Process) -> Option<Call<'a>> {
         let open = self.open.pop()?;
         Some(self.call(process, open, None, 0..0))
+    }
+
+    /// How many of the thread's [`bytes`](crate::Thread::bytes) lie behind it, to show progress.
+    pub fn bytes_passed(&self) -> u64 {
+        self.passed
     }
 
     /// The first thing that was wrong with the records so far. The rest of that chunk was passed over.
@@ -172,9 +181,15 @@ impl Events {
     }
 
     #[cold]
-    fn skip_damage(&mut self) {
+    fn note_damage(&mut self, what: &str) {
         self.damage
-            .get_or_insert_with(|| format!("chunk {} of a thread has a broken record", self.chunk));
+            .get_or_insert_with(|| format!("chunk {} of a thread {what}", self.chunk));
+    }
+
+    /// Forgets the open calls too, or the end of some later call would be taken for theirs.
+    #[cold]
+    fn skip_damage(&mut self, what: &str) {
+        self.note_damage(what);
         self.position = self.buffer.len();
         self.open.clear();
     }
@@ -197,10 +212,15 @@ impl Events {
             let _ = process.file.read_at(&mut start, offset);
             if self.loaded == 0 {
                 (self.loaded, self.time) = (chunk::RECORDS, u64_at(&start, chunk::TIME));
+                let sequence = u32_at(&start, chunk::SEQUENCE);
+                if sequence != self.sequence {
+                    self.skip_damage("follows one that is lost");
+                }
+                self.sequence = sequence.wrapping_add(1);
             }
             let used = u32_at(&start, chunk::USED) as usize;
             if !(chunk::RECORDS..=size).contains(&used) {
-                self.skip_damage();
+                self.skip_damage("has a wrong length");
             } else if used > self.loaded {
                 self.buffer.resize(kept + used - self.loaded, 0);
                 // A file that was cut short gives less, and then its last record is broken.
@@ -209,6 +229,9 @@ impl Events {
                     .read_at(&mut self.buffer[kept..], offset + self.loaded as u64)
                     .unwrap_or(0);
                 self.buffer.truncate(kept + read);
+                if self.loaded + read < used {
+                    self.note_damage("is cut short");
+                }
                 self.loaded = used;
                 if read > 0 {
                     return Some(());
@@ -219,6 +242,7 @@ impl Events {
                 self.buffer.shrink_to_fit();
                 return None;
             }
+            self.passed += size as u64;
             (self.chunk, self.loaded) = (self.chunk + 1, 0);
         }
     }
@@ -262,6 +286,7 @@ impl Events {
                 let index = content.index().filter(|&index| index < MAX_NAMES)?;
                 self.names
                     .resize_with(self.names.len().max(index + 1), || "?".into());
+                (content.0.len() <= MAX_TEXT).then_some(())?;
                 self.names[index] = String::from_utf8_lossy(content.0).into();
                 Some(Found::Nothing)
             }
@@ -273,7 +298,9 @@ impl Events {
 }
 
 fn command(mut bytes: Cursor<'_>, names: &[Arc<str>], time: u64) -> Option<Command> {
-    let (outcome, name) = (bytes.index()?, names.get(bytes.index()?)?.clone());
+    // A name may have been in a part that is lost.
+    let named = |index: usize| names.get(index).map_or_else(|| "?".into(), Arc::clone);
+    let (outcome, name) = (bytes.index()?, named(bytes.index()?));
     let kinds = [
         CommandKind::Other,
         CommandKind::Kernel,
@@ -284,7 +311,7 @@ fn command(mut bytes: Cursor<'_>, names: &[Arc<str>], time: u64) -> Option<Comma
         kinds.get(bytes.index()?).copied().unwrap_or_default(),
         bytes.index()?,
     );
-    let (device, device_name) = (bytes.number()?, names.get(bytes.index()?)?.clone());
+    let (device, device_name) = (bytes.number()?, named(bytes.index()?));
     let (queue, size) = (bytes.number()?, bytes.number()?);
     let mut small = || u32::try_from(bytes.number()?).ok();
     let (thread, groups, group_size) = (
@@ -296,7 +323,7 @@ fn command(mut bytes: Cursor<'_>, names: &[Arc<str>], time: u64) -> Option<Comma
     let submit_ns = bytes.time(append_ns)?;
     let timing = match outcome.checked_sub(1) {
         Some(reason) => Timing::Untimed {
-            reason: names.get(reason)?.clone(),
+            reason: named(reason),
         },
         None => {
             let start_ns = bytes.time(submit_ns)?;

@@ -1,0 +1,314 @@
+//! Summing up a recording. A rank is folded in as soon as it is read, so many cost little more than one.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+use serde::Serialize;
+use zetrace_format::{Ending, Process, Recording, Run};
+
+use super::By;
+use super::busy::Use;
+use super::figures::{Api, Balance, Device, Line, Spread, Tables, add};
+use super::tally::{Commands, InProgress, Remark, Tally};
+use crate::reading::{self, Few};
+use crate::text;
+
+/// What `report` shows. Its fields are the keys of the JSON.
+#[derive(Default, Serialize)]
+pub(super) struct Report {
+    pub(super) complete: bool,
+    #[serde(flatten)]
+    pub(super) lines: Lines,
+    pub(super) commands: Commands,
+    pub(super) busy: Vec<Use>,
+    pub(super) processes: u64,
+    pub(super) threads: u64,
+    pub(super) dropped: u64,
+    pub(super) in_progress: Few<InProgress>,
+    /// Why it is not complete.
+    pub(super) incomplete: Few<String>,
+    pub(super) warnings: Few<String>,
+    pub(super) notes: Few<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) ranks: Option<Ranks>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) groups: Option<Vec<Group>>,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Lines {
+    pub(super) api: Vec<Line<Api>>,
+    pub(super) device: Vec<Line<Device>>,
+}
+
+impl Lines {
+    fn new(tables: Tables, ranks: u64) -> Self {
+        Self {
+            api: tables.api.lines(ranks),
+            device: tables.device.lines(ranks),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Ranks {
+    pub(super) count: u64,
+    /// From the start of a rank's recording to the end of its last call or command.
+    pub(super) elapsed: Option<Balance>,
+}
+
+/// The lines of one thread, process or rank.
+#[derive(Serialize)]
+pub(super) struct Group {
+    #[serde(flatten)]
+    pub(super) owner: Owner,
+    #[serde(flatten)]
+    pub(super) lines: Lines,
+}
+
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(super) struct Owner {
+    pub(super) rank: Option<u32>,
+    pub(super) host: Option<String>,
+    pub(super) pid: Option<u32>,
+    pub(super) program: Option<String>,
+    pub(super) thread: Option<u32>,
+}
+
+#[derive(Default)]
+struct Sums {
+    report: Report,
+    tables: Tables,
+    groups: Vec<Group>,
+    ranks: u64,
+    elapsed: Spread,
+    /// The tables of the processes that have no rank, for `--by rank`.
+    unranked: Option<Tables>,
+}
+
+struct Reader {
+    recording: Recording,
+    by: Option<By>,
+    endings: HashMap<String, Option<Ending>>,
+    progress: ProgressBar,
+    sums: Mutex<Sums>,
+}
+
+impl Report {
+    pub(super) fn read(dir: &Path, by: Option<By>) -> Result<Self> {
+        let recording = Recording::open(dir)?;
+        let (mut sums, mut endings) = (Sums::default(), HashMap::new());
+        for run in recording.runs() {
+            match reading::readable(run)? {
+                Ok(run) => {
+                    sums.report.take_run(&run);
+                    endings.insert(run.id, run.ending);
+                }
+                Err(warning) => sums.report.take_damage(warning),
+            }
+        }
+        let reader = Reader {
+            progress: reading::progress(&recording),
+            recording,
+            by,
+            endings,
+            sums: sums.into(),
+        };
+        reading::in_parallel(&reader.shares()?, |(rank, files)| {
+            reader.read_share(*rank, files)
+        })?;
+
+        let Sums {
+            mut report,
+            tables,
+            mut groups,
+            ranks,
+            elapsed,
+            unranked,
+        } = std::mem::take(&mut *reader.sums());
+        groups.extend(unranked.map(|it| Group {
+            owner: Owner::default(),
+            lines: Lines::new(it, 0),
+        }));
+        groups.sort_by(|a, b| a.owner.cmp(&b.owner));
+        report
+            .busy
+            .sort_by(|a, b| (a.rank, &a.host, a.pid).cmp(&(b.rank, &b.host, b.pid)));
+        if report.dropped > 0 {
+            let calls = text::counted(report.dropped, "call");
+            report.incomplete.insert(format!(
+                "{calls} found no room: the disk was full, or the size limit was reached"
+            ));
+        }
+        Ok(Self {
+            complete: report.incomplete.is_empty(),
+            lines: Lines::new(tables, ranks),
+            ranks: (ranks > 0).then(|| Ranks {
+                count: ranks,
+                elapsed: elapsed.balance(ranks),
+            }),
+            groups: by.map(|_| groups),
+            ..report
+        })
+    }
+
+    fn take_run(&mut self, run: &Run) {
+        let who = run
+            .rank
+            .map_or("the program".to_owned(), |rank| format!("rank {rank}"));
+        match run.ending {
+            None => self
+                .incomplete
+                .insert(format!("{who} is still running, or zetrace was killed")),
+            Some(Ending::Signal(signal)) => self
+                .incomplete
+                .insert(format!("{who} was ended by signal {signal}")),
+            Some(Ending::Exit(_)) => {}
+        }
+        run.notes
+            .iter()
+            .for_each(|note| self.notes.insert(note.clone()));
+    }
+
+    fn take_damage(&mut self, warning: String) {
+        self.warnings.insert(warning);
+        self.incomplete
+            .insert("a part of the recording could not be read".to_owned());
+    }
+}
+
+/// The files that one worker reads: all those of a rank, or one that has no rank.
+type Share<'a> = (Option<u32>, Vec<&'a Path>);
+
+impl Reader {
+    fn sums(&self) -> MutexGuard<'_, Sums> {
+        self.sums.lock().expect("no worker panics")
+    }
+
+    fn shares(&self) -> Result<Vec<Share<'_>>> {
+        let files: Vec<&Path> = self
+            .recording
+            .process_files()
+            .iter()
+            .map(PathBuf::as_path)
+            .collect();
+        let found = Mutex::new(BTreeMap::<_, Vec<_>>::new());
+        reading::in_parallel(&files, |&path| {
+            let rank = self
+                .recording
+                .process(path)
+                .ok()
+                .and_then(|it| it.identity.rank);
+            let mut found = found.lock().expect("no worker panics");
+            found.entry(rank.ok_or(path)).or_default().push(path);
+            Ok(())
+        })?;
+        let found = found.into_inner().expect("no worker panics");
+        Ok(found
+            .into_iter()
+            .map(|(rank, files)| (rank.ok(), files))
+            .collect())
+    }
+
+    fn read_share(&self, rank: Option<u32>, files: &[&Path]) -> Result<()> {
+        let (mut tables, mut first_ns, mut last_ns) = (Tables::default(), u64::MAX, 0);
+        for path in files {
+            let warn = |warning| self.sums().report.take_damage(warning);
+            if let Some(process) = reading::open(&self.recording, path, warn)? {
+                first_ns = first_ns.min(process.identity.started_ns);
+                last_ns = last_ns.max(self.read_process(&process, &mut tables));
+            }
+        }
+        let mut sums = self.sums();
+        sums.tables.merge(&tables, rank);
+        if let Some(rank) = rank {
+            sums.ranks += 1;
+            sums.elapsed.push(rank, last_ns.saturating_sub(first_ns));
+        }
+        match (self.by, rank) {
+            (Some(By::Rank), None) => sums.unranked.get_or_insert_default().merge(&tables, None),
+            (Some(By::Rank), _) => sums.groups.push(Group {
+                owner: Owner {
+                    rank,
+                    ..Owner::default()
+                },
+                lines: Lines::new(tables, 0),
+            }),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Adds a process to the tables of its share, and gives the last of its times.
+    fn read_process(&self, process: &Process, share: &mut Tables) -> u64 {
+        let (identity, mut was_in_a_call) = (&process.identity, false);
+        let tally = Tally::of(
+            process,
+            self.by == Some(By::Thread),
+            &self.progress,
+            |remark| {
+                let report = &mut self.sums().report;
+                match remark {
+                    Remark::InProgress(call) => {
+                        was_in_a_call = true;
+                        report.in_progress.insert(call);
+                    }
+                    Remark::Note(note) => report.notes.insert(note),
+                    Remark::Damage(cause) => {
+                        report.take_damage(reading::damaged(&process.path, &cause))
+                    }
+                }
+            },
+        );
+        let (busy, mut groups) = (tally.busy.finish(identity), Vec::new());
+        for (thread, tables) in tally.tables {
+            share.merge(&tables, None);
+            if matches!(self.by, Some(By::Process | By::Thread)) {
+                let owner = Owner {
+                    rank: identity.rank,
+                    host: Some(identity.host.clone()),
+                    pid: Some(identity.pid),
+                    program: Some(identity.program.clone()),
+                    thread,
+                };
+                groups.push(Group {
+                    owner,
+                    lines: Lines::new(tables, 0),
+                });
+            }
+        }
+
+        let mut sums = self.sums();
+        sums.groups.append(&mut groups);
+        let (report, who) = (&mut sums.report, text::process(identity));
+        report.processes += 1;
+        report.threads += process.threads.len() as u64;
+        add(&mut report.dropped, process.dropped);
+        report.commands.merge(&tally.commands);
+        match busy {
+            Ok(uses) => report.busy.extend(uses),
+            Err(error) => report
+                .warnings
+                .insert(format!("the devices' busy time is left out: {error:#}")),
+        }
+        match self.endings.get(&identity.run) {
+            None => report.take_damage(format!(
+                "{who} has no {}.run to say how it ended",
+                identity.run
+            )),
+            _ if process.ended => {}
+            _ if was_in_a_call => report
+                .incomplete
+                .insert(format!("{who} stopped in the middle of a call")),
+            // A shell or `mpirun` turns a child's crash into a status.
+            Some(Some(Ending::Exit(status))) if *status != 0 => report.incomplete.insert(format!(
+                "{who} did not exit in good order, and the program's status was {status}"
+            )),
+            _ => {}
+        }
+        tally.last_ns
+    }
+}

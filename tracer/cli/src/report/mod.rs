@@ -1,0 +1,111 @@
+//! `zetrace report`: where the time went.
+
+mod busy;
+mod csv;
+mod figures;
+mod gather;
+mod table;
+mod tally;
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use self::gather::Report;
+use crate::text;
+
+/// Sum up a recording's calls, kernels and copies
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The recording
+    dir: PathBuf,
+    /// The form of the output
+    #[arg(long, value_enum, default_value = "table")]
+    format: Format,
+    /// Give each process, thread or rank its own tables
+    #[arg(long, value_enum)]
+    by: Option<By>,
+    /// Show only the kernels and copies whose name, mangled or not, contains this; `*` is any text
+    #[arg(long, value_name = "FILTER")]
+    kernel: Vec<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Csv,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum By {
+    Process,
+    Thread,
+    Rank,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> Result<()> {
+        let mut report = Report::read(&self.dir, self.by)?;
+        if !self.kernel.is_empty() {
+            keep_kernels(&mut report, &self.kernel);
+        }
+        let _ = report
+            .warnings
+            .write(&mut io::stderr(), "warning", String::clone);
+        let mut out = BufWriter::new(io::stdout().lock());
+        match self.format {
+            Format::Table => table::write(&report, usize::MAX, &mut out)?,
+            Format::Json => {
+                text::write_json(&mut out, &report)?;
+                writeln!(out)?;
+            }
+            Format::Csv => {
+                let _ = table::write_remarks(&report, &mut io::stderr());
+                csv::write(&report, &mut out)?;
+            }
+        }
+        Ok(out.flush()?)
+    }
+}
+
+fn keep_kernels(report: &mut Report, filters: &[String]) {
+    let mut wanted = std::collections::HashSet::new();
+    for filter in filters {
+        let contains = |name: &str| {
+            filter
+                .split('*')
+                .try_fold(name, |rest, part| Some(rest.split_once(part)?.1))
+                .is_some()
+        };
+        let names = report.lines.device.iter().map(|line| &line.name);
+        let mut found = names
+            .filter(|name| contains(name) || contains(&text::demangled(name)))
+            .peekable();
+        if found.peek().is_none() {
+            report
+                .warnings
+                .insert(format!("no kernel or copy has {filter:?} in its name"));
+        }
+        wanted.extend(found.cloned());
+    }
+    let groups = report
+        .groups
+        .iter_mut()
+        .flatten()
+        .map(|group| &mut group.lines);
+    for lines in groups.chain([&mut report.lines]) {
+        lines.device.retain(|line| wanted.contains(&line.name));
+    }
+}
+
+/// Prints the top of the report on stderr, at the end of a run.
+pub(crate) fn summary(dir: &Path) -> Result<()> {
+    let report = Report::read(dir, None)?;
+    let mut out = BufWriter::new(io::stderr().lock());
+    table::write(&report, 10, &mut out)?;
+    report.warnings.write(&mut out, "warning", String::clone)?;
+    Ok(out.flush()?)
+}

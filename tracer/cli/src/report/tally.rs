@@ -1,0 +1,181 @@
+//! Summing up one process.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use indicatif::ProgressBar;
+use serde::Serialize;
+use zetrace_format::{Command, Event, Process, Timing};
+
+use super::busy::Busy;
+use super::figures::{Api, Device, Row, Tables, add};
+use crate::text;
+
+/// `submitted = timed + untimed`, and the reasons add up to `untimed`.
+#[derive(Default, Serialize)]
+pub(super) struct Commands {
+    pub(super) submitted: u64,
+    pub(super) timed: u64,
+    pub(super) untimed: u64,
+    pub(super) reasons: BTreeMap<Arc<str>, u64>,
+}
+
+impl Commands {
+    fn push_untimed(&mut self, reason: &Arc<str>, commands: u64) {
+        add(&mut self.submitted, commands);
+        add(&mut self.untimed, commands);
+        add(
+            self.reasons.entry(Arc::clone(reason)).or_default(),
+            commands,
+        );
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        add(&mut self.submitted, other.timed);
+        self.timed += other.timed;
+        for (reason, commands) in &other.reasons {
+            self.push_untimed(reason, *commands);
+        }
+    }
+}
+
+/// A call that had not returned when the recording ended.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(super) struct InProgress {
+    pub(super) rank: Option<u32>,
+    pub(super) host: String,
+    pub(super) pid: u32,
+    pub(super) thread: u32,
+    pub(super) program: String,
+    pub(super) name: String,
+    pub(super) call: String,
+}
+
+/// What a process's records give as they are read, besides its sums.
+pub(super) enum Remark {
+    InProgress(InProgress),
+    Note(String),
+    Damage(String),
+}
+
+#[derive(Default)]
+pub(super) struct Tally {
+    /// By thread, if that was asked for.
+    pub(super) tables: BTreeMap<Option<u32>, Tables>,
+    pub(super) commands: Commands,
+    pub(super) busy: Busy,
+    /// The end of the last call or command.
+    pub(super) last_ns: u64,
+    by_thread: bool,
+    /// By the address of the name, which is quicker to hash than its text.
+    recent: HashMap<(usize, Option<u32>), (Arc<str>, Row<Device>)>,
+}
+
+impl Tally {
+    pub(super) fn of(
+        process: &Process,
+        by_thread: bool,
+        progress: &ProgressBar,
+        mut remark: impl FnMut(Remark),
+    ) -> Self {
+        let mut tally = Self {
+            by_thread,
+            ..Self::default()
+        };
+        for thread in 0..process.threads.len() {
+            tally.read_thread(process, thread, progress, &mut remark);
+        }
+        tally.file_recent();
+        let unrecorded = process.submitted.saturating_sub(tally.commands.submitted);
+        if unrecorded > 0 {
+            let reason = "still in flight at the end, or no room for its record";
+            tally.commands.push_untimed(&reason.into(), unrecorded);
+        }
+        tally
+    }
+
+    fn read_thread(
+        &mut self,
+        process: &Process,
+        index: usize,
+        progress: &ProgressBar,
+        remark: &mut impl FnMut(Remark),
+    ) {
+        let (schema, thread) = (&process.schema, &process.threads[index]);
+        let mut rows = vec![Row::<Api>::default(); schema.functions.len()];
+        let (mut events, mut meter) = (
+            process.events(index),
+            crate::reading::Meter::new(progress, thread),
+        );
+        while let Some(event) = events.next(process) {
+            match event {
+                Event::Call(call) => {
+                    let (row, (end_ns, _)) =
+                        (&mut rows[call.function], call.end.unwrap_or_default());
+                    row.times.push(end_ns.saturating_sub(call.start_ns));
+                    row.own.errors += u64::from(call.is_error());
+                    self.last_ns = self.last_ns.max(end_ns);
+                }
+                Event::Command(command) => self.push(command),
+                Event::Note(note) => remark(Remark::Note(String::from_utf8_lossy(note).into())),
+                _ => {}
+            }
+            meter.tick(&events);
+        }
+        while let Some(call) = events.unfinished(process) {
+            let identity = &process.identity;
+            remark(Remark::InProgress(InProgress {
+                rank: identity.rank,
+                host: identity.host.clone(),
+                pid: identity.pid,
+                thread: thread.id,
+                program: identity.program.clone(),
+                name: call.signature().name.clone(),
+                call: text::call(schema, &call).to_string(),
+            }));
+        }
+        if let Some(damage) = events.damage() {
+            remark(Remark::Damage(damage.to_owned()));
+        }
+        for (function, row) in schema.functions.iter().zip(&rows) {
+            if row.times.calls > 0 {
+                let tables = self.tables.entry(self.by_thread.then_some(thread.id));
+                tables
+                    .or_default()
+                    .api
+                    .add(function.name.as_str().into(), row);
+            }
+        }
+    }
+
+    fn push(&mut self, command: &Command) {
+        match command.timing {
+            Timing::Timed { start_ns, end_ns } => {
+                self.commands.submitted += 1;
+                self.commands.timed += 1;
+                self.busy.push(command, start_ns, end_ns);
+                self.last_ns = self.last_ns.max(end_ns);
+            }
+            Timing::Untimed { ref reason } => self.commands.push_untimed(reason, 1),
+        }
+        let key = (
+            command.name.as_ptr().addr(),
+            self.by_thread.then_some(command.thread),
+        );
+        let new = || (Arc::clone(&command.name), Row::default());
+        self.recent.entry(key).or_insert_with(new).1.push(command);
+        if self.recent.len() > 1024 {
+            self.file_recent();
+        }
+    }
+
+    fn file_recent(&mut self) {
+        for ((_, thread), (name, row)) in self.recent.drain() {
+            self.tables
+                .entry(thread)
+                .or_default()
+                .device
+                .add(name, &row);
+        }
+    }
+}
