@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{ApiId, Mechanism, ze};
+use crate::{ApiId, DriverRelease, Mechanism, ze};
 
 /// Why loading, a call or attaching a tracer failed.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -61,6 +61,8 @@ pub struct CallError {
 pub(crate) enum Cause {
     Driver,
     Missing,
+    /// A driver of an unknown release gave an answer that a loader also gives for an empty slot.
+    MaybeMissing,
     /// The driver has it only by name, and the loader would not know the handles that it gives.
     Untranslatable,
     Teardown,
@@ -111,14 +113,32 @@ impl fmt::Display for CallError {
             ),
             Cause::Missing => {
                 write!(f, "this driver or loader lacks {function}, which")?;
-                if function.slot().is_some() {
-                    write!(f, " came in spec {} and", function.availability().since())?;
-                }
-                match function.first_driver() {
-                    Some(first) => write!(f, " is in Intel's GPU driver from {first}"),
-                    None => f.write_str(" is in no known release of Intel's GPU driver"),
-                }
+                origin(function, f)?;
+                f.write_str("\n  help: update both, or supply it with `Driver::emulate`")
+            }
+            Cause::MaybeMissing => {
+                write!(
+                    f,
+                    "{function} returned {status}\n  note: this driver may lack it; it"
+                )?;
+                origin(function, f)
             }
         }
+    }
+}
+
+fn origin(function: ApiId, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    if function.slot().is_some() {
+        write!(f, " came in spec {} and", function.availability().since())?;
+    }
+    match function.first_driver() {
+        // The tables start there, so it may be older.
+        Some(DriverRelease::OLDEST) => write!(
+            f,
+            " is in Intel's GPU driver from {} or earlier",
+            DriverRelease::OLDEST
+        ),
+        Some(first) => write!(f, " is in Intel's GPU driver from {first}"),
+        None => f.write_str(" is in no known release of Intel's GPU driver"),
     }
 }

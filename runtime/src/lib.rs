@@ -29,6 +29,7 @@ compile_error!("level-zero supports only Linux; level-zero-sys and level-zero-ap
 pub mod decode;
 mod dispatch;
 mod error;
+mod exit;
 mod library;
 mod load;
 mod query;

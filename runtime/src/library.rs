@@ -134,6 +134,14 @@ impl Library {
             {
                 library.ending.store(true, Relaxed);
                 library.hub.close_shortcuts();
+                // The hub gives up if another thread has its lock.
+                for driver in library.listed.get().into_iter().flatten() {
+                    driver.0.0.close();
+                }
+                // In a layer, the program's threads and its way of ending are its own affair.
+                if library.kind != Kind::Layer {
+                    crate::exit::let_calls_return();
+                }
             }
         }
         let mut watched = lock(&WATCHED);

@@ -1,6 +1,7 @@
 //! Opening a loader or a driver, and initialising it.
 
 use std::ffi::{OsStr, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::Mutex;
 
 use level_zero_api::{API_VERSION, Function, RawFn, Table};
@@ -18,7 +19,10 @@ const DRIVERS: &str =
 pub(crate) type Getter = unsafe extern "C" fn(ze::ApiVersion, *mut c_void) -> ze::Result;
 
 /// The outcome for each file that was opened. A second try after a failed one can crash a loader.
-static OPENED: Mutex<Vec<(usize, Result<LevelZero, Error>)>> = Mutex::new(Vec::new());
+static OPENED: Mutex<Vec<(Opened, Result<LevelZero, Error>)>> = Mutex::new(Vec::new());
+
+/// A file's handle, and what it was taken for.
+type Opened = (usize, Kind);
 
 impl LevelZero {
     /// Opens the system's loader, and initialises every driver. Later calls give the same.
@@ -49,7 +53,7 @@ impl LevelZero {
             initialise(library)
         };
         // SAFETY: the caller's promise.
-        unsafe { open(path.as_ref(), Error::NoLoader, start) }
+        unsafe { open(path.as_ref(), Kind::Loader, start) }
     }
 
     /// Opens and initialises one driver, with no loader and no layers.
@@ -60,32 +64,30 @@ impl LevelZero {
     pub unsafe fn load_driver(path: impl AsRef<OsStr>) -> Result<Self, Error> {
         let start = |file: libloading::Library| {
             let (library, file) = (Library::new(Kind::Driver), Box::leak(Box::new(file)));
+            let mut refusal = None;
             for table in Table::all() {
+                // SAFETY: a getter has this type.
+                let Ok(get) = (unsafe { file.get::<Getter>(table.getter().to_bytes_with_nul()) })
+                else {
+                    continue;
+                };
                 // Some drivers fill all that they know, whatever the version asked for.
                 let mut slots = vec![None; table.functions().len() + 256];
-                // SAFETY: a getter has this type, and the table is long enough.
-                let filled = unsafe {
-                    let getter = file.get::<Getter>(table.getter().to_bytes_with_nul());
-                    getter.is_ok_and(|get| {
-                        get(API_VERSION.into(), slots.as_mut_ptr().cast())
-                            .check()
-                            .is_ok()
-                    })
-                };
-                for (&id, function) in table.functions().iter().zip(slots).filter(|_| filled) {
-                    library.functions[id].set(function);
+                // SAFETY: the table is long enough.
+                match unsafe { get(API_VERSION.into(), slots.as_mut_ptr().cast()) }.check() {
+                    Ok(()) => (table.functions().iter().zip(slots))
+                        .for_each(|(&id, function)| library.functions[id].set(function)),
+                    Err(status) => refusal = refusal.or(Some(status)),
                 }
             }
             if library.functions[ApiId::zeDriverGet].get().is_none() {
-                return Err(Error::NoDriver(format!(
-                    "{} fills no dispatch table",
-                    path.as_ref().display()
-                )));
+                let cause = format!("{} fills no dispatch table", path.as_ref().display());
+                return Err(refusal.map_or(Error::NoDriver(cause), Error::InitFailed));
             }
             initialise(library)
         };
         // SAFETY: the caller's promise.
-        unsafe { open(path.as_ref(), Error::NoDriver, start) }
+        unsafe { open(path.as_ref(), Kind::Driver, start) }
     }
 
     /// Initialises a driver that is linked into this program, such as `ze_softgpu::function`.
@@ -107,20 +109,39 @@ impl LevelZero {
 /// The file's initialisers must be sound to run.
 unsafe fn open(
     path: &OsStr,
-    error: fn(String) -> Error,
+    kind: Kind,
     start: impl FnOnce(libloading::Library) -> Result<LevelZero, Error>,
 ) -> Result<LevelZero, Error> {
+    let error = match kind {
+        Kind::Driver => Error::NoDriver,
+        _ => Error::NoLoader,
+    };
     // SAFETY: the caller's promise.
-    let file = unsafe { Unix::open(Some(path), libc::RTLD_LAZY | libc::RTLD_NODELETE) };
-    let handle = file.map_err(|cause| error(cause.to_string()))?.into_raw();
+    let handle = unsafe { open_for_good(path) }.map_err(error)?.into_raw();
+    let key = (handle.addr(), kind);
     let mut opened = lock(&OPENED);
-    if let Some((_, outcome)) = opened.iter().find(|(known, _)| *known == handle.addr()) {
+    if let Some((_, outcome)) = opened.iter().find(|(known, _)| *known == key) {
         return outcome.clone();
     }
     // SAFETY: the handle has just come from `into_raw`.
     let outcome = start(unsafe { Unix::from_raw(handle) }.into());
-    opened.push((handle.addr(), outcome.clone()));
+    opened.push((key, outcome.clone()));
     outcome
+}
+
+/// # Safety
+///
+/// As for [`open`].
+unsafe fn open_for_good(path: &OsStr) -> Result<Unix, String> {
+    // To `dlopen`, an empty name means the program itself.
+    if path.is_empty() {
+        return Err("the file's name is empty".to_owned());
+    }
+    // SAFETY: the caller's promise.
+    let file = unsafe { Unix::open(Some(path), libc::RTLD_LAZY | libc::RTLD_NODELETE) };
+    file.map_err(|error| {
+        std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string)
+    })
 }
 
 fn initialise(library: Library) -> Result<LevelZero, Error> {
@@ -144,11 +165,12 @@ fn initialise(library: Library) -> Result<LevelZero, Error> {
     handles.extend(further);
     if handles.is_empty() {
         let failure = old.and(new).err().map(CallError::status);
-        return Err(match failure {
-            Some(status) if library.kind == Kind::Driver || is_driver_installed() => {
-                Error::InitFailed(status)
-            }
-            _ => Error::NoDriver("none was found".to_owned()),
+        let absence = (library.kind == Kind::Loader).then(why_no_driver).flatten();
+        return Err(match (absence, failure) {
+            (Some(cause), _) => Error::NoDriver(cause),
+            (None, Some(status)) => Error::InitFailed(status),
+            // It is there, and has found nothing to drive.
+            (None, None) => Error::InitFailed(ze::Result::ERROR_UNINITIALIZED),
         });
     }
     library.listed.get_or_init(|| {
@@ -208,10 +230,26 @@ pub(crate) fn driver_handles(library: &Library) -> Result<Vec<ze::DriverHandle>,
 }
 
 /// A loader gives the same answer whether it found no driver, or its drivers found no device.
-fn is_driver_installed() -> bool {
-    let names = std::env::var("ZE_ENABLE_ALT_DRIVERS").unwrap_or_else(|_| DRIVERS.to_owned());
-    // SAFETY: the loader has already run the initialisers of these files.
-    let opens =
-        |name| unsafe { Unix::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NODELETE) }.is_ok();
-    names.split(',').filter(|name| !name.is_empty()).any(opens)
+fn why_no_driver() -> Option<String> {
+    let chosen = std::env::var_os("ZE_ENABLE_ALT_DRIVERS").filter(|names| !names.is_empty());
+    let names = chosen.as_deref().unwrap_or(OsStr::new(DRIVERS)).as_bytes();
+    let mut causes = Vec::new();
+    for name in names.split(|&byte| byte == b',').map(OsStr::from_bytes) {
+        // SAFETY: the loader has already run the initialisers of these files.
+        let file = unsafe { open_for_good(name) };
+        // SAFETY: the symbol is not used.
+        let is_driver =
+            |file: Unix| unsafe { file.get::<Getter>(b"zeGetGlobalProcAddrTable\0") }.is_ok();
+        causes.push(match file.map(is_driver) {
+            Ok(true) => return None,
+            Ok(false) => format!("{} is not a driver", name.display()),
+            Err(cause) => cause,
+        });
+    }
+    // A default driver that is not installed is no news. One that lacks a library of its own is.
+    causes.retain(|cause| chosen.is_some() || !DRIVERS.split(',').any(|it| cause.starts_with(it)));
+    Some(match causes.is_empty() {
+        true => "none was found".to_owned(),
+        false => causes.join("; "),
+    })
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null;
-use std::sync::Mutex;
+use std::sync::{Condvar, Mutex, PoisonError};
 
 use crate::{ApiId, CallError, Driver, Function, api, lock, query, ze};
 
@@ -53,11 +53,9 @@ pub(super) fn launch_with_arguments() -> Emulation {
     Emulation::new(
         &[ApiId::zexKernelGetArgumentSize],
         |driver, p: &ze::CommandListAppendLaunchKernelWithArguments| {
-            // The arguments are the kernel's own state until the launch has copied them.
-            static KERNELS: [Mutex<()>; 61] = [const { Mutex::new(()) }; 61];
             let (kernel, size, groups) =
                 (p.h_kernel.get(), p.group_sizes.get(), p.group_counts.get());
-            let _turn = lock(&KERNELS[kernel.0.addr() % KERNELS.len()]);
+            let _turn = Turn::take(kernel)?;
 
             // SAFETY: the caller vouches for the handles, the chain, and a pointer for each argument.
             unsafe {
@@ -68,22 +66,15 @@ pub(super) fn launch_with_arguments() -> Emulation {
                     size.group_size_y,
                     size.group_size_z,
                 )?;
-                for index in
-                    0..query(|out| driver.ze_kernel_get_properties(kernel, out))?.num_kernel_args
-                {
-                    let value = p
-                        .p_arguments
-                        .get()
-                        .as_ref()
-                        .map(|_| p.p_arguments.get().add(index as usize).read());
-                    let value = value.ok_or(refusal(ze::Result::ERROR_INVALID_NULL_POINTER))?;
-                    let (size, value) =
-                        match query(|out| driver.zex_kernel_get_argument_size(kernel, index, out))?
-                        {
-                            // Local memory has no value, and the caller gives its size in that place.
-                            0 => (value.cast::<usize>().as_ref().copied().unwrap_or(0), null()),
-                            size => (size as usize, value.cast_const()),
-                        };
+                let properties = query(|out| driver.ze_kernel_get_properties(kernel, out))?;
+                let arguments = p.p_arguments.get();
+                if arguments.is_null() && properties.num_kernel_args > 0 {
+                    return Err(refusal(ze::Result::ERROR_INVALID_NULL_POINTER));
+                }
+                for index in 0..properties.num_kernel_args {
+                    let size =
+                        query(|out| driver.zex_kernel_get_argument_size(kernel, index, out))?;
+                    let (size, value) = argument(size, arguments.add(index as usize).read());
                     driver.ze_kernel_set_argument_value(kernel, index, size, value)?;
                 }
                 let (list, signal) = (p.h_command_list.get(), p.h_signal_event.get());
@@ -100,6 +91,60 @@ pub(super) fn launch_with_arguments() -> Emulation {
             Ok(ze::Result::SUCCESS)
         },
     )
+}
+
+/// What `zeKernelSetArgumentValue` takes for an argument whose size the driver gives as `size`.
+///
+/// Intel's driver gives zero for local memory, whose size the caller passes in place of a value, and
+/// also for a buffer whose address the kernel's binary does not ask for. They are told apart by
+/// magnitude: a device's local memory is counted in a `u32`, and allocations lie above 4 GiB.
+///
+/// # Safety
+///
+/// `value` must be null, or point at the argument.
+unsafe fn argument(size: u32, value: *const c_void) -> (usize, *const c_void) {
+    if size != 0 || value.is_null() {
+        return (size as usize, value);
+    }
+    // SAFETY: a size and an address are both this wide. Packed arguments need not be aligned.
+    let word = unsafe { value.cast::<usize>().read_unaligned() };
+    match u32::try_from(word) {
+        Ok(_) => (word, null()),
+        Err(_) => (size_of::<usize>(), value),
+    }
+}
+
+/// One thread's hold on a kernel, whose arguments are its own state until a launch has copied them.
+///
+/// A launch on a synchronous list may wait for one of another kernel, so no two kernels share a lock.
+struct Turn(usize);
+
+/// Each kernel that is held, and by which thread.
+static HELD: Mutex<Vec<(usize, libc::pthread_t)>> = Mutex::new(Vec::new());
+static RELEASED: Condvar = Condvar::new();
+
+impl Turn {
+    fn take(kernel: ze::KernelHandle) -> Result<Self, CallError> {
+        // SAFETY: it has no conditions. Unlike `thread::current`, it works while a thread ends.
+        let (kernel, thread) = (kernel.0.addr(), unsafe { libc::pthread_self() });
+        let mut held = lock(&HELD);
+        // A hook on one of the emulation's own calls would otherwise wait for itself.
+        if held.contains(&(kernel, thread)) {
+            return Err(refusal(ze::Result::ERROR_HANDLE_OBJECT_IN_USE));
+        }
+        while held.iter().any(|it| it.0 == kernel) {
+            held = RELEASED.wait(held).unwrap_or_else(PoisonError::into_inner);
+        }
+        held.push((kernel, thread));
+        Ok(Self(kernel))
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        lock(&HELD).retain(|it| it.0 != self.0);
+        RELEASED.notify_all();
+    }
 }
 
 fn refusal(status: ze::Result) -> CallError {

@@ -6,6 +6,7 @@ mod translation;
 
 use std::fmt;
 use std::sync::OnceLock;
+use std::sync::atomic::{Ordering::SeqCst, fence};
 
 use level_zero_api::{Dispatch, Methods, RawFn};
 
@@ -74,8 +75,8 @@ impl Driver {
 
     /// Adds a last route for `F`, in place of any earlier emulation that no call has used yet.
     ///
-    /// It counts as a route only where the driver has all of `needs`. Tracers on our wrappers see the
-    /// call of `F`, and not the calls that the emulation makes.
+    /// It counts as a route only where each of `needs` has one. It must not call `F`. Tracers on our
+    /// wrappers see the call of `F`, and not the calls that the emulation makes.
     ///
     /// # Safety
     ///
@@ -140,6 +141,14 @@ impl Dispatcher {
         })
     }
 
+    /// Sends every call past the check for the end of the process, which must have been announced.
+    pub(crate) fn close(&self) {
+        fence(SeqCst);
+        for &id in ApiId::ALL {
+            self.shortcuts[id].set(None);
+        }
+    }
+
     fn table(&self, id: ApiId) -> Option<RawFn> {
         self.library.functions[id]
             .get()
@@ -177,9 +186,19 @@ unsafe impl Dispatch for Dispatcher {
             self.library
                 .hub
                 .shortcut(id, &self.driver().0.0.shortcuts[id], || Some(function));
+            // Either this thread sees the end, or `close` sees the shortcut.
+            fence(SeqCst);
+            if self.library.is_ending() {
+                self.shortcuts[id].set(None);
+            }
         }
         match cause {
             Cause::Driver => Ok(()),
+            Cause::MaybeMissing => Err(CallError {
+                function: id,
+                status: call.status().unwrap_or(ze::Result::ERROR_UNKNOWN),
+                cause,
+            }),
             cause => Err(CallError {
                 function: id,
                 status: ze::Result::ERROR_UNSUPPORTED_FEATURE,

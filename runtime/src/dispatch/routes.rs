@@ -109,32 +109,33 @@ fn may_be_absent(call: &api::Call<'_>) -> bool {
 impl Dispatcher {
     /// Every way that may work, in order. Each is looked for only when it is reached.
     fn ways(&self, id: ApiId) -> impl Iterator<Item = Way> {
-        let named = [id]
-            .into_iter()
-            .chain(id.aliases())
-            .filter_map(move |name| {
-                Some(Way::Named(
-                    name,
-                    self.by_name(name)?,
-                    translation::of(self, name)?,
-                ))
-            });
-        let emulated = std::iter::once_with(move || {
-            let emulation = lock(&self.routes.emulations).get(&id).cloned()?;
-            // Needs are not themselves emulated, so that two emulations cannot need each other.
-            let is_there =
-                |&need: &ApiId| self.in_table(need) != Some(false) || self.is_named(need);
-            emulation
-                .needs
-                .iter()
-                .all(is_there)
-                .then_some(Way::Emulated(emulation))
-        });
+        let emulated = std::iter::once_with(move || self.emulation(id, &[]).map(Way::Emulated));
         self.table(id)
             .map(Way::Table)
             .into_iter()
-            .chain(named)
+            .chain(self.named(id))
             .chain(emulated.flatten())
+    }
+
+    fn named(&self, id: ApiId) -> impl Iterator<Item = Way> {
+        [id].into_iter()
+            .chain(id.aliases())
+            .filter_map(move |name| {
+                let function = self.by_name(name)?;
+                Some(Way::Named(name, function, translation::of(self, name)?))
+            })
+    }
+
+    /// Its emulation, if all that it needs may be there without any of the `waiting` functions.
+    fn emulation(&self, id: ApiId, waiting: &[ApiId]) -> Option<Arc<Emulation>> {
+        let emulation = lock(&self.routes.emulations).get(&id).cloned()?;
+        let waiting = [waiting, &[id]].concat();
+        let is_there = |&need: &ApiId| {
+            self.in_table(need) != Some(false)
+                || self.named(need).next().is_some()
+                || (!waiting.contains(&need) && self.emulation(need, &waiting).is_some())
+        };
+        emulation.needs.iter().all(is_there).then_some(emulation)
     }
 
     fn is_named(&self, id: ApiId) -> bool {
@@ -220,7 +221,11 @@ impl Dispatcher {
                     call.status(),
                     Some(ze::Result::SUCCESS | ze::Result::NOT_READY)
                 ) {
-                    self.remember(id, proven.get_or_init(|| way));
+                    let way = proven.get_or_init(|| way);
+                    // An alias may refuse what the function itself takes, so that keeps its turn.
+                    if refusal.is_none() || !matches!(way.route(id), Route::Alias(_)) {
+                        self.remember(id, way);
+                    }
                 }
                 return Cause::Driver;
             }
@@ -230,6 +235,7 @@ impl Dispatcher {
         }
         call.fail(refusal.unwrap_or(ze::Result::ERROR_UNSUPPORTED_FEATURE));
         match refusal {
+            Some(_) if remembered.is_none() && self.in_table(id).is_none() => Cause::MaybeMissing,
             Some(_) => Cause::Driver,
             None if self.is_named(id) => Cause::Untranslatable,
             None => Cause::Missing,

@@ -1,0 +1,61 @@
+//! Letting calls in flight return, before the end of the process destroys the driver under them.
+//!
+//! A resolved call leaves no mark, since that would cost more than the call. So this asks the kernel
+//! instead: a thread that was inside a short call has left it once it has run for a while, or sleeps.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+/// Far more processor time than a call needs, unless it waits or compiles.
+const ENOUGH: Duration = Duration::from_millis(2);
+/// The exit is never held up for longer.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+/// No new call may be able to start.
+pub(crate) fn let_calls_return() {
+    let (start, mut first_seen) = (Instant::now(), BTreeMap::new());
+    // Twice in a row, because a thread that leaves the driver may wake one that waits for its lock.
+    let mut quiet_passes = 0;
+    while quiet_passes < 2 && start.elapsed() < PATIENCE {
+        let is_behind = |&(id, used): &(libc::pid_t, Duration)| {
+            used.saturating_sub(*first_seen.entry(id).or_insert(used)) < ENOUGH
+        };
+        if runnable_threads().filter(is_behind).count() == 0 {
+            quiet_passes += 1;
+        } else {
+            quiet_passes = 0;
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
+/// Each other thread that runs, or waits for a processor or a page, and the time that it has used.
+fn runnable_threads() -> impl Iterator<Item = (libc::pid_t, Duration)> {
+    // SAFETY: it takes no arguments.
+    let own = unsafe { libc::syscall(libc::SYS_gettid) } as libc::pid_t;
+    let tasks = fs::read_dir("/proc/self/task").into_iter().flatten();
+    tasks.flatten().filter_map(move |task| {
+        let id = task
+            .file_name()
+            .to_str()?
+            .parse()
+            .ok()
+            .filter(|&id| id != own)?;
+        let stat = fs::read(task.path().join("stat")).ok()?;
+        // The state follows the thread's name, which may hold anything.
+        let state = stat.get(stat.iter().rposition(|&byte| byte == b')')? + 2)?;
+        b"RD".contains(state).then_some((id, processor_time(id)?))
+    })
+}
+
+fn processor_time(id: libc::pid_t) -> Option<Duration> {
+    // Linux's name for a thread's clock. `pthread_getcpuclockid` would need its `pthread_t`.
+    let clock = (!id << 3) | 6;
+    // SAFETY: all zeros is a valid time, and the call writes only that.
+    let time = unsafe {
+        let mut time = std::mem::zeroed();
+        (libc::clock_gettime(clock, &mut time) == 0).then_some(time)?
+    };
+    Some(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+}
