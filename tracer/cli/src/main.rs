@@ -1,7 +1,11 @@
 //! Records and reads the Level Zero calls of a program. Exit status: 0 done, 1 failed, 2 wrong usage.
 
+mod elf;
+mod loader;
+mod names;
 mod reading;
 mod report;
+mod run;
 mod sorter;
 mod text;
 
@@ -14,12 +18,14 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "zetrace", version)]
 enum Command {
+    Run(run::Args),
     Report(report::Args),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Run(args) => args.run(),
             Self::Report(args) => args.run(),
         }
     }

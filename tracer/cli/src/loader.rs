@@ -1,0 +1,123 @@
+//! Finding the loader that a program would use, as the dynamic linker would, without running either.
+
+use std::collections::{HashSet, VecDeque};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Result, ensure};
+use level_zero::api::Table;
+
+use crate::elf::Elf;
+
+pub(crate) const LOADER: &str = "libze_loader.so.1";
+pub(crate) const INSTALL: &str = "install the package libze1 (Debian, Ubuntu), oneapi-level-zero (Fedora) or level-zero (conda-forge, which needs no root), or name a loader with --loader";
+
+/// The dynamic linker's search for libraries.
+pub(crate) struct Search {
+    variable: Vec<PathBuf>,
+    cache: Vec<u8>,
+}
+
+impl Search {
+    pub(crate) fn new() -> Self {
+        let variable = env::var_os("LD_LIBRARY_PATH").filter(|it| !it.is_empty());
+        Self {
+            variable: variable.iter().flat_map(env::split_paths).collect(),
+            cache: fs::read("/etc/ld.so.cache").unwrap_or_default(),
+        }
+    }
+
+    /// The library that an object with these two lists of folders would get.
+    pub(crate) fn find(&self, name: &OsStr, rpath: &[PathBuf], runpath: &[PathBuf]) -> Option<Elf> {
+        let rpath = if runpath.is_empty() { rpath } else { &[] };
+        let listed = rpath.iter().chain(&self.variable).chain(runpath);
+        // Every format of the cache holds each library's whole path as a C string.
+        let cached = self.cache.split(|&byte| byte == 0);
+        let cached = cached.filter(|it| it.starts_with(b"/") && it.ends_with(name.as_bytes()));
+        let cached = cached.map(|it| PathBuf::from(OsStr::from_bytes(it)));
+        let multiarch = format!("/usr/lib/{}-linux-gnu", env::consts::ARCH);
+        let system = [&multiarch, "/usr/lib64", "/usr/lib"];
+        (listed.map(|folder| folder.join(name)))
+            .chain(cached.filter(|path| path.file_name() == Some(name)))
+            .chain(system.map(|folder| Path::new(folder).join(name)))
+            .find_map(|path| Elf::open(&path).ok())
+    }
+
+    /// The loader that `program` or one of its libraries is linked to, or else the one it would open.
+    pub(crate) fn loader(&self, program: Option<&Elf>) -> Option<Loader> {
+        let paths = |it: &Elf| (it.rpath(), it.runpath());
+        let (rpath, runpath) = program.map(paths).unwrap_or_default();
+        let linked = program.and_then(|it| self.linked_loader(it));
+        let found = linked.or_else(|| self.find(LOADER.as_ref(), &rpath, &runpath));
+        found.map(Loader)
+    }
+
+    fn linked_loader(&self, program: &Elf) -> Option<Elf> {
+        let mut seen = HashSet::<OsString>::new();
+        let mut queue = VecDeque::from([(Elf::open(&program.path).ok()?, Vec::new())]);
+        while let Some((object, inherited)) = queue.pop_front() {
+            let (rpath, runpath) = ([object.rpath(), inherited].concat(), object.runpath());
+            if object.needed().any(|name| name == LOADER) {
+                return self.find(LOADER.as_ref(), &rpath, &runpath);
+            }
+            let new = object.needed().filter(|&name| seen.insert(name.into()));
+            let found = new.filter_map(|name| self.find(name, &rpath, &runpath));
+            queue.extend(found.map(|library| (library, rpath.clone())));
+        }
+        None
+    }
+}
+
+/// The file that a shell would run for this name.
+pub(crate) fn which(program: &OsStr) -> Option<PathBuf> {
+    if program.as_bytes().contains(&b'/') {
+        return Path::new(program).exists().then(|| program.into());
+    }
+    let runs = |file: fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
+    let folders = env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
+    env::split_paths(&folders)
+        .map(|folder| folder.join(program))
+        .find(|path| path.metadata().is_ok_and(runs))
+}
+
+/// A Level Zero loader's file.
+pub(crate) struct Loader(pub(crate) Elf);
+
+impl Loader {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let file = Elf::open(path)?;
+        ensure!(
+            file.exports().contains(&"zeInit"),
+            "{path:?} exports no zeInit, so it is no Level Zero loader; look for {LOADER}"
+        );
+        Ok(Self(file))
+    }
+
+    /// The getters that it would ask of our layer in vain, and then fail to start.
+    pub(crate) fn unknown_getters(&self) -> Vec<&str> {
+        let is_known =
+            |name: &str| Table::all().any(|it| it.getter().to_bytes() == name.as_bytes());
+        let mut getters = self.0.exports();
+        // The `zel` table is asked of the tracing layer alone.
+        getters.retain(|it| it.ends_with("ProcAddrTable") && !it.starts_with("zel"));
+        getters.retain(|it| !is_known(it));
+        getters
+    }
+
+    /// Whether `ZEL_LIBRARY_PATH` tells it where its layers are. Older ones ask the dynamic linker.
+    pub(crate) fn takes_library_path(&self) -> bool {
+        let mut strings = self.0.constants().split(|&byte| byte == 0);
+        strings.any(|it| it.ends_with(b"ZEL_LIBRARY_PATH"))
+    }
+
+    /// The layer with this file name that it would open if zetrace were not there.
+    pub(crate) fn companion(&self, name: &str, search: &Search) -> Option<Elf> {
+        let chosen = env::var_os("ZEL_LIBRARY_PATH").filter(|it| !it.is_empty());
+        let folder = chosen.map_or_else(|| self.0.folder().into(), PathBuf::from);
+        let beside = Elf::open(&folder.join(name)).ok();
+        beside.or_else(|| search.find(name.as_ref(), &self.0.rpath(), &self.0.runpath()))
+    }
+}

@@ -1,0 +1,50 @@
+//! Names that users type: patterns for them, and help with a mistyped one.
+
+/// Whether `name` fits `pattern`, in which `*` is any text and `?` any one letter.
+pub(crate) fn matches(pattern: &str, name: &str) -> bool {
+    let name: Vec<char> = name.chars().collect();
+    // Whether the pattern so far fits the first so many letters.
+    let mut fits = vec![false; name.len() + 1];
+    fits[0] = true;
+    for wanted in pattern.chars() {
+        if wanted == '*' {
+            let first = fits.iter().position(|&it| it).unwrap_or(fits.len());
+            fits[first..].fill(true);
+        } else {
+            for (at, &letter) in name.iter().enumerate().rev() {
+                fits[at + 1] = fits[at] && (wanted == '?' || wanted == letter);
+            }
+            fits[0] = false;
+        }
+    }
+    fits[name.len()]
+}
+
+/// Says that there is no `kind` of this name, and suggests the nearest.
+pub(crate) fn unknown<'a>(
+    kind: &str,
+    name: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> String {
+    let typed: String = name.to_lowercase().chars().take(100).collect();
+    let distance = |it: &&str| strsim::damerau_levenshtein(&typed, &it.to_lowercase());
+    match known.into_iter().min_by_key(distance) {
+        Some(nearest) => format!("there is no {kind} {name:?}; did you mean {nearest}?"),
+        None => format!("there is no {kind} {name:?}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::matches;
+
+    #[test]
+    fn pattern_must_fit_the_whole_name() {
+        for pattern in ["zeMemFree", "ze*", "*Free", "*e*e*e", "ze?emFree", "**"] {
+            assert!(matches(pattern, "zeMemFree"), "{pattern}");
+        }
+        for pattern in ["", "zeMem", "Mem*", "zeMemFree?", "*x*"] {
+            assert!(!matches(pattern, "zeMemFree"), "{pattern}");
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Why a recording has no calls.
+
+use std::path::Path;
+
+use zetrace_format::{Config, Ending, Recording};
+
+use super::setup::{Mechanism, Plan};
+use crate::loader::{INSTALL, LOADER};
+
+/// The likely cause, unless the launch has recorded something after all.
+pub(super) fn cause(
+    plan: &Plan<'_>,
+    config: &Config,
+    program: &Path,
+    ending: Ending,
+    was_paused: bool,
+) -> Option<String> {
+    let recording = Recording::open(&config.dir).ok()?;
+    let (mut was_loaded, mut dropped) = (false, 0);
+    let files = recording.process_files().iter();
+    let processes = files.filter_map(|path| recording.process(path).ok());
+    for process in processes.filter(|it| it.identity.run == config.run) {
+        if !process.threads.is_empty() {
+            return None;
+        }
+        (was_loaded, dropped) = (true, dropped + process.dropped);
+    }
+
+    let cause = match &plan.loader {
+        _ if dropped > 0 => "there was no room on the disk, or under the size limit".to_owned(),
+        _ if was_loaded && was_paused => "recording was paused".to_owned(),
+        _ if was_loaded && config.functions.is_some() => {
+            "the program called none of the functions that --only and --except leave".to_owned()
+        }
+        _ if was_loaded => "the program made no call that zetrace could see".to_owned(),
+        _ if is_privileged(program) => {
+            "the program is setuid or setgid, so the dynamic linker keeps zetrace out".to_owned()
+        }
+        None => format!("no Level Zero loader ({LOADER}) was found; {INSTALL}"),
+        Some(_) if matches!(ending, Ending::Signal(_)) => {
+            "a signal ended the program before it had initialised Level Zero".to_owned()
+        }
+        Some(_) if plan.mechanism == Mechanism::Zel => {
+            "the loader's tracing layer did not start; `zetrace doctor` checks it".to_owned()
+        }
+        Some(loader) => format!(
+            "{:?} never loaded zetrace's layer. Most likely the program did not initialise Level Zero, or there is no driver: `zetrace doctor` checks that, and --softgpu needs none. If it clears its environment or brings another loader, see --loader and --mechanism",
+            loader.0.path
+        ),
+    };
+    Some(format!("no call was recorded: {cause}"))
+}
+
+fn is_privileged(program: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let bits = libc::S_ISUID | libc::S_ISGID;
+    program.metadata().is_ok_and(|it| it.mode() & bits != 0)
+}

@@ -1,0 +1,243 @@
+//! `zetrace run`.
+
+mod child;
+mod destination;
+mod empty;
+mod forwarder;
+mod private;
+mod rules;
+mod setup;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use level_zero::ApiId;
+use zetrace_format::{Config, Control, Ending, Injection, Run, Schema};
+
+use crate::{loader, names, report, text};
+use child::Signals;
+use private::Private;
+use setup::Plan;
+pub(crate) use setup::{Mechanism, Stack};
+
+/// Run a program and record its calls. It keeps its input, output, signals and exit status
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The recording's folder [default: PROGRAM.zetrace, or the next free number]
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    /// Replace a recording that is in DIR
+    #[arg(short, long, requires = "output")]
+    force: bool,
+    /// Print no summary
+    #[arg(short, long)]
+    quiet: bool,
+    #[command(flatten)]
+    stack: Stack,
+    /// How to see the calls [default: layer, or zel if the loader is too new for it]
+    #[arg(long)]
+    mechanism: Option<Mechanism>,
+    /// Record calls only, and time nothing on the device
+    #[arg(long)]
+    host_only: bool,
+    /// Record only these functions, as in 'zeMem*,zeKernelCreate'
+    #[arg(long, value_name = "PATTERNS", value_delimiter = ',', value_parser = rules::pattern)]
+    only: Vec<String>,
+    /// Do not record these functions
+    #[arg(long, value_name = "PATTERNS", value_delimiter = ',', value_parser = rules::pattern)]
+    except: Vec<String>,
+    /// Record nothing until zetrace gets the signal
+    #[arg(long)]
+    paused: bool,
+    /// The signal to zetrace that pauses and resumes. The program gets all others
+    #[arg(long, default_value = "RTMIN", ignore_case = true)]
+    signal: Switch,
+    /// Drop calls once the records take this much, as in 500M
+    #[arg(long, value_name = "SIZE", value_parser = rules::size)]
+    max_size: Option<u64>,
+    /// Make calls fail or wait: FUNCTION[:error=NAME][:delay=TIME][:when=N|N+|N..M]
+    #[arg(long, value_name = "RULE", value_parser = rules::injection)]
+    inject: Vec<Injection>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+/// A signal that pauses and resumes.
+#[derive(Clone, Copy, clap::ValueEnum)]
+#[value(rename_all = "UPPER")]
+enum Switch {
+    Rtmin,
+    Usr1,
+    Usr2,
+}
+
+impl Switch {
+    fn number(self) -> libc::c_int {
+        match self {
+            Self::Rtmin => libc::SIGRTMIN(),
+            Self::Usr1 => libc::SIGUSR1,
+            Self::Usr2 => libc::SIGUSR2,
+        }
+    }
+
+    fn name(self) -> &'static str {
+        ["RTMIN", "USR1", "USR2"][self as usize]
+    }
+}
+
+impl Args {
+    pub(crate) fn run(self) -> Result<()> {
+        ensure!(
+            env::var_os(Config::VARIABLE).is_none(),
+            "another zetrace is recording this process and its children already"
+        );
+        let name = &self.command[0];
+        let program = loader::which(name);
+        let program = program.with_context(|| format!("cannot find the program {name:?}"))?;
+        let plan = Plan::new(&self.stack, &program, self.mechanism)?;
+        ensure!(
+            plan.mechanism == Mechanism::Layer || self.inject.iter().all(|it| it.error.is_none()),
+            "--inject can delay a call, but not make it fail: {}",
+            plan.notes.join("; ")
+        );
+        child::imitate(self.record(&plan, &program)?)
+    }
+
+    fn record(&self, plan: &Plan<'_>, program: &Path) -> Result<Ending> {
+        let mut config = self.config()?;
+        let mut run = self.manifest(plan);
+        let signals = Signals::hold();
+        let (folder, mut variables) = Private::create(|folder| plan.unpack(folder))?;
+        config.control = folder.path("control");
+        let control = Control::create(&config.control)?;
+        control.set_paused(self.paused);
+
+        let dir = destination::claim(self.output.as_deref(), program, &run, self.force)?;
+        config.dir = std::path::absolute(&dir)?;
+        config.schema = Schema::current().store(&dir)?;
+        (config.run, config.rank) = (run.id.clone(), run.rank);
+        run.store(&dir)?;
+        variables.set(Config::VARIABLE, serde_json::to_string(&config)?);
+
+        let speaks = !self.quiet && run.rank.is_none_or(|rank| rank == 0);
+        let (switch, pid) = (self.signal, std::process::id());
+        if self.paused && speaks {
+            say(&format!(
+                "paused; resume with: kill -s {} {pid}",
+                switch.name()
+            ));
+        }
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]).envs(&variables.0);
+        let mut child = signals.spawn(&mut command).map_err(|error| {
+            // What is left must not stand in the way of the next try.
+            let _ = fs::remove_file(dir.join(format!("{}.run", run.id)));
+            anyhow::anyhow!("cannot start {program:?}: {error}")
+        })?;
+
+        let mut was_paused = self.paused;
+        let take = |signal| {
+            if signal == switch.number() {
+                was_paused = true;
+                control.set_paused(!control.is_paused());
+                if speaks {
+                    say(if control.is_paused() {
+                        "paused"
+                    } else {
+                        "resumed"
+                    });
+                }
+            }
+            signal == switch.number()
+        };
+        let status = signals.wait(&mut child, take)?;
+        drop(folder);
+
+        let exit = Ending::Exit(status.code().unwrap_or(1));
+        let ending = status.signal().map_or(exit, Ending::Signal);
+        let cause = (control.bytes_used() == 0)
+            .then(|| empty::cause(plan, &config, program, ending, was_paused))
+            .flatten();
+        if was_paused && cause.is_none() {
+            run.notes
+                .push("recording was paused for part of the run".into());
+        }
+        run.notes.extend(cause.clone());
+        run.ending = Some(ending);
+        // From here on, nothing may change the exit status.
+        if let Err(error) = run.store(&dir) {
+            text::warn(error);
+        }
+        signals.allow_interrupt();
+        match cause {
+            Some(cause) if run.rank.is_none_or(|rank| rank == 0) => text::warn(cause),
+            None if speaks => conclude(&dir, &run),
+            _ => {}
+        }
+        Ok(ending)
+    }
+
+    fn config(&self) -> Result<Config> {
+        let mut config = Config::default();
+        config.injections = self.inject.clone();
+        (config.max_size, config.host_only) = (self.max_size, self.host_only);
+        if !self.only.is_empty() || !self.except.is_empty() {
+            let is_in = |list: &[String], name| list.iter().any(|it| names::matches(it, name));
+            let chosen: Vec<_> = (ApiId::ALL.iter().map(|id| id.name()))
+                .filter(|name| self.only.is_empty() || is_in(&self.only, name))
+                .filter(|name| !is_in(&self.except, name))
+                .map(str::to_owned)
+                .collect();
+            ensure!(!chosen.is_empty(), "--except leaves no function to record");
+            config.functions = Some(chosen);
+        }
+        Ok(config)
+    }
+
+    fn manifest(&self, plan: &Plan<'_>) -> Run {
+        let words = self.command.iter();
+        let mut run = Run::new(words.map(|it| it.to_string_lossy().into()).collect());
+        destination::identify(&mut run);
+        if plan.mechanism == Mechanism::Zel {
+            run.mechanism = "zel".into();
+        }
+        run.notes = plan.notes.clone();
+        for (option, patterns) in [("only", &self.only), ("except", &self.except)] {
+            if !patterns.is_empty() {
+                run.notes
+                    .push(format!("recorded with --{option} {}", patterns.join(",")));
+            }
+        }
+        for rule in &self.inject {
+            run.notes
+                .push(format!("--inject applied to {}", rule.function));
+        }
+        if self.stack.softgpu.is_some() {
+            run.notes
+                .push("run on the software GPU, whose times are simulated".into());
+        }
+        run
+    }
+}
+
+fn conclude(dir: &Path, run: &Run) {
+    // The other ranks may still be writing, so there is nothing to sum up yet.
+    if run.rank.is_none()
+        && let Err(error) = report::summary(dir)
+    {
+        text::warn(format!("{error:#}"));
+    }
+    say(&format!(
+        "recorded in {dir:?}; see `zetrace report`, `log`, `export` and `leaks`"
+    ));
+}
+
+fn say(message: &str) {
+    let _ = writeln!(io::stderr(), "zetrace: {message}");
+}

@@ -1,0 +1,89 @@
+//! The private folder, into which zetrace unpacks the libraries that it carries.
+
+use std::env;
+use std::ffi::CString;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use tempfile::TempDir;
+
+// Naming one of these crates in any other way would link its exports and constructors into zetrace.
+pub(super) static LAYER: &[u8] = zetrace_embed::cdylib!(zetrace_layer);
+pub(super) static PRELOAD: &[u8] = zetrace_embed::cdylib!(zetrace_preload);
+pub(super) static SOFTGPU: &[u8] = zetrace_embed::cdylib!(ze_softgpu);
+
+/// A folder for its owner alone, from which libraries can be loaded. Dropping it removes it.
+pub(super) struct Private(TempDir);
+
+impl Private {
+    /// Makes one in the first place where `fill` succeeds, as a place may be full or `noexec`.
+    pub(super) fn create<T>(fill: impl Fn(&Self) -> Result<T>) -> Result<(Self, T)> {
+        let places = [
+            Some(env::temp_dir()),
+            env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from),
+            Some("/dev/shm".into()),
+            Some("/var/tmp".into()),
+            env::home_dir(),
+            env::current_dir().ok(),
+        ];
+        let mut refusals = String::new();
+        for place in places.into_iter().flatten() {
+            match Self::inside(&place).and_then(|it| fill(&it).map(|filled| (it, filled))) {
+                Ok(made) => return Ok(made),
+                Err(error) => refusals += &format!("\n  {place:?}: {error:#}"),
+            }
+        }
+        bail!("no folder can hold zetrace's libraries; set TMPDIR to one that can{refusals}")
+    }
+
+    fn inside(place: &Path) -> Result<Self> {
+        let place = fs::canonicalize(place)?;
+        let name = place.as_os_str().as_bytes();
+        ensure!(
+            !name.iter().any(|byte| b" :;,$".contains(byte)),
+            "a list of libraries cannot hold its name"
+        );
+        let name = CString::new(name)?;
+        // SAFETY: all zeros is a valid `statvfs`, and both pointers are valid for the call.
+        let flags = unsafe {
+            let mut mount: libc::statvfs = std::mem::zeroed();
+            libc::statvfs(name.as_ptr(), &mut mount);
+            mount.f_flag
+        };
+        ensure!(flags & libc::ST_NOEXEC == 0, "it is mounted noexec");
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("zetrace-");
+        builder.permissions(Permissions::from_mode(0o700));
+        Ok(Self(builder.tempdir_in(place)?))
+    }
+
+    pub(super) fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// Writes a library, and gives its path.
+    pub(super) fn add(&self, name: impl AsRef<Path>, bytes: &[u8]) -> Result<PathBuf> {
+        let path = self.path(&name);
+        ensure!(
+            !bytes.is_empty(),
+            "this zetrace was built without {:?}; build it with Cargo",
+            name.as_ref()
+        );
+        let write = || {
+            let folder = path.parent().unwrap_or(&path);
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(folder)?;
+            let mut options = File::options();
+            options.write(true).create_new(true).mode(0o700);
+            options.open(&path)?.write_all(bytes)
+        };
+        write().with_context(|| format!("cannot write {path:?}"))?;
+        Ok(path)
+    }
+}
