@@ -20,6 +20,12 @@ pub(crate) fn matches(pattern: &str, name: &str) -> bool {
     fits[name.len()]
 }
 
+/// Whether `--only` and `--except` with these patterns choose a function.
+pub(crate) fn is_chosen(name: &str, only: &[String], except: &[String]) -> bool {
+    let is_in = |patterns: &[String]| patterns.iter().any(|it| matches(it, name));
+    (only.is_empty() || is_in(only)) && !is_in(except)
+}
+
 /// Says that there is no `kind` of this name, and suggests the nearest.
 pub(crate) fn unknown<'a>(
     kind: &str,

@@ -177,3 +177,16 @@ impl<T: Ord> Few<T> {
         }
     }
 }
+
+impl Few<String> {
+    /// Puts them on stderr as warnings, if that is still open.
+    pub(crate) fn warn(&self) {
+        let _ = self.write(&mut io::stderr(), "warning", String::clone);
+    }
+}
+
+impl<T: Ord> Extend<T> for Few<T> {
+    fn extend<I: IntoIterator<Item = T>>(&mut self, items: I) {
+        items.into_iter().for_each(|item| self.insert(item));
+    }
+}

@@ -52,9 +52,7 @@ impl Args {
         if !self.kernel.is_empty() {
             keep_kernels(&mut report, &self.kernel);
         }
-        let _ = report
-            .warnings
-            .write(&mut io::stderr(), "warning", String::clone);
+        report.warnings.warn();
         let mut out = BufWriter::new(io::stdout().lock());
         match self.format {
             Format::Table => table::write(&report, usize::MAX, &mut out)?,
@@ -74,12 +72,8 @@ impl Args {
 fn keep_kernels(report: &mut Report, filters: &[String]) {
     let mut wanted = std::collections::HashSet::new();
     for filter in filters {
-        let contains = |name: &str| {
-            filter
-                .split('*')
-                .try_fold(name, |rest, part| Some(rest.split_once(part)?.1))
-                .is_some()
-        };
+        let pattern = format!("*{filter}*");
+        let contains = |name: &str| crate::names::matches(&pattern, name);
         let names = report.lines.device.iter().map(|line| &line.name);
         let mut found = names
             .filter(|name| contains(name) || contains(&text::demangled(name)))

@@ -1,0 +1,185 @@
+//! `zetrace log`: a line for each call.
+
+mod follow;
+mod merge;
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use zetrace_format::{Identity, Process, Recording};
+
+pub(crate) use self::follow::follow;
+use self::merge::{Source, merge};
+use crate::reading::{self, Few};
+use crate::sorter::Sorter;
+use crate::{names, text};
+
+/// So many threads are read side by side, with up to 1 MiB and one open file each. More are sorted.
+const MAX_MERGED: usize = 32;
+
+/// Print a line for each call of a recording, in the order of time
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The recording
+    dir: PathBuf,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(clap::Args, Default)]
+struct Selection {
+    /// Show only these functions, as in 'zeMem*,zeKernelCreate'
+    #[arg(long, value_name = "PATTERNS", value_delimiter = ',')]
+    only: Vec<String>,
+    /// Do not show these functions
+    #[arg(long, value_name = "PATTERNS", value_delimiter = ',')]
+    except: Vec<String>,
+    /// Show only the calls that failed or never returned
+    #[arg(long)]
+    errors: bool,
+    /// Show only this process
+    #[arg(long)]
+    pid: Option<u32>,
+    /// Show only this thread
+    #[arg(long, value_name = "ID")]
+    thread: Option<u32>,
+    /// Show only this rank
+    #[arg(long)]
+    rank: Option<u32>,
+}
+
+impl Selection {
+    fn has_function(&self, name: &str) -> bool {
+        names::is_chosen(name, &self.only, &self.except)
+    }
+
+    /// A pattern that fits no function is wrong usage, and ends the command.
+    fn check_patterns(&self, known: &BTreeSet<&str>) {
+        for pattern in self.only.iter().chain(&self.except) {
+            if !known.is_empty() && !known.iter().any(|name| names::matches(pattern, name)) {
+                let message = names::unknown("function", pattern, known.iter().copied());
+                let message = format!("{}\n", text::inert(&message));
+                clap::Error::raw(clap::error::ErrorKind::InvalidValue, message).exit();
+            }
+        }
+    }
+
+    /// The indices of the threads to show.
+    fn threads(&self, process: &Process) -> impl Iterator<Item = usize> {
+        let Identity { pid, rank, .. } = process.identity;
+        let is_wanted =
+            self.pid.is_none_or(|it| it == pid) && self.rank.is_none_or(|it| Some(it) == rank);
+        (0..process.threads.len()).filter(move |&index| {
+            is_wanted && self.thread.is_none_or(|it| it == process.threads[index].id)
+        })
+    }
+}
+
+/// What a first look at each file has shown.
+struct Plan<'a> {
+    /// Each file with calls to show, and what to add to its times.
+    files: Vec<(&'a Path, u64)>,
+    threads: usize,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> Result<()> {
+        let (recording, mut warnings) = (Recording::open(&self.dir)?, Few::default());
+        let plan = self.plan(&recording, &mut warnings)?;
+        let (selection, mut out) = (
+            &self.selection,
+            BufWriter::with_capacity(1 << 16, io::stdout().lock()),
+        );
+        let sources = plan.files.iter().map(|&(path, shift)| {
+            anyhow::Ok(Source::new(recording.process(path)?, shift, selection))
+        });
+        if plan.threads <= MAX_MERGED {
+            let mut sources = sources.collect::<Result<Vec<_>>>()?;
+            merge(
+                &mut sources,
+                selection,
+                |_| true,
+                |line| Ok(out.write_all(line.as_bytes())?),
+            )?;
+            warnings.extend(sources.iter().filter_map(Source::damage));
+        } else {
+            let (mut sorter, progress) = (Sorter::default(), reading::progress(&recording));
+            for source in sources {
+                let source = source?;
+                warnings.extend(
+                    source.each_line(selection, |key, line| sorter.push(key, line.as_bytes()))?,
+                );
+                progress.inc(source.process.threads.iter().map(|it| it.bytes).sum());
+            }
+            drop(progress);
+            sorter.finish(|_, line| Ok(out.write_all(line)?))?;
+        }
+        out.flush()?;
+        warnings.warn();
+        Ok(())
+    }
+
+    fn plan<'a>(&self, recording: &'a Recording, warnings: &mut Few<String>) -> Result<Plan<'a>> {
+        let (mut plan, mut origin) = (
+            Plan {
+                files: Vec::new(),
+                threads: 0,
+            },
+            u64::MAX,
+        );
+        let (mut clocks, mut schemas, mut dropped) = (Clocks::default(), HashMap::new(), 0u64);
+        for run in recording.runs() {
+            warnings.extend(reading::readable(run)?.err());
+        }
+        for path in recording.process_files() {
+            let Some(process) = reading::open(recording, path, |it| warnings.insert(it))? else {
+                continue;
+            };
+            let offset = clocks.offset(&process.identity);
+            origin = origin.min(process.identity.started_ns.wrapping_add(offset));
+            dropped = dropped.saturating_add(process.dropped);
+            let threads = self.selection.threads(&process).count();
+            plan.threads += threads;
+            plan.files
+                .extend((threads > 0).then_some((path.as_path(), offset)));
+            schemas.insert(process.identity.schema, process.schema);
+        }
+        // The recording may know functions that this build does not.
+        let functions = schemas.values().flat_map(|schema| &schema.functions);
+        self.selection
+            .check_patterns(&functions.map(|it| it.name.as_str()).collect());
+        if dropped > 0 {
+            warnings.insert(format!(
+                "{} found no room in the recording",
+                text::counted(dropped, "call")
+            ));
+        } else if plan.threads == 0 {
+            warnings.insert("there is no thread to show; `zetrace report --by thread` lists those that made calls".to_owned());
+        }
+        plan.files
+            .iter_mut()
+            .for_each(|file| file.1 = file.1.wrapping_sub(origin));
+        Ok(plan)
+    }
+}
+
+/// For each host, what turns its monotonic time into time since 1970.
+#[derive(Default)]
+struct Clocks(HashMap<String, u64>);
+
+impl Clocks {
+    /// The processes of a host share one offset, which keeps their order exact.
+    fn offset(&mut self, identity: &Identity) -> u64 {
+        /// Further apart, it is another boot or another machine with that name.
+        const SAME_CLOCK_NS: u64 = 1_000_000_000;
+        let own = identity.started_unix_ns.wrapping_sub(identity.started_ns);
+        let shared = *self.0.entry(identity.host.clone()).or_insert(own);
+        if (shared.wrapping_sub(own) as i64).unsigned_abs() < SAME_CLOCK_NS {
+            shared
+        } else {
+            own
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! `report`, `log` and `leaks`, on recordings whose every number is known.
+
+mod bad_input;
+mod leaks;
+mod log;
+mod made;
+mod report;

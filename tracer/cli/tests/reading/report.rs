@@ -1,0 +1,230 @@
+//! `zetrace report`.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use zetrace_format::write::Stream;
+use zetrace_format::{CommandKind, Ending, Timing};
+
+use crate::made::*;
+
+fn small() -> Made {
+    let made = Made::new();
+    let mut main = made.thread(None);
+    let mut other = Stream::new(Arc::clone(main.file()), 8);
+    call(&mut main, "zeEventQueryStatus", (0, 100), 1, NOT_READY);
+    call(&mut main, "zeEventQueryStatus", (100, 400), 1, DEVICE_LOST);
+    call(&mut other, "zeEventQueryStatus", (0, 200), 1, 0);
+    call(&mut other, "zeCommandListClose", (200, 2_600), 2, 0);
+
+    let mut copy = kernel("zeCommandListAppendMemoryCopy(M2D)", 5_000, 6_000);
+    (copy.kind, copy.bytes, copy.thread) = (CommandKind::Copy, 8_000, 8);
+    let mut lost = kernel("_ZTSN3app5scaleE", 0, 0);
+    lost.timing = Timing::Untimed {
+        reason: "the device was lost".into(),
+    };
+    for command in [kernel("_ZTSN3app5scaleE", 1_000, 4_000), copy, lost] {
+        submit(&mut main, &command);
+    }
+    main.file().count_submitted(2);
+    made
+}
+
+#[test]
+fn json_has_the_sums() {
+    let report = small().json(&["report"]);
+    assert_eq!(report["complete"], true);
+    assert_eq!(
+        columns(
+            &report["api"],
+            &["name", "calls", "errors", "total_ns", "min_ns", "max_ns"]
+        ),
+        json!([
+            ["zeCommandListClose", 1, 0, 2400, 2400, 2400],
+            ["zeEventQueryStatus", 3, 1, 600, 100, 300]
+        ])
+    );
+    assert_eq!(
+        report["device"][0],
+        json!({"name": "_ZTSN3app5scaleE", "calls": 1, "total_ns": 3000, "min_ns": 3000, "max_ns": 3000,
+               "kind": "kernel", "untimed": 1, "append_ns": 10, "submit_ns": 1000, "bytes": 0})
+    );
+    let counts = ["submitted", "timed", "untimed"].map(|key| &report["commands"][key]);
+    assert_eq!(counts, [5, 2, 3]);
+}
+
+#[test]
+fn table_has_units_source_names_and_reasons() {
+    let expected = "\
+Calls     Time     %  Average      Min      Max  Errors  Function
+    1  2.40 µs  80.0  2.40 µs  2.40 µs  2.40 µs       0  zeCommandListClose
+    3   600 ns  20.0   200 ns   100 ns   300 ns       1  zeEventQueryStatus
+
+Calls  Execute     %  Average      Min      Max  Append   Submit  Bandwidth  Untimed  Kernel or copy
+    1  3.00 µs  75.0  3.00 µs  3.00 µs  3.00 µs   10 ns  1.00 µs                   1  app::scale
+    1  1.00 µs  25.0  1.00 µs  1.00 µs  1.00 µs   10 ns  5.00 µs  8.00 GB/s           zeCommandListAppendMemoryCopy(M2D)
+
+   Busy     Span     %  Pid  Device
+4.00 µs  5.00 µs  80.0    7  GPU (0xd)
+
+4 calls with 1 error took 3.00 µs, in 2 threads of 1 process.
+Commands: 5 submitted = 2 timed + 3 untimed
+  2 untimed: still in flight at the end, or no room for its record
+  1 untimed: the device was lost
+";
+    assert_eq!(small().text(&["report"]), expected);
+}
+
+#[test]
+fn csv_has_a_cell_for_each_head() {
+    let made = small();
+    for by in [&[][..], &["--by", "thread"]] {
+        let csv = made.text(&[&["report", "--format", "csv"], by].concat());
+        let cells: Vec<_> = csv.lines().map(|line| line.split(',').count()).collect();
+        assert_eq!(cells, vec![cells[0]; 5 + by.len() / 2], "{csv}");
+    }
+    let csv = made.text(&["report", "--format", "csv"]);
+    assert!(
+        csv.contains("\napi,zeEventQueryStatus,3,600,20.00,200,100,300,1,,,,,,\n"),
+        "{csv}"
+    );
+    assert!(
+        csv.contains("\ndevice,_ZTSN3app5scaleE,1,3000,75.00,3000,3000,3000,,1,10,1000,0,,\n"),
+        "{csv}"
+    );
+}
+
+#[test]
+fn a_command_belongs_to_the_thread_that_appended_it() {
+    let groups = &small().json(&["report", "--by", "thread"])["groups"];
+    assert_eq!(columns(groups, &["pid", "thread"]), json!([[7, 7], [7, 8]]));
+    assert_eq!(columns(&groups[0]["api"], &["calls"]), json!([[2]]));
+    assert_eq!(columns(&groups[1]["device"], &["kind"]), json!([["copy"]]));
+}
+
+#[test]
+fn kernel_filter_takes_either_name_and_leaves_the_totals() {
+    let made = small();
+    for (filter, kind) in [
+        ("app::scale", "kernel"),
+        ("_ZTS", "kernel"),
+        ("Copy*2D", "copy"),
+    ] {
+        let report = made.json(&["report", "--kernel", filter]);
+        assert_eq!(columns(&report["device"], &["kind"]), json!([[kind]]));
+        assert_eq!(report["commands"]["submitted"], 5);
+    }
+    assert!(
+        made.run(&["report", "--kernel", "scael"])
+            .2
+            .contains("no kernel or copy has \"scael\"")
+    );
+}
+
+#[test]
+fn busy_time_is_the_union_in_any_order() {
+    // The larger one does not fit in memory at once.
+    for commands in [300, 120_000] {
+        let made = Made::new();
+        let mut main = made.thread(None);
+        let mut streams = [8, 9].map(|id| Stream::new(Arc::clone(main.file()), id));
+        let (mut covered, mut command) = (vec![false; commands * 10 + 40], kernel("k", 0, 0));
+        for index in 0..commands {
+            let start = index * 7919 % commands * 10;
+            let end = start + index * 31 % 23;
+            covered[start..end].fill(true);
+            command.timing = Timing::Timed {
+                start_ns: start as u64,
+                end_ns: end as u64,
+            };
+            submit(&mut streams[index % 2], &command);
+        }
+        let mut elsewhere = kernel("k", 5, 50);
+        elsewhere.device = 0xe;
+        submit(&mut main, &elsewhere);
+        let expected = covered.iter().filter(|&&it| it).count();
+        let busy = columns(&made.json(&["report"])["busy"], &["handle", "busy_ns"]);
+        assert_eq!(busy, json!([["0xd", expected], ["0xe", 45]]));
+    }
+}
+
+#[test]
+fn complete_means_that_nothing_can_be_missing() {
+    let (failed, killed) = (Some(Ending::Exit(1)), Some(Ending::Signal(9)));
+    for (ending, ended, in_a_call, dropped, complete) in [
+        (SUCCEEDED, true, false, false, true),
+        (failed, true, false, false, true),
+        // As after `exec`.
+        (SUCCEEDED, false, false, false, true),
+        // A thread that still waits when the program exits.
+        (SUCCEEDED, true, true, false, true),
+        (SUCCEEDED, false, true, false, false),
+        (failed, false, false, false, false),
+        (killed, true, false, false, false),
+        (None, true, false, false, false),
+        (SUCCEEDED, true, false, true, false),
+    ] {
+        let made = Made::new();
+        let mut stream = Stream::new(made.file(&made.launch(None, ending)), 7);
+        call(&mut stream, "zeCommandListClose", (0, 5), 1, 0);
+        ended.then(|| stream.file().mark_ended());
+        dropped.then(|| stream.file().count_dropped());
+        in_a_call.then(|| enter(&mut stream, "zeCommandListClose", 9, 0xab));
+        let (report, table) = (made.json(&["report"]), made.text(&["report"]));
+        assert_eq!(report["complete"], complete, "{table}");
+        assert_eq!(table.contains("incomplete: "), !complete, "{table}");
+        assert_eq!(
+            table.contains("zeCommandListClose(hCommandList: 0xab) = <in progress>"),
+            in_a_call
+        );
+        assert_eq!(
+            report["in_progress"].as_array().unwrap().len(),
+            usize::from(in_a_call)
+        );
+        assert_eq!(
+            [&report["api"][0]["calls"], &report["dropped"]],
+            [1, u64::from(dropped)]
+        );
+    }
+}
+
+#[test]
+fn ranks_are_compared_with_their_children_and_with_few_files() {
+    let made = Made::new();
+    // They all have one host name and one process id.
+    for rank in 0..100 {
+        call(
+            &mut made.thread(Some(rank)),
+            "zeCommandListClose",
+            (0, 100),
+            1,
+            0,
+        );
+    }
+    let mut child = made.thread(Some(42));
+    call(&mut child, "zeCommandListClose", (500, 2_500), 1, 0);
+    submit(&mut child, &kernel("k", 0, 700));
+
+    let report = made.json(&["report", "--by", "rank"]);
+    assert_eq!(
+        [&report["processes"], &report["ranks"]["count"]],
+        [101, 100]
+    );
+    assert_eq!(
+        [&report["api"][0]["ranks"], &report["device"][0]["ranks"]],
+        [
+            &json!({"min_ns": 100, "mean_ns": 120, "max_ns": 2100, "slowest": 42, "imbalance": 17.5}),
+            &json!({"min_ns": 0, "mean_ns": 7, "max_ns": 700, "slowest": 42, "imbalance": 100.0}),
+        ]
+    );
+    assert_eq!(report["groups"][42]["api"][0]["calls"], 2);
+    let table = made.text(&["report"]);
+    assert!(
+        table.contains("42      17.50  zeCommandListClose"),
+        "{table}"
+    );
+    assert!(
+        table.contains("The slowest of 100 ranks is rank 42, with 2.50 µs."),
+        "{table}"
+    );
+}
