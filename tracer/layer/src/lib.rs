@@ -5,6 +5,7 @@
 
 mod calls;
 mod clock;
+mod device;
 mod inject;
 mod output;
 
@@ -12,6 +13,7 @@ use std::error::Error;
 use std::io::{self, Write};
 
 use level_zero::{LevelZero, Tracer};
+use level_zero_timing::Timing;
 use zetrace_format::Config;
 
 level_zero::layer!(record);
@@ -46,6 +48,10 @@ fn start(
         inject::tracer(builder(), &config.injections)
             .attach(&lz)?
             .keep();
+    }
+    // Last, so that a call that was made to fail gets no event of ours.
+    if !config.host_only {
+        Timing::attach(&lz, builder(), device::Recorder::default())?.keep();
     }
     Ok(())
 }

@@ -1,0 +1,67 @@
+//! Recording what the device has run.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use level_zero_timing::{Kind, Record, Sink, Untimed};
+use zetrace_format::{Command, CommandKind, Timing};
+
+use crate::output;
+
+/// Writes each execution into the stream of whichever thread has found it.
+#[derive(Default)]
+pub(crate) struct Recorder {
+    /// A stream stores a name once for each `Arc`, so each reason keeps one.
+    reasons: Mutex<Vec<(Untimed, Arc<str>)>>,
+}
+
+impl Recorder {
+    fn reason(&self, untimed: Untimed) -> Arc<str> {
+        let mut reasons = self.reasons.lock().unwrap_or_else(PoisonError::into_inner);
+        let index = reasons
+            .iter()
+            .position(|(known, _)| *known == untimed)
+            .unwrap_or_else(|| {
+                reasons.push((untimed, untimed.reason().into()));
+                reasons.len() - 1
+            });
+        Arc::clone(&reasons[index].1)
+    }
+}
+
+impl Sink for Recorder {
+    fn record(&self, record: &Record) {
+        let mut command = Command::default();
+        command.name.clone_from(&record.name);
+        command.kind = match record.kind {
+            Kind::Kernel => CommandKind::Kernel,
+            Kind::Copy => CommandKind::Copy,
+            Kind::Fill => CommandKind::Fill,
+            _ => CommandKind::Other,
+        };
+        (command.function, command.thread) = (record.function.index(), record.thread);
+        (command.device, command.queue) = (record.device.0.addr() as u64, record.queue as u64);
+        command.device_name.clone_from(&record.device_name);
+        (command.bytes, command.groups, command.group_size) =
+            (record.bytes, record.groups, record.group_size);
+        (command.append_ns, command.submit_ns) = (record.append.start, record.submit);
+        command.append_duration_ns = record.append.end - record.append.start;
+        command.timing = match record.span {
+            Ok(span) => Timing::Timed {
+                start_ns: span.start,
+                end_ns: span.end,
+            },
+            Err(untimed) => Timing::Untimed {
+                reason: self.reason(untimed),
+            },
+        };
+        output::with(|output| output.stream.command(&command));
+    }
+
+    fn submitted(&self, commands: u64) {
+        output::file().inspect(|file| file.count_submitted(commands));
+    }
+
+    fn is_paused(&self) -> bool {
+        output::control().is_paused()
+    }
+}

@@ -1,0 +1,154 @@
+//! From a device's ticks to the host's time.
+
+use level_zero::{CallError, Driver, ze};
+
+use crate::{Span, Untimed};
+
+const NANOS: u128 = 1_000_000_000;
+/// How long an anchor is used. The two clocks drift apart by well under a microsecond in that time.
+const MAX_AGE: u64 = 10_000_000;
+
+/// The clock of every [`Record`](crate::Record): nanoseconds of `CLOCK_MONOTONIC`.
+pub fn now() -> u64 {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: `time` is valid for the write.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * NANOS as u64 + time.tv_nsec as u64
+}
+
+/// One moment on both clocks. The ticks go on counting where the device's wrap.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Anchor {
+    host: u64,
+    ticks: i128,
+}
+
+pub(crate) struct Clock {
+    driver: Driver,
+    device: ze::DeviceHandle,
+    /// Ticks per second.
+    frequency: u128,
+    global_period: i128,
+    /// That of a kernel's stamps.
+    period: i128,
+    /// How far before its anchor a start may fall, in ticks.
+    slack: i128,
+    max_age: u64,
+    latest: Option<Anchor>,
+}
+
+impl Clock {
+    /// `properties` must have been asked for with the `stype` of version 1.2.
+    pub(crate) fn new(
+        driver: Driver,
+        device: ze::DeviceHandle,
+        properties: &ze::DeviceProperties,
+    ) -> Self {
+        // A driver from before 1.2 answers in nanoseconds per tick all the same.
+        let frequency = match u128::from(properties.timer_resolution.max(1)) {
+            nanos @ ..10_000 => NANOS / nanos,
+            hertz => hertz.min(NANOS * 1000),
+        };
+        let period = |bits: u32| 1i128 << if (1..64).contains(&bits) { bits } else { 64 };
+        let global_period = period(properties.timestamp_valid_bits);
+        let period = period(properties.kernel_timestamp_valid_bits).min(global_period);
+        let slack = (period / 8).min(frequency as i128 / 1000);
+        let mut clock = Self {
+            driver,
+            device,
+            frequency,
+            global_period,
+            period,
+            slack,
+            max_age: 0,
+            latest: None,
+        };
+        clock.max_age = clock.nanos(period / 8).min(MAX_AGE.into()) as u64;
+        clock
+    }
+
+    pub(crate) fn nanos(&self, ticks: i128) -> i128 {
+        ticks * NANOS as i128 / self.frequency as i128
+    }
+
+    /// The device's ticks at a time of the host, as far as the anchor tells.
+    fn estimate(&self, anchor: Anchor, host: u64) -> i128 {
+        anchor.ticks
+            + (u128::from(host.saturating_sub(anchor.host)) * self.frequency / NANOS) as i128
+    }
+
+    /// How far `stamp` is after `base`, or before it if that is nearer.
+    pub(crate) fn distance(&self, base: u64, stamp: u64) -> i128 {
+        (i128::from(stamp) - i128::from(base) + self.period / 2).rem_euclid(self.period)
+            - self.period / 2
+    }
+
+    /// A recent anchor from before `now`, for a command that is about to be submitted.
+    pub(crate) fn anchor(&mut self, now: u64) -> Result<Anchor, CallError> {
+        self.latest
+            .filter(|it| now.saturating_sub(it.host) < self.max_age)
+            .map_or_else(|| self.look(), Ok)
+    }
+
+    fn look(&mut self) -> Result<Anchor, CallError> {
+        let (before, mut unused, mut stamp) = (now(), 0, 0);
+        // SAFETY: the device is this driver's. The host's stamp is of a clock that the spec does not name.
+        unsafe {
+            self.driver
+                .ze_device_get_global_timestamps(self.device, &mut unused, &mut stamp)
+        }?;
+        let (host, stamp, period) = (
+            before.midpoint(now()),
+            i128::from(stamp),
+            self.global_period,
+        );
+        let ticks = self.latest.map_or(stamp, |last| {
+            let least = last.ticks + (stamp - last.ticks).rem_euclid(period);
+            // The host's clock tells how often the counter has wrapped since the last look.
+            least + (self.estimate(last, host) - least + period / 2).max(0) / period * period
+        });
+        Ok(*self.latest.insert(Anchor { host, ticks }))
+    }
+
+    /// When a command ran. `earlier` is the start of the one before it on its list, and is updated.
+    ///
+    /// Of the times that a wrapping stamp can mean, it takes the first that is not before either.
+    pub(crate) fn span(
+        &mut self,
+        stamps: ze::KernelTimestampData,
+        anchor: Anchor,
+        submit: u64,
+        earlier: &mut i128,
+    ) -> Result<Span, Untimed> {
+        let floor = anchor.ticks.max(*earlier - self.period / 4) - self.slack;
+        let start = floor + (i128::from(stamps.kernel_start) - floor).rem_euclid(self.period);
+        let length = (i128::from(stamps.kernel_end) - i128::from(stamps.kernel_start))
+            .rem_euclid(self.period);
+
+        // Stale stamps, and those of a driver that ran nothing, seem to lie in the future.
+        let mut latest = self.latest.unwrap_or(anchor);
+        if start + length > latest.ticks && start + length > self.estimate(latest, now()) {
+            latest = self.look().map_err(super::collect::cause)?;
+        }
+        if start + length > self.estimate(latest, now()) + self.slack
+            || stamps.kernel_end <= 1 && length == 0
+        {
+            return Err(Untimed::BadTimestamps);
+        }
+        *earlier = start;
+        let nearer = if (start - latest.ticks).abs() < start - anchor.ticks {
+            latest
+        } else {
+            anchor
+        };
+        let start =
+            (i128::from(nearer.host) + self.nanos(start - nearer.ticks)).max(submit.into()) as u64;
+        Ok(Span {
+            start,
+            end: start.saturating_add(self.nanos(length) as u64),
+        })
+    }
+}

@@ -1,0 +1,97 @@
+//! The one pair of hooks, which hands each call to the part that it concerns.
+
+use std::sync::Arc;
+
+use level_zero::{ApiId, Call, TracerBuilder, ze};
+
+use crate::append::Appending;
+use crate::execute::Submission;
+use crate::objects::FOLLOWED;
+use crate::roles::Role;
+use crate::state::Shared;
+use crate::{own_stamps, process};
+
+/// What a prologue has decided. Its epilogue goes by this, whatever has changed since.
+#[derive(Default)]
+struct Decided {
+    appending: Option<Appending>,
+    submission: Option<Submission>,
+    room: u32,
+}
+
+pub(crate) fn add(builder: TracerBuilder, shared: &Arc<Shared>) -> TracerBuilder {
+    let roles: Arc<[Role]> = ApiId::ALL.iter().map(|&id| Role::of(id)).collect();
+    let builder = builder.only(|id| {
+        let role = &roles[id.index()];
+        role.append.is_some() || role.execute.is_some() || role.waits || FOLLOWED.contains(&id)
+    });
+    let (first, second) = (
+        (Arc::clone(shared), Arc::clone(&roles)),
+        (Arc::clone(shared), roles),
+    );
+    builder.around_every(
+        move |call| before(&first.0, &first.1[call.id().index()], call).unwrap_or_default(),
+        move |call, decided| _ = after(&second.0, &second.1[call.id().index()], call, decided),
+    )
+}
+
+fn before(shared: &Shared, role: &Role, call: &Call<'_>) -> Option<Decided> {
+    // An earlier tracer may have answered in the driver's place.
+    if role.waits || call.status().is_some() {
+        return None;
+    }
+    let mut state = shared.lock()?;
+    if role.append.is_none() && role.execute.is_none() {
+        state.before(call);
+        return Some(Decided {
+            room: own_stamps::room(call),
+            ..Decided::default()
+        });
+    }
+    // SAFETY: the role is this function's, and the call is about to be made.
+    unsafe {
+        let submission = role
+            .execute
+            .as_ref()
+            .and_then(|role| state.begin_execute(call, role));
+        Some(Decided {
+            appending: role
+                .append
+                .as_ref()
+                .and_then(|role| state.begin_append(call, role)),
+            submission,
+            room: 0,
+        })
+    }
+}
+
+fn after(shared: &Arc<Shared>, role: &Role, call: &Call<'_>, decided: Decided) -> Option<()> {
+    let succeeded = call.status() == Some(ze::Result::SUCCESS);
+    if role.waits && call.status() == Some(ze::Result::NOT_READY) {
+        return None;
+    }
+    let mut state = shared.lock()?;
+    // SAFETY: the role and what was decided are this call's, and it has ended.
+    unsafe {
+        if let Some((role, submission)) = role.execute.as_ref().zip(decided.submission) {
+            state.end_execute(call, role, submission);
+        }
+        if let Some((role, appending)) = role.append.as_ref().zip(decided.appending) {
+            // The books come first: once the program's event is signalled, another thread may read it.
+            let forward = state.take_back(call, role, &appending);
+            state.end_append(call, role, appending);
+            drop(state);
+            forward?.append();
+        } else if role.waits {
+            state.collect(None);
+        } else if succeeded && role.append.is_none() && role.execute.is_none() {
+            let had_devices = !state.devices.is_empty();
+            state.after(call);
+            state.correct_stamps(call, decided.room);
+            if !had_devices && !state.devices.is_empty() {
+                process::watch(shared);
+            }
+        }
+    }
+    Some(())
+}

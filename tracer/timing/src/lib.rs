@@ -1,0 +1,82 @@
+//! Times every kernel and copy of a Level Zero program on the device, whatever it does with its events.
+//!
+//! ```no_run
+//! use level_zero::{LevelZero, Tracer};
+//! use level_zero_timing::{Record, Timing};
+//!
+//! let lz = LevelZero::load()?;
+//! let timing = Timing::attach(&lz, Tracer::builder(), |record: &Record| match &record.span {
+//!     Ok(span) => eprintln!("{}: {} ns", record.name, span.end - span.start),
+//!     Err(reason) => eprintln!("{}: untimed, because {reason}", record.name),
+//! })?;
+//! // Create lists, and launch kernels.
+//! timing.flush(std::time::Duration::from_secs(1));
+//! # Ok::<(), level_zero::Error>(())
+//! ```
+//!
+//! Each command signals an event of ours, and a barrier behind it signals the program's. Nothing ever
+//! waits for an event of ours, so nothing that we add can block. `docs/device-timing.md` has the rest.
+
+mod append;
+mod cache;
+mod clock;
+mod collect;
+mod execute;
+mod hooks;
+mod objects;
+mod own_stamps;
+mod process;
+mod record;
+mod roles;
+mod state;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use level_zero::{Error, LevelZero, Tracer, TracerBuilder};
+
+pub use cache::{Event, EventCache, EventKind};
+pub use clock::now;
+pub use record::{Kind, Record, Sink, Span, Untimed};
+
+use state::Shared;
+
+/// Device timing that is attached. Dropping it waits briefly for work in flight, and detaches it.
+///
+/// So does the end of the process. Attach it before the program creates its lists and events.
+#[must_use = "dropping it ends the timing"]
+pub struct Timing {
+    shared: Arc<Shared>,
+    _tracer: Tracer,
+}
+
+impl Timing {
+    /// Gives `sink` one [`Record`] for each execution of a kernel, a copy or a fill.
+    ///
+    /// `builder` chooses the mechanism, and should have no hooks: see [`TracerBuilder::whole_process`].
+    pub fn attach(lz: &LevelZero, builder: TracerBuilder, sink: impl Sink) -> Result<Self, Error> {
+        let shared = Arc::new(Shared::new(*lz, Box::new(sink)));
+        Ok(Self {
+            _tracer: hooks::add(builder, &shared).attach(lz)?,
+            shared,
+        })
+    }
+
+    /// Reports all that has run, waits up to `timeout` for the rest, and tells whether none is left.
+    ///
+    /// The program's own waits and queries do this too.
+    pub fn flush(&self, timeout: Duration) -> bool {
+        level_zero::untraced(|| self.shared.flush(timeout, timeout))
+    }
+
+    /// Leaves it attached until the process ends.
+    pub fn keep(self) {
+        Box::leak(Box::new(self));
+    }
+}
+
+impl Drop for Timing {
+    fn drop(&mut self) {
+        self.shared.finish();
+    }
+}

@@ -1,0 +1,69 @@
+//! The end of the process, and its forks.
+
+use std::cell::Cell;
+use std::panic::catch_unwind;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, Once, PoisonError, Weak};
+
+use crate::Untimed;
+use crate::state::Shared;
+
+static TIMINGS: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+
+thread_local! {
+    static THREAD_ID: Cell<u32> = const { Cell::new(0) };
+}
+
+pub(crate) fn thread_id() -> u32 {
+    if THREAD_ID.get() == 0 {
+        // SAFETY: it touches no memory.
+        THREAD_ID.set(unsafe { libc::syscall(libc::SYS_gettid) } as u32);
+    }
+    THREAD_ID.get()
+}
+
+/// Has the timing finish when the process ends.
+///
+/// Exit handlers run last to first. So this is called once a driver has started, to run before its own.
+pub(crate) fn watch(shared: &Arc<Shared>) {
+    static FORKS: Once = Once::new();
+    let mut timings = TIMINGS.lock().unwrap_or_else(PoisonError::into_inner);
+    timings.retain(|timing| timing.strong_count() > 0);
+    timings.push(Arc::downgrade(shared));
+    // SAFETY: the C library runs or drops both handlers at the latest when this code is unloaded.
+    unsafe {
+        libc::atexit(ending);
+        FORKS.call_once(|| _ = libc::pthread_atfork(None, None, Some(forked)));
+    }
+}
+
+fn timings() -> Vec<Arc<Shared>> {
+    TIMINGS
+        .try_lock()
+        .map(|timings| timings.iter().filter_map(Weak::upgrade).collect())
+        .unwrap_or_default()
+}
+
+extern "C" fn ending() {
+    let _ = catch_unwind(|| timings().iter().for_each(|timing| timing.finish()));
+}
+
+/// What was in flight is the parent's to report.
+extern "C" fn forked() {
+    THREAD_ID.set(0);
+    for timing in timings() {
+        let Ok(mut state) = timing.state.try_lock() else {
+            timing.abandoned.store(true, Relaxed);
+            continue;
+        };
+        for list in state.lists.values_mut().filter(|list| list.is_busy()) {
+            list.executions.clear();
+            match list.shape.is_immediate {
+                true => list.commands.clear(),
+                false => list.spoilt = Some(Untimed::Overlapped),
+            }
+        }
+        state.busy.clear();
+        state.in_flight = 0;
+    }
+}

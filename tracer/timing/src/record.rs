@@ -1,0 +1,127 @@
+//! What a tool receives.
+
+use std::fmt;
+use std::sync::Arc;
+
+use level_zero::{ApiId, ze};
+
+/// One execution of a command. Times are nanoseconds of the host's clock: see [`now`](crate::now).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Record {
+    /// A kernel's own name. Otherwise the function, with the kinds of memory as in
+    /// `zeCommandListAppendMemoryCopy(M2D)`: plain Memory, Host, Device or Shared.
+    pub name: Arc<str>,
+    /// What it is.
+    pub kind: Kind,
+    /// The function that appended it.
+    pub function: ApiId,
+    /// Its device, or null if its list is unknown.
+    pub device: ze::DeviceHandle,
+    /// The device's name.
+    pub device_name: Arc<str>,
+    /// The address in the handle of the queue, or of the immediate list, that ran it.
+    pub queue: usize,
+    /// The bytes that it copies or fills, where the call tells.
+    pub bytes: u64,
+    /// A kernel's number of groups, or zeros if the launch is indirect.
+    pub groups: [u32; 3],
+    /// The size of each of its groups, or zeros if it was never set.
+    pub group_size: [u32; 3],
+    /// The system's id of the thread that appended it.
+    pub thread: u32,
+    /// The call that appended it.
+    pub append: Span,
+    /// When it was handed to the device. On an immediate list, that is the start of `append`.
+    pub submit: u64,
+    /// When it ran, or why that is not known.
+    pub span: Result<Span, Untimed>,
+}
+
+/// From when to when.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Span {
+    pub start: u64,
+    pub end: u64,
+}
+
+/// What a command is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// A kernel.
+    Kernel,
+    /// A copy of memory or of an image.
+    Copy,
+    /// A fill.
+    Fill,
+    /// A whole graph.
+    Graph,
+}
+
+/// Why an execution has no time. A stale or guessed one would be worse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Untimed {
+    /// It had not ended when its context, the timing or the process did.
+    Unfinished,
+    /// The device was lost.
+    DeviceLost,
+    /// The driver would not give an event, or a list or memory of ours.
+    NoResources,
+    /// Too many commands were in flight.
+    TooManyInFlight,
+    /// Its list or its event was made where the timing could not see it.
+    UnknownObject,
+    /// It is a graph, or its list is mutable, cloneable or being captured. Our events must not get in there.
+    Immutable,
+    /// Its list was executed again, on another queue or on one that only copies, before it could be read.
+    Overlapped,
+    /// The driver gave no timestamps, or ones that cannot be this execution's.
+    BadTimestamps,
+}
+
+impl Untimed {
+    /// The reason, as the end of a sentence.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Unfinished => "it had not ended when the program let go of it",
+            Self::DeviceLost => "the device was lost",
+            Self::NoResources => "the driver refused what timing needs",
+            Self::TooManyInFlight => "too many commands were in flight",
+            Self::UnknownObject => "its list or event was made out of the tracer's sight",
+            Self::Immutable => "it is part of a graph, or of a mutable or cloneable list",
+            Self::Overlapped => "its list ran again before it could be read",
+            Self::BadTimestamps => "the driver's timestamps cannot be right",
+        }
+    }
+}
+
+impl fmt::Display for Untimed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.reason())
+    }
+}
+
+/// Receives the records. A closure that takes a [`Record`] is one.
+///
+/// It runs on the program's threads, one at a time, and must not flush or drop the timing.
+pub trait Sink: Send + Sync + 'static {
+    /// One execution has ended, or has been given up. Each submitted command gets exactly one.
+    fn record(&self, record: &Record);
+
+    /// This many commands were handed to a device.
+    fn submitted(&self, _commands: u64) {}
+
+    /// Whether what is submitted now is neither counted nor reported.
+    fn is_paused(&self) -> bool {
+        false
+    }
+}
+
+impl<F: Fn(&Record) + Send + Sync + 'static> Sink for F {
+    fn record(&self, record: &Record) {
+        self(record);
+    }
+}
