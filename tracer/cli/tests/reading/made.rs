@@ -1,4 +1,4 @@
-//! Recordings that are written by hand, and running `zetrace` on them.
+//! Recordings that are written number by number, and running `zetrace` on them.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command as Launch, Output};

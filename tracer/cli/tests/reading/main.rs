@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod leaks;
+mod live;
 mod log;
 mod made;
 mod report;
