@@ -131,11 +131,21 @@ impl Control {
         self.word(Self::PAUSED).store(paused.into(), Relaxed);
     }
 
+    /// The bytes that the processes have taken for their records.
+    pub fn bytes_used(&self) -> u64 {
+        self.word(Self::BYTES).load(Relaxed)
+    }
+
     /// Takes `bytes` of the size limit, if that many are left.
     pub(crate) fn take(&self, bytes: u64, limit: u64) -> bool {
         let add = |used: u64| used.checked_add(bytes).filter(|&used| used <= limit);
         self.word(Self::BYTES)
             .fetch_update(Relaxed, Relaxed, add)
             .is_ok()
+    }
+
+    /// Gives back what [`take`](Self::take) gave, when the disk had no room for it.
+    pub(crate) fn give_back(&self, bytes: u64) {
+        self.word(Self::BYTES).fetch_sub(bytes, Relaxed);
     }
 }

@@ -14,6 +14,8 @@ pub(crate) mod header {
     pub(crate) const DROPPED: usize = 16;
     /// A `u64`: the commands that were submitted to a device.
     pub(crate) const SUBMITTED: usize = 24;
+    /// A `u64`: where the last chunk ends. It shows a cut that falls between two chunks.
+    pub(crate) const LENGTH: usize = 32;
     /// The JSON of an `Identity`, up to a NUL.
     pub(crate) const IDENTITY: usize = 64;
 }
@@ -31,6 +33,8 @@ pub(crate) mod chunk {
     pub(crate) const TIME: usize = 16;
     /// A `u32`: the thread's id.
     pub(crate) const THREAD: usize = 24;
+    /// A `u32`: how many chunks the thread had before. It shows that one of them is lost.
+    pub(crate) const SEQUENCE: usize = 28;
     pub(crate) const RECORDS: usize = 32;
 }
 
@@ -58,6 +62,8 @@ pub(crate) mod tag {
 
 /// Names that a thread has defined at one time. Further ones take the places of earlier ones.
 pub(crate) const MAX_NAMES: usize = 4096;
+/// The longest name or note.
+pub(crate) const MAX_TEXT: usize = 1 << 16;
 
 #[inline]
 pub(crate) fn put(bytes: &mut Vec<u8>, mut number: u64) {

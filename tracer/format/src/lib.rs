@@ -81,7 +81,12 @@ fn load<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T, Error> {
     struct Versioned {
         version: u32,
     }
-    if std::fs::metadata(path).map_err(Error::io(path))?.len() > LIMIT {
+    let metadata = std::fs::metadata(path).map_err(Error::io(path))?;
+    // A pipe or a device might never end.
+    if !metadata.is_file() {
+        return Err(Error::damaged(path, "it is not a regular file"));
+    }
+    if metadata.len() > LIMIT {
         return Err(Error::damaged(path, "it is larger than 16 MiB"));
     }
     let bytes = std::fs::read(path).map_err(Error::io(path))?;

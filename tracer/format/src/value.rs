@@ -42,7 +42,10 @@ impl<'a> Value<'a> {
             tag::BYTES => Self::Bytes(bytes.bytes()?, bytes.number()?),
             tag::STRUCT => {
                 let (ty, mut members) = (schema.types.get(bytes.index()?)?, Vec::new());
-                while bytes.byte()? == tag::MEMBER {
+                while let kind = bytes.byte()?
+                    && kind != tag::END
+                {
+                    (kind == tag::MEMBER).then_some(())?;
                     let member = ty.members.get(bytes.index()?)?;
                     members.push((member, Self::read(schema, member, bytes, depth + 1)?));
                 }

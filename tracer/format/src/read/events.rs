@@ -45,13 +45,13 @@ impl<'a> Call<'a> {
         &self.schema.functions[self.function]
     }
 
-    /// Whether it ended in an error. `NOT_READY` is an answer, and no error.
+    /// Whether it ended in an error. `NOT_READY`, `QUERY_TRUE` and `QUERY_FALSE` are answers.
     #[inline]
     pub fn is_error(&self) -> bool {
-        const NOT_READY: u64 = 1;
+        const ANSWERS: [u64; 4] = [0, 1, 0x7800_0022, 0x7800_0023];
         self.end.is_some_and(
             |(_, result)| match self.schema.types[self.signature().returns].kind {
-                Kind::Enum => result > NOT_READY,
+                Kind::Enum => !ANSWERS.contains(&result),
                 Kind::Handle | Kind::Address => result == 0,
                 Kind::Unsigned => result == u64::from(u32::MAX),
                 _ => false,

@@ -86,13 +86,13 @@ impl Process {
             scanned: BLOCK as u64,
             by_stream: HashMap::new(),
         };
-        process.scan(true).map_err(Error::io(path))?;
+        process.scan().map_err(Error::io(path))?;
         Ok(process)
     }
 
     /// Takes in what a process that is still running has added. [`Events`] go on from where they were.
     pub fn refresh(&mut self) -> Result<(), Error> {
-        self.scan(false).map_err(Error::io(&self.path))
+        self.scan().map_err(Error::io(&self.path))
     }
 
     /// Starts on the records of the thread with this index in [`threads`](Self::threads).
@@ -100,15 +100,18 @@ impl Process {
         Events::new(thread)
     }
 
-    fn scan(&mut self, is_first: bool) -> std::io::Result<()> {
-        let (mut start, length) = ([0; header::IDENTITY], self.file.metadata()?.len());
+    fn scan(&mut self) -> std::io::Result<()> {
+        // In this order, a file that grows is never shorter than its header says.
+        let mut start = [0; header::IDENTITY];
         self.file.read_exact_at(&mut start, 0)?;
+        let length = self.file.metadata()?.len();
         self.ended = u32_at(&start, header::ENDED) != 0;
         (self.dropped, self.submitted) = (
             u64_at(&start, header::DROPPED),
             u64_at(&start, header::SUBMITTED),
         );
-        if is_first && !length.is_multiple_of(BLOCK as u64) {
+        let stated = u64_at(&start, header::LENGTH).max(BLOCK as u64);
+        if length < stated {
             self.damage = Some(format!("it is cut short at byte {length}"));
         }
 
@@ -121,17 +124,18 @@ impl Process {
                 || !(BLOCK..=MAX_CHUNK).contains(&size)
                 || !size.is_multiple_of(BLOCK)
             {
-                // Zeros at the end are a chunk that was being added. Anything else has been lost.
-                if start != [0; chunk::RECORDS] {
-                    self.damage
-                        .get_or_insert_with(|| format!("it has no chunk at byte {at}"));
+                // A chunk that is being added, or was when the process died.
+                if at >= stated {
+                    break;
                 }
+                self.damage
+                    .get_or_insert_with(|| format!("it has no chunk at byte {at}"));
                 at += BLOCK as u64;
                 continue;
             }
-            if at != self.scanned || at + size as u64 > length {
+            if at + size as u64 > length {
                 self.damage
-                    .get_or_insert_with(|| format!("a part near byte {at} is missing"));
+                    .get_or_insert_with(|| format!("the chunk at byte {at} has no end"));
             }
             let index = *self
                 .by_stream
@@ -150,8 +154,8 @@ impl Process {
             self.threads[index].chunks.push((at, size));
             self.threads[index].bytes += size as u64;
             at += size as u64;
-            self.scanned = at;
         }
+        self.scanned = at;
         Ok(())
     }
 }

@@ -38,7 +38,7 @@ impl ProcessFile {
             .next()
             .map(PathBuf::from)
             .unwrap_or_default();
-        let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let (started_ns, since_1970) = (super::now(), SystemTime::UNIX_EPOCH.elapsed());
         Self::create_as(
             config,
             control,
@@ -49,13 +49,16 @@ impl ProcessFile {
                 rank: config.rank,
                 pid: std::process::id(),
                 parent: std::os::unix::process::parent_id(),
+                // A program chooses its own name, of any length, and the header has one block.
                 program: program
                     .file_name()
                     .unwrap_or_default()
                     .to_string_lossy()
-                    .into_owned(),
-                started_ns: super::now(),
-                started_unix_ns: since_1970.as_nanos() as u64,
+                    .chars()
+                    .take(255)
+                    .collect(),
+                started_ns,
+                started_unix_ns: since_1970.unwrap_or_default().as_nanos() as u64,
             },
         )
     }
@@ -86,7 +89,7 @@ impl ProcessFile {
             MmapRaw::map_raw(&file)
         };
         Ok(Self {
-            header: create().map_err(Error::io(&path))?,
+            header: keeping_errno(create).map_err(Error::io(&path))?,
             path,
             end: Mutex::new(BLOCK as u64),
             control,
@@ -127,39 +130,57 @@ impl ProcessFile {
     /// Adds a chunk of `size` bytes that starts with `start`, and maps it.
     pub(super) fn add_chunk(&self, size: usize, start: &[u8]) -> Option<MmapRaw> {
         let mut end = self.end.lock().unwrap_or_else(PoisonError::into_inner);
-        let add = || {
-            check_file_size(*end + size as u64)?;
-            let file = File::options().read(true).write(true).open(&self.path)?;
+        let added = keeping_errno(|| {
             if !self.control.take(size as u64, self.max_size) {
                 return Err(io::ErrorKind::StorageFull.into());
             }
-            // Touching a mapped page that has no block on the disk would kill the program.
-            // SAFETY: it touches no memory.
-            match unsafe { libc::posix_fallocate(file.as_raw_fd(), *end as _, size as _) } {
-                0 => file.write_all_at(start, *end)?,
-                error => {
-                    return file
-                        .set_len(*end)
-                        .and(Err(io::Error::from_raw_os_error(error)));
-                }
-            }
-            MmapOptions::new().offset(*end).len(size).map_raw(&file)
-        };
-        // SAFETY: `errno` is this thread's. The program must not see it change.
-        let (errno, before) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
-        let added = add();
-        // SAFETY: as above.
-        unsafe { *errno = before };
+            self.extend(*end, size, start)
+                .inspect_err(|_| self.control.give_back(size as u64))
+        });
         match &added {
-            Ok(_) => *end += size as u64,
-            // A program that is out of descriptors will have some again.
-            Err(error) if size == BLOCK && error.raw_os_error() != Some(libc::EMFILE) => {
-                self.full.store(true, Relaxed)
+            Ok(_) => {
+                *end += size as u64;
+                self.counter(header::LENGTH).store(*end, Relaxed);
             }
+            // A program that is out of descriptors or of memory will have some again.
+            Err(error)
+                if matches!(
+                    error.raw_os_error(),
+                    Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)
+                ) => {}
+            Err(_) if size == BLOCK => self.full.store(true, Relaxed),
             Err(_) => {}
         }
         added.ok()
     }
+
+    fn extend(&self, end: u64, size: usize, start: &[u8]) -> io::Result<MmapRaw> {
+        check_file_size(end + size as u64)?;
+        let file = File::options().read(true).write(true).open(&self.path)?;
+        // First, so that a reader never sees a chunk that is then given up.
+        let map = MmapOptions::new().offset(end).len(size).map_raw(&file)?;
+        // Touching a mapped page that has no block on the disk would kill the program.
+        let written = loop {
+            // SAFETY: it touches no memory.
+            match unsafe { libc::posix_fallocate(file.as_raw_fd(), end as _, size as _) } {
+                0 => break file.write_all_at(start, end),
+                libc::EINTR => {}
+                error => break Err(io::Error::from_raw_os_error(error)),
+            }
+        };
+        written.inspect_err(|_| _ = file.set_len(end))?;
+        Ok(map)
+    }
+}
+
+/// The program must not see `errno` change.
+fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: `errno` is this thread's.
+    let (errno, before) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
+    let result = work();
+    // SAFETY: as above.
+    unsafe { *errno = before };
+    result
 }
 
 /// Writing past `RLIMIT_FSIZE` would kill the program with a signal.

@@ -8,15 +8,15 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use memmap2::MmapRaw;
 
 use super::{Arguments, ProcessFile};
-use crate::layout::{BLOCK, MAX_CHUNK, MAX_NAMES, chunk, put, put_difference, record};
+use crate::layout::{BLOCK, MAX_CHUNK, MAX_NAMES, MAX_TEXT, chunk, put, put_difference, record};
 use crate::{Command, Timing};
 
 /// A record's kind and length.
 const PREFIX: usize = 4;
 /// The end of a call with no outputs. Each open call keeps this much free, so that it can always end.
 const BARE_LEAVE: usize = PREFIX + 20;
-/// The longest name or note.
-const MAX_TEXT: usize = 1 << 16;
+/// Larger inputs would fit in no chunk. The call is then recorded without them.
+const MAX_INPUTS: usize = MAX_CHUNK - BLOCK;
 
 /// Writes the records of one thread. Times must not go back.
 #[derive(Debug)]
@@ -25,6 +25,7 @@ pub struct Stream {
     id: u32,
     thread: u32,
     chunk: Option<MmapRaw>,
+    chunks: u32,
     size: usize,
     used: usize,
     reserved: usize,
@@ -44,6 +45,7 @@ impl Stream {
             id,
             thread,
             chunk: None,
+            chunks: 0,
             size: 0,
             used: 0,
             reserved: 0,
@@ -73,7 +75,11 @@ impl Stream {
         self.record.clear();
         put(&mut self.record, time.saturating_sub(self.time));
         put(&mut self.record, function as u64);
+        let bare = self.record.len();
         inputs(&mut Arguments(&mut self.record));
+        if self.record.len() > MAX_INPUTS {
+            self.record.truncate(bare);
+        }
         if !self.commit(record::ENTER, self.reserved + BARE_LEAVE) {
             self.file.count_dropped();
             return false;
@@ -220,6 +226,7 @@ impl Stream {
                 words.as_flattened(),
                 &self.time.to_le_bytes(),
                 &self.thread.to_le_bytes(),
+                &self.chunks.to_le_bytes(),
             ]
             .concat();
             self.file.add_chunk(size, &start)
@@ -228,7 +235,7 @@ impl Stream {
             return false;
         };
         (self.size, self.used) = (map.len(), chunk::RECORDS);
-        self.chunk = Some(map);
+        (self.chunk, self.chunks) = (Some(map), self.chunks.wrapping_add(1));
         true
     }
 }

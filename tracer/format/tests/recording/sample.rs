@@ -1,0 +1,104 @@
+//! The committed recording was put together from the format's description, not by the writer.
+//! It never changes: every later version has to read it.
+
+use std::fs;
+
+use zetrace_format::{Command, CommandKind, Ending, Error, Recording, Timing};
+
+use crate::{copy_of_sample, lines, sample_dir};
+
+#[test]
+fn version_1_opens_whole() {
+    let recording = Recording::open(&sample_dir()).unwrap();
+    let run = recording.runs().next().unwrap().unwrap();
+    assert_eq!((run.rank, run.ending), (Some(2), Some(Ending::Signal(9))));
+    let process = recording.process(&recording.process_files()[0]).unwrap();
+    assert_eq!(
+        (process.identity.pid, &*process.identity.host),
+        (41, "node1")
+    );
+    assert_eq!(
+        (process.ended, process.dropped, process.submitted),
+        (false, 3, 2)
+    );
+    assert_eq!(
+        process.threads.iter().map(|it| it.id).collect::<Vec<_>>(),
+        [41, 42]
+    );
+    assert!(process.schema.functions[1].params[2].creates);
+    assert!(process.schema.functions[5].params[0].releases);
+
+    let mut timed = Command::default();
+    (timed.name, timed.kind, timed.function) = ("tick".into(), CommandKind::Kernel, 4);
+    (timed.device, timed.device_name, timed.queue) = (0xe0, "Software GPU".into(), 0xf0);
+    (timed.groups, timed.group_size, timed.thread) = ([4, 1, 1], [32, 1, 1], 41);
+    (timed.append_ns, timed.append_duration_ns, timed.submit_ns) = (2850, 40, 2860);
+    timed.timing = Timing::Timed {
+        start_ns: 3000,
+        end_ns: 3500,
+    };
+    let mut untimed = timed.clone();
+    (
+        untimed.append_ns,
+        untimed.append_duration_ns,
+        untimed.submit_ns,
+    ) = (2840, 50, 2850);
+    untimed.timing = Timing::Untimed {
+        reason: "the device was lost".into(),
+    };
+
+    let lines = lines::read(&sample_dir()).unwrap();
+    let expected = [
+        "zeInit(1) 2000..2100 = 0x0",
+        "zeDriverGet(1, [208 of 1]) 2200..2300 = 0x0",
+        "zeKernelCreate(160, {ze_kernel_desc_t pNext=&0 pKernelName='tick'}, 176) 2400..2500 = 0x0",
+        "zeKernelSetArgumentValue(176, <[1, 2] of 8>) 2600..2700 = 0x78000004!",
+        "zeCommandListAppendLaunchKernel(176) 2800..2900 = 0x0",
+        &format!("{timed:?}"),
+        &format!("{untimed:?}"),
+        "note: a note",
+    ];
+    assert_eq!(lines.finished, expected);
+    assert_eq!(lines.unfinished, ["zeKernelDestroy(176) 3000.."]);
+    assert_eq!(lines.damage, [""; 0]);
+}
+
+#[test]
+fn a_newer_version_of_any_file_says_so() {
+    for (name, offset) in [
+        ("sample.calls", 8),
+        ("sample.run", 11),
+        ("trimmed.schema", 11),
+    ] {
+        let dir = copy_of_sample();
+        let path = dir.path().join(name);
+        let mut bytes = fs::read(&path).unwrap();
+        bytes[offset] += 1;
+        fs::write(&path, bytes).unwrap();
+        let error = lines::read(dir.path()).unwrap_err();
+        assert!(
+            matches!(&error, Error::Newer { path: it, version: 2 } if *it == path),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn a_byte_order_mark_or_crlf_changes_nothing() {
+    let dir = copy_of_sample();
+    for path in ["sample.run", "trimmed.schema"].map(|name| dir.path().join(name)) {
+        let text = fs::read_to_string(&path).unwrap().replace('\n', "\r\n");
+        fs::write(&path, format!("\u{feff}{text}")).unwrap();
+    }
+    assert_eq!(lines::read(dir.path()).unwrap().finished.len(), 8);
+}
+
+#[test]
+fn a_schema_that_never_ends_is_refused() {
+    let dir = copy_of_sample();
+    let path = dir.path().join("trimmed.schema");
+    fs::remove_file(&path).unwrap();
+    std::os::unix::fs::symlink("/dev/zero", path).unwrap();
+    let error = lines::read(dir.path()).unwrap_err().to_string();
+    assert!(error.contains("not a regular file"), "{error}");
+}
