@@ -38,8 +38,9 @@ fn main() -> Result<(), Error> {
                     out,
                 )
             })?;
-            driver.ze_context_make_memory_resident(context, device.handle(), memory, size)?;
-            driver.ze_context_evict_memory(context, device.handle(), memory, size)?;
+            // The tracer reports how these two end.
+            _ = driver.ze_context_make_memory_resident(context, device.handle(), memory, size);
+            _ = driver.ze_context_evict_memory(context, device.handle(), memory, size);
             driver.ze_mem_free(context, memory)?;
             driver.ze_context_destroy(context)?;
         }

@@ -14,11 +14,13 @@
 
 pub mod build;
 mod isolate;
+pub mod layer;
 mod run;
 pub mod shared;
 mod skip;
 pub mod softgpu;
 pub mod stack;
+pub mod zetrace;
 
 use std::path::{Path, PathBuf};
 
@@ -66,6 +68,10 @@ pub fn files(dir: &Path) -> Vec<PathBuf> {
 mod manual {
     #[doc = include_str!("../../README.md")]
     mod readme {}
+    #[doc = include_str!("../../docs/dispatch.md")]
+    mod dispatch {}
     #[doc = include_str!("../../docs/softgpu.md")]
     mod softgpu {}
+    #[doc = include_str!("../../docs/tracing.md")]
+    mod tracing {}
 }

@@ -52,6 +52,17 @@ impl Run {
         self
     }
 
+    /// Has `tool`, such as Valgrind, start the program, with `options` before the program's name.
+    pub fn under(
+        mut self,
+        tool: impl AsRef<OsStr>,
+        options: impl IntoIterator<Item: AsRef<OsStr>>,
+    ) -> Self {
+        let program = std::mem::replace(&mut self.program, tool.as_ref().into());
+        let args = std::mem::take(&mut self.args);
+        self.args(options).arg(program).args(args)
+    }
+
     /// Sets a variable. The last setting wins.
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.env.push((name.as_ref().into(), value.as_ref().into()));

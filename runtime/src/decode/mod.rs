@@ -44,6 +44,18 @@ impl<'a> Call<'a> {
         unsafe { self.raw.as_mut() }
     }
 
+    /// Notes the lengths of the caller's arrays, before the driver or a hook overwrites them.
+    #[inline]
+    pub(crate) fn note_room(&mut self, counts: &Counts) {
+        if counts.0[0].is_some() {
+            self.room = counts.read(self);
+        }
+    }
+
+    pub(crate) fn room(&self) -> [usize; 2] {
+        self.room
+    }
+
     /// Whether its handles are the driver's own, because it does not pass through the loader here.
     ///
     /// With several drivers, those differ from the loader's: see [`translate`](crate::LevelZero::translate).
@@ -94,11 +106,8 @@ impl Counts {
     }
 
     /// Their values now.
-    #[inline]
-    pub(crate) fn read(self, call: &api::Call<'_>) -> [usize; 2] {
-        if self.0[0].is_none() {
-            return [0; 2];
-        }
+    #[inline(never)]
+    fn read(&self, call: &api::Call<'_>) -> [usize; 2] {
         // SAFETY: the argument is null, or points at an integer of this size.
         let read = |(index, size): (u8, u8)| unsafe {
             let pointer = call

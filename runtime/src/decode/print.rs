@@ -77,7 +77,8 @@ impl Printer {
             }
             Token::End => match self.open.pop() {
                 Some((printed, Some(length))) if printed < length => {
-                    write!(self.line, ", … {length} in all]")
+                    let comma = if printed == 0 { "" } else { ", " };
+                    write!(self.line, "{comma}… {length} in all]")
                 }
                 Some((_, Some(_))) => self.line.write_char(']'),
                 _ => self.line.write_char('}'),

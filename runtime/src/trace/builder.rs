@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicU64;
 
 use super::hook::Hook;
 use super::hub::{HookSet, Hub};
+use crate::decode::Counts;
 use crate::library::Kind;
 use crate::{ApiId, Call, Error, Function, LevelZero, Mechanism, Tracer};
 
@@ -60,7 +61,7 @@ impl TracerBuilder {
 
     /// Runs before each call of `F`. If it gives a result, the driver is not called.
     ///
-    /// Only [`Mechanism::Wrappers`] can do that.
+    /// Only [`Mechanism::Wrappers`] can do that. It is passed over once another hook has answered.
     ///
     /// # Safety
     ///
@@ -69,8 +70,14 @@ impl TracerBuilder {
         self,
         hook: impl Fn(&F) -> Option<F::Output> + Send + Sync + 'static,
     ) -> Self {
+        let counts = Counts::of(F::ID);
         let before = move |call: &mut Call<'_>| {
-            let output = hook(call.params().filter(|_| call.status().is_none())?)?;
+            if call.status().is_some() {
+                return None;
+            }
+            // The hook may write a count that is more than the caller's array holds.
+            call.note_room(&counts);
+            let output = hook(call.params()?)?;
             // SAFETY: the caller's promise.
             unsafe { call.raw_mut().answer::<F>(output) };
             None
@@ -103,13 +110,13 @@ impl TracerBuilder {
 
     /// Runs before every call. If it gives an error, the call fails with it and the driver is not called.
     ///
-    /// Only [`Mechanism::Wrappers`] can do that.
+    /// Only [`Mechanism::Wrappers`] can do that. It is passed over once another hook has answered.
     pub fn fail_every(
         self,
         hook: impl Fn(&Call<'_>) -> Option<crate::ze::Result> + Send + Sync + 'static,
     ) -> Self {
         let before = move |call: &mut Call<'_>| {
-            let error = hook(call)?;
+            let error = call.status().is_none().then(|| hook(call))??;
             call.raw_mut().fail(error);
             None
         };

@@ -1,7 +1,6 @@
 //! A user's pair of closures, with their types erased and their panics contained.
 
 use std::marker::PhantomData;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -73,12 +72,11 @@ impl Hook {
 impl<B, A, S> Closures<B, A, S> {
     #[inline]
     fn contain<T>(&self, hook: impl FnOnce() -> T) -> Option<T> {
-        let count = |payload| {
-            // Dropping it could panic again.
-            std::mem::forget(payload);
+        let value = super::contain(hook);
+        if value.is_none() {
             self.panics.fetch_add(1, Relaxed);
-        };
-        catch_unwind(AssertUnwindSafe(hook)).map_err(count).ok()
+        }
+        value
     }
 }
 

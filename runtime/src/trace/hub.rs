@@ -3,7 +3,6 @@
 //! A call takes the plan that is current when it starts, and keeps it to its end. That is why every
 //! prologue gets its epilogue, and why changing the tracers never waits for a call.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
 use level_zero_api::RawFn;
@@ -35,6 +34,15 @@ impl HookSet {
             hook.function
                 .map_or(self.selected[id.index()], |own| own == id)
         })
+    }
+}
+
+impl Drop for HookSet {
+    /// The last user may be a call of someone else's, on any thread.
+    fn drop(&mut self) {
+        for hook in self.hooks.drain(..) {
+            super::contain(|| crate::untraced(|| drop(hook)));
+        }
     }
 }
 
@@ -110,6 +118,34 @@ pub(super) enum Entered {
     Silent,
 }
 
+/// Gives `half` each step's pair and state with the thread silent, and then restores `silence`.
+///
+/// # Safety
+///
+/// The steps must be those of a plan that the frame protects.
+#[inline(always)]
+unsafe fn run(
+    thread: &Thread,
+    frame: &Frame,
+    steps: &[Step],
+    silence: usize,
+    mut half: impl FnMut(&dyn Pair, *mut u8),
+) {
+    let states = frame.state.get().cast::<u8>();
+    thread.silence.set(ALL_SILENT);
+    // SAFETY: the plan keeps the pairs, and `attach` saw to it that all states fit.
+    unsafe {
+        match steps {
+            // Setting up the loop would cost more than an empty hook does.
+            [only] => half(&*only.pair, states),
+            _ => steps
+                .iter()
+                .for_each(|step| half(&*step.pair, states.add(step.offset))),
+        }
+    }
+    thread.silence.set(silence);
+}
+
 impl Hub {
     pub(crate) const fn new() -> Self {
         let tracers = Tracers {
@@ -124,14 +160,52 @@ impl Hub {
     }
 
     /// Runs the hooks around `perform`. Tells whether the function may have any.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn trace(
         &self,
-        call: &mut api::Call<'_>,
+        raw: &mut api::Call<'_>,
         handles: Handles,
         perform: impl FnOnce(&mut api::Call<'_>),
     ) -> bool {
         let thread = Thread::current();
+        if thread.silence.get() | thread.depth.get() != 0 {
+            return self.trace_nested(thread, raw, handles, perform);
+        }
+        // The usual call is its thread's outermost, so its frame and what to restore are constants.
+        let (frame, id) = (&thread.frames[0], raw.id());
+        let Some((steps, counts)) = self.hooks(frame, id) else {
+            perform(raw);
+            return false;
+        };
+        let mut call = Call::new(raw, handles, [0; 2]);
+        thread.depth.set(1);
+        // SAFETY: the hazard keeps the steps, and the frame is this call's until the depth is reset.
+        unsafe {
+            run(thread, frame, steps, 0, |pair, state| {
+                pair.before(&mut call, state)
+            });
+            if call.raw_result().is_none() {
+                call.note_room(counts);
+                perform(call.raw_mut());
+            }
+            run(thread, frame, steps, 0, |pair, state| {
+                pair.after(&mut call, state)
+            });
+        }
+        thread.depth.set(0);
+        self.release(frame);
+        true
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn trace_nested(
+        &self,
+        thread: &'static Thread,
+        call: &mut api::Call<'_>,
+        handles: Handles,
+        perform: impl FnOnce(&mut api::Call<'_>),
+    ) -> bool {
         let entered = self.enter(thread, call, handles);
         if call.raw_result().is_none() {
             perform(call);
@@ -143,8 +217,22 @@ impl Hub {
         !matches!(entered, Entered::Unhooked)
     }
 
+    /// The function's hooks, if it has any. They last until the frame is released.
+    #[inline(always)]
+    fn hooks(&self, frame: &Frame, id: ApiId) -> Option<(&[Step], &Counts)> {
+        let plan = self.plan.protect(&frame.hazard);
+        // SAFETY: the hazard keeps the plan.
+        let plan = unsafe { plan.unwrap_or_else(|| self.protect_again(frame)).as_ref() };
+        match plan.map(|it| &it.functions[id.index()]) {
+            Some((steps, counts)) if !steps.is_empty() => Some((steps, counts)),
+            _ => {
+                self.release(frame);
+                None
+            }
+        }
+    }
+
     /// Runs the prologues.
-    #[inline]
     pub(super) fn enter(
         &self,
         thread: &'static Thread,
@@ -152,32 +240,26 @@ impl Hub {
         handles: Handles,
     ) -> Entered {
         let (silence, depth) = (thread.silence.get(), thread.depth.get());
-        let is_silent = silence != 0 && (silence == ALL_SILENT || silence == self.address());
+        let is_silent = silence == ALL_SILENT || silence == self.address();
         let Some(frame) = thread.frames.get(depth).filter(|_| !is_silent) else {
             return Entered::Silent;
         };
-
-        // SAFETY: the hazard keeps the plan until `leave`.
-        let plan = unsafe { self.plan.protect(&frame.hazard).as_ref() };
-        let Some((steps, counts)) = plan
-            .map(|it| &it.functions[raw.id().index()])
-            .filter(|it| !it.0.is_empty())
-        else {
-            self.release(frame);
+        let Some((steps, counts)) = self.hooks(frame, raw.id()) else {
             return Entered::Unhooked;
         };
         thread.depth.set(depth + 1);
-        thread.silence.set(ALL_SILENT);
-        frame.steps.set(&**steps);
+        frame.steps.set(steps);
         let mut call = Call::new(raw, handles, [0; 2]);
-        for step in steps {
-            // SAFETY: the plan keeps the pair, and `attach` saw to it that all states fit.
-            unsafe {
-                (*step.pair).before(&mut call, frame.state.get().cast::<u8>().add(step.offset))
-            };
+        // SAFETY: the hazard keeps the steps, and the frame is this call's until `leave`.
+        unsafe {
+            run(thread, frame, steps, silence, |pair, state| {
+                pair.before(&mut call, state)
+            })
+        };
+        if call.raw_result().is_none() {
+            call.note_room(counts);
         }
-        frame.room.set(counts.read(&call));
-        thread.silence.set(silence);
+        frame.room.set(call.room());
         Entered::Traced(frame)
     }
 
@@ -186,7 +268,6 @@ impl Hub {
     /// # Safety
     ///
     /// `frame` must be what `enter` gave for this call, and be this thread's innermost.
-    #[inline]
     pub(super) unsafe fn leave(
         &self,
         thread: &Thread,
@@ -194,24 +275,38 @@ impl Hub {
         raw: &mut api::Call<'_>,
         handles: Handles,
     ) {
-        let silence = thread.silence.replace(ALL_SILENT);
-        let mut call = Call::new(raw, handles, frame.room.get());
+        let (mut call, silence) = (
+            Call::new(raw, handles, frame.room.get()),
+            thread.silence.get(),
+        );
         // SAFETY: the hazard has kept the steps, and each prologue has left its state.
         unsafe {
-            for step in &*frame.steps.get() {
-                (*step.pair).after(&mut call, frame.state.get().cast::<u8>().add(step.offset));
-            }
+            run(
+                thread,
+                frame,
+                &*frame.steps.get(),
+                silence,
+                |pair, state| pair.after(&mut call, state),
+            );
         }
-        thread.silence.set(silence);
         thread.depth.set(thread.depth.get() - 1);
         self.release(frame);
     }
 
     #[inline]
     fn release(&self, frame: &Frame) {
-        frame.hazard.clear();
-        if self.plan.has_retired() {
+        if self.plan.release(&frame.hazard) {
             self.collect();
+        }
+    }
+
+    #[cold]
+    fn protect_again(&self, frame: &Frame) -> *const Plan {
+        loop {
+            self.collect();
+            if let Some(plan) = self.plan.protect(&frame.hazard) {
+                return plan;
+            }
         }
     }
 
@@ -219,9 +314,7 @@ impl Hub {
     #[cold]
     fn collect(&self) {
         // SAFETY: every hazard is in a thread's frame.
-        let plans = unsafe { self.plan.collect(thread::hazards) };
-        let dropping = || Thread::silenced(ALL_SILENT, || drop(plans));
-        let _ = catch_unwind(AssertUnwindSafe(dropping)).map_err(std::mem::forget);
+        drop(unsafe { self.plan.collect(thread::hazards) });
     }
 
     fn address(&self) -> usize {

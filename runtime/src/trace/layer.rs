@@ -2,7 +2,6 @@
 
 use std::ffi::c_void;
 use std::io::{self, Write};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Mutex, Once, OnceLock};
@@ -13,7 +12,7 @@ use libloading::os::unix::Library as Unix;
 use super::hub::Handles;
 use crate::library::{Kind, Library, Slots};
 use crate::load::{self, Getter};
-use crate::{ApiId, Driver, Error, LevelZero, api, lock, ze};
+use crate::{ApiId, Driver, Error, Function, LevelZero, api, lock, ze};
 
 /// Makes this `cdylib` a layer, which traces every call of an unmodified program.
 ///
@@ -78,17 +77,19 @@ pub unsafe fn fill(
 ) -> ze::Result {
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
-        stay_loaded();
-        match catch_unwind(AssertUnwindSafe(|| start(LevelZero(&LAYER)))) {
-            Ok(Ok(())) => {}
-            Ok(Err(error)) => warn(&error),
-            Err(payload) => std::mem::forget(payload),
+        // Loaders unload their layers while their tables, and our thread records, still point into them.
+        super::stay_loaded();
+        // SAFETY: it is loaded already, so no initialiser runs.
+        if let Ok(loader) = unsafe { Unix::open(Some(load::LOADER), super::RESIDENT) } {
+            LAYER.loader.get_or_init(|| loader.into());
+        }
+        if let Some(Err(error)) = super::contain(|| start(LevelZero(&LAYER))) {
+            warn(&error);
         }
     });
 
     // A loader asks several times, and may bring back a table that holds our wrappers.
-    let is_ours =
-        |id: ApiId, function: RawFn| std::ptr::fn_addr_eq(function, id.wrapper::<Layer>());
+    let is_ours = |id: ApiId, function: RawFn| std::ptr::fn_addr_eq(function, wrapper(id));
     // SAFETY: the caller's promise, and each slot gets a function for its own id.
     unsafe {
         for slot in request.slots() {
@@ -105,7 +106,7 @@ pub unsafe fn fill(
         }
         for slot in request.slots().filter(|slot| slot.get().is_some()) {
             LAYER.functions[slot.id()].set(slot.get());
-            slot.set(Some(slot.id().wrapper::<Layer>()));
+            slot.set(Some(wrapper(slot.id())));
         }
     }
     LAYER.hub.forget_shortcuts();
@@ -114,21 +115,6 @@ pub unsafe fn fill(
 
 fn warn(message: &str) {
     let _ = writeln!(io::stderr(), "level-zero layer: {message}");
-}
-
-/// Loaders unload their layers while their tables, and our thread records, still point into them.
-fn stay_loaded() {
-    let resident = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
-    // SAFETY: all zeros is a valid `Dl_info`, and `RTLD_NOLOAD` runs no initialiser.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        if libc::dladdr((&raw const LAYER).cast(), &mut info) != 0 {
-            libc::dlopen(info.dli_fname, resident);
-        }
-        if let Ok(loader) = Unix::open(Some(load::LOADER), resident) {
-            LAYER.loader.get_or_init(|| loader.into());
-        }
-    }
 }
 
 fn next_layer() -> Option<&'static Unix> {
@@ -178,20 +164,46 @@ unsafe impl Hooks for Layer {
     #[inline(never)]
     unsafe fn run(call: &mut api::Call<'_>) {
         let id = call.id();
-        let is_special = matches!(
-            id,
-            ApiId::zeInit | ApiId::zeInitDrivers | ApiId::zeDriverGetExtensionFunctionAddress
-        );
-        let hooked = LAYER.hub.trace(call, Handles::Loader, |call| {
+        // SAFETY: the caller has not made the call.
+        if !LAYER.hub.trace(call, Handles::Loader, |call| unsafe {
+            call_on::<Self>(call)
+        }) {
+            LAYER.hub.shortcut(id, &BYPASS[id], move || Self::next(id));
+        }
+    }
+}
+
+/// The hooks of a function whose outcome the layer itself needs, so that it is never bypassed.
+struct Watched;
+
+// SAFETY: as for `Layer`.
+unsafe impl Hooks for Watched {
+    fn next(id: ApiId) -> Option<RawFn> {
+        Layer::next(id)
+    }
+
+    unsafe fn run(call: &mut api::Call<'_>) {
+        LAYER.hub.trace(call, Handles::Loader, |call| {
             // SAFETY: the caller has not made the call.
             unsafe { call_on::<Self>(call) };
-            if is_special && call.status() == Some(ze::Result::SUCCESS) {
+            if call.status() == Some(ze::Result::SUCCESS) {
                 succeeded(call);
             }
         });
-        if !hooked && !is_special {
-            LAYER.hub.shortcut(id, &BYPASS[id], || Self::next(id));
+    }
+}
+
+fn wrapper(id: ApiId) -> RawFn {
+    fn watched<F: Function>() -> RawFn {
+        F::erase(F::wrapper::<Watched>())
+    }
+    match id {
+        ApiId::zeInit => watched::<ze::Init>(),
+        ApiId::zeInitDrivers => watched::<ze::InitDrivers>(),
+        ApiId::zeDriverGetExtensionFunctionAddress => {
+            watched::<ze::DriverGetExtensionFunctionAddress>()
         }
+        _ => id.wrapper::<Layer>(),
     }
 }
 

@@ -10,10 +10,11 @@ mod thread;
 
 mod sync {
     pub(super) use std::sync::Mutex;
-    pub(super) use std::sync::atomic::{AtomicBool, AtomicPtr};
+    pub(super) use std::sync::atomic::AtomicPtr;
 }
 
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -78,6 +79,36 @@ impl LevelZero {
 pub fn untraced<T>(body: impl FnOnce() -> T) -> T {
     Thread::silenced(ALL_SILENT, body)
 }
+
+/// Runs a user's code below a C caller. It gives nothing if that panics.
+#[inline]
+fn contain<T>(body: impl FnOnce() -> T) -> Option<T> {
+    #[cold]
+    fn discard(payload: Box<dyn Send>) {
+        // Dropping it can panic again.
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(payload))).map_err(std::mem::forget);
+    }
+    catch_unwind(AssertUnwindSafe(body))
+        .map_err(|payload| discard(payload))
+        .ok()
+}
+
+/// Keeps the library that holds this code from being unloaded, once others have pointers into it.
+fn stay_loaded() {
+    // SAFETY: all zeros is a valid `Dl_info`, and `RTLD_NOLOAD` runs no initialiser.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr(stay_loaded as *const _, &mut info) != 0
+            && libc::dlopen(info.dli_fname, RESIDENT).is_null()
+        {
+            // It is the program itself, which must not find an error of ours.
+            libc::dlerror();
+        }
+    }
+}
+
+/// The flags that pin a library which is loaded already.
+const RESIDENT: libc::c_int = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
 
 /// Whether a loader builds its tables anew in this function.
 pub(crate) fn is_initialisation(id: ApiId) -> bool {

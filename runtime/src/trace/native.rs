@@ -36,8 +36,8 @@ struct Bridge {
 }
 
 thread_local! {
-    /// The last bridge that a callback has crossed on this thread.
-    static FIRED: Cell<*const Bridge> = const { Cell::new(std::ptr::null()) };
+    /// The bridge that this thread is trying, until a callback crosses it. One call may cross several.
+    static AWAITED: Cell<*const Bridge> = const { Cell::new(std::ptr::null()) };
 }
 
 impl Native {
@@ -210,6 +210,8 @@ fn zet(drivers: &[Driver]) -> Result<&'static Bridge, String> {
 
 impl Bridge {
     fn new(handles: Handles) -> &'static Self {
+        // Intel's tracer keeps our callbacks for ever.
+        super::stay_loaded();
         Box::leak(Box::new(Self {
             hub: Hub::new(),
             handles,
@@ -223,9 +225,9 @@ impl Bridge {
 
     /// Whether a call really comes this way.
     fn fires(&self, driver: Driver) -> bool {
-        FIRED.set(std::ptr::null());
+        AWAITED.set(self);
         let _ = untraced(|| driver.api_version());
-        std::ptr::eq(FIRED.get(), self)
+        AWAITED.replace(std::ptr::null()).is_null()
     }
 
     #[inline(never)]
@@ -233,7 +235,9 @@ impl Bridge {
         match self.hub.enter(Thread::current(), &mut call, self.handles) {
             Entered::Traced(frame) => std::ptr::from_ref(frame).cast_mut().cast(),
             Entered::Silent => {
-                FIRED.set(self);
+                if std::ptr::eq(AWAITED.get(), self) {
+                    AWAITED.set(std::ptr::null());
+                }
                 std::ptr::null_mut()
             }
             Entered::Unhooked => std::ptr::null_mut(),

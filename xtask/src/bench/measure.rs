@@ -65,7 +65,6 @@ fn peak_of(_: &mut Command) -> Result<(bool, f64)> {
 /// The instructions that a program executes, as callgrind counts them. It must succeed.
 ///
 /// For the cost of one call, divide the difference between two loops of different lengths.
-#[cfg_attr(not(test), allow(dead_code))]
 pub(super) fn instructions(run: &Run) -> Result<u64> {
     let (inner, profile) = (run.command(), tempfile::NamedTempFile::new()?);
     let mut command = Command::new(level_zero_tests::program("valgrind")?);

@@ -4,8 +4,10 @@ mod build;
 mod descriptors;
 mod measure;
 mod regen;
+mod report;
 mod scale;
 mod softgpu;
+mod tracing;
 
 use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
@@ -21,6 +23,8 @@ const GROUPS: &[(&str, Group)] = &[
     ("spec-scale", scale::rows),
     ("descriptors", descriptors::rows),
     ("softgpu", softgpu::rows),
+    ("tracing", tracing::rows),
+    ("report", report::rows),
 ];
 
 /// Measure each benchmark beside its peer

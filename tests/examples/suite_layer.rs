@@ -1,0 +1,33 @@
+//! A layer that runs the tracers' test suite on itself, for `tests/tracing`.
+
+#[path = "../tests/tracing/suite.rs"]
+mod suite;
+
+use std::sync::OnceLock;
+
+use level_zero::{LevelZero, Mechanism};
+
+static LAYER: OnceLock<LevelZero> = OnceLock::new();
+
+level_zero::layer!(|lz| LAYER.set(lz).map_err(|_| "started twice"));
+
+/// The calls enter the loader as any program's do, and reach the tracers only through its tables.
+#[unsafe(no_mangle)]
+extern "C" fn run_suite() {
+    let driver = LevelZero::load().unwrap().drivers().unwrap()[0];
+    let lz = *LAYER.get().expect("the loader did not load the layer");
+    assert!(
+        lz.drivers()
+            .unwrap()
+            .iter()
+            .any(|it| it.handle() == driver.handle())
+    );
+    let refused = lz.traceable(Mechanism::Zel).unwrap_err().to_string();
+    assert!(refused.ends_with("a layer uses its own wrappers"));
+    let mechanism = Mechanism::Wrappers;
+    suite::run(suite::Subject {
+        lz,
+        driver,
+        mechanism,
+    });
+}
