@@ -1,0 +1,6 @@
+use level_zero::Tracer;
+
+fn main() {
+    let name = String::new();
+    let _ = Tracer::builder().before_every(|_| println!("{name}"));
+}
