@@ -32,7 +32,8 @@ unsafe fn pointer(library: &Library) -> Outcome<Pfn> {
         if let Ok(symbol) = library.get(CALLED.c_name().to_bytes()) {
             return Ok(*symbol);
         }
-        library.get::<Getter>(table.getter().to_bytes())?(API_VERSION.into(), slots.as_mut_ptr());
+        library.get::<Getter>(table.getter().to_bytes())?(API_VERSION.into(), slots.as_mut_ptr())
+            .check()?;
     }
     Ok(ze::DriverGetApiVersion::restore(
         slots[slot].ok_or("the slot is null")?,
