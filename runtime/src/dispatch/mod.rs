@@ -175,14 +175,14 @@ unsafe impl Dispatch for Dispatcher {
             });
         }
         let hooked = self.library.hub.trace(call, Handles::Loader, |call| {
-            match self.resolved[id].get() {
+            match self.resolved[call.id()].get() {
                 // SAFETY: it implements this function, and the caller has not made the call.
                 Some(function) => unsafe { call.invoke(function) },
                 // SAFETY: the caller has not made the call.
                 None => cause = unsafe { self.find_route(call) },
             }
         });
-        if let (false, Some(function)) = (hooked, self.resolved[id].get()) {
+        if !hooked && let Some(function) = self.resolved[id].get() {
             self.library
                 .hub
                 .shortcut(id, &self.driver().0.0.shortcuts[id], || Some(function));
