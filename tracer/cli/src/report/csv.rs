@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::figures::{Line, percent, total};
+use super::figures::{Device, Line, percent, total};
 use super::gather::{Lines, Owner, Report};
 use crate::text::csv_cell;
 
@@ -42,7 +42,7 @@ fn write_lines(lines: &Lines, owner: &str, out: &mut dyn Write) -> io::Result<()
         owner,
         out,
     )?;
-    let own = |it: &super::figures::Device| {
+    let own = |it: &Device| {
         format!(
             ",{},{},{},{}",
             it.untimed, it.append_ns, it.submit_ns, it.bytes

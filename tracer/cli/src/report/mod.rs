@@ -7,6 +7,7 @@ mod gather;
 mod table;
 mod tally;
 
+use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -14,7 +15,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use self::gather::Report;
-use crate::text;
+use crate::{names, text};
 
 /// Sum up a recording's calls, kernels and copies
 #[derive(clap::Args)]
@@ -27,7 +28,7 @@ pub(crate) struct Args {
     /// Give each process, thread or rank its own tables
     #[arg(long, value_enum)]
     by: Option<By>,
-    /// Show only the kernels and copies whose name, mangled or not, contains this; `*` is any text
+    /// Show only the kernels and copies whose name, mangled or not, contains this; `*` and `?` are wildcards
     #[arg(long, value_name = "FILTER")]
     kernel: Vec<String>,
 }
@@ -70,10 +71,10 @@ impl Args {
 }
 
 fn keep_kernels(report: &mut Report, filters: &[String]) {
-    let mut wanted = std::collections::HashSet::new();
+    let mut wanted = HashSet::new();
     for filter in filters {
         let pattern = format!("*{filter}*");
-        let contains = |name: &str| crate::names::matches(&pattern, name);
+        let contains = |name: &str| names::matches(&pattern, name);
         let names = report.lines.device.iter().map(|line| &line.name);
         let mut found = names
             .filter(|name| contains(name) || contains(&text::demangled(name)))

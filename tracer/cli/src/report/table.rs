@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::busy::Use;
-use super::figures::{Line, percent, total};
+use super::figures::{Api, Device, Line, percent, total};
 use super::gather::{Lines, Owner, Report};
 use crate::text::{self, Table, count, counted, duration};
 
@@ -67,7 +67,7 @@ fn write_lines(lines: &Lines, rows: usize, out: &mut dyn Write) -> io::Result<()
             count(number)
         }
     };
-    let errors = |line: &Line<super::figures::Api>| [count(line.own.errors)];
+    let errors = |line: &Line<Api>| [count(line.own.errors)];
     write_table(
         &lines.api,
         ["Time", "Function"],
@@ -76,7 +76,7 @@ fn write_lines(lines: &Lines, rows: usize, out: &mut dyn Write) -> io::Result<()
         rows,
         out,
     )?;
-    let own = |Line { times, own, .. }: &Line<super::figures::Device>| {
+    let own = |Line { times, own, .. }: &Line<Device>| {
         let [append, submit] = [own.append_ns, own.submit_ns].map(|sum| timed(times.calls, sum));
         [
             append,

@@ -9,6 +9,7 @@ use zetrace_format::{Command, Event, Process, Timing};
 
 use super::busy::Busy;
 use super::figures::{Api, Device, Row, Tables, add};
+use crate::reading::Meter;
 use crate::text;
 
 /// `submitted = timed + untimed`, and the reasons add up to `untimed`.
@@ -58,6 +59,9 @@ pub(super) enum Remark {
     Damage(String),
 }
 
+/// The address of a name, which is quicker to hash than its text, and the thread.
+type RowKey = (usize, Option<u32>);
+
 #[derive(Default)]
 pub(super) struct Tally {
     /// By thread, if that was asked for.
@@ -67,8 +71,7 @@ pub(super) struct Tally {
     /// The end of the last call or command.
     pub(super) last_ns: u64,
     by_thread: bool,
-    /// By the address of the name, which is quicker to hash than its text.
-    recent: HashMap<(usize, Option<u32>), (Arc<str>, Row<Device>)>,
+    recent: HashMap<RowKey, (Arc<str>, Row<Device>)>,
 }
 
 impl Tally {
@@ -103,10 +106,7 @@ impl Tally {
     ) {
         let (schema, thread) = (&process.schema, &process.threads[index]);
         let mut rows = vec![Row::<Api>::default(); schema.functions.len()];
-        let (mut events, mut meter) = (
-            process.events(index),
-            crate::reading::Meter::new(progress, thread),
-        );
+        let (mut events, mut meter) = (process.events(index), Meter::new(progress, thread));
         while let Some(event) = events.next(process) {
             match event {
                 Event::Call(call) => {
