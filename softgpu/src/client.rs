@@ -131,6 +131,11 @@ impl SoftGpu {
         self.tell(&Request::Executions)
     }
 
+    /// As [`executions`](Self::executions), and empties that log for the next case of a test.
+    pub fn take_executions(&self) -> Vec<Execution> {
+        self.tell(&Request::TakeExecutions)
+    }
+
     /// What the program has created and not released.
     pub fn live_objects(&self) -> Vec<LiveObject> {
         self.tell(&Request::Live)

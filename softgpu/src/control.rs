@@ -31,6 +31,7 @@ pub(crate) enum Request {
     Now,
     Calls,
     Executions,
+    TakeExecutions,
     Live,
 }
 
@@ -91,6 +92,9 @@ fn answer(request: Request) -> Result<Value, String> {
         Request::Now => return Ok(json!(driver.state().engine.clock.now())),
         Request::Calls => return Ok(json!(driver.state().log.calls)),
         Request::Executions => return Ok(json!(driver.present().log.executions)),
+        Request::TakeExecutions => {
+            return Ok(json!(std::mem::take(&mut driver.present().log.executions)));
+        }
         Request::Live => return Ok(json!(driver.state().live())),
     }
     Ok(Value::Null)
