@@ -5,6 +5,7 @@
 mod abi;
 mod bench;
 mod coverage;
+mod demo;
 mod diff;
 mod lint;
 mod pin;
@@ -24,6 +25,7 @@ use xshell::Shell;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Command {
+    Demo(demo::Args),
     Regen(regen::Args),
     Diff(diff::Args),
     Abi(abi::Args),
@@ -36,6 +38,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::Demo(args) => args.run(),
         Command::Regen(args) => args.run(),
         Command::Diff(args) => args.run(),
         Command::Abi(args) => args.run(),

@@ -1,8 +1,13 @@
 //! Records and reads the Level Zero calls of a program. Exit status: 0 done, 1 failed, 2 wrong usage.
 
+mod export;
+mod doctor;
 mod elf;
+mod leaks;
 mod loader;
+mod log;
 mod names;
+mod needs;
 mod reading;
 mod report;
 mod run;
@@ -20,6 +25,11 @@ use clap::Parser;
 enum Command {
     Run(run::Args),
     Report(report::Args),
+    Log(log::Args),
+    Leaks(leaks::Args),
+    Export(export::Args),
+    Needs(needs::Args),
+    Doctor(doctor::Args),
 }
 
 impl Command {
@@ -27,6 +37,11 @@ impl Command {
         match self {
             Self::Run(args) => args.run(),
             Self::Report(args) => args.run(),
+            Self::Log(args) => args.run(),
+            Self::Leaks(args) => args.run(),
+            Self::Export(args) => args.run(),
+            Self::Needs(args) => args.run(),
+            Self::Doctor(args) => args.run(),
         }
     }
 }

@@ -3,6 +3,11 @@
 //! The layer cannot be on `LD_PRELOAD`: its getters have the names of the loader's, and would take
 //! their place. This library exports nothing, and keeps the layer's symbols out of the global scope.
 
+// Needing `libgcc_s` would load the system's, ahead of one that the program's libraries bring.
+#[cfg(target_env = "gnu")]
+#[link(name = "gcc_eh", kind = "static", modifiers = "+whole-archive,-bundle")]
+unsafe extern "C" {}
+
 #[used]
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = open;

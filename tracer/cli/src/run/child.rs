@@ -1,7 +1,7 @@
 //! Running the program so that its signals and its ending are its own.
 
 use std::io;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicBool;
@@ -81,20 +81,26 @@ impl Signals {
             }
             Ok(())
         };
-        // SAFETY: `restore` neither allocates nor locks.
-        unsafe { command.pre_exec(restore) }.spawn()
+        // SAFETY: `restore` neither allocates nor locks, and `prctl` touches no memory.
+        unsafe {
+            // For `has_orphans`.
+            libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong);
+            command.pre_exec(restore).spawn()
+        }
     }
 
     /// Passes on each signal that `take` declines, until the program ends.
     pub(super) fn wait(
         self,
-        child: &mut Child,
+        child: &Child,
         mut take: impl FnMut(c_int) -> bool,
     ) -> io::Result<ExitStatus> {
         let pid = child.id() as libc::pid_t;
         loop {
-            if let Some(status) = child.try_wait()? {
-                return Ok(status);
+            while let Some((ended, status)) = reap()? {
+                if ended == pid {
+                    return Ok(status);
+                }
             }
             // SAFETY: the pointers are valid. The child has not been reaped, so the id is its own.
             unsafe {
@@ -112,6 +118,23 @@ impl Signals {
             }
         }
     }
+}
+
+/// A child that has ended, if any has. With no children at all, it fails.
+fn reap() -> io::Result<Option<(libc::pid_t, ExitStatus)>> {
+    let mut status = 0;
+    // SAFETY: the pointer is valid.
+    match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
+        -1 => Err(io::Error::last_os_error()),
+        0 => Ok(None),
+        pid => Ok(Some((pid, ExitStatus::from_raw(status)))),
+    }
+}
+
+/// Once the program has ended: whether something that it started is still running.
+pub(super) fn has_orphans() -> bool {
+    while let Ok(Some(_)) = reap() {}
+    reap().is_ok()
 }
 
 /// Ends zetrace as the program ended.

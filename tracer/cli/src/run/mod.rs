@@ -19,7 +19,7 @@ use anyhow::{Context, Result, ensure};
 use level_zero::ApiId;
 use zetrace_format::{Config, Control, Ending, Injection, Run, Schema};
 
-use crate::{loader, names, report, text};
+use crate::{loader, log, names, report, text};
 use child::Signals;
 use private::Private;
 use setup::Plan;
@@ -37,6 +37,9 @@ pub(crate) struct Args {
     /// Print no summary
     #[arg(short, long)]
     quiet: bool,
+    /// Print each call on stderr as it returns
+    #[arg(long)]
+    log: bool,
     #[command(flatten)]
     stack: Stack,
     /// How to see the calls [default: layer, or zel if the loader is too new for it]
@@ -135,7 +138,7 @@ impl Args {
         }
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).envs(&variables.0);
-        let mut child = signals.spawn(&mut command).map_err(|error| {
+        let child = signals.spawn(&mut command).map_err(|error| {
             // What is left must not stand in the way of the next try.
             let _ = fs::remove_file(dir.join(format!("{}.run", run.id)));
             anyhow::anyhow!("cannot start {program:?}: {error}")
@@ -156,12 +159,23 @@ impl Args {
             }
             signal == switch.number()
         };
-        let status = signals.wait(&mut child, take)?;
-        drop(folder);
+        let follower = self.log.then(|| log::follow(&dir, &run.id));
+        let status = signals.wait(&child, take)?;
+        let has_orphans = child::has_orphans();
+        if has_orphans {
+            // One that has yet to start Level Zero would fail without the folder.
+            let kept = folder.keep();
+            text::warn(format!(
+                "the program left processes running, which go on recording; remove {kept:?} once they have ended"
+            ));
+        } else {
+            drop(folder);
+        }
 
         let exit = Ending::Exit(status.code().unwrap_or(1));
         let ending = status.signal().map_or(exit, Ending::Signal);
-        let cause = (control.bytes_used() == 0)
+        let is_over = !has_orphans && plan.mechanism != Mechanism::None;
+        let cause = (is_over && control.bytes_used() == 0)
             .then(|| empty::cause(plan, &config, program, ending, was_paused))
             .flatten();
         if was_paused && cause.is_none() {
@@ -175,6 +189,7 @@ impl Args {
             text::warn(error);
         }
         signals.allow_interrupt();
+        drop(follower);
         match cause {
             Some(cause) if run.rank.is_none_or(|rank| rank == 0) => text::warn(cause),
             None if speaks => conclude(&dir, &run),
@@ -188,10 +203,8 @@ impl Args {
         config.injections = self.inject.clone();
         (config.max_size, config.host_only) = (self.max_size, self.host_only);
         if !self.only.is_empty() || !self.except.is_empty() {
-            let is_in = |list: &[String], name| list.iter().any(|it| names::matches(it, name));
             let chosen: Vec<_> = (ApiId::ALL.iter().map(|id| id.name()))
-                .filter(|name| self.only.is_empty() || is_in(&self.only, name))
-                .filter(|name| !is_in(&self.except, name))
+                .filter(|name| names::is_chosen(name, &self.only, &self.except))
                 .map(str::to_owned)
                 .collect();
             ensure!(!chosen.is_empty(), "--except leaves no function to record");

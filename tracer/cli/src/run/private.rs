@@ -61,6 +61,11 @@ impl Private {
         Ok(Self(builder.tempdir_in(place)?))
     }
 
+    /// Leaves it in place.
+    pub(super) fn keep(self) -> PathBuf {
+        self.0.keep()
+    }
+
     pub(super) fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.path().join(name)
     }

@@ -152,7 +152,7 @@ impl<'a> Plan<'a> {
         let add = |name: &str, target: &Elf| {
             folder.add(Path::new(SEARCHED).join(name), &forwarder::to(target, None))
         };
-        let forwarder = add(LOADER, &loader.0)?;
+        add(LOADER, &loader.0)?;
         add("libze_loader.so", &loader.0)?;
         let is_ours = |name: &str| name == VALIDATION && self.mechanism == Mechanism::Layer;
         for name in [TRACING, VALIDATION].into_iter().filter(|it| !is_ours(it)) {
@@ -161,7 +161,8 @@ impl<'a> Plan<'a> {
         // An RPATH wins over `LD_LIBRARY_PATH`, but not over a library that is loaded already.
         let rpath = self.program.as_ref().map(Elf::rpath).unwrap_or_default();
         if rpath.iter().any(|folder| folder.join(LOADER).exists()) {
-            variables.preload(&forwarder);
+            let alias = forwarder::to(&loader.0, Some(LOADER));
+            variables.preload(&folder.add("loader.so", &alias)?);
         }
         Ok(())
     }

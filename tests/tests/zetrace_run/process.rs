@@ -1,0 +1,100 @@
+//! The program's input, output, signals and ending are its own. These need no loader.
+
+use std::os::unix::process::ExitStatusExt;
+
+use level_zero_tests::zetrace::{Trace, zetrace};
+use level_zero_tests::{Run, need, scratch};
+
+use crate::{HOST_ONLY, Live, assert_has, eventually, polls, traced};
+
+fn shell(script: &str) -> Run {
+    Run::new("sh").args(["-c", script])
+}
+
+#[test]
+fn input_output_and_arguments_pass_unchanged() {
+    let trace = Trace::default();
+    let script = r#"printf '%s|' "$@"; echo; cat; exit 42"#;
+    let run = shell(script).args(["sh", "--help", "", "-o", "a b", "--"]);
+    let mut live = Live::start(&run.recorded(&trace, &[]));
+    assert_eq!(live.stdout(), "--help||-o|a b|--|");
+    live.tell("from stdin");
+    live.0.stdin.take();
+    assert_eq!(live.stdout(), "");
+    assert_eq!(live.finish().code(), Some(42));
+}
+
+#[test]
+fn signal_to_zetrace_reaches_the_program() {
+    for (name, signal) in [
+        ("TERM", libc::SIGTERM),
+        ("HUP", libc::SIGHUP),
+        ("USR1", libc::SIGUSR1),
+    ] {
+        let trace = Trace::default();
+        let script = format!(
+            "trap 'echo caught; exit 7' {name}; echo ready; for _ in $(seq 400); do sleep 0.05; done"
+        );
+        let mut live = Live::start(&shell(&script).recorded(&trace, &[]));
+        assert_eq!(live.stdout(), "ready");
+        live.signal(signal);
+        assert_eq!(live.stdout(), "caught");
+        assert_eq!(live.finish().code(), Some(7));
+    }
+}
+
+#[test]
+fn death_by_signal_is_passed_on() {
+    for signal in [libc::SIGTERM, libc::SIGPIPE, libc::SIGABRT] {
+        let run = shell(&format!("kill -{signal} $$"));
+        let outcome = run.recorded(&Trace::default(), &[]).output();
+        assert_eq!(outcome.status.signal(), Some(signal), "{outcome}");
+    }
+}
+
+#[test]
+fn program_inherits_signal_settings_and_no_descriptor_of_ours() {
+    let signals = Run::new("grep").args(["-E", "^Sig(Blk|Ign)", "/proc/self/status"]);
+    for run in [signals, Run::new("ls").arg("/proc/self/fd")] {
+        for settings in [
+            "--default-signal",
+            "--ignore-signal=PIPE,CHLD,HUP",
+            "--block-signal=USR1",
+        ] {
+            let trace = Trace::default();
+            let recorded = run.clone().recorded(&trace, &[]).under("env", [settings]);
+            let plain = run.clone().under("env", [settings]);
+            assert_eq!(
+                recorded.success().stdout,
+                plain.success().stdout,
+                "{settings}"
+            );
+        }
+    }
+}
+
+#[test]
+fn program_that_cannot_start_leaves_no_recording_in_the_way() {
+    let trace = Trace::default();
+    for program in ["no-such-program", "/etc/passwd"] {
+        let outcome = Run::new(program).recorded(&trace, &[]).output();
+        assert_eq!(outcome.status.code(), Some(1));
+        assert_has(&outcome.stderr, program);
+    }
+    Run::new("true").recorded(&trace, &[]).success();
+    assert_eq!(zetrace(["run"]).output().status.code(), Some(2));
+}
+
+#[test]
+fn process_that_outlives_the_program_is_still_recorded() {
+    let (trace, dir) = (Trace::default(), scratch());
+    let script =
+        r#"(for _ in $(seq 400); do [ -e go ] && break; sleep 0.05; done; "$@" && touch done) &"#;
+    let run = need!(traced(&["poll", "8"])).under("sh", ["-c", script, "sh"]);
+    let run = run.dir(dir.path()).env("TMPDIR", dir.path());
+    let outcome = run.recorded(&trace, HOST_ONLY).success();
+    assert_has(&outcome.stderr, "left processes running");
+    std::fs::write(dir.path().join("go"), "").unwrap();
+    eventually(|| dir.path().join("done").exists());
+    assert_eq!(polls(&trace), 8);
+}

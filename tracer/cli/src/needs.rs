@@ -1,0 +1,217 @@
+//! `zetrace needs`.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use level_zero::api::{OfferRoute, SPEC_RELEASE};
+use level_zero::{ApiId, DriverRelease, Version, ze};
+use serde_json::json;
+use zetrace_format::{Event, Recording};
+
+use crate::elf::Elf;
+use crate::{reading, text};
+
+/// Tell the oldest spec version and Intel GPU driver that have a program's functions
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A recording, or a program or library that is linked to the loader
+    #[arg(value_name = "DIR|BINARY")]
+    path: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// The C names of the functions that a program uses.
+#[derive(Default)]
+struct Uses {
+    needed: BTreeSet<String>,
+    /// A program that was told "unsupported" every time has shown that it runs without them.
+    refused: BTreeSet<String>,
+    /// A linked function goes through the loader's tables, so a driver's offer by name is no help.
+    is_linked: bool,
+}
+
+impl Uses {
+    fn of_binary(path: &Path) -> Result<Self> {
+        let is_api = |name: &&str| {
+            let start = name.find(|it: char| it.is_ascii_uppercase()).unwrap_or(0);
+            ["ze", "zes", "zet", "zer"].contains(&&name[..start])
+        };
+        let file = Elf::open(path)?;
+        let imports = file.imports().into_iter().filter(is_api);
+        let needed: BTreeSet<_> = imports.map(str::to_owned).collect();
+        ensure!(
+            !needed.is_empty(),
+            "{path:?} is linked to no Level Zero function; if it opens the loader as it runs, as SYCL does, record it with `zetrace run` and give the recording"
+        );
+        Ok(Self {
+            needed,
+            is_linked: true,
+            ..Self::default()
+        })
+    }
+
+    fn of_recording(dir: &Path) -> Result<Self> {
+        let refusals = [
+            ze::Result::ERROR_UNSUPPORTED_FEATURE,
+            ze::Result::ERROR_UNSUPPORTED_VERSION,
+        ];
+        let refusals = refusals.map(|it| u64::from(it.0));
+        let (recording, mut uses) = (Recording::open(dir)?, Self::default());
+        for path in recording.process_files() {
+            let Some(process) = reading::open(&recording, path, text::warn)? else {
+                continue;
+            };
+            // For each function: whether it was ever served, and whether it was ever refused.
+            let mut seen = vec![[false; 2]; process.schema.functions.len()];
+            for thread in 0..process.threads.len() {
+                let mut events = process.events(thread);
+                while let Some(event) = events.next(&process) {
+                    if let Event::Call(call) = event {
+                        let is_refused = call.end.is_some_and(|it| refusals.contains(&it.1));
+                        seen[call.function][usize::from(is_refused)] = true;
+                    }
+                }
+                while let Some(call) = events.unfinished(&process) {
+                    seen[call.function][0] = true;
+                }
+                if let Some(cause) = events.damage() {
+                    text::warn(reading::damaged(path, cause));
+                }
+            }
+            if process.dropped > 0 {
+                text::warn(format!(
+                    "{path:?} lacks calls that found no room, which may need more"
+                ));
+            }
+            for (function, [served, refused]) in process.schema.functions.iter().zip(seen) {
+                uses.needed.extend(served.then(|| function.name.clone()));
+                uses.refused.extend(refused.then(|| function.name.clone()));
+            }
+        }
+        uses.refused.retain(|name| !uses.needed.contains(name));
+        // They tell of filters and pauses, and of why a recording is empty.
+        let notes = recording.runs().flatten().flat_map(|run| run.notes);
+        for note in notes.collect::<BTreeSet<_>>() {
+            let _ = writeln!(io::stderr(), "note: {}", text::inert(&note));
+        }
+        ensure!(!uses.needed.is_empty(), "{dir:?} holds no call");
+        Ok(uses)
+    }
+
+    fn is_offered(&self, id: ApiId, release: DriverRelease) -> bool {
+        let mut offers = id.offers().iter().filter(|it| it.includes(release));
+        offers.any(|it| it.route == OfferRoute::Table || !self.is_linked)
+    }
+}
+
+/// The answer. Each list holds C names.
+struct Needs<'a> {
+    spec: (Version, Vec<&'a str>),
+    /// With no release, the list holds functions that no one release has together.
+    driver: (Option<DriverRelease>, Vec<&'a str>),
+    /// The last release that will do, if later ones have withdrawn a function.
+    last_driver: Option<(DriverRelease, Vec<&'a str>)>,
+    unknown: Vec<&'a str>,
+}
+
+impl<'a> Needs<'a> {
+    fn new(uses: &'a Uses) -> Self {
+        let names = uses.needed.iter().map(String::as_str);
+        let ids: Vec<_> = names.clone().filter_map(ApiId::from_name).collect();
+        let those = |test: &dyn Fn(ApiId) -> bool| -> Vec<_> {
+            ids.iter()
+                .filter(|&&id| test(id))
+                .map(|id| id.name())
+                .collect()
+        };
+        let since = |id: ApiId| id.availability().since();
+        let first = Version::new(1, 0);
+        let spec = ids.iter().copied().map(since).max().unwrap_or(first);
+        let decides = |id: ApiId| spec > first && since(id) == spec;
+
+        let lacking = |release| those(&|id| !uses.is_offered(id, release));
+        let mut fitting = DriverRelease::all().filter(|&it| lacking(it).is_empty());
+        let (oldest, newest) = (fitting.clone().next(), fitting.next_back());
+        let deciding = match oldest {
+            Some(oldest) => DriverRelease::all().rfind(|&it| it < oldest).map(lacking),
+            None => DriverRelease::all().rev().map(lacking).min_by_key(Vec::len),
+        };
+        let withdrawn = |last| Some((last, lacking(DriverRelease::all().find(|&it| it > last)?)));
+        Self {
+            spec: (spec, those(&decides)),
+            driver: (oldest, deciding.unwrap_or_default()),
+            last_driver: newest.and_then(withdrawn),
+            unknown: names.filter(|it| ApiId::from_name(it).is_none()).collect(),
+        }
+    }
+}
+
+impl Args {
+    pub(crate) fn run(self) -> Result<()> {
+        let uses = match self.path.is_dir() {
+            true => Uses::of_recording(&self.path)?,
+            false => Uses::of_binary(&self.path)?,
+        };
+        let Needs {
+            spec,
+            driver,
+            last_driver,
+            unknown,
+        } = Needs::new(&uses);
+        let refused: Vec<_> = uses.refused.iter().map(String::as_str).collect();
+        let mut out = io::stdout().lock();
+        if self.json {
+            let last = last_driver.map(|it| json!({"release": it.0.name(), "decided_by": it.1}));
+            let answer = json!({
+                "functions": uses.needed,
+                "spec": {"version": spec.0.to_string(), "decided_by": spec.1},
+                "driver": {"release": driver.0.map(|it| it.name()), "decided_by": driver.1},
+                "last_driver": last,
+                "unknown": unknown,
+                "refused": refused,
+            });
+            text::write_json(&mut out, &answer)?;
+            return Ok(writeln!(out)?);
+        }
+
+        let mut section = |title: &str, names: &[&str]| {
+            writeln!(out, "{title}")?;
+            names
+                .iter()
+                .try_for_each(|name| writeln!(out, "  {}", text::inert(name)))
+        };
+        section(&format!("Functions: {}", uses.needed.len()), &[])?;
+        section(&format!("Spec: {} or later", spec.0), &spec.1)?;
+        let release = match driver.0 {
+            Some(it) if it == DriverRelease::OLDEST => {
+                format!("{it}, the oldest that zetrace knows, will do")
+            }
+            Some(it) => format!("{it} or later"),
+            None => format!(
+                "none up to {} has them all; the nearest lacks",
+                DriverRelease::NEWEST
+            ),
+        };
+        section(&format!("Intel GPU driver: {release}"), &driver.1)?;
+        if let Some((last, names)) = last_driver {
+            section(&format!("Withdrawn after {last}:"), &names)?;
+        }
+        if !unknown.is_empty() {
+            section(
+                &format!("Not in spec {SPEC_RELEASE}, so they may need more:"),
+                &unknown,
+            )?;
+        }
+        if !refused.is_empty() {
+            section(
+                "Not counted, as the driver refused them as unsupported:",
+                &refused,
+            )?;
+        }
+        Ok(())
+    }
+}
