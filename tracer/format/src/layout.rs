@@ -67,14 +67,22 @@ pub(crate) const MAX_TEXT: usize = 1 << 16;
 
 #[inline]
 pub(crate) fn put(bytes: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
+    // One check for the whole number: this runs some forty times for each launch.
+    bytes.reserve(10);
+    let (start, mut length) = (bytes.as_mut_ptr(), bytes.len());
+    // SAFETY: 64 bits take at most ten bytes, and each byte below the new length is written.
+    unsafe {
+        while number >= 0x80 {
+            start.add(length).write(number as u8 | 0x80);
+            (length, number) = (length + 1, number >> 7);
+        }
+        start.add(length).write(number as u8);
+        bytes.set_len(length + 1);
     }
-    bytes.push(number as u8);
 }
 
 /// A difference of two times, with its sign in the lowest bit.
+#[inline]
 pub(crate) fn put_difference(bytes: &mut Vec<u8>, time: u64, base: u64) {
     let difference = time.wrapping_sub(base) as i64;
     put(bytes, (difference << 1 ^ difference >> 63) as u64);

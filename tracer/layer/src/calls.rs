@@ -1,6 +1,6 @@
 //! Recording each call.
 
-use level_zero::api::describe::Direction;
+use level_zero::api::describe::{Direction, Field};
 use level_zero::decode::{Limits, Token};
 use level_zero::{ApiId, Call, TracerBuilder, ze};
 use zetrace_format::Config;
@@ -8,8 +8,8 @@ use zetrace_format::write::Arguments;
 
 use crate::output;
 
-/// A parameter's index, and whether it is stored as a bare number.
-type Parameter = (u8, bool);
+/// A parameter's index, and its size if it is stored as a bare number.
+type Parameter = (u8, Option<u8>);
 
 /// The parameters of a function that are recorded at its start, and at its end.
 struct Plan([Box<[Parameter]>; 2]);
@@ -18,8 +18,9 @@ impl Plan {
     fn new(id: ApiId) -> Self {
         Self([Direction::Out, Direction::In].map(|skipped| {
             let recorded = id.params().filter(|param| param.direction() != skipped);
+            let size = |param: Field| Arguments::is_bare(param).then(|| param.ty().size() as u8);
             recorded
-                .map(|param| (param.index() as u8, Arguments::is_bare(param)))
+                .map(|param| (param.index() as u8, size(param)))
                 .collect()
         }))
     }
@@ -69,21 +70,35 @@ pub(crate) fn tracer(builder: TracerBuilder, config: &Config) -> TracerBuilder {
 
 #[inline]
 fn encode(call: &Call<'_>, parameters: &[Parameter], to: &mut Arguments<'_>) {
+    for &(index, bare) in parameters {
+        // SAFETY: the params struct points at each argument, and the plan has this function's sizes.
+        unsafe {
+            let at = call.raw_params().add(index.into()).read();
+            // Most arguments are handles and counts, which need no descriptor.
+            match bare {
+                Some(8) => to.bare(at.cast::<u64>().read()),
+                Some(4) => to.bare(at.cast::<u32>().read().into()),
+                _ => walk(call, index, bare.is_some(), to),
+            }
+        }
+    }
+}
+
+#[inline(never)]
+fn walk(call: &Call<'_>, index: u8, is_bare: bool, to: &mut Arguments<'_>) {
     // Mangled kernel names are long, and a call can create many handles.
     let mut limits = Limits::default();
     (limits.bytes, limits.elements) = (4096, 64);
-    for &(index, is_bare) in parameters {
-        call.walk(index.into(), limits, &mut |token| match token {
-            Token::Scalar(_, bits) if is_bare => to.bare(bits),
-            Token::Scalar(_, bits) => to.scalar(bits),
-            Token::Pointer(address) => to.pointer(address),
-            Token::Text(text, cut) => to.text(text, cut),
-            Token::Bytes(bytes, length) => to.bytes(&bytes[..bytes.len().min(256)], length),
-            Token::Struct(ty) => to.structure(ty),
-            Token::Member(member) => to.member(member),
-            Token::Array(length) => to.array(length),
-            Token::End => to.end(),
-            _ => to.pointer(0),
-        });
-    }
+    call.walk(index.into(), limits, &mut |token| match token {
+        Token::Scalar(_, bits) if is_bare => to.bare(bits),
+        Token::Scalar(_, bits) => to.scalar(bits),
+        Token::Pointer(address) => to.pointer(address),
+        Token::Text(text, cut) => to.text(text, cut),
+        Token::Bytes(bytes, length) => to.bytes(&bytes[..bytes.len().min(256)], length),
+        Token::Struct(ty) => to.structure(ty),
+        Token::Member(member) => to.member(member),
+        Token::Array(length) => to.array(length),
+        Token::End => to.end(),
+        _ => to.pointer(0),
+    });
 }

@@ -26,12 +26,9 @@ impl Recorder {
             });
         Arc::clone(&reasons[index].1)
     }
-}
 
-impl Sink for Recorder {
-    fn record(&self, record: &Record) {
-        let mut command = Command::default();
-        command.name.clone_from(&record.name);
+    fn fill(&self, command: &mut Command, record: &Record) {
+        rename(&mut command.name, &record.name);
         command.kind = match record.kind {
             Kind::Kernel => CommandKind::Kernel,
             Kind::Copy => CommandKind::Copy,
@@ -40,7 +37,7 @@ impl Sink for Recorder {
         };
         (command.function, command.thread) = (record.function.index(), record.thread);
         (command.device, command.queue) = (record.device.0.addr() as u64, record.queue as u64);
-        command.device_name.clone_from(&record.device_name);
+        rename(&mut command.device_name, &record.device_name);
         (command.bytes, command.groups, command.group_size) =
             (record.bytes, record.groups, record.group_size);
         (command.append_ns, command.submit_ns) = (record.append.start, record.submit);
@@ -54,7 +51,22 @@ impl Sink for Recorder {
                 reason: self.reason(untimed),
             },
         };
-        output::with(|output| output.stream.command(&command));
+    }
+}
+
+/// A loop has the same names again and again, and a clone and a drop are two atomic operations.
+fn rename(name: &mut Arc<str>, to: &Arc<str>) {
+    if !Arc::ptr_eq(name, to) {
+        name.clone_from(to);
+    }
+}
+
+impl Sink for Recorder {
+    fn record(&self, record: &Record) {
+        output::with(|output| {
+            self.fill(&mut output.command, record);
+            output.stream.command(&output.command);
+        });
     }
 
     fn submitted(&self, commands: u64) {

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock};
 
 use zetrace_format::write::{ProcessFile, Stream};
-use zetrace_format::{Config, Control};
+use zetrace_format::{Command, Config, Control};
 
 use crate::clock::Clock;
 
@@ -19,6 +19,8 @@ static FILE: AtomicPtr<OnceLock<Option<Arc<ProcessFile>>>> = AtomicPtr::new(std:
 pub(crate) struct Output {
     pub(crate) stream: Stream,
     pub(crate) clock: Clock,
+    /// The last one written, which the next is made from.
+    pub(crate) command: Command,
 }
 
 thread_local! {
@@ -113,6 +115,7 @@ fn open() -> Option<&'static RefCell<Output>> {
     let output = Output {
         stream: Stream::new(Arc::clone(file()?), thread_id()),
         clock: Clock::new(),
+        command: Command::default(),
     };
     OUTPUT.set(Some(Box::leak(Box::new(RefCell::new(output)))));
     let _ = OWNER.try_with(|_| ());

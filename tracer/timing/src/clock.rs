@@ -7,6 +7,8 @@ use crate::{Span, Untimed};
 const NANOS: u128 = 1_000_000_000;
 /// How long an anchor is used. The two clocks drift apart by well under a microsecond in that time.
 const MAX_AGE: u64 = 10_000_000;
+/// A reading of the device's clock that took longer was probably interrupted, and is tried again.
+const SLOW_READING: u64 = 200_000;
 
 /// The clock of every [`Record`](crate::Record): nanoseconds of `CLOCK_MONOTONIC`.
 pub fn now() -> u64 {
@@ -26,6 +28,12 @@ pub(crate) struct Anchor {
     ticks: i128,
 }
 
+impl Anchor {
+    pub(crate) fn host(self) -> u64 {
+        self.host
+    }
+}
+
 pub(crate) struct Clock {
     driver: Driver,
     device: ze::DeviceHandle,
@@ -38,6 +46,8 @@ pub(crate) struct Clock {
     slack: i128,
     max_age: u64,
     latest: Option<Anchor>,
+    /// Ticks that the device is known to have reached. Stamps up to there need no look at a clock.
+    reached: i128,
 }
 
 impl Clock {
@@ -65,13 +75,18 @@ impl Clock {
             slack,
             max_age: 0,
             latest: None,
+            reached: 0,
         };
         clock.max_age = clock.nanos(period / 8).min(MAX_AGE.into()) as u64;
         clock
     }
 
     pub(crate) fn nanos(&self, ticks: i128) -> i128 {
-        ticks * NANOS as i128 / self.frequency as i128
+        // Dividing 128 bits is slow, and nearly all spans are short.
+        match i32::try_from(ticks) {
+            Ok(ticks) => (i64::from(ticks) * NANOS as i64 / self.frequency as i64).into(),
+            Err(_) => ticks * NANOS as i128 / self.frequency as i128,
+        }
     }
 
     /// The device's ticks at a time of the host, as far as the anchor tells.
@@ -93,18 +108,26 @@ impl Clock {
             .map_or_else(|| self.look(), Ok)
     }
 
-    fn look(&mut self) -> Result<Anchor, CallError> {
+    /// How long it took, the host's time, and the device's counter.
+    fn reading(&self) -> Result<(u64, u64, u64), CallError> {
         let (before, mut unused, mut stamp) = (now(), 0, 0);
         // SAFETY: the device is this driver's. The host's stamp is of a clock that the spec does not name.
         unsafe {
             self.driver
                 .ze_device_get_global_timestamps(self.device, &mut unused, &mut stamp)
         }?;
-        let (host, stamp, period) = (
-            before.midpoint(now()),
-            i128::from(stamp),
-            self.global_period,
-        );
+        let after = now();
+        Ok((after - before, before.midpoint(after), stamp))
+    }
+
+    fn look(&mut self) -> Result<Anchor, CallError> {
+        let mut best = self.reading()?;
+        for _ in 0..2 {
+            if best.0 > SLOW_READING {
+                best = best.min(self.reading()?);
+            }
+        }
+        let (host, stamp, period) = (best.1, i128::from(best.2), self.global_period);
         let ticks = self.latest.map_or(stamp, |last| {
             let least = last.ticks + (stamp - last.ticks).rem_euclid(period);
             // The host's clock tells how often the counter has wrapped since the last look.
@@ -113,7 +136,7 @@ impl Clock {
         Ok(*self.latest.insert(Anchor { host, ticks }))
     }
 
-    /// When a command ran. `earlier` is the start of the one before it on its list, and is updated.
+    /// When a command ran. `earlier` is the end of the one before it on its list, and is updated.
     ///
     /// Of the times that a wrapping stamp can mean, it takes the first that is not before either.
     pub(crate) fn span(
@@ -124,21 +147,23 @@ impl Clock {
         earlier: &mut i128,
     ) -> Result<Span, Untimed> {
         let floor = anchor.ticks.max(*earlier - self.period / 4) - self.slack;
-        let start = floor + (i128::from(stamps.kernel_start) - floor).rem_euclid(self.period);
-        let length = (i128::from(stamps.kernel_end) - i128::from(stamps.kernel_start))
-            .rem_euclid(self.period);
+        let mask = self.period - 1;
+        let mut start = floor + ((i128::from(stamps.kernel_start) - floor) & mask);
+        let length = (i128::from(stamps.kernel_end) - i128::from(stamps.kernel_start)) & mask;
 
         // Stale stamps, and those of a driver that ran nothing, seem to lie in the future.
         let mut latest = self.latest.unwrap_or(anchor);
-        if start + length > latest.ticks && start + length > self.estimate(latest, now()) {
-            latest = self.look().map_err(super::collect::cause)?;
+        if start + length > self.reached {
+            self.reached = self.estimate(latest, now());
         }
-        if start + length > self.estimate(latest, now()) + self.slack
-            || stamps.kernel_end <= 1 && length == 0
-        {
+        if start + length > self.reached {
+            latest = self.look().map_err(super::collect::cause)?;
+            self.reached = self.estimate(latest, now());
+        }
+        if start + length > self.reached + self.slack || stamps.kernel_end <= 1 && length == 0 {
             return Err(Untimed::BadTimestamps);
         }
-        *earlier = start;
+        *earlier = start + length;
         let nearer = if (start - latest.ticks).abs() < start - anchor.ticks {
             latest
         } else {

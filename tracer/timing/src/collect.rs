@@ -1,12 +1,14 @@
 //! Reading what has run, and reporting each execution exactly once.
 
+use std::sync::TryLockError;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use level_zero::{CallError, ze};
 use rustc_hash::FxHashMap as Map;
 
 use crate::clock::Anchor;
-use crate::state::{Command, Device, List, Outlet, ProgramEvent, Shared, State};
+use crate::state::{Command, Device, Last, List, Outlet, ProgramEvent, Shared, State};
 use crate::{Event, EventCache, Untimed};
 
 /// At the end, how long to wait for all work, and for any one command to end.
@@ -25,15 +27,6 @@ pub(crate) fn cause(error: CallError) -> Untimed {
         }
         ze::Result::ERROR_UNINITIALIZED => Untimed::Unfinished,
         _ => Untimed::NoResources,
-    }
-}
-
-impl Command {
-    pub(crate) fn release(self, cache: &mut EventCache) {
-        self.event
-            .into_iter()
-            .chain(self.reads)
-            .for_each(|event| cache.release(event));
     }
 }
 
@@ -57,55 +50,68 @@ impl Reader<'_> {
         }
     }
 
-    /// `submission` is the queue and the time, if the execution counts.
+    /// `submission` is the queue, the time, and whether the execution counts. `ran` is a batch's count.
     fn report(
         &mut self,
         command: &mut Command,
-        stamps: Stamps,
+        (stamps, ran): (Stamps, Option<u32>),
         anchor: Anchor,
-        submission: Option<(usize, u64)>,
-        earlier: &mut i128,
+        (queue, submit, counts): (usize, u64, bool),
+        last: &mut Last,
     ) {
         let (index, device) = &mut self.device;
         if let (Ok(stamps), Some(theirs)) = (
             stamps,
             command.stamped.and_then(|it| self.events.get_mut(&it)),
         ) {
-            theirs.offer(*index, &device.clock, stamps);
+            theirs.offer(*index, &device.clock, stamps, submit);
         }
-        if let (Some(record), Some((queue, submit))) = (&mut command.record, submission) {
+        if let Some(theirs) = command
+            .owes
+            .filter(|it| stamps.is_ok() && self.events.contains_key(it))
+        {
+            // SAFETY: the event is alive, and the program has asked for this signal.
+            let _ = unsafe { device.driver.ze_event_host_signal(theirs) };
+        }
+        // The launch of a batch is the command before the copy of its count.
+        let before = std::mem::replace(&mut last.stamps, stamps.ok());
+        let stamps = match command.batch {
+            Some(_) => stamps.and(before.ok_or(Untimed::BadTimestamps)),
+            None => stamps,
+        };
+        if let Some(record) = command.record.as_mut().filter(|_| counts) {
             (record.queue, record.submit) = (queue, submit);
             record.span =
-                stamps.and_then(|it| device.clock.span(it.global, anchor, submit, earlier));
-            self.sink.record(record);
+                stamps.and_then(|it| device.clock.span(it.global, anchor, submit, &mut last.end));
+            match &command.batch {
+                Some(batch) => batch.report(self.sink, record, ran),
+                None => self.sink.record(record),
+            }
         }
     }
 
     /// Gives how many commands have left the list.
     fn immediate(&mut self, list: &mut List) -> usize {
-        let before = list.commands.len();
-        while let Some(stamps) = list.commands.front().and_then(|it| self.read(&it.event)) {
-            let Some(mut command) = list.commands.pop_front() else {
+        // A command is large, so it is read where it lies.
+        let mut ended = 0;
+        for command in &mut list.commands {
+            let Some(stamps) = self.read(&command.event) else {
                 break;
             };
-            let (anchor, submission) = (
-                command.anchor,
-                command.record.as_ref().map(|it| (it.queue, it.submit)),
-            );
-            self.report(
-                &mut command,
-                stamps,
-                anchor,
-                submission,
-                &mut list.last_start,
-            );
+            let submission = command.record.as_ref().map(|it| (it.queue, it.submit));
+            let anchor = command.anchor;
+            self.report(command, stamps, anchor, submission, &mut list.last_start);
+            if let Ok(event) = std::mem::replace(&mut command.event, Err(Untimed::Unfinished)) {
+                self.cache.release(event);
+            }
             // What a command that may still run reads must stay as it is.
-            command
-                .reads
-                .truncate(if stamps.is_ok() { usize::MAX } else { 0 });
-            command.release(self.cache);
+            while let Some(event) = command.reads.pop().filter(|_| stamps.is_ok()) {
+                self.cache.release(event);
+            }
+            ended += 1;
         }
-        before - list.commands.len()
+        list.commands.drain(..ended);
+        ended
     }
 
     /// Gives how many executions have left the list.
@@ -131,39 +137,49 @@ impl Reader<'_> {
                 list.spoilt = list.spoilt.or(self.give_up);
             }
             while let Some(command) = list.commands.get_mut(execution.next) {
-                let stamps = match (&command.event, &execution.saver, list.spoilt) {
-                    (Ok(_), Some(saver), _) if saved => {
-                        // SAFETY: the saver has run, and the command has an event.
-                        unsafe { saver.stamps(execution.next) }.ok_or(Untimed::Overlapped)
-                    }
-                    (Ok(_), _, Some(reason)) => Err(reason),
-                    (event, ..) => match self.read(event) {
-                        Some(stamps) => stamps,
-                        None => break 'executions,
+                let (stamps, ran) = match (&command.event, &execution.saver, list.spoilt) {
+                    // SAFETY: the saver has run, and the command has an event.
+                    (Ok(_), Some(saver), _) if saved => unsafe {
+                        match command.batch {
+                            Some(_) => {
+                                let ran = saver.saved(execution.next);
+                                (
+                                    ran.map(|_| Default::default()).ok_or(Untimed::Overlapped),
+                                    ran,
+                                )
+                            }
+                            None => (saver.saved(execution.next).ok_or(Untimed::Overlapped), None),
+                        }
                     },
+                    (Ok(_), _, Some(reason)) => (Err(reason), None),
+                    (event, ..) => {
+                        let Some(stamps) = self.read(event) else {
+                            break 'executions;
+                        };
+                        let batch = stamps.ok().and(command.batch.as_ref());
+                        // SAFETY: the copy has signalled its event.
+                        (stamps, batch.map(|it| unsafe { it.ran() }))
+                    }
                 };
                 if let (Ok(_), Err(reason), false) = (&command.event, stamps, saved) {
                     list.spoilt = Some(reason);
                 }
-                let submission = execution
-                    .counts
-                    .then_some((execution.queue, execution.submit));
+                let submission = (execution.queue, execution.submit, execution.counts);
                 self.report(
                     command,
-                    stamps,
+                    (stamps, ran),
                     execution.anchor,
                     submission,
-                    &mut list.last_start,
+                    &mut list.last,
                 );
                 execution.next += 1;
             }
-            // A saver that may still run is left alone for good.
-            list.spare_savers.extend(
-                list.executions
-                    .pop_front()
-                    .and_then(|it| it.saver)
-                    .filter(|_| saved),
-            );
+            let savers = if saved {
+                &mut list.spare_savers
+            } else {
+                &mut list.lost_savers
+            };
+            savers.extend(list.executions.pop_front().and_then(|it| it.saver));
         }
         before - list.executions.len()
     }
@@ -207,18 +223,8 @@ impl State {
         if was_busy {
             self.busy.retain(|&busy| busy != id);
         }
-        if list.is_retired
-            && let Some(list) = self.lists.remove(&id)
-        {
-            let driver = self.devices[list.shape.device].driver;
-            list.spare_savers
-                .into_iter()
-                .for_each(|saver| saver.destroy(driver, list.shape.context, cache));
-            // The events of a spoilt list may yet be signalled, so they are never used again.
-            list.commands
-                .into_iter()
-                .filter(|_| list.spoilt.is_none())
-                .for_each(|command| command.release(cache));
+        if list.is_retired {
+            self.discard(id);
         }
     }
 
@@ -268,27 +274,51 @@ impl Shared {
         false
     }
 
-    /// Waits briefly, gives up on the rest, and lends no more events.
-    pub(crate) fn finish(&self) {
+    /// Waits briefly, gives up on the rest, and lends no more events. Tells whether it could.
+    pub(crate) fn finish(&self) -> bool {
+        // A signal handler that ends the process may have interrupted the holder of the lock.
+        let start = Instant::now();
+        while matches!(self.state.try_lock(), Err(TryLockError::WouldBlock)) {
+            if start.elapsed() > FINAL_WAIT || self.abandoned.load(Relaxed) {
+                return false;
+            }
+            std::thread::sleep(Duration::from_micros(20));
+        }
         level_zero::untraced(|| {
             self.flush(FINAL_WAIT, FINAL_PATIENCE);
-            if let Some(mut state) = self.lock() {
-                state.collect(Some(Untimed::Unfinished));
-                state.finished = true;
-            }
-        });
+            let mut state = self.lock()?;
+            state.collect(Some(Untimed::Unfinished));
+            state.finished = true;
+            Some(())
+        })
+        .is_some()
     }
 }
 
-impl Drop for State {
-    /// A cache destroys its events only if no list of the program still holds any.
-    fn drop(&mut self) {
-        for (_, event) in self.events.drain() {
-            if let Some((source, cache)) =
-                event.source.zip(self.caches.get_mut(&event.traits.context))
+impl State {
+    /// Destroys what we made, but for what the device or a list of the program's may still use.
+    pub(crate) fn tear_down(&mut self) {
+        for event in self.events.values_mut() {
+            if let Some((source, cache)) = event
+                .source
+                .take()
+                .zip(self.caches.get_mut(&event.traits.context))
             {
                 cache.release(source);
             }
         }
+        for list in self.lists.values_mut() {
+            if let Some(cache) = self.caches.get_mut(&list.shape.context) {
+                list.spare_savers.drain(..).for_each(|it| it.destroy(cache));
+            }
+        }
+        self.caches.values_mut().for_each(EventCache::trim);
+    }
+}
+
+impl Drop for State {
+    /// This may come long after detaching, when the program has destroyed a context unseen.
+    fn drop(&mut self) {
+        self.caches.drain().for_each(|(_, cache)| cache.abandon());
     }
 }

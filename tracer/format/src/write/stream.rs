@@ -1,11 +1,11 @@
 //! One thread's records.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use memmap2::MmapRaw;
+use rustc_hash::FxHashMap;
 
 use super::{Arguments, ProcessFile};
 use crate::layout::{BLOCK, MAX_CHUNK, MAX_NAMES, MAX_TEXT, chunk, put, put_difference, record};
@@ -33,7 +33,7 @@ pub struct Stream {
     time: u64,
     record: Vec<u8>,
     /// By the address of their text, which the `Arc` keeps from being used again.
-    names: HashMap<usize, (Arc<str>, u64)>,
+    names: FxHashMap<usize, (Arc<str>, u64)>,
 }
 
 impl Stream {
@@ -51,7 +51,7 @@ impl Stream {
             reserved: 0,
             time: 0,
             record,
-            names: HashMap::new(),
+            names: FxHashMap::default(),
         }
     }
 
@@ -148,10 +148,12 @@ impl Stream {
             size,
             thread.into(),
         ];
-        numbers
-            .into_iter()
-            .chain(groups.into_iter().chain(group_size).map(u64::from))
-            .for_each(|it| put(bytes, it));
+        for number in numbers {
+            put(bytes, number);
+        }
+        for &size in [groups, group_size].as_flattened() {
+            put(bytes, size.into());
+        }
         put_difference(bytes, command.append_ns, self.time);
         put(bytes, command.append_duration_ns);
         put_difference(bytes, command.submit_ns, command.append_ns);
@@ -170,11 +172,15 @@ impl Stream {
     }
 
     /// The index of a name, which is recorded on its first use.
+    #[inline]
     fn name(&mut self, name: &Arc<str>) -> Option<u64> {
+        let known = self.names.get(&name.as_ptr().addr());
+        known.map(|it| it.1).or_else(|| self.add_name(name))
+    }
+
+    #[cold]
+    fn add_name(&mut self, name: &Arc<str>) -> Option<u64> {
         let (key, index) = (name.as_ptr().addr(), self.names.len() as u64);
-        if let Some(&(_, known)) = self.names.get(&key) {
-            return Some(known);
-        }
         self.record.clear();
         put(&mut self.record, index);
         self.record.extend(name.bytes().take(MAX_TEXT));
@@ -221,14 +227,17 @@ impl Stream {
         }
         let add = |size: usize| {
             let words = [size as u32, chunk::RECORDS as u32, self.id].map(u32::to_le_bytes);
-            let start = [
+            let parts: [&[u8]; 5] = [
                 chunk::MAGIC,
                 words.as_flattened(),
                 &self.time.to_le_bytes(),
                 &self.thread.to_le_bytes(),
                 &self.chunks.to_le_bytes(),
-            ]
-            .concat();
+            ];
+            // Not on the heap, so that a steady loop allocates nothing at all.
+            let mut start = [0; chunk::RECORDS];
+            let bytes = parts.into_iter().flatten();
+            start.iter_mut().zip(bytes).for_each(|(to, it)| *to = *it);
             self.file.add_chunk(size, &start)
         };
         let Some(map) = add((self.size * 2).clamp(least, MAX_CHUNK)).or_else(|| add(least)) else {
