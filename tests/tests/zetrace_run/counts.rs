@@ -10,8 +10,9 @@ use crate::{HOST_ONLY, POLL, assert_has, newest_loader, traced, traced_program};
 
 const WORKLOAD: &str = include_str!("../../programs/workload.c");
 /// A loader with several drivers makes further calls of these, below every layer, to list and sort them.
-const DISCOVERY: [&str; 5] = [
+const DISCOVERY: [&str; 6] = [
     "zeInit",
+    "zeDriverGetExtensionProperties",
     "zeDriverGet",
     "zeDriverGetProperties",
     "zeDeviceGet",
@@ -59,8 +60,8 @@ fn c_program_is_counted_exactly_under_every_loader() {
             };
             let run = Run::new(&program).loader(&loader).softgpus(personas);
             let (counts, outcome) = agree_except(&run, HOST_ONLY, multiplied);
-            // With two drivers, the program itself calls each of these twice.
-            for &name in multiplied.iter().skip(1) {
+            // With two drivers, the program itself calls each of the last four twice.
+            for &name in multiplied.iter().skip(2) {
                 assert_eq!(counts[name], 2, "{name}: {outcome}");
             }
             assert_eq!(counts["zeEventCreate"], 4 * personas.len() as u64);

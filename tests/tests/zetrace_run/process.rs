@@ -98,3 +98,14 @@ fn process_that_outlives_the_program_is_still_recorded() {
     eventually(|| dir.path().join("done").exists());
     assert_eq!(polls(&trace), 8);
 }
+
+#[test]
+fn child_of_the_shell_is_not_taken_for_the_programs() {
+    need!(level_zero_tests::program("bash"));
+    let (trace, temporary) = (Trace::default(), scratch());
+    let run = Run::new("true").recorded(&trace, &[]);
+    let run = run.under("bash", ["-c", r#"exec "$@" > >(cat)"#, "bash"]);
+    let outcome = run.env("TMPDIR", temporary.path()).success();
+    assert_has(&outcome.stderr, "no call was recorded");
+    assert_eq!(temporary.path().read_dir().unwrap().count(), 0);
+}

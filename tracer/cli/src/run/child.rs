@@ -131,10 +131,18 @@ fn reap() -> io::Result<Option<(libc::pid_t, ExitStatus)>> {
     }
 }
 
+/// The ids of zetrace's children. A shell leaves it some from the start, as for `> >(tee log)`.
+pub(super) fn children() -> Option<String> {
+    std::fs::read_to_string("/proc/thread-self/children").ok()
+}
+
 /// Once the program has ended: whether something that it started is still running.
-pub(super) fn has_orphans() -> bool {
+pub(super) fn has_orphans(inherited: Option<String>) -> bool {
     while let Ok(Some(_)) = reap() {}
-    reap().is_ok()
+    match inherited.zip(children()) {
+        Some((old, now)) => (now.split_whitespace()).any(|id| old.split(' ').all(|it| it != id)),
+        None => reap().is_ok(),
+    }
 }
 
 /// Ends zetrace as the program ended.

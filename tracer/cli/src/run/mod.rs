@@ -138,6 +138,7 @@ impl Args {
         }
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).envs(&variables.0);
+        let inherited = child::children();
         let child = signals.spawn(&mut command).map_err(|error| {
             // What is left must not stand in the way of the next try.
             let _ = fs::remove_file(dir.join(format!("{}.run", run.id)));
@@ -161,7 +162,7 @@ impl Args {
         };
         let follower = self.log.then(|| log::follow(&dir, &run.id));
         let status = signals.wait(&child, take)?;
-        let has_orphans = child::has_orphans();
+        let has_orphans = child::has_orphans(inherited);
         if has_orphans {
             // One that has yet to start Level Zero would fail without the folder.
             let kept = folder.keep();
