@@ -172,6 +172,15 @@ pub fn python(script: &str) -> Result<Run, Missing> {
         .env("ONEAPI_DEVICE_SELECTOR", "level_zero:*"))
 }
 
+/// Loads a trace into Perfetto's trace processor, and returns the one text that `sql` selects.
+#[track_caller]
+pub fn perfetto_query(trace: &Path, sql: &str) -> Result<String, Missing> {
+    let dir = part("perfetto")?.join("perfetto");
+    let script = crate::root().join("tests/programs/trace_processor.js");
+    let node = Run::new(dir.join("bin/node")).arg("--liftoff-only");
+    Ok(node.args([&script, &dir, trace]).arg(sql).success().stdout)
+}
+
 /// A program of the part `tools`, such as `actionlint`.
 pub fn tool(name: &str) -> Result<PathBuf, Missing> {
     Ok(part("tools")?.join("tools/bin").join(name))

@@ -1,0 +1,101 @@
+//! Chrome's trace event format.
+
+use std::fmt::{self, Display};
+use std::io::{self, Write};
+
+use super::{Sink, Slice, Track};
+use crate::text::write_json;
+
+pub(super) struct Chrome<W> {
+    out: W,
+    separator: &'static str,
+    arrows: u64,
+}
+
+/// Nanoseconds, in the format's unit.
+struct Micros(u64);
+
+impl Display for Micros {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{:03}", self.0 / 1000, self.0 % 1000)
+    }
+}
+
+impl<W: Write> Chrome<W> {
+    pub(super) fn new(mut out: W) -> io::Result<Self> {
+        out.write_all(br#"{"displayTimeUnit":"ns","traceEvents":["#)?;
+        Ok(Self {
+            out,
+            separator: "\n",
+            arrows: 0,
+        })
+    }
+
+    /// Starts an event, and leaves its object open.
+    fn begin(&mut self, phase: char, track: Track, name: &str) -> io::Result<()> {
+        let (Track { process, id }, separator) =
+            (track, std::mem::replace(&mut self.separator, ",\n"));
+        write!(
+            self.out,
+            r#"{separator}{{"ph":"{phase}","pid":{process},"tid":{id},"name":"#
+        )?;
+        write_json(&mut self.out, &name)
+    }
+
+    fn end(&mut self, details: &[(&str, String)]) -> io::Result<()> {
+        self.out.write_all(br#","args":{"#)?;
+        for (index, (name, value)) in details.iter().enumerate() {
+            self.out.write_all(if index == 0 { b"" } else { b"," })?;
+            write_json(&mut self.out, name)?;
+            self.out.write_all(b":")?;
+            write_json(&mut self.out, value)?;
+        }
+        self.out.write_all(b"}}")
+    }
+}
+
+impl<W: Write> Sink for Chrome<W> {
+    fn process(&mut self, id: u32, name: &str) -> io::Result<()> {
+        self.begin('M', Track { process: id, id }, "process_name")?;
+        self.end(&[("name", name.to_owned())])
+    }
+
+    fn thread(&mut self, track: Track, name: &str) -> io::Result<()> {
+        self.begin('M', track, "thread_name")?;
+        self.end(&[("name", name.to_owned())])
+    }
+
+    fn slice(&mut self, slice: &Slice<'_>, from: Option<(Track, u64)>) -> io::Result<()> {
+        self.begin(
+            if slice.end.is_some() { 'X' } else { 'B' },
+            slice.track,
+            slice.name,
+        )?;
+        write!(
+            self.out,
+            r#","cat":"{}","ts":{}"#,
+            slice.category,
+            Micros(slice.start)
+        )?;
+        if let Some(end) = slice.end {
+            write!(self.out, r#","dur":{}"#, Micros(end - slice.start))?;
+        }
+        self.end(slice.details)?;
+        let Some(from) = from else { return Ok(()) };
+        self.arrows += 1;
+        for (phase, (track, time)) in [('s', from), ('f', (slice.track, slice.start))] {
+            self.begin(phase, track, "append")?;
+            write!(
+                self.out,
+                r#","cat":"append","ts":{},"id":{},"bp":"e"}}"#,
+                Micros(time),
+                self.arrows
+            )?;
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> io::Result<()> {
+        self.out.write_all(b"\n]}\n")
+    }
+}

@@ -1,0 +1,115 @@
+//! `zetrace export`: a recording as a timeline for Perfetto.
+
+mod chrome;
+mod lanes;
+mod perfetto;
+mod timeline;
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use zetrace_format::Recording;
+
+/// Write a recording as a timeline, for ui.perfetto.dev
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The recording
+    dir: PathBuf,
+    /// The file to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// The form of the file [default: chrome for *.json, else perfetto]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    /// Perfetto's own protobuf
+    Perfetto,
+    /// Chrome's trace events, as JSON
+    Chrome,
+}
+
+/// A row of the timeline: a thread, or a lane of a queue. No two have the same `id`.
+#[derive(Clone, Copy)]
+struct Track {
+    process: u32,
+    id: u32,
+}
+
+/// A call or an execution. Times are nanoseconds from the start of the timeline.
+struct Slice<'a> {
+    track: Track,
+    name: &'a str,
+    category: &'static str,
+    start: u64,
+    /// A call in progress has none.
+    end: Option<u64>,
+    details: &'a [(&'a str, String)],
+}
+
+/// A file format. Slices may come in any order, but those of one track must nest.
+trait Sink {
+    fn process(&mut self, id: u32, name: &str) -> io::Result<()>;
+    /// A lane of a queue poses as a thread too, since arrows can join only those.
+    fn thread(&mut self, track: Track, name: &str) -> io::Result<()>;
+    /// With `from`, an arrow leads to it from the slice that is at that track and time.
+    fn slice(&mut self, slice: &Slice<'_>, from: Option<(Track, u64)>) -> io::Result<()>;
+    fn finish(&mut self) -> io::Result<()>;
+}
+
+impl Args {
+    pub(crate) fn run(self) -> Result<()> {
+        let (recording, path) = (Recording::open(&self.dir)?, &self.output);
+        if let Ok(existing) = path.symlink_metadata() {
+            ensure!(
+                existing.is_file(),
+                "{path:?} is not a regular file: give -o another name"
+            );
+            ensure!(
+                self.force,
+                "{path:?} exists: give -o another name, or add --force"
+            );
+        }
+        self.write(&recording)
+            .with_context(|| format!("cannot export to {path:?}"))
+    }
+
+    fn write(&self, recording: &Recording) -> Result<()> {
+        let path = &self.output;
+        let is_json = path
+            .extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("json"));
+        let by_name = if is_json {
+            Format::Chrome
+        } else {
+            Format::Perfetto
+        };
+        // The file gets its name only once it is whole.
+        let mut file = tempfile::Builder::new()
+            .prefix(".zetrace-export-")
+            .tempfile_in(path.parent().unwrap_or(Path::new(".")))?;
+        let mut out = BufWriter::with_capacity(1 << 16, file.as_file_mut());
+        let warnings = match self.format.unwrap_or(by_name) {
+            Format::Perfetto => timeline::write(recording, &mut perfetto::Perfetto::new(&mut out)),
+            Format::Chrome => timeline::write(recording, &mut chrome::Chrome::new(&mut out)?),
+        }?;
+        out.flush()?;
+        drop(out);
+        file.as_file().sync_data()?;
+        let persisted = if self.force {
+            file.persist(path)
+        } else {
+            file.persist_noclobber(path)
+        };
+        persisted.map_err(|failure| failure.error)?;
+        let _ = warnings.write(&mut io::stderr(), "warning", String::clone);
+        Ok(())
+    }
+}
