@@ -65,19 +65,53 @@ pub(crate) const MAX_NAMES: usize = 4096;
 /// The longest name or note.
 pub(crate) const MAX_TEXT: usize = 1 << 16;
 
+/// The bytes that 64 bits can take.
+pub(crate) const MAX_NUMBER: usize = 10;
+
+/// Writes a number, and gives its length.
+///
+/// # Safety
+///
+/// `at` must be valid for writing [`MAX_NUMBER`] bytes.
 #[inline]
-pub(crate) fn put(bytes: &mut Vec<u8>, mut number: u64) {
-    // One check for the whole number: this runs some forty times for each launch.
-    bytes.reserve(10);
-    let (start, mut length) = (bytes.as_mut_ptr(), bytes.len());
-    // SAFETY: 64 bits take at most ten bytes, and each byte below the new length is written.
+pub(crate) unsafe fn write_number(at: *mut u8, number: u64) -> usize {
+    const MORE: u64 = 0x8080_8080_8080_8080;
+    // SAFETY: the caller's promise.
     unsafe {
-        while number >= 0x80 {
-            start.add(length).write(number as u8 | 0x80);
-            (length, number) = (length + 1, number >> 7);
+        if number < 0x80 {
+            at.write(number as u8);
+            return 1;
         }
-        start.add(length).write(number as u8);
-        bytes.set_len(length + 1);
+        if number < 0x4000 {
+            at.cast::<[u8; 2]>()
+                .write([number as u8 | 0x80, (number >> 7) as u8]);
+            return 2;
+        }
+        // Handles take seven bytes, so 56 bits are spread over eight at once.
+        let mut bits = number & 0x0fff_ffff | (number << 4) & 0x0fff_ffff_0000_0000;
+        bits = bits & 0x0000_3fff_0000_3fff | (bits << 2) & 0x3fff_0000_3fff_0000;
+        bits = bits & 0x007f_007f_007f_007f | (bits << 1) & 0x7f00_7f00_7f00_7f00;
+        if number >> 56 != 0 {
+            at.cast::<[u8; 8]>().write((bits | MORE).to_le_bytes());
+            at.add(8)
+                .cast::<[u8; 2]>()
+                .write([(number >> 56) as u8, (number >> 63) as u8]);
+            return 9 + (number >> 63) as usize;
+        }
+        let last = bits.ilog2() / 8;
+        at.cast::<[u8; 8]>()
+            .write((bits | MORE >> (64 - 8 * last)).to_le_bytes());
+        last as usize + 1
+    }
+}
+
+#[inline]
+pub(crate) fn put(bytes: &mut Vec<u8>, number: u64) {
+    bytes.reserve(MAX_NUMBER);
+    // SAFETY: there is room, and each byte below the new length is written.
+    unsafe {
+        let length = write_number(bytes.as_mut_ptr().add(bytes.len()), number);
+        bytes.set_len(bytes.len() + length);
     }
 }
 
@@ -139,4 +173,15 @@ pub(crate) fn u64_at(bytes: &[u8], offset: usize) -> u64 {
     bytes[offset..]
         .first_chunk()
         .map_or(0, |bytes| u64::from_le_bytes(*bytes))
+}
+
+#[test]
+fn numbers_of_every_width_come_back_from_the_fewest_bytes() {
+    let patterns = |shift| [1 << 63, u64::MAX, 0xa5c3_96f1_e2d4_b879].map(|it: u64| it >> shift);
+    for number in (0..64).flat_map(patterns).chain([0]) {
+        let mut bytes = Vec::new();
+        put(&mut bytes, number);
+        assert_eq!(Cursor(&bytes).number(), Some(number));
+        assert_eq!(bytes.len() as u32, number.max(1).ilog2() / 7 + 1);
+    }
 }

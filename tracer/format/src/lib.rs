@@ -91,6 +91,10 @@ fn load<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T, Error> {
     }
     let bytes = std::fs::read(path).map_err(Error::io(path))?;
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    // As this version writes it, it needs no pass to find the version.
+    if bytes.starts_with(format!("{{\"version\":{VERSION},").as_bytes()) {
+        return serde_json::from_slice(bytes).map_err(|cause| Error::damaged(path, cause));
+    }
     match serde_json::from_slice(bytes).map_err(|cause| Error::damaged(path, cause))? {
         Versioned { version } if version > VERSION => Err(Error::Newer {
             path: path.to_owned(),

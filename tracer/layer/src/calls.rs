@@ -1,6 +1,6 @@
 //! Recording each call.
 
-use level_zero::api::describe::{Direction, Field};
+use level_zero::api::describe::{Direction, Field, Kind, Shape};
 use level_zero::decode::{Limits, Token};
 use level_zero::{ApiId, Call, TracerBuilder, ze};
 use zetrace_format::Config;
@@ -8,8 +8,40 @@ use zetrace_format::write::Arguments;
 
 use crate::output;
 
-/// A parameter's index, and its size if it is stored as a bare number.
-type Parameter = (u8, Option<u8>);
+/// A parameter's index, and how to read it.
+type Parameter = (u8, Way);
+
+/// Most arguments are handles and counts, which need no descriptor.
+#[derive(Clone, Copy)]
+enum Way {
+    Bare32,
+    Bare64,
+    /// A pointer to a number that the driver has just written.
+    Written32,
+    Written64,
+    Walk {
+        is_bare: bool,
+    },
+}
+
+impl Way {
+    fn of(param: Field, is_output: bool) -> Self {
+        let is_bare = Arguments::is_bare(param);
+        let is_written = is_output
+            && param.shape() == Shape::Pointer
+            && matches!(
+                param.ty().kind(),
+                Kind::Unsigned | Kind::Handle | Kind::Enum | Kind::Flags
+            );
+        match param.ty().size() {
+            4 if is_bare => Self::Bare32,
+            8 if is_bare => Self::Bare64,
+            4 if is_written => Self::Written32,
+            8 if is_written => Self::Written64,
+            _ => Self::Walk { is_bare },
+        }
+    }
+}
 
 /// The parameters of a function that are recorded at its start, and at its end.
 struct Plan([Box<[Parameter]>; 2]);
@@ -18,9 +50,13 @@ impl Plan {
     fn new(id: ApiId) -> Self {
         Self([Direction::Out, Direction::In].map(|skipped| {
             let recorded = id.params().filter(|param| param.direction() != skipped);
-            let size = |param: Field| Arguments::is_bare(param).then(|| param.ty().size() as u8);
             recorded
-                .map(|param| (param.index() as u8, size(param)))
+                .map(|param| {
+                    (
+                        param.index() as u8,
+                        Way::of(param, skipped == Direction::In),
+                    )
+                })
                 .collect()
         }))
     }
@@ -68,17 +104,21 @@ pub(crate) fn tracer(builder: TracerBuilder, config: &Config) -> TracerBuilder {
     builder.only(is_wanted).around_every(before, after)
 }
 
-#[inline]
+#[inline(always)]
 fn encode(call: &Call<'_>, parameters: &[Parameter], to: &mut Arguments<'_>) {
-    for &(index, bare) in parameters {
+    for &(index, way) in parameters {
         // SAFETY: the params struct points at each argument, and the plan has this function's sizes.
+        // Outputs are read only after a success, and so their targets are there.
         unsafe {
             let at = call.raw_params().add(index.into()).read();
-            // Most arguments are handles and counts, which need no descriptor.
-            match bare {
-                Some(8) => to.bare(at.cast::<u64>().read()),
-                Some(4) => to.bare(at.cast::<u32>().read().into()),
-                _ => walk(call, index, bare.is_some(), to),
+            let target = || at.cast::<*const u8>().read();
+            match way {
+                Way::Bare64 => to.bare(at.cast::<u64>().read()),
+                Way::Bare32 => to.bare(at.cast::<u32>().read().into()),
+                Way::Written32 | Way::Written64 if target().is_null() => to.pointer(0),
+                Way::Written64 => to.scalar(target().cast::<u64>().read_unaligned()),
+                Way::Written32 => to.scalar(target().cast::<u32>().read_unaligned().into()),
+                Way::Walk { is_bare } => to.apart(|to| walk(call, index, is_bare, to)),
             }
         }
     }

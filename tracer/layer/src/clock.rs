@@ -42,6 +42,7 @@ pub(crate) struct Clock {
     span: u64,
     /// Nanoseconds per tick, times 2³².
     rate: u64,
+    last: u64,
 }
 
 impl Clock {
@@ -51,11 +52,19 @@ impl Clock {
             time: 0,
             span: 0,
             rate: 0,
+            last: 0,
         }
     }
 
+    /// Later than the last time that it gave, so that times alone show how calls nest.
     #[inline]
     pub(crate) fn now(&mut self) -> u64 {
+        self.last = self.read().max(self.last + 1);
+        self.last
+    }
+
+    #[inline]
+    fn read(&mut self) -> u64 {
         if self.span > 0 {
             let ticks = counter().wrapping_sub(self.ticks);
             if ticks < self.span {
@@ -65,6 +74,7 @@ impl Clock {
         self.set_right()
     }
 
+    #[inline(never)]
     fn set_right(&mut self) -> u64 {
         let Some((first_ticks, first_time)) = *ORIGIN else {
             return now();
@@ -78,5 +88,16 @@ impl Clock {
         self.rate = ((u128::from(nanos) << 32) / u128::from(ticks.max(1))).min(1 << 40) as u64;
         self.span = (ticks / 4).min(MAX_SPAN);
         self.time
+    }
+}
+
+#[test]
+fn the_clock_always_advances_and_stays_with_the_true_one() {
+    let (mut clock, mut last, start) = (Clock::new(), 0, now());
+    while last < start + 30_000_000 {
+        let (before, time, after) = (now(), clock.now(), now());
+        assert!(time > last);
+        assert!((before - 20_000..after + 20_000).contains(&time));
+        last = time;
     }
 }

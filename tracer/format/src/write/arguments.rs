@@ -2,12 +2,13 @@
 
 use level_zero_api::describe::{Field, Type};
 
-use crate::layout::{put, tag};
+use super::record::Record;
+use crate::layout::tag;
 
 /// Takes the values of a call's parameters, in order.
 ///
 /// A call's start takes those that the caller writes, and its end those that the driver writes.
-pub struct Arguments<'a>(pub(super) &'a mut Vec<u8>);
+pub struct Arguments<'a>(pub(super) Record<'a>);
 
 impl Arguments<'_> {
     /// Whether a parameter's value is to be given to [`bare`](Self::bare).
@@ -15,26 +16,32 @@ impl Arguments<'_> {
         crate::schema::is_bare(parameter)
     }
 
-    /// A parameter that is always one number.
-    #[inline]
-    pub fn bare(&mut self, bits: u64) {
-        put(self.0, bits);
+    /// Runs `encode`, which is too large to inline, without slowing the values around it.
+    #[inline(always)]
+    pub fn apart(&mut self, encode: impl FnOnce(&mut Arguments<'_>)) {
+        self.0.apart(encode);
     }
 
-    #[inline]
+    /// A parameter that is always one number.
+    #[inline(always)]
+    pub fn bare(&mut self, bits: u64) {
+        self.0.number(bits);
+    }
+
+    #[inline(always)]
     fn tagged(&mut self, tag: u8, number: u64) {
-        self.0.push(tag);
-        put(self.0, number);
+        self.0.number(tag.into());
+        self.0.number(number);
     }
 
     /// Any other number, enum, handle or address.
-    #[inline]
+    #[inline(always)]
     pub fn scalar(&mut self, bits: u64) {
         self.tagged(tag::SCALAR, bits);
     }
 
     /// A pointer that was not followed.
-    #[inline]
+    #[inline(always)]
     pub fn pointer(&mut self, address: usize) {
         self.tagged(tag::POINTER, address as u64);
     }
@@ -45,14 +52,14 @@ impl Arguments<'_> {
             if cut { tag::CUT_TEXT } else { tag::TEXT },
             text.len() as u64,
         );
-        self.0.extend_from_slice(text);
+        self.0.bytes(text);
     }
 
     /// The first bytes of `length`.
     pub fn bytes(&mut self, bytes: &[u8], length: usize) {
         self.tagged(tag::BYTES, bytes.len() as u64);
-        self.0.extend_from_slice(bytes);
-        put(self.0, length as u64);
+        self.0.bytes(bytes);
+        self.0.number(length as u64);
     }
 
     /// Starts a struct.
@@ -76,6 +83,6 @@ impl Arguments<'_> {
     /// Ends a struct or an array.
     #[inline]
     pub fn end(&mut self) {
-        self.0.push(tag::END);
+        self.0.number(tag::END.into());
     }
 }

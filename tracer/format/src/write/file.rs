@@ -169,6 +169,9 @@ impl ProcessFile {
             }
         };
         written.inspect_err(|_| _ = file.set_len(end))?;
+        // One call is cheaper than a fault for each page. Kernels before 5.14 refuse it.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::PopulateWrite);
         Ok(map)
     }
 }

@@ -5,6 +5,7 @@
 
 mod arguments;
 mod file;
+mod record;
 mod stream;
 
 pub use arguments::Arguments;

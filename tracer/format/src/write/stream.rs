@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use memmap2::MmapRaw;
 use rustc_hash::FxHashMap;
 
+use super::record::{Record, SHORT};
 use super::{Arguments, ProcessFile};
 use crate::layout::{BLOCK, MAX_CHUNK, MAX_NAMES, MAX_TEXT, chunk, put, put_difference, record};
 use crate::{Command, Timing};
@@ -72,15 +73,13 @@ impl Stream {
         if self.chunk.is_none() {
             self.time = time;
         }
-        self.record.clear();
-        put(&mut self.record, time.saturating_sub(self.time));
-        put(&mut self.record, function as u64);
-        let bare = self.record.len();
-        inputs(&mut Arguments(&mut self.record));
-        if self.record.len() > MAX_INPUTS {
-            self.record.truncate(bare);
-        }
-        if !self.commit(record::ENTER, self.reserved + BARE_LEAVE) {
+        if !self.call(
+            record::ENTER,
+            time,
+            function as u64,
+            self.reserved + BARE_LEAVE,
+            inputs,
+        ) {
             self.file.count_dropped();
             return false;
         }
@@ -93,16 +92,65 @@ impl Stream {
     #[inline]
     pub fn leave(&mut self, time: u64, result: u64, outputs: impl FnOnce(&mut Arguments<'_>)) {
         self.reserved = self.reserved.saturating_sub(BARE_LEAVE);
-        self.record.clear();
-        put(&mut self.record, time.saturating_sub(self.time));
-        put(&mut self.record, result);
-        let bare = self.record.len();
-        outputs(&mut Arguments(&mut self.record));
-        if !self.commit(record::LEAVE, self.reserved) {
-            self.record.truncate(bare);
-            self.commit(record::LEAVE, self.reserved);
-        }
+        self.call(record::LEAVE, time, result, self.reserved, outputs);
         self.time = self.time.max(time);
+    }
+
+    /// Appends the start or the end of a call, if that leaves `keep` bytes free.
+    #[inline]
+    fn call(
+        &mut self,
+        kind: u8,
+        time: u64,
+        number: u64,
+        keep: usize,
+        values: impl FnOnce(&mut Arguments<'_>),
+    ) -> bool {
+        let has_room = self.used + PREFIX + SHORT + keep <= self.size;
+        let start = self
+            .chunk
+            .as_ref()
+            .map_or(std::ptr::null_mut(), MmapRaw::as_mut_ptr);
+        let at = start.wrapping_add(self.used);
+        // SAFETY: the window is in the chunk, beyond its records, and no other thread writes there.
+        let mut to =
+            Arguments(unsafe { Record::new(has_room.then(|| at.add(2)), &mut self.record) });
+        to.0.number(time.saturating_sub(self.time));
+        to.0.number(number);
+        let bare = to.0.len();
+        values(&mut to);
+        let Some(length) = to.0.finish() else {
+            return self.commit_call(kind, bare, keep);
+        };
+        // SAFETY: the record is in the window, so the two bytes before it are in the chunk too.
+        unsafe {
+            at.cast::<[u8; 2]>().write([kind, length as u8]);
+            self.publish(start, self.used + 2 + length);
+        }
+        true
+    }
+
+    /// A call may lose its values: those that no chunk could hold, or any rather than its end.
+    #[inline(never)]
+    fn commit_call(&mut self, kind: u8, bare: usize, keep: usize) -> bool {
+        self.commit(kind, keep)
+            || (kind == record::LEAVE || self.record.len() > MAX_INPUTS) && {
+                self.record.truncate(bare);
+                self.commit(kind, keep)
+            }
+    }
+
+    /// Makes the records up to `used` part of the file.
+    ///
+    /// # Safety
+    ///
+    /// `start` must be that of the chunk.
+    #[inline]
+    unsafe fn publish(&mut self, start: *mut u8, used: usize) {
+        self.used = used;
+        // SAFETY: the place is aligned, in the chunk's header, and only used through atomics.
+        unsafe { AtomicU32::from_ptr(start.add(chunk::USED).cast()) }
+            .store((used as u32).to_le(), Release);
     }
 
     /// Records a device's command. One that finds no room stays among those that were only submitted.
@@ -211,9 +259,7 @@ impl Stream {
             at.write(rest as u8);
             at.add(1)
                 .copy_from_nonoverlapping(self.record.as_ptr(), length);
-            self.used = at.offset_from_unsigned(start) + 1 + length;
-            AtomicU32::from_ptr(start.add(chunk::USED).cast())
-                .store((self.used as u32).to_le(), Release);
+            self.publish(start, at.offset_from_unsigned(start) + 1 + length);
         }
         true
     }
