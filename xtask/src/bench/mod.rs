@@ -3,6 +3,7 @@
 mod build;
 mod descriptors;
 mod measure;
+mod record;
 mod regen;
 mod report;
 mod scale;
@@ -24,6 +25,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("descriptors", descriptors::rows),
     ("softgpu", softgpu::rows),
     ("tracing", tracing::rows),
+    ("record", record::rows),
     ("report", report::rows),
 ];
 

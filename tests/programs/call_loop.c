@@ -1,0 +1,80 @@
+// Calls zeDriverGetApiVersion in a loop, for `cargo xtask bench record`.
+// Usage: call_loop plain|intel|pti|pti-counted ROUNDS CALLS
+// It prints each round's CPU time per call in nanoseconds, the kernel's share included.
+// `intel` adds a tracer with two empty callbacks, and `pti` has Intel PTI record API calls.
+#include <dlfcn.h>
+#include <layers/zel_tracing_api.h>
+#include <layers/zel_tracing_register_cb.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define REQUIRE(condition) \
+    do { \
+        if (!(condition)) { \
+            fprintf(stderr, "line %d: %s\n", __LINE__, #condition); \
+            exit(1); \
+        } \
+    } while (0)
+
+enum { PTI_API_CALLS = 3, PTI_BUFFER = 1 << 20 };
+static int (*next_record)(void *, size_t, void **);
+static long records;
+
+static void empty(ze_driver_get_api_version_params_t *params, ze_result_t result, void *tracer, void **call) {}
+
+static void lend(void **buffer, size_t *size) {
+    *buffer = malloc(*size = PTI_BUFFER);
+}
+
+// The records are thrown away, so PTI is not charged for storing them.
+static void take_back(void *buffer, size_t size, size_t used) {
+    for (void *record = NULL; next_record && next_record(buffer, used, &record) == 0;) records++;
+    free(buffer);
+}
+
+static void *symbol(void *library, const char *name) {
+    void *address = dlsym(library, name);
+    REQUIRE(address);
+    return address;
+}
+
+static double cpu_ns(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * 1e9 + time.tv_nsec;
+}
+
+int main(int argc, char **argv) {
+    REQUIRE(argc == 4);
+    long rounds = atol(argv[2]), calls = atol(argv[3]);
+    void *pti = NULL;
+    if (strncmp(argv[1], "pti", 3) == 0) {
+        REQUIRE((pti = dlopen("libpti_view.so.1", RTLD_NOW)));
+        if (strcmp(argv[1], "pti-counted") == 0) next_record = symbol(pti, "ptiViewGetNextRecord");
+        REQUIRE(((int (*)(void *, void *))symbol(pti, "ptiViewSetCallbacks"))(lend, take_back) == 0);
+        REQUIRE(((int (*)(int))symbol(pti, "ptiViewEnable"))(PTI_API_CALLS) == 0);
+    }
+    uint32_t count = 1;
+    ze_driver_handle_t driver;
+    REQUIRE(zeInit(0) == 0 && zeDriverGet(&count, &driver) == 0);
+    if (strcmp(argv[1], "intel") == 0) {
+        zel_tracer_desc_t desc = {.stype = ZEL_STRUCTURE_TYPE_TRACER_DESC, .pUserData = &count};
+        zel_tracer_handle_t tracer;
+        REQUIRE(zelTracerCreate(&desc, &tracer) == 0);
+        REQUIRE(zelTracerDriverGetApiVersionRegisterCallback(tracer, ZEL_REGISTER_PROLOGUE, empty) == 0);
+        REQUIRE(zelTracerDriverGetApiVersionRegisterCallback(tracer, ZEL_REGISTER_EPILOGUE, empty) == 0);
+        REQUIRE(zelTracerSetEnabled(tracer, 1) == 0);
+    }
+
+    for (long round = 0; round < rounds; round++) {
+        ze_api_version_t version;
+        double start = cpu_ns();
+        for (long call = 0; call < calls; call++) REQUIRE(zeDriverGetApiVersion(driver, &version) == 0);
+        printf("%.3f\n", (cpu_ns() - start) / calls);
+    }
+    if (pti) REQUIRE(((int (*)(void))symbol(pti, "ptiFlushAllViews"))() == 0);
+    if (next_record) REQUIRE(records >= rounds * calls);
+    return 0;
+}
