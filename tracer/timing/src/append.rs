@@ -1,16 +1,14 @@
-//! Around an append: lending the command an event, and passing its signal on.
+//! Around an append: lending the command an event, and entering it in the books.
 
-use std::ffi::c_void;
-use std::ptr::null_mut;
-use std::sync::Arc;
+use level_zero::{Call, ze, zel};
 
-use level_zero::{ApiId, Call, Driver, query, ze, zel};
-
+use crate::batch::Counting;
 use crate::clock::{Anchor, now};
 use crate::collect::cause;
+use crate::forward::Forward;
 use crate::roles::Append;
 use crate::state::{Command, Shape, State};
-use crate::{Event, EventKind, Kind, Record, Span, Untimed};
+use crate::{Event, EventKind, Kind, Span, Untimed};
 
 /// More than any ring buffer holds. It bounds our memory where events are never signalled.
 pub(crate) const MAX_IN_FLIGHT: usize = 1 << 16;
@@ -28,25 +26,6 @@ pub(crate) struct Appending {
     counts: bool,
     /// What a query of timestamps reads in place of the program's events.
     pub(crate) query: Option<Box<crate::own_stamps::Query>>,
-}
-
-/// Signals the program's event once all before it on the list has run.
-pub(crate) struct Forward(Driver, ze::CommandListHandle, ze::EventHandle);
-
-impl Forward {
-    /// On a synchronous list this blocks, so no lock may be held.
-    pub(crate) fn append(self) {
-        let Self(driver, list, event) = self;
-        // SAFETY: the program has just appended to this list, and passed this event with it.
-        let barrier =
-            |signal| unsafe { driver.ze_command_list_append_barrier(list, signal, 0, null_mut()) };
-        // The program may wait for this for ever, so a passing shortage must not lose it.
-        let _ = barrier(event).or_else(|_| barrier(event)).or_else(|_| {
-            let _ = barrier(ze::EventHandle::NULL);
-            // SAFETY: as above.
-            unsafe { driver.ze_command_list_append_signal_event(list, event) }
-        });
-    }
 }
 
 impl State {
@@ -67,10 +46,8 @@ impl State {
             )
         };
         let signal = ze::EventHandle(self.known(call, passed.0));
-        let list = self
-            .list_ids
-            .get(&ze::CommandListHandle(self.known(call, list)))
-            .map(|&id| (id, self.lists[&id].shape));
+        // SAFETY: the program is about to use the list.
+        let list = unsafe { self.find_list(call, list) }.map(|id| (id, self.lists[&id].shape));
 
         // A regular list may be executed after a pause has ended.
         let counts = role.kind.is_some()
@@ -79,7 +56,7 @@ impl State {
             .events
             .get(&signal)
             .is_some_and(|it| it.traits.has_timestamps);
-        let query = list.and_then(|(_, shape)| self.redirect_query(call, shape));
+        let query = list.and_then(|(id, shape)| self.redirect_query(call, id, shape));
         if !counts && !is_stamped && query.is_none() {
             return None;
         }
@@ -122,10 +99,10 @@ impl State {
         if self.finished {
             return Err(Untimed::Unfinished);
         }
-        if shape.is_mutable
-            || role.kind == Some(Kind::Graph)
-            || (shape.is_immediate && self.captures > 0)
-        {
+        if let Some(reason) = shape.refusal {
+            return Err(reason);
+        }
+        if role.kind == Some(Kind::Graph) || (shape.is_immediate && self.captures > 0) {
             return Err(Untimed::Immutable);
         }
         // An event that the driver would refuse has to reach it, so that the program gets the error.
@@ -135,6 +112,9 @@ impl State {
         };
         if !signal.is_null() && !self.events.get(&signal).is_some_and(fits) {
             return Err(Untimed::UnknownObject);
+        }
+        if self.is_observed(signal) {
+            return Err(Untimed::EventObserved);
         }
         if shape.is_immediate {
             let waiting = self.lists[&id].commands.len();
@@ -181,13 +161,17 @@ impl State {
         role: &Append,
         appending: &Appending,
     ) -> Option<Forward> {
-        let ([passed, signal], (_, shape)) = (appending.signal, appending.list?);
+        let ([passed, signal], (id, shape)) = (appending.signal, appending.list?);
         // SAFETY: it is the program's own argument.
         unsafe { role.signal.set(call, passed) };
-        let is_owed = appending.event.is_ok()
-            && !signal.is_null()
-            && call.status() == Some(ze::Result::SUCCESS);
-        is_owed.then(|| Forward(self.devices[shape.device].driver, shape.handle, signal))
+        let ours = appending.event.as_ref().ok()?.handle();
+        let is_owed = !signal.is_null() && call.status() == Some(ze::Result::SUCCESS);
+        is_owed.then(|| Forward {
+            driver: self.devices[shape.device].driver,
+            list: (id, shape.handle),
+            ours,
+            theirs: signal,
+        })
     }
 
     /// # Safety
@@ -198,7 +182,7 @@ impl State {
         call: &Call<'_>,
         role: &Append,
         appending: Appending,
-    ) {
+    ) -> Option<Counting> {
         let Appending {
             list,
             event,
@@ -208,17 +192,10 @@ impl State {
             counts,
             query,
         } = appending;
-        let (append, reads) = (
-            Span { start, end: now() },
-            query.map(|it| it.restore(call)).unwrap_or_default(),
-        );
-        let mut command = Command {
-            record: None,
-            event,
-            stamped: None,
-            reads,
-            anchor,
-        };
+        let (append, mut command) = (Span { start, end: now() }, Command::new(event, anchor));
+        if let Some(query) = query {
+            query.restore(call, &mut command);
+        }
         let list = list.filter(|(id, _)| self.lists.contains_key(id));
         if call.status() != Some(ze::Result::SUCCESS)
             || list.is_some_and(|(_, shape)| self.is_captured(shape))
@@ -231,7 +208,7 @@ impl State {
                     .for_each(|event| unsafe { cache.cancel(event) });
                 command.release(cache);
             }
-            return;
+            return None;
         }
 
         let shape = list.map(|(_, shape)| shape);
@@ -240,42 +217,35 @@ impl State {
             .kind
             .filter(|_| counts)
             .map(|kind| unsafe { self.describe(call, role, kind, shape, append) });
-        if let (Some(theirs), Ok(ours), Some(shape)) =
-            (self.events.get_mut(&signal), &command.event, shape)
-            && let (true, Some(cache)) = (
-                theirs.traits.has_timestamps,
-                self.caches.get_mut(&shape.context),
-            )
+        if let Some(theirs) = self
+            .events
+            .get_mut(&signal)
+            .filter(|it| it.traits.has_timestamps)
         {
             command.stamped = Some(signal);
-            theirs
-                .source
-                .replace(cache.share(ours))
-                .into_iter()
-                .for_each(|old| cache.release(old));
-        } else if let Some(theirs) = self.events.get_mut(&signal) {
-            // This command signals the program's event itself, whose stamps are then its own.
-            theirs.stamps = None;
-            if let Some((old, cache)) = theirs
-                .source
-                .take()
-                .zip(self.caches.get_mut(&theirs.traits.context))
-            {
-                cache.release(old);
+            theirs.recorded_in = list.filter(|(_, it)| !it.is_immediate).map(|(id, _)| id);
+            if let (None, Some(cache)) = (
+                theirs.recorded_in,
+                self.caches.get_mut(&theirs.traits.context),
+            ) {
+                theirs.submitted(&command, cache);
             }
         }
+        // SAFETY: as above.
+        let counting = unsafe { self.begin_batch(call, list, &mut command) };
+        self.enter(list, command);
+        counting
+    }
 
-        match list
+    /// Adds a command that the driver has taken to its list. On any but a regular one, that submits it.
+    pub(crate) fn enter(&mut self, list: Option<(u64, Shape)>, mut command: Command) {
+        if let Some(regular) = list
             .filter(|(_, shape)| !shape.is_immediate)
             .and_then(|(id, _)| self.lists.get_mut(&id))
         {
-            Some(regular) => regular.commands.push_back(command),
-            None => self.submit(list, command),
+            return regular.commands.push_back(command);
         }
-    }
-
-    fn submit(&mut self, list: Option<(u64, Shape)>, mut command: Command) {
-        if command.record.is_some() {
+        if command.counts_once() {
             self.sink.submitted(1);
         }
         let own = list.and_then(|(id, shape)| {
@@ -298,7 +268,10 @@ impl State {
             (event, _) => {
                 if let Some(record) = &mut command.record {
                     record.span = Err(event.as_ref().err().copied().unwrap_or(Untimed::Unfinished));
-                    self.sink.record(record);
+                    match &command.batch {
+                        Some(batch) => batch.report(&self.sink, record, None),
+                        None => self.sink.record(record),
+                    }
                 }
             }
         }
@@ -313,117 +286,5 @@ impl State {
                 .map_err(|it| it.status())
         };
         self.captures > 0 && shape.is_immediate && status() == Err(ze::Result::QUERY_TRUE)
-    }
-
-    /// Copies all that a record tells, because the kernel and the memory may be gone when it has run.
-    ///
-    /// # Safety
-    ///
-    /// `role` must be that of the call, which must have succeeded.
-    unsafe fn describe(
-        &mut self,
-        call: &Call<'_>,
-        role: &Append,
-        kind: Kind,
-        shape: Option<Shape>,
-        append: Span,
-    ) -> Record {
-        let device = shape.map(|shape| &self.devices[shape.device]);
-        let owner = device
-            .zip(shape)
-            .map(|(device, shape)| (device.driver, shape.context));
-        let (device, device_name) =
-            device.map_or_else(Default::default, |it| (it.handle, Arc::clone(&it.name)));
-        // SAFETY: the caller's promise, so each argument has the type that the role says, and is valid.
-        unsafe {
-            let kernel = role
-                .kernel
-                .map(|it| ze::KernelHandle(self.known(call, it.get(call))));
-            let named = kernel
-                .zip(owner)
-                .and_then(|(kernel, (driver, _))| self.kernel_name(driver, kernel));
-            let memory = role
-                .memory
-                .map(|it| Some(memory_kind(owner?, it?.get(call))));
-            let groups = role.groups.map(|(it, is_pointer)| {
-                if is_pointer {
-                    *it.get::<*const [u32; 3]>(call)
-                } else {
-                    it.get(call)
-                }
-            });
-            let region = role.region.map(|it| *it.get::<*const ze::CopyRegion>(call));
-            let volume = region.map(|it| {
-                (u64::from(it.width) * u64::from(it.height)).saturating_mul(it.depth.max(1).into())
-            });
-            let set_size = || Some(self.kernels.get(&kernel?)?.group_size);
-            Record {
-                group_size: role
-                    .group_size
-                    .map(|it| it.get(call))
-                    .or_else(set_size)
-                    .unwrap_or_default(),
-                name: named.unwrap_or_else(|| self.function_name(call.id(), memory)),
-                kind,
-                function: call.id(),
-                device,
-                device_name,
-                queue: self.known(call, role.list.get(call)).addr(),
-                bytes: role
-                    .size
-                    .map(|it| it.get::<usize>(call) as u64)
-                    .or(volume)
-                    .unwrap_or(0),
-                groups: groups.unwrap_or_default(),
-                thread: crate::process::thread_id(),
-                append,
-                submit: append.start,
-                span: Err(Untimed::Unfinished),
-            }
-        }
-    }
-
-    /// # Safety
-    ///
-    /// The kernel must be a live one of this driver.
-    unsafe fn kernel_name(&mut self, driver: Driver, kernel: ze::KernelHandle) -> Option<Arc<str>> {
-        let name = &mut self.kernels.entry(kernel).or_default().name;
-        if name.is_none() {
-            // SAFETY: the caller's promise.
-            let text: Vec<u8> = level_zero::list(|size, text: *mut u8| unsafe {
-                driver.ze_kernel_get_name(kernel, size, text.cast())
-            })
-            .ok()?;
-            *name = Some(String::from_utf8_lossy(text.split(|&byte| byte == 0).next()?).into());
-        }
-        name.clone()
-    }
-
-    fn function_name(&mut self, function: ApiId, memory: [Option<char>; 2]) -> Arc<str> {
-        let name = || match memory {
-            [Some(from), Some(to)] => format!("{function}({from}2{to})").into(),
-            [Some(only), None] | [None, Some(only)] => format!("{function}({only})").into(),
-            [None, None] => function.name().into(),
-        };
-        Arc::clone(self.names.entry((function, memory)).or_insert_with(name))
-    }
-}
-
-/// # Safety
-///
-/// The context must be a live one of this driver.
-unsafe fn memory_kind(
-    (driver, context): (Driver, ze::ContextHandle),
-    pointer: *const c_void,
-) -> char {
-    // SAFETY: the caller's promise. Any pointer may be asked about.
-    let properties = query(|out| unsafe {
-        driver.ze_mem_get_alloc_properties(context, pointer, out, null_mut())
-    });
-    match properties.map(|it| it.type_) {
-        Ok(ze::MemoryType::HOST) => 'H',
-        Ok(ze::MemoryType::DEVICE) => 'D',
-        Ok(ze::MemoryType::SHARED) => 'S',
-        _ => 'M',
     }
 }

@@ -1,5 +1,7 @@
 //! Events that are made once and used again.
 
+mod pools;
+
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,39 +9,8 @@ use std::time::Duration;
 
 use level_zero::{CallError, Driver, query, ze};
 
-/// The events of one pool.
-const CHUNK: u32 = 256;
-
-/// What an event is to be good for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct EventKind {
-    /// The host can wait for it, and read it.
-    pub host_visible: bool,
-    /// It gets the start and the end of its command.
-    pub timestamps: bool,
-    /// It is for in-order immediate lists. Where the driver can, it is counter-based, and needs no reset.
-    pub in_order: bool,
-}
-
-impl EventKind {
-    /// For the device alone, which is cheapest. See [`EventCache::host_proxy`].
-    pub const DEVICE: Self = Self {
-        host_visible: false,
-        timestamps: false,
-        in_order: false,
-    };
-    /// For the host to wait for.
-    pub const HOST: Self = Self {
-        host_visible: true,
-        ..Self::DEVICE
-    };
-    /// For the host to read timestamps from.
-    pub const TIMESTAMP: Self = Self {
-        timestamps: true,
-        ..Self::HOST
-    };
-}
+use pools::CHUNK;
+pub use pools::EventKind;
 
 /// A share in an event of an [`EventCache`]. One that is never [released](EventCache::release) is never reused.
 #[derive(Debug)]
@@ -67,6 +38,8 @@ enum Status {
 struct Slot {
     handle: ze::EventHandle,
     shelf: usize,
+    /// Its pool, and its index in that.
+    place: (ze::EventPoolHandle, u32),
     shares: u32,
     status: Status,
     /// The events that its command waits for. It keeps them until it is signalled.
@@ -85,7 +58,7 @@ struct Shelf {
 /// The events of one context, in pools that grow by chunks.
 ///
 /// An event is used again when its last share has gone, it has been signalled, and nothing waits for
-/// it. Dropping the cache destroys all, unless the device may still use any: then it leaks them.
+/// it. Dropping the cache destroys all but those that are shared or in flight, which it leaks.
 pub struct EventCache {
     id: u32,
     driver: Driver,
@@ -137,8 +110,10 @@ impl EventCache {
         device: ze::DeviceHandle,
         kind: EventKind,
     ) -> Result<Event, CallError> {
+        // Intel's driver spins for five seconds when it is asked about a counter-based event with
+        // timestamps whose command has not ended.
         let kind = EventKind {
-            in_order: kind.in_order && self.has_counters,
+            in_order: kind.in_order && self.has_counters && !kind.timestamps,
             ..kind
         };
         let shelf = self
@@ -165,66 +140,6 @@ impl EventCache {
         Ok(self.add_share(index))
     }
 
-    fn create(&mut self, shelf: usize) -> Result<u32, CallError> {
-        let Shelf {
-            device, kind, pool, ..
-        } = &mut self.shelves[shelf];
-        if pool.1 == CHUNK {
-            let flag = |is_wanted, flag| {
-                if is_wanted {
-                    flag
-                } else {
-                    ze::EventPoolFlags::empty()
-                }
-            };
-            let flags = flag(kind.host_visible, ze::EventPoolFlags::HOST_VISIBLE)
-                | flag(kind.timestamps, ze::EventPoolFlags::KERNEL_TIMESTAMP);
-            let mut desc = ze::EventPoolDesc {
-                flags,
-                count: CHUNK,
-                ..Default::default()
-            };
-            let flags = ze::EventPoolCounterBasedExpFlags::IMMEDIATE;
-            let mut counter = ze::EventPoolCounterBasedExpDesc {
-                flags,
-                ..Default::default()
-            };
-            if kind.in_order {
-                desc.push_next(&mut counter);
-            }
-            // SAFETY: the context is alive, and the device is one of its own.
-            *pool = (
-                query(|out| unsafe {
-                    self.driver
-                        .ze_event_pool_create(self.context, &desc, 1, device, out)
-                })?,
-                0,
-            );
-            self.pools.push(pool.0);
-        }
-        let signal = if kind.host_visible {
-            ze::EventScopeFlags::HOST
-        } else {
-            ze::EventScopeFlags::DEVICE
-        };
-        let desc = ze::EventDesc {
-            index: pool.1,
-            signal,
-            ..Default::default()
-        };
-        // SAFETY: the pool is ours, and the index is free.
-        let handle = query(|out| unsafe { self.driver.ze_event_create(pool.0, &desc, out) })?;
-        pool.1 += 1;
-        self.slots.push(Slot {
-            handle,
-            shelf,
-            shares: 0,
-            status: Status::Clear,
-            waits: Vec::new(),
-        });
-        Ok(self.slots.len() as u32 - 1)
-    }
-
     fn add_share(&mut self, index: u32) -> Event {
         let slot = &mut self.slots[index as usize];
         slot.shares += 1;
@@ -238,6 +153,10 @@ impl EventCache {
     fn index(&self, event: &Event) -> u32 {
         assert_eq!(event.cache, self.id, "the event is another cache's");
         event.index
+    }
+
+    pub(crate) fn device(&self, event: &Event) -> ze::DeviceHandle {
+        self.shelves[self.slots[self.index(event) as usize].shelf].device
     }
 
     /// Another share in the same event.
@@ -261,8 +180,12 @@ impl EventCache {
     }
 
     fn shelve(&mut self, index: u32) {
-        // One that cannot be reset would look finished at once, so it is left out for good.
-        if self.clear(index).is_ok() {
+        // It has a wait list still, if its command was never given to the driver.
+        while let Some(wait) = self.slots[index as usize].waits.pop() {
+            self.drop_share(wait);
+        }
+        // A driver may refuse to reset what the host cannot see. Left signalled, it would look finished.
+        if self.clear(index).or_else(|_| self.renew(index)).is_ok() {
             self.shelves[self.slots[index as usize].shelf]
                 .free
                 .push(index);
@@ -443,38 +366,5 @@ impl EventCache {
         }
         self.slots[index as usize].waits = waits;
         Ok(Some(value))
-    }
-
-    /// Destroys every event, in flight or not, as before the context is destroyed.
-    ///
-    /// # Safety
-    ///
-    /// The device must never use any of them again.
-    pub unsafe fn destroy(mut self) {
-        self.slots
-            .iter_mut()
-            .for_each(|slot| (slot.shares, slot.status) = (0, Status::Clear));
-        self.draining.clear();
-    }
-}
-
-impl Drop for EventCache {
-    fn drop(&mut self) {
-        self.reap();
-        if self
-            .slots
-            .iter()
-            .all(|slot| slot.shares == 0 && slot.status != Status::InFlight)
-        {
-            // SAFETY: they are ours, and nothing uses them. A process that is ending refuses the calls.
-            unsafe {
-                self.slots
-                    .iter()
-                    .for_each(|slot| _ = self.driver.ze_event_destroy(slot.handle));
-                self.pools
-                    .iter()
-                    .for_each(|&pool| _ = self.driver.ze_event_pool_destroy(pool));
-            }
-        }
     }
 }

@@ -101,6 +101,11 @@ impl Clock {
             - self.period / 2
     }
 
+    /// Whether stamps since this time of the host are far from having wrapped.
+    pub(crate) fn is_recent(&self, host: u64) -> bool {
+        i128::from(now().saturating_sub(host)) < self.nanos(self.period / 8)
+    }
+
     /// A recent anchor from before `now`, for a command that is about to be submitted.
     pub(crate) fn anchor(&mut self, now: u64) -> Result<Anchor, CallError> {
         self.latest
@@ -160,7 +165,12 @@ impl Clock {
             latest = self.look().map_err(super::collect::cause)?;
             self.reached = self.estimate(latest, now());
         }
-        if start + length > self.reached + self.slack || stamps.kernel_end <= 1 && length == 0 {
+        let present = self.reached + self.slack;
+        if start + length > present && start - self.period >= anchor.ticks - self.slack {
+            // It ran beside a long command before it.
+            start -= self.period;
+        }
+        if start + length > present || stamps.kernel_end <= 1 && length == 0 {
             return Err(Untimed::BadTimestamps);
         }
         *earlier = start + length;

@@ -98,9 +98,18 @@ impl Reader<'_> {
             let Some(stamps) = self.read(&command.event) else {
                 break;
             };
-            let submission = command.record.as_ref().map(|it| (it.queue, it.submit));
-            let anchor = command.anchor;
-            self.report(command, stamps, anchor, submission, &mut list.last_start);
+            let (anchor, record) = (command.anchor, command.record.as_ref());
+            let submission =
+                record.map_or((0, anchor.host(), false), |it| (it.queue, it.submit, true));
+            // SAFETY: the copy has signalled its event.
+            let ran = stamps
+                .ok()
+                .and(command.batch.as_ref())
+                .map(|it| unsafe { it.ran() });
+            self.report(command, (stamps, ran), anchor, submission, &mut list.last);
+            if let (Some(batch), Some(_)) = (&command.batch, ran) {
+                batch.free(self.cache);
+            }
             if let Ok(event) = std::mem::replace(&mut command.event, Err(Untimed::Unfinished)) {
                 self.cache.release(event);
             }

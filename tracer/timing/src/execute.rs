@@ -3,131 +3,15 @@
 //! The host reads a list's events once it has run. If the program executes the list again before
 //! that, a list of ours goes in front of it, which saves the stamps and resets the events.
 
-use std::ptr::{null, null_mut};
+use level_zero::{Call, ze};
 
-use level_zero::{Call, CallError, Driver, query, ze};
-
+use crate::Untimed;
 use crate::clock::now;
 use crate::collect::cause;
+use crate::lists::Queue;
 use crate::roles::Execute;
-use crate::state::{Device, Execution, List, State};
-use crate::{Event, EventCache, EventKind, Untimed};
-
-type Stamps = ze::KernelTimestampResult;
-
-/// A list of ours that saves and resets the events of one of the program's.
-pub(crate) struct Saver {
-    list: ze::CommandListHandle,
-    /// The address of a place for each command's stamps. A queue that only copies cannot fill any.
-    buffer: usize,
-    pub(crate) done: Event,
-}
-
-impl Saver {
-    fn new(list: &List, device: &Device, cache: &mut EventCache) -> Result<Self, CallError> {
-        let mut saver = Self {
-            list: ze::CommandListHandle::NULL,
-            buffer: 0,
-            // SAFETY: the device is the list's.
-            done: unsafe { cache.take(device.handle, EventKind::HOST) }?,
-        };
-        match saver.record(list, device) {
-            Ok(()) => Ok(saver),
-            Err(error) => {
-                saver.destroy(device.driver, list.shape.context, cache);
-                Err(error)
-            }
-        }
-    }
-
-    fn record(&mut self, list: &List, device: &Device) -> Result<(), CallError> {
-        let (driver, shape) = (device.driver, list.shape);
-        let timed = list.commands.iter().enumerate().filter_map(|(index, it)| {
-            Some((
-                it.event.as_ref().ok()?.handle(),
-                index * size_of::<Stamps>(),
-            ))
-        });
-        let (mut events, offsets): (Vec<_>, Vec<_>) = timed.unzip();
-        let flags = if shape.in_order {
-            ze::CommandListFlags::IN_ORDER
-        } else {
-            Default::default()
-        };
-        let desc = ze::CommandListDesc {
-            command_queue_group_ordinal: shape.ordinal,
-            flags,
-            ..Default::default()
-        };
-        // SAFETY: context and device are the list's, the events are ours, and each offset is in the buffer.
-        unsafe {
-            self.list = query(|out| {
-                driver.ze_command_list_create(shape.context, device.handle, &desc, out)
-            })?;
-            let (own, none) = (self.list, ze::EventHandle::NULL);
-            let barrier =
-                |signal| driver.ze_command_list_append_barrier(own, signal, 0, null_mut());
-            barrier(none)?;
-            if device.computes.get(shape.ordinal as usize) == Some(&true) {
-                let size = list.commands.len() * size_of::<Stamps>();
-                let buffer = query(|out| {
-                    driver.ze_mem_alloc_host(shape.context, &Default::default(), size, 64, out)
-                })?;
-                self.buffer = buffer.expose_provenance();
-                let count = events.len() as u32;
-                driver.ze_command_list_append_query_kernel_timestamps(
-                    own,
-                    count,
-                    events.as_mut_ptr(),
-                    buffer,
-                    offsets.as_ptr(),
-                    none,
-                    0,
-                    null_mut(),
-                )?;
-                barrier(none)?;
-            }
-            events
-                .iter()
-                .try_for_each(|&event| driver.ze_command_list_append_event_reset(own, event))?;
-            barrier(self.done.handle())?;
-            driver.ze_command_list_close(own)
-        }
-    }
-
-    /// # Safety
-    ///
-    /// `done` must have been signalled, and the index must be that of a command with an event.
-    pub(crate) unsafe fn stamps(&self, command: usize) -> Option<Stamps> {
-        let buffer = if self.buffer == 0 {
-            null()
-        } else {
-            std::ptr::with_exposed_provenance::<Stamps>(self.buffer)
-        };
-        // SAFETY: the caller's promise, so the device has written that place.
-        (!buffer.is_null()).then(|| unsafe { buffer.add(command).read_volatile() })
-    }
-
-    /// It must not be in flight.
-    pub(crate) fn destroy(
-        self,
-        driver: Driver,
-        context: ze::ContextHandle,
-        cache: &mut EventCache,
-    ) {
-        // SAFETY: both are ours, and the device has finished with them.
-        unsafe {
-            if !self.list.is_null() {
-                let _ = driver.ze_command_list_destroy(self.list);
-            }
-            if self.buffer != 0 {
-                let _ =
-                    driver.ze_mem_free(context, std::ptr::with_exposed_provenance_mut(self.buffer));
-            }
-        }
-        cache.release(self.done);
-    }
-}
+use crate::saver::Saver;
+use crate::state::{Execution, State};
 
 /// One call that executes lists, from its prologue to its epilogue.
 #[derive(Default)]
@@ -138,6 +22,10 @@ pub(crate) struct Submission {
     begun: Vec<(u64, bool)>,
     /// The program's own array, and its length.
     original: (usize, u32),
+    /// How many of the lists may hold commands that we never saw.
+    unseen: usize,
+    /// The queue, the time, and whether the timing was not paused.
+    submit: (usize, u64, bool),
 }
 
 impl State {
@@ -160,19 +48,19 @@ impl State {
         if array.is_null() {
             return None;
         }
-        let (queue, submit, counts) = (
-            self.known(call, queue).addr(),
-            now(),
-            !self.sink.is_paused(),
-        );
+        let (queue, submit, counts) = (self.known(call, queue), now(), !self.sink.is_paused());
+        let (target, queue) = match role.is_immediate {
+            true => (Queue::Immediate(ze::CommandListHandle(queue)), queue.addr()),
+            false => (Queue::Plain(ze::CommandQueueHandle(queue)), queue.addr()),
+        };
         let mut submission = self.spare_arrays.pop().unwrap_or_default();
         submission.original = (array.expose_provenance(), count);
+        (submission.unseen, submission.submit) = (0, (queue, submit, counts));
         // SAFETY: the array has that many.
         for &handle in unsafe { std::slice::from_raw_parts(array, count as usize) } {
-            let id = self
-                .list_ids
-                .get(&ze::CommandListHandle(self.known(call, handle.0)))
-                .copied();
+            // SAFETY: the program is about to use the list.
+            let id = unsafe { self.find_list(call, handle.0) };
+            submission.unseen += usize::from(id.is_none_or(|id| self.lists[&id].has_unseen));
             if let Some(id) = id.filter(|id| {
                 !self.lists[id].shape.is_immediate && !self.lists[id].commands.is_empty()
             }) {
@@ -185,7 +73,7 @@ impl State {
                     next: 0,
                     saver: None,
                 };
-                let saver = self.add_execution(id, execution);
+                let saver = self.add_execution(id, target, execution);
                 submission.begun.push((id, saver.is_some()));
                 let own = |it: ze::CommandListHandle| {
                     // SAFETY: the saver is a live list.
@@ -216,9 +104,11 @@ impl State {
     fn add_execution(
         &mut self,
         id: u64,
+        queue: Queue,
         mut execution: Execution,
     ) -> Option<ze::CommandListHandle> {
         self.collect_list(id, None);
+        self.settle(id);
         let saver = self.prepare(id, &mut execution).unwrap_or_else(|reason| {
             // From here on, nothing tells which execution has signalled an event.
             self.lists
@@ -229,6 +119,18 @@ impl State {
         let list = self.lists.get_mut(&id)?;
         if !list.is_busy() {
             self.busy.push(id);
+        }
+        if !list.queues.contains(&queue) {
+            list.queues.push(queue);
+        }
+        // The device may run it, and another thread ask for the stamps, before the call returns.
+        if let Some(cache) = self.caches.get_mut(&list.shape.context) {
+            for command in &list.commands {
+                if let Some(theirs) = command.stamped.and_then(|it| self.events.get_mut(&it)) {
+                    theirs.recorded_in = Some(id);
+                    theirs.submitted(command, cache);
+                }
+            }
         }
         list.executions.push_back(execution);
         list.has_run = true;
@@ -307,6 +209,13 @@ impl State {
             role.count.set(call, submission.original.1);
         }
         let succeeded = call.status() == Some(ze::Result::SUCCESS);
+        if let (true, (queue, submit, true)) = (succeeded, submission.submit) {
+            for _ in 0..submission.unseen {
+                self.sink.submitted(1);
+                self.sink
+                    .record(&crate::describe::unseen_list(call.id(), queue, submit));
+            }
+        }
         for &(id, has_saver) in submission.begun.iter().rev() {
             let Some(list) = self.lists.get_mut(&id) else {
                 continue;
@@ -317,12 +226,8 @@ impl State {
             if succeeded {
                 list.executions[index].is_confirmed = true;
                 if list.executions[index].counts {
-                    self.sink.submitted(
-                        list.commands
-                            .iter()
-                            .filter(|it| it.record.is_some())
-                            .count(),
-                    );
+                    self.sink
+                        .submitted(list.commands.iter().filter(|it| it.counts_once()).count());
                 }
                 continue;
             }

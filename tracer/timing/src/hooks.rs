@@ -17,6 +17,8 @@ struct Decided {
     appending: Option<Appending>,
     submission: Option<Submission>,
     room: u32,
+    /// Whether the thread is in [`State::launching`](crate::state::State::launching) for this call.
+    is_launching: bool,
 }
 
 pub(crate) fn add(builder: TracerBuilder, shared: &Arc<Shared>) -> TracerBuilder {
@@ -48,6 +50,14 @@ fn before(shared: &Shared, role: &Role, call: &Call<'_>) -> Option<Decided> {
             ..Decided::default()
         });
     }
+    let is_launching = role.append.as_ref().is_some_and(|it| it.kind.is_some());
+    if is_launching {
+        let thread = process::thread_id();
+        if state.launching.contains(&thread) {
+            return None;
+        }
+        state.launching.push(thread);
+    }
     // SAFETY: the role is this function's, and the call is about to be made.
     unsafe {
         let submission = role
@@ -61,6 +71,7 @@ fn before(shared: &Shared, role: &Role, call: &Call<'_>) -> Option<Decided> {
                 .and_then(|role| state.begin_append(call, role)),
             submission,
             room: 0,
+            is_launching,
         })
     }
 }
@@ -71,27 +82,40 @@ fn after(shared: &Arc<Shared>, role: &Role, call: &Call<'_>, decided: Decided) -
         return None;
     }
     let mut state = shared.lock()?;
+    if decided.is_launching {
+        let thread = process::thread_id();
+        state.launching.retain(|&it| it != thread);
+    }
     // SAFETY: the role and what was decided are this call's, and it has ended.
-    unsafe {
+    let (forward, counting) = unsafe {
         if let Some((role, submission)) = role.execute.as_ref().zip(decided.submission) {
             state.end_execute(call, role, submission);
         }
-        if let Some((role, appending)) = role.append.as_ref().zip(decided.appending) {
-            // The books come first: once the program's event is signalled, another thread may read it.
-            let forward = state.take_back(call, role, &appending);
-            state.end_append(call, role, appending);
-            drop(state);
-            forward?.append();
-        } else if role.waits {
+        if role.waits {
             state.collect(None);
         } else if succeeded && role.append.is_none() && role.execute.is_none() {
-            let had_devices = !state.devices.is_empty();
             state.after(call);
             state.correct_stamps(call, decided.room);
-            if !had_devices && !state.devices.is_empty() {
-                process::watch(shared);
-            }
         }
+        // The books come first: once the program's event is signalled, another thread may read it.
+        role.append
+            .as_ref()
+            .zip(decided.appending)
+            .map_or((None, None), |(role, appending)| {
+                (
+                    state.take_back(call, role, &appending),
+                    state.end_append(call, role, appending),
+                )
+            })
+    };
+    if !state.is_watched && !state.devices.is_empty() {
+        state.is_watched = true;
+        process::watch(shared);
     }
+    drop(state);
+    if let Some(counting) = counting {
+        counting.append(shared);
+    }
+    forward?.append(shared);
     Some(())
 }

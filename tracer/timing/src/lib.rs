@@ -18,16 +18,21 @@
 //! waits for an event of ours, so nothing that we add can block. `docs/device-timing.md` has the rest.
 
 mod append;
+mod batch;
 mod cache;
 mod clock;
 mod collect;
+mod describe;
 mod execute;
+mod forward;
 mod hooks;
+mod lists;
 mod objects;
 mod own_stamps;
 mod process;
 mod record;
 mod roles;
+mod saver;
 mod state;
 
 use std::sync::Arc;
@@ -77,6 +82,8 @@ impl Timing {
 
 impl Drop for Timing {
     fn drop(&mut self) {
-        self.shared.finish();
+        if self.shared.finish() {
+            level_zero::untraced(|| self.shared.lock().map(|mut state| state.tear_down()));
+        }
     }
 }

@@ -1,14 +1,12 @@
-//! Following the lives of the program's lists, events, kernels and contexts.
+//! Following the lives of the program's events and kernels.
 
 use std::ffi::c_void;
-use std::sync::Arc;
 
 use level_zero::api::sys::Chainable;
-use level_zero::{ApiId, Call, Device as Listed, Function, ze, zel, zex};
+use level_zero::{ApiId, Call, ze, zel, zex};
 
-use crate::clock::Clock;
-use crate::state::{Device, List, ProgramEvent, Shape, State, Traits};
-use crate::{EventCache, Untimed};
+use crate::lists::Queue;
+use crate::state::{ProgramEvent, State, Traits};
 
 /// The functions that [`State::before`] and [`State::after`] look at.
 pub(crate) const FOLLOWED: &[ApiId] = {
@@ -22,11 +20,13 @@ pub(crate) const FOLLOWED: &[ApiId] = {
         zeCommandListDestroy,
         zeCommandListEndGraphCaptureExt,
         zeCommandListReset,
+        zeCommandQueueDestroy,
         zeContextDestroy,
         zeDeviceGet,
         zeEventCounterBasedCreate,
         zeEventCreate,
         zeEventDestroy,
+        zeEventHostReset,
         zeEventPoolCloseIpcHandle,
         zeEventPoolCreate,
         zeEventPoolDestroy,
@@ -46,7 +46,7 @@ pub(crate) const FOLLOWED: &[ApiId] = {
 /// # Safety
 ///
 /// It must be the chain of a call that has succeeded.
-unsafe fn has<T: Chainable>(next: *const c_void) -> bool {
+pub(crate) unsafe fn has<T: Chainable>(next: *const c_void) -> bool {
     let default = T::default();
     // SAFETY: the caller's promise, and every link starts as a `BaseDesc` does.
     unsafe {
@@ -62,7 +62,14 @@ impl State {
     /// What ends an object's life is done first, because another thread may get its handle at once.
     pub(crate) fn before(&mut self, call: &Call<'_>) {
         if let Some(p) = call.params::<ze::CommandListDestroy>() {
-            self.retire(p.h_command_list.get());
+            let handle = p.h_command_list.get();
+            if self.retire(handle).is_none_or(|shape| shape.is_immediate) {
+                self.forget_queue(Queue::Immediate(handle));
+            }
+        } else if let Some(p) = call.params::<ze::CommandQueueDestroy>() {
+            self.forget_queue(Queue::Plain(p.h_command_queue.get()));
+        } else if let Some(p) = call.params::<ze::EventHostReset>() {
+            self.note_reset(p.h_event.get());
         } else if let Some(p) = call.params::<ze::EventDestroy>() {
             if let Some(ProgramEvent {
                 traits,
@@ -112,63 +119,6 @@ impl State {
     /// # Safety
     ///
     /// As for `after`.
-    unsafe fn follow_lists(&mut self, call: &Call<'_>) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            if let Some(p) = call.params::<ze::CommandListCreate>() {
-                let desc = &*p.desc.get();
-                let in_order = desc.flags.contains(ze::CommandListFlags::IN_ORDER);
-                let is_mutable = desc.flags.contains(ze::CommandListFlags::EXP_CLONEABLE)
-                    || has::<ze::MutableCommandListExpDesc>(desc.p_next);
-                let (handle, context, ordinal) = (
-                    *p.ph_command_list.get(),
-                    p.h_context.get(),
-                    desc.command_queue_group_ordinal,
-                );
-                self.add_list(call, p.h_device.get(), |device| Shape {
-                    handle,
-                    context,
-                    device,
-                    ordinal,
-                    is_immediate: false,
-                    in_order,
-                    is_mutable,
-                });
-            } else if let Some(p) = call.params::<ze::CommandListCreateImmediate>() {
-                let desc = &*p.altdesc.get();
-                let in_order = desc.flags.contains(ze::CommandQueueFlags::IN_ORDER);
-                let (handle, context, ordinal) =
-                    (*p.ph_command_list.get(), p.h_context.get(), desc.ordinal);
-                self.add_list(call, p.h_device.get(), |device| Shape {
-                    handle,
-                    context,
-                    device,
-                    ordinal,
-                    is_immediate: true,
-                    in_order,
-                    is_mutable: false,
-                });
-            } else if let Some(p) = call.params::<ze::CommandListCreateCloneExp>() {
-                self.clone_list(p.h_command_list.get(), *p.ph_cloned_command_list.get());
-            } else if let Some(p) = call.params::<ze::CommandListReset>() {
-                if let Some(shape) = self.retire(p.h_command_list.get()) {
-                    self.insert_list(List::new(shape));
-                }
-            } else if call.id() == ze::CommandListEndGraphCaptureExt::ID {
-                self.captures = self.captures.saturating_sub(1);
-            } else if matches!(
-                call.id(),
-                ApiId::zeCommandListBeginGraphCaptureExt
-                    | ApiId::zeCommandListBeginCaptureIntoGraphExt
-            ) {
-                self.captures += 1;
-            }
-        }
-    }
-
-    /// # Safety
-    ///
-    /// As for `after`.
     unsafe fn follow_events(&mut self, call: &Call<'_>) {
         let counter_based = |context, flags: u32| {
             let stamps = ze::EventCounterBasedFlags::DEVICE_TIMESTAMP
@@ -177,6 +127,7 @@ impl State {
                 context,
                 has_timestamps: stamps.0 & flags != 0,
                 is_counter_based: true,
+                is_exported: false,
             })
         };
         // SAFETY: the caller's promise.
@@ -194,6 +145,7 @@ impl State {
                         context: p.h_context.get(),
                         has_timestamps,
                         is_counter_based,
+                        is_exported: has_timestamps && desc.flags.contains(ze::EventPoolFlags::IPC),
                     },
                 );
                 return;
@@ -202,8 +154,10 @@ impl State {
                     *p.ph_event_pool.get(),
                     Traits {
                         context: p.h_context.get(),
-                        has_timestamps: false,
+                        // The handle does not tell. If it has none, no query of them succeeds.
+                        has_timestamps: true,
                         is_counter_based: false,
+                        is_exported: false,
                     },
                 );
                 return;
@@ -233,6 +187,9 @@ impl State {
                 ProgramEvent {
                     traits,
                     source: None,
+                    is_spent: false,
+                    recorded_in: None,
+                    readers: Vec::new(),
                     stamps: None,
                 },
             );
@@ -246,7 +203,12 @@ impl State {
     /// # Safety
     ///
     /// `handle` must be a live one of this kind, from this call.
-    unsafe fn note_handle(&mut self, kind: zel::HandleType, handle: *mut c_void, call: &Call<'_>) {
+    pub(crate) unsafe fn note_handle(
+        &mut self,
+        kind: zel::HandleType,
+        handle: *mut c_void,
+        call: &Call<'_>,
+    ) {
         if !call.has_driver_handles() {
             // SAFETY: the caller's promise.
             match unsafe { self.lz.translate(kind, handle) } {
@@ -263,140 +225,5 @@ impl State {
             .get(&handle.addr())
             .filter(|_| call.has_driver_handles());
         other.map_or(handle, |&address| handle.with_addr(address))
-    }
-
-    /// # Safety
-    ///
-    /// The call must have made the list, on this device.
-    unsafe fn add_list(
-        &mut self,
-        call: &Call<'_>,
-        device: ze::DeviceHandle,
-        shape: impl FnOnce(usize) -> Shape,
-    ) {
-        let known = self.devices.iter().position(|it| it.handle == device);
-        let Some(shape) = known.or_else(|| self.add_device(device)).map(shape) else {
-            return;
-        };
-        let driver = self.devices[shape.device].driver;
-        // SAFETY: the context is the list's, and `end_context` removes the cache before the context goes.
-        unsafe {
-            self.caches
-                .entry(shape.context)
-                .or_insert_with(|| EventCache::new(driver, shape.context));
-            self.note_handle(zel::HandleType::COMMAND_LIST, shape.handle.0, call);
-        }
-        self.insert_list(List::new(shape));
-    }
-
-    fn insert_list(&mut self, list: List) {
-        self.next_list += 1;
-        self.list_ids.insert(list.shape.handle, self.next_list);
-        self.lists.insert(self.next_list, list);
-    }
-
-    /// A cloneable list has no events of ours, so its clone has only the same commands to count.
-    fn clone_list(&mut self, original: ze::CommandListHandle, handle: ze::CommandListHandle) {
-        let Some(original) = self.list_ids.get(&original).map(|id| &self.lists[id]) else {
-            return;
-        };
-        let mut clone = List::new(Shape {
-            handle,
-            ..original.shape
-        });
-        clone
-            .commands
-            .extend(original.commands.iter().map(|it| crate::state::Command {
-                record: it.record.clone(),
-                event: Err(Untimed::Immutable),
-                stamped: None,
-                reads: Vec::new(),
-                anchor: it.anchor,
-            }));
-        self.insert_list(clone);
-    }
-
-    fn add_device(&mut self, handle: ze::DeviceHandle) -> Option<usize> {
-        // SAFETY: the program has used each of these handles as a driver's.
-        let seen = self
-            .drivers
-            .iter()
-            .map(|&driver| unsafe { self.lz.driver(driver) });
-        let listed = std::iter::once_with(|| self.lz.drivers().unwrap_or_default())
-            .flatten()
-            .copied();
-        let roots = seen
-            .chain(listed)
-            .flat_map(|driver| driver.devices().unwrap_or_default());
-        let family = |root: Listed| {
-            std::iter::once(root).chain(
-                std::iter::once_with(move || root.sub_devices().unwrap_or_default()).flatten(),
-            )
-        };
-        let device = roots
-            .flat_map(family)
-            .find(|device| device.handle() == handle)?;
-
-        let driver = device.driver();
-        let mut properties = ze::DeviceProperties {
-            stype: ze::StructureType::DEVICE_PROPERTIES_1_2,
-            ..Default::default()
-        };
-        // SAFETY: the handles are this driver's.
-        let asked = unsafe { driver.ze_device_get_properties(handle, &mut properties) };
-        let properties = asked
-            .map(|()| properties)
-            .or_else(|_| device.properties())
-            .ok()?;
-        let computes = |group: ze::CommandQueueGroupProperties| {
-            group
-                .flags
-                .contains(ze::CommandQueueGroupPropertyFlags::COMPUTE)
-        };
-        self.devices.push(Device {
-            handle,
-            driver,
-            name: Arc::from(properties.name.to_string()),
-            clock: Clock::new(driver, handle, &properties),
-            computes: device
-                .queue_groups()
-                .unwrap_or_default()
-                .into_iter()
-                .map(computes)
-                .collect(),
-        });
-        Some(self.devices.len() - 1)
-    }
-
-    /// Parts a list from its handle. What it has in flight is still waited for.
-    fn retire(&mut self, handle: ze::CommandListHandle) -> Option<Shape> {
-        let id = self.list_ids.remove(&handle)?;
-        let list = self.lists.get_mut(&id)?;
-        list.is_retired = true;
-        let shape = list.shape;
-        self.collect_list(id, None);
-        Some(shape)
-    }
-
-    fn end_context(&mut self, context: ze::ContextHandle) {
-        let own: Vec<u64> = self
-            .lists
-            .iter()
-            .filter(|(_, list)| list.shape.context == context)
-            .map(|(id, _)| *id)
-            .collect();
-        self.list_ids.retain(|_, id| !own.contains(id));
-        for id in own {
-            self.lists
-                .entry(id)
-                .and_modify(|list| list.is_retired = true);
-            self.collect_list(id, Some(Untimed::Unfinished));
-        }
-        self.events
-            .retain(|_, event| event.traits.context != context);
-        if let Some(cache) = self.caches.remove(&context) {
-            // SAFETY: the program vouches that the device has finished with the context.
-            unsafe { cache.destroy() };
-        }
     }
 }

@@ -1,21 +1,38 @@
 //! When the program reads its event's timestamps, it must get its command's, and not our barrier's.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use level_zero::{Call, ze};
 
-use crate::Event;
-use crate::clock::Clock;
-use crate::state::{ProgramEvent, Shape, State};
+use crate::clock::{Clock, now};
+use crate::state::{Command, List, ProgramEvent, Shape, State};
+use crate::{Event, EventCache, Span};
 
 type Stamps = ze::KernelTimestampResult;
 
 impl ProgramEvent {
     /// Takes the stamps of a command that has signalled it, unless a later one has.
-    pub(crate) fn offer(&mut self, device: usize, clock: &Clock, stamps: Stamps) {
-        let is_older = |(own, last): (usize, Stamps)| {
-            own == device && clock.distance(last.global.kernel_end, stamps.global.kernel_end) < 0
+    pub(crate) fn offer(&mut self, device: usize, clock: &Clock, stamps: Stamps, submit: u64) {
+        // Stamps wrap, so they decide only between commands that were in flight together.
+        let is_older = |(own, last, flight): (usize, Stamps, Span)| {
+            own == device
+                && submit < flight.end
+                && clock.distance(last.global.kernel_end, stamps.global.kernel_end) < 0
         };
         if !self.stamps.is_some_and(is_older) {
-            self.stamps = Some((device, stamps));
+            let (start, end) = (submit, now());
+            self.stamps = Some((device, stamps, Span { start, end }));
+        }
+    }
+
+    /// A command that was given this event goes to the device. If it has none of ours, the stamps are its own.
+    pub(crate) fn submitted(&mut self, command: &Command, cache: &mut EventCache) {
+        let ours = command.event.as_ref().ok().map(|it| cache.share(it));
+        self.stamps = self.stamps.filter(|_| ours.is_some());
+        self.is_spent = false;
+        if let Some(old) = std::mem::replace(&mut self.source, ours) {
+            cache.release(old);
         }
     }
 }
@@ -24,13 +41,14 @@ impl ProgramEvent {
 pub(crate) struct Query {
     handles: Vec<ze::EventHandle>,
     events: Vec<Event>,
+    reading: Option<Arc<()>>,
     original: usize,
 }
 
 impl Query {
-    /// Puts the program's array back, and gives the events that have to last until the query has run.
+    /// Puts the program's array back, and gives the command the events that have to last until the query has run.
     #[allow(clippy::boxed_local, reason = "it is boxed to fit a hook's state")]
-    pub(crate) fn restore(self: Box<Self>, call: &Call<'_>) -> Vec<Event> {
+    pub(crate) fn restore(self: Box<Self>, call: &Call<'_>, command: &mut Command) {
         if let Some(p) = call.params::<ze::CommandListAppendQueryKernelTimestamps>() {
             // SAFETY: it is the program's own argument.
             unsafe {
@@ -38,13 +56,43 @@ impl Query {
                     .set(std::ptr::with_exposed_provenance_mut(self.original))
             };
         }
-        self.events
+        (command.reads, command.reading) = (self.events, self.reading);
     }
 }
 
 impl State {
-    /// Has a query on the device read our event for the last command that was given each of the program's.
-    pub(crate) fn redirect_query(&mut self, call: &Call<'_>, shape: Shape) -> Option<Box<Query>> {
+    /// Whether something may read this event's stamps where we cannot put its command's in their place.
+    pub(crate) fn is_observed(&mut self, handle: ze::EventHandle) -> bool {
+        match self.events.get(&handle) {
+            Some(it) if !it.readers.is_empty() => self.collect(None),
+            other => return other.is_some_and(|it| it.traits.is_exported),
+        }
+        self.events.get_mut(&handle).is_some_and(|it| {
+            it.readers.retain(|reader| reader.strong_count() > 0);
+            it.traits.is_exported || !it.readers.is_empty()
+        })
+    }
+
+    /// The host resets the event, so a query from now on is not about a command that has ended.
+    pub(crate) fn note_reset(&mut self, handle: ze::EventHandle) -> Option<()> {
+        let theirs = self.events.get_mut(&handle).filter(|_| !self.finished)?;
+        let (source, cache) = (
+            theirs.source.as_ref()?,
+            self.caches.get_mut(&theirs.traits.context)?,
+        );
+        theirs.is_spent = cache.wait(source, Duration::ZERO).ok()?;
+        Some(())
+    }
+
+    /// Has a query on the device read our event for the command that signals each of the program's.
+    ///
+    /// Where no such command is known yet, it reads the program's, which later ones must signal themselves.
+    pub(crate) fn redirect_query(
+        &mut self,
+        call: &Call<'_>,
+        id: u64,
+        shape: Shape,
+    ) -> Option<Box<Query>> {
         let p = call
             .params::<ze::CommandListAppendQueryKernelTimestamps>()
             .filter(|p| !p.ph_events.get().is_null())?;
@@ -59,16 +107,52 @@ impl State {
         let mut query = Box::new(Query {
             handles,
             events: Vec::new(),
+            reading: None,
             original: p.ph_events.get().expose_provenance(),
         });
         for handle in &mut query.handles {
-            let theirs = self
+            let Some(theirs) = self
                 .events
-                .get(handle)
-                .filter(|it| it.traits.context == shape.context);
-            if let Some(source) = theirs.and_then(|it| it.source.as_ref()) {
-                *handle = source.handle();
-                query.events.push(cache.share(source));
+                .get_mut(handle)
+                .filter(|it| it.traits.context == shape.context)
+            else {
+                continue;
+            };
+            let recorded = |id| {
+                let list = self
+                    .lists
+                    .get(&id)
+                    .filter(|it: &&List| !it.is_retired && !it.shape.is_immediate)?;
+                let command = list
+                    .commands
+                    .iter()
+                    .rfind(|it| it.stamped == Some(*handle))?;
+                Some(command.event.as_ref().ok())
+            };
+            let (submitted, elsewhere) = (
+                theirs
+                    .source
+                    .as_ref()
+                    .filter(|_| !theirs.is_spent)
+                    .map(Some),
+                || recorded(theirs.recorded_in?),
+            );
+            let signaller = match shape.is_immediate {
+                true => submitted.or_else(elsewhere),
+                false => recorded(id).or_else(elsewhere).or(submitted),
+            };
+            match signaller {
+                Some(Some(ours)) => {
+                    *handle = ours.handle();
+                    query.events.push(cache.share(ours));
+                }
+                Some(None) => {}
+                None => {
+                    theirs.readers.retain(|reader| reader.strong_count() > 0);
+                    theirs
+                        .readers
+                        .push(Arc::downgrade(query.reading.get_or_insert_default()));
+                }
             }
         }
         // SAFETY: the array lives until the epilogue, and our events have timestamps too.
@@ -85,7 +169,13 @@ impl State {
         let unread = self
             .lists
             .values()
-            .filter(|list| list.spoilt.is_some() || list.executions.len() > 1);
+            .filter(|list| {
+                list.spoilt.is_some() && !list.is_retired
+                    || list.executions.len() > 1
+                    || list.executions.iter().any(|it| !it.is_confirmed)
+            })
+            .filter(|list| list.shape.context == theirs.traits.context)
+            .collect::<Vec<_>>();
         for list in unread {
             let (device, cache) = (list.shape.device, self.caches.get_mut(&list.shape.context)?);
             for event in list
@@ -95,13 +185,30 @@ impl State {
                 .flat_map(|it| &it.event)
             {
                 if let Ok(Some(stamps)) = cache.timestamps(event) {
-                    theirs.offer(device, &self.devices[device].clock, stamps);
+                    theirs.offer(device, &self.devices[device].clock, stamps, 0);
                 }
             }
         }
-        theirs
-            .stamps
-            .map(|(device, stamps)| (stamps, &self.devices[device].clock))
+        let (source, cache) = (
+            theirs.source.as_ref()?,
+            self.caches.get_mut(&theirs.traits.context)?,
+        );
+        let Ok(Some(latest)) = cache.timestamps(source) else {
+            return theirs
+                .stamps
+                .map(|(device, stamps, _)| (stamps, &self.devices[device].clock));
+        };
+        // The command that was submitted last has ended last, unless stamps that cannot have wrapped deny it.
+        let handle = cache.device(source);
+        let device = self.devices.iter().position(|it| it.handle == handle)?;
+        let clock = &self.devices[device].clock;
+        let overtaken = theirs.stamps.filter(|(own, stamps, flight)| {
+            *own == device
+                && !theirs.traits.is_counter_based
+                && clock.is_recent(flight.start)
+                && clock.distance(latest.global.kernel_end, stamps.global.kernel_end) > 0
+        });
+        Some((overtaken.map_or(latest, |it| it.1), clock))
     }
 
     /// # Safety

@@ -45,7 +45,7 @@ fn timings() -> Vec<Arc<Shared>> {
 }
 
 extern "C" fn ending() {
-    let _ = catch_unwind(|| timings().iter().for_each(|timing| timing.finish()));
+    let _ = catch_unwind(|| timings().iter().for_each(|timing| _ = timing.finish()));
 }
 
 /// What was in flight is the parent's to report.
@@ -63,6 +63,8 @@ extern "C" fn forked() {
                 false => list.spoilt = Some(Untimed::Overlapped),
             }
         }
+        state.launching.clear();
+        state.is_rescuing = false;
         state.busy.clear();
         state.in_flight = 0;
     }

@@ -58,6 +58,8 @@ pub enum Kind {
     Fill,
     /// A whole graph.
     Graph,
+    /// Whatever a regular list held before the timing first saw it. It is never timed.
+    List,
 }
 
 /// Why an execution has no time. A stale or guessed one would be worse.
@@ -80,6 +82,10 @@ pub enum Untimed {
     Overlapped,
     /// The driver gave no timestamps, or ones that cannot be this execution's.
     BadTimestamps,
+    /// One call launched it among other kernels, and the device stamps only the whole.
+    Batched,
+    /// It had to signal the program's own event, whose stamps another process or an earlier query reads.
+    EventObserved,
 }
 
 impl Untimed {
@@ -94,6 +100,10 @@ impl Untimed {
             Self::Immutable => "it is part of a graph, or of a mutable or cloneable list",
             Self::Overlapped => "its list ran again before it could be read",
             Self::BadTimestamps => "the driver's timestamps cannot be right",
+            Self::Batched => "it was launched in one command with other kernels",
+            Self::EventObserved => {
+                "another process or an earlier query reads its event's timestamps"
+            }
         }
     }
 }

@@ -56,6 +56,7 @@ pub(crate) struct Execute {
     pub(crate) queue: Parameter,
     pub(crate) count: Parameter,
     pub(crate) lists: Parameter,
+    pub(crate) is_immediate: bool,
 }
 
 #[derive(Default)]
@@ -131,6 +132,7 @@ impl Role {
                 queue,
                 count,
                 lists,
+                is_immediate: list.is_some(),
             }),
             waits: name.ends_with("Synchronize") || name.ends_with("QueryStatus"),
         }

@@ -4,13 +4,15 @@ use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use level_zero::{ApiId, Driver, LevelZero, ze};
 use rustc_hash::FxHashMap as Map;
 
+use crate::batch::Batch;
 use crate::clock::{Anchor, Clock};
-use crate::execute::Saver;
+use crate::lists::Queue;
+use crate::saver::Saver;
 use crate::{Event, EventCache, Record, Sink, Untimed};
 
 pub(crate) struct Shared {
@@ -39,6 +41,9 @@ impl Shared {
             spare_arrays: Vec::new(),
             in_flight: 0,
             captures: 0,
+            launching: Vec::new(),
+            is_watched: false,
+            is_rescuing: false,
             finished: false,
         };
         Self {
@@ -80,6 +85,12 @@ pub(crate) struct State {
     pub(crate) in_flight: usize,
     /// How many graphs are being captured.
     pub(crate) captures: usize,
+    /// The threads that are inside a call which counts. An emulation makes another such call in there.
+    pub(crate) launching: Vec<u32>,
+    /// Whether the end of the process will finish the timing.
+    pub(crate) is_watched: bool,
+    /// Whether a thread of ours looks after signals that a list would not take.
+    pub(crate) is_rescuing: bool,
     /// Whether the driver is no longer to be called.
     pub(crate) finished: bool,
 }
@@ -128,14 +139,22 @@ pub(crate) struct Traits {
     pub(crate) context: ze::ContextHandle,
     pub(crate) has_timestamps: bool,
     pub(crate) is_counter_based: bool,
+    /// Whether another process may read its timestamps.
+    pub(crate) is_exported: bool,
 }
 
 pub(crate) struct ProgramEvent {
     pub(crate) traits: Traits,
-    /// Our event on the command that was appended last with it, if it has timestamps.
+    /// Our event on the command that was submitted last with it, if it has timestamps.
     pub(crate) source: Option<Event>,
-    /// The device and the stamps of the last such command that was seen to end.
-    pub(crate) stamps: Option<(usize, ze::KernelTimestampResult)>,
+    /// Whether the host has reset it since that command ended.
+    pub(crate) is_spent: bool,
+    /// The regular list that was last given it, or was last executed with it.
+    pub(crate) recorded_in: Option<u64>,
+    /// The queries on the device that read the event itself, for as long as each may run.
+    pub(crate) readers: Vec<Weak<()>>,
+    /// The device and the stamps of the last such command that was seen to end, and when it was in flight.
+    pub(crate) stamps: Option<(usize, ze::KernelTimestampResult, crate::Span)>,
 }
 
 /// What a list is, which a reset does not change.
@@ -148,8 +167,8 @@ pub(crate) struct Shape {
     pub(crate) ordinal: u32,
     pub(crate) is_immediate: bool,
     pub(crate) in_order: bool,
-    /// Whether its commands may be changed or copied behind our back.
-    pub(crate) is_mutable: bool,
+    /// Why it must hold no event of ours: its commands may be changed or copied behind our back.
+    pub(crate) refusal: Option<Untimed>,
 }
 
 pub(crate) struct List {
@@ -165,8 +184,21 @@ pub(crate) struct List {
     pub(crate) has_run: bool,
     /// Why its events can no longer be told apart, if so.
     pub(crate) spoilt: Option<Untimed>,
-    /// The start of its last timed command, in ticks.
-    pub(crate) last_start: i128,
+    /// The queues that may still be running it.
+    pub(crate) queues: Vec<Queue>,
+    /// Savers that were given up, and that may still run.
+    pub(crate) lost_savers: Vec<Saver>,
+    /// Whether it may hold commands from before we saw it.
+    pub(crate) has_unseen: bool,
+    pub(crate) last: Last,
+}
+
+/// What reading a command needs of those before it on its list.
+#[derive(Default)]
+pub(crate) struct Last {
+    /// The end of the last one that was timed, in ticks.
+    pub(crate) end: i128,
+    pub(crate) stamps: Option<ze::KernelTimestampResult>,
 }
 
 impl List {
@@ -179,7 +211,10 @@ impl List {
             spare_savers: Vec::new(),
             has_run: false,
             spoilt: None,
-            last_start: 0,
+            queues: Vec::new(),
+            lost_savers: Vec::new(),
+            has_unseen: false,
+            last: Last::default(),
         }
     }
 
@@ -200,8 +235,43 @@ pub(crate) struct Command {
     pub(crate) stamped: Option<ze::EventHandle>,
     /// Other events of ours that it reads.
     pub(crate) reads: Vec<Event>,
+    /// Kept while it may read events of the program's: see [`ProgramEvent::readers`].
+    pub(crate) reading: Option<Arc<()>>,
+    /// The program's event, if the list would not take our barrier, so that the host has to signal it.
+    pub(crate) owes: Option<ze::EventHandle>,
+    /// The kernels that `record` stands for, if this is our copy of how many of them ran.
+    pub(crate) batch: Option<Box<Batch>>,
     /// On an immediate list, the clock at its submission.
     pub(crate) anchor: Anchor,
+}
+
+impl Command {
+    pub(crate) fn new(event: Result<Event, Untimed>, anchor: Anchor) -> Self {
+        Self {
+            record: None,
+            event,
+            stamped: None,
+            reads: Vec::new(),
+            reading: None,
+            owes: None,
+            batch: None,
+            anchor,
+        }
+    }
+
+    /// Whether it is one execution. How many a batch is, is known only once it has run.
+    pub(crate) fn counts_once(&self) -> bool {
+        self.record.is_some() && self.batch.is_none()
+    }
+
+    /// The device must have finished with what it reads, and with its batch.
+    pub(crate) fn release(self, cache: &mut EventCache) {
+        self.batch.into_iter().for_each(|batch| batch.free(cache));
+        self.event
+            .into_iter()
+            .chain(self.reads)
+            .for_each(|event| cache.release(event));
+    }
 }
 
 pub(crate) struct Execution {
