@@ -1,0 +1,293 @@
+//! Writing a program: propose steps at random, and keep those that the model finds valid.
+
+use crate::model::Model;
+use crate::program::*;
+
+/// SplitMix64, so that a seed means the same program for ever.
+pub(crate) struct Random(pub(crate) u64);
+
+impl Random {
+    pub(crate) fn below(&mut self, limit: usize) -> usize {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        ((mixed ^ (mixed >> 31)) % limit as u64) as usize
+    }
+
+    pub(crate) fn one_in(&mut self, count: usize) -> bool {
+        self.below(count) == 0
+    }
+
+    pub(crate) fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
+}
+
+/// What the driver offers.
+#[derive(Clone, Copy)]
+pub(crate) struct Features {
+    pub(crate) devices: usize,
+    pub(crate) counters: bool,
+    pub(crate) appends_lists: bool,
+}
+
+/// The most rounds of proposals for a thread. With fewer, a seed gives the start of the same program.
+pub(crate) const ROUNDS: usize = 120;
+const THREADS: usize = 3;
+
+pub(crate) fn program(seed: u64, rounds: usize, features: Features) -> Program {
+    let mut random = Random(seed);
+    let threads = random.pick(&[1, 1, 1, 2, THREADS]);
+    let mut part = |thread| {
+        Writer::new(Random(random.below(usize::MAX) as u64), thread, features).write(rounds)
+    };
+    Program((0..threads).map(&mut part).collect())
+}
+
+struct Writer {
+    random: Random,
+    features: Features,
+    model: Model,
+    steps: Vec<Step>,
+    last_id: Id,
+}
+
+impl Writer {
+    fn new(mut random: Random, thread: usize, features: Features) -> Self {
+        use EventKind::*;
+        let streams = (0..1 + random.below(MAX_STREAMS)).map(|_| Stream {
+            immediate: random.one_in(2),
+            in_order: random.one_in(2),
+            synchronous: random.one_in(10),
+            engine: Engine {
+                device: if random.one_in(5) {
+                    random.below(features.devices)
+                } else {
+                    0
+                },
+                only_copies: random.one_in(5),
+            },
+        });
+        let streams = streams.collect();
+        let kinds = [
+            Plain,
+            Plain,
+            Hidden,
+            Ipc,
+            Stamped,
+            Stamped,
+            Stamped,
+            Mapped,
+            Counter,
+            StampedCounter,
+        ];
+        let kinds = &kinds[..if features.counters { 10 } else { 8 }];
+        let events = (0..1 + random.below(6))
+            .map(|_| random.pick(kinds))
+            .collect();
+        let model = Model::new(streams, events, random.one_in(4));
+        Self {
+            random,
+            features,
+            model,
+            steps: Vec::new(),
+            last_id: thread,
+        }
+    }
+
+    fn write(mut self, rounds: usize) -> Part {
+        let rounds = rounds.min(10 + self.random.below(ROUNDS - 9));
+        // Some programs hardly ever wait.
+        let patience = self.random.pick(&[1, 1, 4, 30]);
+        (0..rounds).for_each(|_| self.round(patience));
+        let (streams, events) = (self.model.streams.len(), self.model.kinds.len());
+        (0..streams).for_each(|stream| self.wait(Target::Stream(stream)));
+        let looks = (0..events).flat_map(|event| [Step::Status(event), Step::ReadStamps(event)]);
+        looks
+            .chain((0..PLACES).map(Step::Read))
+            .for_each(|step| _ = self.offer(step));
+        let Model {
+            streams,
+            kinds,
+            excused,
+            ..
+        } = self.model;
+        Part {
+            streams,
+            events: kinds,
+            steps: self.steps,
+            excused,
+        }
+    }
+
+    fn offer(&mut self, step: Step) -> bool {
+        let is_valid = self.model.attempt(|model| model.step(&step));
+        self.steps.extend(is_valid.then_some(step));
+        is_valid
+    }
+
+    fn event(&mut self) -> usize {
+        self.random.below(self.model.kinds.len())
+    }
+
+    fn round(&mut self, patience: usize) {
+        let (stream, event) = (self.random.below(self.model.streams.len()), self.event());
+        let target = self.random.pick(&[
+            Target::Event(event),
+            Target::Event(event),
+            Target::Fence(stream),
+            Target::Stream(stream),
+        ]);
+        let step = match self.random.below(40) {
+            0..18 => return self.work(stream),
+            18..24 if self.random.one_in(patience) => {
+                self.wait(target);
+                self.random.pick(&[
+                    Step::ReadStamps,
+                    Step::ReadStamps,
+                    Step::Reset,
+                    Step::RenewEvent,
+                ])(event)
+            }
+            24 if self.random.one_in(patience) => Step::Glance(target),
+            25..28 if self.random.one_in(patience) => Step::Status(event),
+            28 => Step::Signal(event),
+            29 | 30 => Step::Reset(event),
+            31..34 => Step::ReadStamps(event),
+            34 | 35 => Step::Read(self.random.below(PLACES)),
+            36 => Step::RenewEvent(event),
+            37 => Step::RenewStream(stream),
+            38 if self.random.one_in(3) => Step::RenewKernel(self.random.below(KERNEL_NANOS.len())),
+            39 => Step::Idle(self.random.pick(&[1_000, 30_000, 150_000])),
+            _ => return,
+        };
+        self.offer(step);
+    }
+
+    fn wait(&mut self, target: Target) {
+        let manner = self.random.pick(&[
+            Manner::Block,
+            Manner::Block,
+            Manner::Poll,
+            Manner::Elsewhere,
+        ]);
+        self.offer(Step::Wait {
+            target,
+            manner,
+            gates: self.model.gates(target),
+        });
+    }
+
+    fn work(&mut self, stream: usize) {
+        if self.model.streams[stream].immediate
+            && !(self.features.appends_lists && self.random.one_in(6))
+        {
+            // A long run makes the timing collect, and use its events again, with no wait to prompt it.
+            for _ in 0..if self.random.one_in(60) { 90 } else { 2 } {
+                let command = self.command(&[]);
+                self.offer(Step::Append(stream, command));
+            }
+            return;
+        }
+        let slot = self.random.below(LISTS);
+        if !self.random.one_in(3) && self.execute(stream, slot) {
+            return;
+        }
+        self.record(stream, slot);
+        for _ in 0..self.random.pick(&[0, 1, 1, 1, 2, 3]) {
+            self.execute(stream, slot);
+        }
+    }
+
+    fn execute(&mut self, stream: usize, slot: usize) -> bool {
+        let mut slots = vec![slot];
+        slots.extend(self.random.one_in(4).then(|| self.random.below(LISTS)));
+        let step = if self.model.streams[stream].immediate {
+            let around = Command {
+                op: Op::Barrier,
+                ..self.command(&[])
+            };
+            Step::AppendLists {
+                stream,
+                slots,
+                around,
+            }
+        } else {
+            Step::Execute {
+                queue: stream,
+                slots,
+                fence: self.random.one_in(3),
+            }
+        };
+        self.offer(step)
+    }
+
+    /// Records a list that could run on this stream now. Whether it can later is decided then.
+    fn record(&mut self, stream: usize, slot: usize) {
+        let (engine, in_order) = (self.model.streams[stream].engine, self.random.one_in(2));
+        let (mut trial, mut commands) = (self.model.clone(), Vec::new());
+        for _ in 0..1 + self.random.below(8) {
+            let command = self.command(&trial.latest);
+            // A query may be recorded before the command that it is about.
+            let is_early = matches!(command.op, Op::QueryStamps { event, latest: None, .. } if trial.kinds[event].has_stamps())
+                && command.signal.is_none()
+                && self.random.one_in(3);
+            if is_early || trial.attempt(|model| model.submit(stream, in_order, &command)) {
+                trial.note_append(&command);
+                commands.push(command);
+            }
+        }
+        let list = List {
+            engine,
+            in_order,
+            commands,
+        };
+        if !self.offer(Step::Record {
+            slot,
+            reset: true,
+            list: list.clone(),
+        }) {
+            self.offer(Step::Record {
+                slot,
+                reset: false,
+                list,
+            });
+        }
+    }
+
+    fn command(&mut self, latest: &[Option<Id>]) -> Command {
+        self.last_id += THREADS;
+        let (event, [from, to]) = (self.event(), [(); 2].map(|()| self.random.below(BUFFERS)));
+        let op = match self.random.below(16) {
+            0..5 => Op::Kernel(self.random.below(KERNEL_NANOS.len())),
+            5..8 => Op::Copy { from, to },
+            8..10 => Op::Fill(to),
+            10 => Op::Barrier,
+            11 => Op::Events,
+            12 | 13 => {
+                return Command {
+                    id: self.last_id,
+                    op: Op::Reset(event),
+                    waits: Vec::new(),
+                    signal: None,
+                };
+            }
+            _ => Op::QueryStamps {
+                event,
+                to: BUFFERS + to % (PLACES - BUFFERS),
+                latest: latest.get(event).copied().flatten(),
+            },
+        };
+        let waits = (0..self.random.pick(&[0, 0, 0, 1, 1, 2]))
+            .map(|_| self.event())
+            .collect();
+        let must_signal = matches!(op, Op::Events);
+        let signal = (must_signal || self.random.one_in(2)).then(|| self.event());
+        Command {
+            id: self.last_id,
+            op,
+            waits,
+            signal,
+        }
+    }
+}
