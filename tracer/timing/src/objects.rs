@@ -187,7 +187,7 @@ impl State {
                 ProgramEvent {
                     traits,
                     source: None,
-                    is_spent: false,
+                    is_spent: true,
                     recorded_in: None,
                     readers: Vec::new(),
                     stamps: None,

@@ -76,11 +76,11 @@ impl State {
     /// The host resets the event, so a query from now on is not about a command that has ended.
     pub(crate) fn note_reset(&mut self, handle: ze::EventHandle) -> Option<()> {
         let theirs = self.events.get_mut(&handle).filter(|_| !self.finished)?;
-        let (source, cache) = (
-            theirs.source.as_ref()?,
-            self.caches.get_mut(&theirs.traits.context)?,
-        );
-        theirs.is_spent = cache.wait(source, Duration::ZERO).ok()?;
+        let cache = self.caches.get_mut(&theirs.traits.context)?;
+        theirs.is_spent = match &theirs.source {
+            Some(source) => cache.wait(source, Duration::ZERO).ok()?,
+            None => true,
+        };
         Some(())
     }
 
@@ -129,14 +129,10 @@ impl State {
                     .rfind(|it| it.stamped == Some(*handle))?;
                 Some(command.event.as_ref().ok())
             };
-            let (submitted, elsewhere) = (
-                theirs
-                    .source
-                    .as_ref()
-                    .filter(|_| !theirs.is_spent)
-                    .map(Some),
-                || recorded(theirs.recorded_in?),
-            );
+            let (submitted, elsewhere) =
+                ((!theirs.is_spent).then_some(theirs.source.as_ref()), || {
+                    recorded(theirs.recorded_in?)
+                });
             let signaller = match shape.is_immediate {
                 true => submitted.or_else(elsewhere),
                 false => recorded(id).or_else(elsewhere).or(submitted),

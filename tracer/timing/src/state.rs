@@ -147,7 +147,7 @@ pub(crate) struct ProgramEvent {
     pub(crate) traits: Traits,
     /// Our event on the command that was submitted last with it, if it has timestamps.
     pub(crate) source: Option<Event>,
-    /// Whether the host has reset it since that command ended.
+    /// Whether no command was submitted with it, or the host has reset it since the last one ended.
     pub(crate) is_spent: bool,
     /// The regular list that was last given it, or was last executed with it.
     pub(crate) recorded_in: Option<u64>,
