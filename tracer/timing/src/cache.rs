@@ -110,10 +110,8 @@ impl EventCache {
         device: ze::DeviceHandle,
         kind: EventKind,
     ) -> Result<Event, CallError> {
-        // Intel's driver spins for five seconds when it is asked about a counter-based event with
-        // timestamps whose command has not ended.
         let kind = EventKind {
-            in_order: kind.in_order && self.has_counters && !kind.timestamps,
+            in_order: kind.in_order && self.has_counters,
             ..kind
         };
         let shelf = self
@@ -194,7 +192,7 @@ impl EventCache {
 
     fn clear(&mut self, index: u32) -> Result<(), CallError> {
         let slot = &mut self.slots[index as usize];
-        if slot.status != Status::Clear && !self.shelves[slot.shelf].kind.in_order {
+        if slot.status != Status::Clear && !self.shelves[slot.shelf].kind.is_counter_based() {
             // SAFETY: the event is ours, and the device has finished with it.
             unsafe { self.driver.ze_event_host_reset(slot.handle) }?;
         }

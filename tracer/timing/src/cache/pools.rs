@@ -17,6 +17,8 @@ pub struct EventKind {
     pub timestamps: bool,
     /// It is for in-order immediate lists. Unless it has timestamps, it is counter-based where the
     /// driver can, and needs no reset.
+    ///
+    /// One with `timestamps` never is.
     pub in_order: bool,
 }
 
@@ -37,6 +39,12 @@ impl EventKind {
         timestamps: true,
         ..Self::HOST
     };
+
+    /// Intel's driver spins for up to five seconds in any query of a counter-based event with
+    /// timestamps whose command has not ended.
+    pub(super) fn is_counter_based(self) -> bool {
+        self.in_order && !self.timestamps
+    }
 }
 
 impl EventCache {
@@ -64,17 +72,24 @@ impl EventCache {
                 flags,
                 ..Default::default()
             };
-            if kind.in_order {
+            if kind.is_counter_based() {
                 desc.push_next(&mut counter);
             }
-            // SAFETY: the context is alive, and the device is one of its own.
-            *pool = (
+            let mut create = |desc: &ze::EventPoolDesc| {
+                // SAFETY: the context is alive, and the device is one of its own.
                 query(|out| unsafe {
                     self.driver
-                        .ze_event_pool_create(self.context, &desc, 1, device, out)
-                })?,
-                0,
-            );
+                        .ze_event_pool_create(self.context, desc, 1, device, out)
+                })
+            };
+            // On an in-order immediate list, that driver makes every event counter-based unless it is
+            // for IPC. Other drivers may refuse IPC with timestamps.
+            let for_ipc = (kind.in_order && kind.timestamps).then(|| {
+                let flags = desc.flags | ze::EventPoolFlags::IPC;
+                create(&ze::EventPoolDesc { flags, ..desc })
+            });
+            let made = for_ipc.and_then(Result::ok);
+            *pool = (made.map_or_else(|| create(&desc), Ok)?, 0);
             self.pools.push(pool.0);
         }
         let (kind, place) = (*kind, *pool);
