@@ -78,7 +78,7 @@ pub enum Untimed {
     UnknownObject,
     /// It is a graph, or its list is mutable, cloneable or being captured. Our events must not get in there.
     Immutable,
-    /// Its list was executed again, on another queue or on one that only copies, before it could be read.
+    /// Its list was executed again before it had ended, on another queue or on one that only copies.
     Overlapped,
     /// The driver gave no timestamps, or ones that cannot be this execution's.
     BadTimestamps,

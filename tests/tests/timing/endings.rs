@@ -1,0 +1,129 @@
+//! The end of an object, of the timing, and of the process.
+
+use std::time::Duration;
+
+use level_zero::Tracer;
+use level_zero_timing::{Record, Timing, Untimed};
+
+use crate::rig::*;
+
+#[test]
+fn exit_waits_for_work_in_flight_and_gives_up_on_what_never_ends() {
+    for loader in ["1.8.12", "1.21.2", "1.33.1"] {
+        let outcome = under(
+            loader,
+            &["23.05"],
+            |run| run.timeout(Duration::from_secs(20)),
+            |r| {
+                let print = |it: &Record| {
+                    eprintln!(
+                        "{} {:?}",
+                        it.name,
+                        it.span.map(|it| (it.end - it.start + TICK) / 1000)
+                    )
+                };
+                Timing::attach(&r.lz, Tracer::builder(), print)
+                    .unwrap()
+                    .keep();
+                let list = r.immediate();
+                r.launch(list, r.named("slow", Duration::from_millis(50)), NONE);
+                r.gate(list);
+                r.work(list, NONE);
+            },
+        );
+        if let Some(outcome) = outcome {
+            assert_eq!(outcome.stderr, "slow Ok(50000)\nk1 Err(Unfinished)\n");
+        }
+    }
+}
+
+#[test]
+fn kernel_module_and_list_may_go_before_their_work_is_read() {
+    timed(VIRTUAL, |r| unsafe {
+        let (queue, immediate, kernel) = (r.queue(0), r.immediate(), r.kernel());
+        r.ze.ze_kernel_set_group_size(kernel, 8, 4, 2).unwrap();
+        let list = r.regular(|list| r.launch(list, kernel, NONE));
+        r.launch(immediate, kernel, NONE);
+        r.ze.ze_kernel_set_group_size(kernel, 1, 1, 1).unwrap();
+        r.ze.ze_kernel_destroy(kernel).unwrap();
+        r.ze.ze_module_destroy(r.module).unwrap();
+        r.execute(queue, &[list, list]);
+        r.ze.ze_command_list_destroy(immediate).unwrap();
+        r.ze.ze_command_list_destroy(list).unwrap();
+        r.drain(queue);
+        r.all_timed(3);
+        assert!(r.records().iter().all(|it| it.group_size == [8, 4, 2]));
+        assert_eq!(
+            (r.live("ze_command_list_handle_t"), r.live("allocation")),
+            (0, 0)
+        );
+    });
+}
+
+#[test]
+fn context_that_goes_early_takes_all_of_ours_with_it() {
+    timed(VIRTUAL, |r| unsafe {
+        let (queue, mut gate) = (r.queue(0), NONE);
+        let list = r.regular(|list| {
+            r.work(list, NONE);
+            gate = r.gate(list);
+            r.work(list, NONE);
+        });
+        r.execute(queue, &[list]);
+        r.run_unseen();
+        assert!(!r.is_signalled(gate));
+        r.work(r.immediate(), NONE);
+        r.run_unseen();
+        r.execute(queue, &[list]);
+        r.ze.ze_context_destroy(r.context).unwrap();
+        r.check(2, &[Untimed::Unfinished; 3]);
+        let kinds = [
+            "ze_event_handle_t",
+            "ze_event_pool_handle_t",
+            "ze_command_list_handle_t",
+            "allocation",
+        ];
+        assert_eq!(kinds.map(|it| r.live(it)), [1, 1, 2, 0]);
+    });
+}
+
+#[test]
+fn dropping_the_timing_drains_and_leaves_no_object_of_ours() {
+    bare(VIRTUAL, |r| {
+        let timing = r.attach(Tracer::builder());
+        let (queue, immediate, event, kernel) =
+            (r.queue(0), r.in_order(), r.event(STAMPED), r.kernel());
+        let before = r.gpu.live_objects();
+        let list = r.regular(|list| r.launch(list, kernel, NONE));
+        r.execute(queue, &[list, list]);
+        r.drain(queue);
+        unsafe { r.ze.ze_command_list_destroy(list) }.unwrap();
+        r.launch(immediate, kernel, event);
+        drop(timing);
+        r.all_timed(3);
+        assert_eq!(r.gpu.live_objects(), before);
+    });
+}
+
+#[test]
+fn program_runs_on_after_the_timing_is_dropped() {
+    bare(VIRTUAL, |r| {
+        let timing = r.attach(Tracer::builder());
+        let (queue, immediate, [first, second]) =
+            (r.queue(0), r.immediate(), [r.event(PLAIN), r.event(PLAIN)]);
+        let list = r.regular(|list| r.work(list, first));
+        r.execute(queue, &[list, list]);
+        let gate = r.gate(immediate);
+        r.work(immediate, second);
+        drop(timing);
+        r.check(2, &[Untimed::Unfinished]);
+        // Besides the program's three, those of the list and of the command that is held up.
+        assert_eq!((r.live("ze_event_handle_t"), r.live("allocation")), (5, 0));
+
+        r.reset(first);
+        r.execute(queue, &[list]);
+        r.signal(gate);
+        [first, second].into_iter().for_each(|it| r.wait(it));
+        assert_eq!((r.gpu.executions().len(), r.records().len()), (4, 3));
+    });
+}

@@ -1,0 +1,238 @@
+//! When a call of ours fails or the device is lost, the program sees only what it would have seen.
+
+use std::ptr::null_mut;
+
+use level_zero::{ApiId, Tracer, ze};
+use level_zero_timing::{Record, Timing, Untimed};
+
+use crate::rig::*;
+
+const NO_MEMORY: ze::Result = ze::Result::ERROR_OUT_OF_DEVICE_MEMORY;
+
+#[test]
+fn command_with_no_event_to_borrow_runs_untimed() {
+    timed(VIRTUAL, |r| {
+        let list = r.immediate();
+        for function in [
+            ApiId::zeDeviceGetGlobalTimestamps,
+            ApiId::zeEventPoolCreate,
+            ApiId::zeEventCreate,
+        ] {
+            let event = r.event(PLAIN);
+            r.gpu.fail(function, NO_MEMORY, 1).unwrap();
+            r.work(list, event);
+            r.wait(event);
+        }
+        r.work(list, NONE);
+        r.sync(list);
+        r.check(1, &[Untimed::NoResources; 3]);
+        assert_eq!(r.gpu.executions().len(), 4);
+    });
+}
+
+#[test]
+fn list_whose_stamps_cannot_be_saved_runs_untimed_and_recovers() {
+    timed(VIRTUAL, |r| {
+        use ApiId::*;
+        let (queue, list) = (r.queue(0), r.regular(|list| r.work(list, NONE)));
+        for function in [
+            zeEventCreate,
+            zeCommandListCreate,
+            zeMemAllocHost,
+            zeCommandListAppendQueryKernelTimestamps,
+            zeCommandListClose,
+        ] {
+            r.gpu.fail(function, NO_MEMORY, 1).unwrap();
+            r.execute(queue, &[list, list]);
+            r.drain(queue);
+            assert_eq!(
+                (r.live("ze_command_list_handle_t"), r.live("allocation")),
+                (1, 0)
+            );
+        }
+        r.execute(queue, &[list, list]);
+        r.drain(queue);
+        r.check(2, &[Untimed::NoResources; 10]);
+        assert_eq!(r.gpu.executions().len(), 12);
+    });
+}
+
+#[test]
+fn event_of_ours_that_cannot_be_reset_gives_no_stale_time() {
+    timed(VIRTUAL, |r| {
+        r.gpu
+            .configure("fail=zeEventHostReset:OUT_OF_DEVICE_MEMORY")
+            .unwrap();
+        let list = r.immediate();
+        for _ in 0..3 {
+            r.work(list, NONE);
+            r.sync(list);
+        }
+        r.all_timed(3);
+    });
+}
+
+#[test]
+fn program_gets_its_signal_even_if_no_list_takes_our_barrier() {
+    timed("newest", |r| {
+        let (queue, immediate, event) = (r.queue(0), r.immediate(), r.event(PLAIN));
+        let waits_for = |gate, count| {
+            assert!(!r.is_signalled(event));
+            r.signal(gate);
+            r.wait(event);
+            r.all_timed(count);
+            r.reset(event);
+        };
+        // Once, then twice, and then always.
+        for (count, faults) in [(1, &[":1"][..]), (2, &[":1", ":2"]), (3, &[""])] {
+            for nth in faults {
+                r.gpu
+                    .configure(&format!(
+                        "fail=zeCommandListAppendBarrier:OUT_OF_DEVICE_MEMORY{nth}"
+                    ))
+                    .unwrap();
+            }
+            let gate = r.gate(immediate);
+            r.work(immediate, event);
+            waits_for(gate, count);
+        }
+        let mut gate = NONE;
+        let list = r.regular(|list| {
+            gate = r.gate(list);
+            r.work(list, event);
+        });
+        for count in [4, 5] {
+            r.execute(queue, &[list]);
+            waits_for(gate, count);
+            r.reset(gate);
+        }
+    });
+}
+
+#[test]
+fn append_that_fails_is_not_counted_and_signals_nothing() {
+    timed(VIRTUAL, |r| {
+        let (list, event) = (r.immediate(), r.event(PLAIN));
+        r.gpu
+            .fail(ApiId::zeCommandListAppendLaunchKernel, NO_MEMORY, 1)
+            .unwrap();
+        let refused = unsafe {
+            r.ze.ze_command_list_append_launch_kernel(list, r.kernel(), &ONE, event, 0, null_mut())
+        };
+        assert_eq!(refused.unwrap_err().status(), NO_MEMORY);
+        r.work(list, NONE);
+        r.sync(list);
+        assert!(!r.is_signalled(event));
+        r.all_timed(1);
+        assert_eq!(r.calls("zeEventCreate"), 2);
+    });
+}
+
+#[test]
+fn commands_that_a_lost_device_never_ends_are_untimed() {
+    timed(VIRTUAL, |r| unsafe {
+        let (queue, immediate, event) = (r.queue(0), r.immediate(), r.event(PLAIN));
+        (0..5).for_each(|_| r.work(immediate, event));
+        let list = r.regular(|list| {
+            r.gate(list);
+            r.work(list, NONE);
+        });
+        r.execute(queue, &[list, list]);
+        r.gpu.configure("lose=4").unwrap();
+        let lost = Err(ze::Result::ERROR_DEVICE_LOST);
+        assert_eq!(
+            r.ze.ze_command_list_host_synchronize(immediate, LONG)
+                .map_err(|it| it.status()),
+            lost
+        );
+        assert_eq!(
+            r.ze.ze_command_list_append_launch_kernel(
+                immediate,
+                r.kernel(),
+                &ONE,
+                NONE,
+                0,
+                null_mut()
+            )
+            .map_err(|it| it.status()),
+            lost
+        );
+        r.check(3, &[Untimed::DeviceLost; 4]);
+        assert_eq!(r.gpu.executions().len(), 3);
+    });
+}
+
+#[test]
+fn sink_that_panics_does_not_reach_the_program() {
+    let outcome = bare(VIRTUAL, |r| {
+        let timing = Timing::attach(&r.lz, Tracer::builder(), |it: &Record| {
+            panic!("got {}", it.name)
+        })
+        .unwrap();
+        let (list, event) = (r.immediate(), r.event(PLAIN));
+        r.work(list, NONE);
+        r.work(list, event);
+        r.wait(event);
+        assert!(timing.flush(std::time::Duration::ZERO));
+    });
+    if let Some(outcome) = outcome {
+        assert_eq!(outcome.stderr.matches("got k").count(), 2, "{outcome}");
+    }
+}
+
+#[test]
+fn stamps_that_are_zero_or_in_the_future_give_no_time() {
+    for (release, ticks) in [("newest", 0), ("25.40", 1 << 40)] {
+        bare(
+            &format!("{release}+without=zeEventQueryKernelTimestamp"),
+            |r| unsafe {
+                r.ze.emulate::<ze::EventQueryKernelTimestamp>(&[], move |_, p| {
+                    let global = ze::KernelTimestampData {
+                        kernel_start: ticks,
+                        kernel_end: ticks,
+                    };
+                    p.dstptr.get().write(ze::KernelTimestampResult {
+                        global,
+                        context: global,
+                    });
+                    Ok(ze::Result::SUCCESS)
+                });
+                let _timing = r.attach(Tracer::builder());
+                let list = r.immediate();
+                r.work(list, NONE);
+                r.sync(list);
+                r.check(0, &[Untimed::BadTimestamps]);
+            },
+        );
+    }
+}
+
+#[test]
+fn multiple_launch_whose_count_cannot_be_read_counts_every_kernel() {
+    timed(VIRTUAL, |r| unsafe {
+        let (list, event, mut kernels, groups) = (
+            r.immediate(),
+            r.event(PLAIN),
+            [r.kernel(), r.kernel()],
+            [ONE; 2],
+        );
+        for function in [ApiId::zeMemAllocHost, ApiId::zeCommandListAppendMemoryCopy] {
+            r.gpu.fail(function, NO_MEMORY, 1).unwrap();
+            r.ze.ze_command_list_append_launch_multiple_kernels_indirect(
+                list,
+                2,
+                kernels.as_mut_ptr(),
+                &2,
+                groups.as_ptr(),
+                event,
+                0,
+                null_mut(),
+            )
+            .unwrap();
+            r.wait(event);
+            r.reset(event);
+        }
+        r.check(0, &[Untimed::NoResources; 4]);
+        assert_eq!((r.gpu.executions().len(), r.live("allocation")), (4, 0));
+    });
+}

@@ -1,0 +1,15 @@
+//! Device timing and its event cache, on the software driver under real loaders, against the driver's log.
+#![allow(
+    clippy::undocumented_unsafe_blocks,
+    reason = "each block makes valid calls on the rig's live handles"
+)]
+
+mod cache;
+mod endings;
+mod events;
+mod faults;
+mod lists;
+mod own_stamps;
+mod rig;
+mod routes;
+mod waits;
