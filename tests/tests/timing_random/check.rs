@@ -313,6 +313,12 @@ impl Bench {
                 ran.len(),
                 records.len()
             );
+            ensure!(
+                ran.len() <= records.len(),
+                "#{id} ran {} times, and has {} records",
+                ran.len(),
+                records.len()
+            );
             let mut ran = ran.into_iter();
             for (record, heard_at) in records {
                 let span = match record.span {

@@ -195,9 +195,12 @@ impl State {
             query.restore(call, &mut command);
         }
         let list = list.filter(|(id, _)| self.lists.contains_key(id));
-        if call.status() != Some(ze::Result::SUCCESS)
-            || list.is_some_and(|(_, shape)| self.is_captured(shape))
-        {
+        // A synchronous list may run the command, and then find the device lost.
+        let is_taken = match call.status() {
+            Some(ze::Result::ERROR_DEVICE_LOST) => list.is_some_and(|(_, it)| it.is_immediate),
+            status => status == Some(ze::Result::SUCCESS),
+        };
+        if !is_taken || list.is_some_and(|(_, shape)| self.is_captured(shape)) {
             if let Some(cache) = list.and_then(|(_, shape)| self.caches.get_mut(&shape.context)) {
                 // SAFETY: it was refused. A synchronous list may have run it first, so it is reset.
                 command
@@ -210,7 +213,7 @@ impl State {
         }
 
         let shape = list.map(|(_, shape)| shape);
-        // SAFETY: the caller's promise, and the call has succeeded.
+        // SAFETY: the caller's promise, and the driver has found no fault in the arguments.
         command.record = role
             .kind
             .filter(|_| counts)

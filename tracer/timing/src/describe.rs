@@ -15,7 +15,7 @@ impl State {
     ///
     /// # Safety
     ///
-    /// `role` must be that of the call, which must have succeeded.
+    /// `role` must be that of the call, in whose arguments the driver must have found no fault.
     pub(crate) unsafe fn describe(
         &mut self,
         call: &Call<'_>,

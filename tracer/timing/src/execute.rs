@@ -208,7 +208,11 @@ impl State {
             );
             role.count.set(call, submission.original.1);
         }
-        let succeeded = call.status() == Some(ze::Result::SUCCESS);
+        // A synchronous queue may run part of the work, and then lose the device.
+        let succeeded = matches!(
+            call.status(),
+            Some(ze::Result::SUCCESS | ze::Result::ERROR_DEVICE_LOST)
+        );
         if let (true, (queue, submit, true)) = (succeeded, submission.submit) {
             for _ in 0..submission.unseen {
                 self.sink.submitted(1);
