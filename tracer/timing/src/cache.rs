@@ -318,10 +318,12 @@ impl EventCache {
         }
         // SAFETY: the event is ours, and the host can see it.
         let answer = unsafe {
+            // A driver that discards work lets every wait succeed, so the status has the last word.
             match timeout {
-                0 => self.driver.ze_event_query_status(slot.handle),
+                0 => Ok(()),
                 _ => self.driver.ze_event_host_synchronize(slot.handle, timeout),
             }
+            .and_then(|()| self.driver.ze_event_query_status(slot.handle))
         };
         Ok(self.note(index, answer)?.is_some())
     }
