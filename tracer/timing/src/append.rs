@@ -132,9 +132,13 @@ impl State {
             .caches
             .get_mut(&shape.context)
             .ok_or(Untimed::UnknownObject)?;
+        // Without this, Intel's driver would have our queries wait for the command.
+        let kind = EventKind {
+            in_order: shape.is_immediate && shape.in_order,
+            ..EventKind::TIMESTAMP
+        };
         // SAFETY: the device is the list's, and so one of its context.
-        unsafe { cache.take(self.devices[shape.device].handle, EventKind::TIMESTAMP) }
-            .map_err(cause)
+        unsafe { cache.take(self.devices[shape.device].handle, kind) }.map_err(cause)
     }
 
     pub(crate) fn make_room(&mut self) -> Result<(), Untimed> {
