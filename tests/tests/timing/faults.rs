@@ -157,7 +157,8 @@ fn commands_that_a_lost_device_never_ends_are_untimed() {
             .map_err(|it| it.status()),
             lost
         );
-        r.check(3, &[Untimed::DeviceLost; 4]);
+        // That launch counts too: on a synchronous list, it could have run first.
+        r.check(3, &[Untimed::DeviceLost; 5]);
         assert_eq!(r.gpu.executions().len(), 3);
     });
 }

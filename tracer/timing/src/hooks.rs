@@ -108,6 +108,10 @@ fn after(shared: &Arc<Shared>, role: &Role, call: &Call<'_>, decided: Decided) -
                 )
             })
     };
+    // No wait may follow, and nothing more will run.
+    if call.status() == Some(ze::Result::ERROR_DEVICE_LOST) {
+        state.collect(None);
+    }
     if !state.is_watched && !state.devices.is_empty() {
         state.is_watched = true;
         process::watch(shared);
