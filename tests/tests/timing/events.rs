@@ -59,7 +59,7 @@ fn commands_with_no_event_borrow_from_a_cache_that_stops_growing() {
         r.all_timed(300);
         assert_eq!(
             (r.calls("zeEventCreate"), r.calls("zeEventPoolCreate")),
-            (3, 1)
+            (6, 2)
         );
         assert_eq!(r.calls("zeCommandListAppendBarrier"), 0);
     });

@@ -17,8 +17,6 @@ pub struct EventKind {
     pub timestamps: bool,
     /// It is for in-order immediate lists. Unless it has timestamps, it is counter-based where the
     /// driver can, and needs no reset.
-    ///
-    /// One with `timestamps` never is.
     pub in_order: bool,
 }
 
