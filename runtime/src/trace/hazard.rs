@@ -3,17 +3,13 @@
 //! An old value is freed by whoever is last to let go of it: the writer, or a reader that finds it
 //! replaced. So a reader that blocks for long costs the other readers nothing.
 //!
-//! A reader stores its hazard and then loads the value, which needs a fence in between. Readers are
-//! many and writers rare, so the writer has every thread pass one, and a reader's own costs nothing.
-//!
 //! A test runs this file under a model checker, which is why it takes its primitives from its parent.
 
 use std::ptr::null_mut;
 use std::sync::PoisonError;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::compiler_fence;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::sync::{AtomicPtr, Mutex, fence_all_threads};
+use super::sync::{AtomicPtr, Mutex};
 
 /// Where a reader shows which value it is using.
 pub(super) struct Hazard(AtomicPtr<()>);
@@ -50,11 +46,10 @@ impl<T: Send + Sync> Published<T> {
     pub(super) fn protect(&self, hazard: &Hazard) -> Option<*const T> {
         let value = self.current.load(Relaxed);
         // Either the writer's scan sees this, or the load below sees the writer's swap.
-        hazard.0.store(value.cast(), Release);
-        compiler_fence(SeqCst);
+        hazard.0.store(value.cast(), SeqCst);
         let now = self.current.load(SeqCst);
         if now != value {
-            hazard.0.store(null_mut(), Release);
+            hazard.0.store(null_mut(), SeqCst);
             return None;
         }
         Some(now)
@@ -65,17 +60,14 @@ impl<T: Send + Sync> Published<T> {
     #[must_use]
     pub(super) fn release(&self, hazard: &Hazard) -> bool {
         // Either the writer's scan sees this and frees the value, or the load sees the writer's swap.
-        let held = hazard.0.load(Relaxed);
-        hazard.0.store(null_mut(), Release);
-        compiler_fence(SeqCst);
-        self.current.load(Relaxed) != held.cast()
+        let held = hazard.0.swap(null_mut(), SeqCst);
+        self.current.load(SeqCst) != held.cast()
     }
 
     /// The caller has to [collect](Self::collect) afterwards.
     pub(super) fn replace(&self, value: Box<T>) {
         let old = self.current.swap(Box::into_raw(value), SeqCst);
-        // With no fence, no scan could be trusted, so the old value is kept for ever.
-        if !old.is_null() && fence_all_threads() {
+        if !old.is_null() {
             let mut retired = self.retired.lock().unwrap_or_else(PoisonError::into_inner);
             retired.push(Retired(old));
         }
@@ -92,7 +84,7 @@ impl<T: Send + Sync> Published<T> {
     ) -> Vec<Box<T>> {
         let mut retired = self.retired.lock().unwrap_or_else(PoisonError::into_inner);
         let is_free =
-            |it: &mut Retired<T>| hazards().all(|hazard| hazard.0.load(Acquire) != it.0.cast());
+            |it: &mut Retired<T>| hazards().all(|hazard| hazard.0.load(SeqCst) != it.0.cast());
         retired
             .extract_if(.., is_free)
             // SAFETY: it came from a `Box`, no reader has it, and none can get it any more.

@@ -11,8 +11,6 @@ mod thread;
 mod sync {
     pub(super) use std::sync::Mutex;
     pub(super) use std::sync::atomic::AtomicPtr;
-
-    pub(super) use super::thread::fence_all_threads;
 }
 
 use std::fmt;

@@ -75,19 +75,6 @@ pub(super) fn hazards() -> impl Iterator<Item = &'static Hazard> {
         .map(|frame| &frame.hazard)
 }
 
-/// Has every thread that may hold a hazard pass a full fence. Linux can do that from 4.14.
-pub(super) fn fence_all_threads() -> bool {
-    // A thread that adds its record after this look will see all that was written before it.
-    if all().all(|thread| CURRENT.get().is_some_and(|own| std::ptr::eq(own, thread))) {
-        return true;
-    }
-    // SAFETY: it touches no memory.
-    let membarrier =
-        |command: i32| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) } == 0;
-    membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)
-        && membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED)
-}
-
 impl Thread {
     #[inline]
     pub(super) fn current() -> &'static Self {

@@ -1,8 +1,7 @@
 //! The runtime's own `hazard.rs` under shuttle: attaching and detaching against calls in flight.
 //!
 //! Shuttle tries interleavings, but runs each in order. So the atomics here add the one reordering
-//! that the protocol has to forbid: a plain write stays in its thread's buffer until the thread writes
-//! again, takes a lock or ends, or until a writer fences all threads.
+//! that the protocol has to forbid: a write that is not `SeqCst` takes effect after the next load.
 
 #[path = "../../../runtime/src/trace/hazard.rs"]
 mod hazard;
@@ -15,7 +14,7 @@ use std::sync::{Arc, Mutex};
 use hazard::{Hazard, Published};
 use shuttle::thread;
 
-/// The writes that the writer's fence fails to reach.
+/// The writes that count as weaker than the code has made them.
 #[derive(Clone, Copy, PartialEq)]
 enum Weakened {
     Nothing,
@@ -29,86 +28,54 @@ thread_local! {
 }
 
 mod sync {
-    use std::cell::RefCell;
-    use std::sync::atomic::AtomicPtr as Memory;
+    use std::cell::Cell;
     use std::sync::atomic::Ordering::{self, SeqCst};
 
     pub(super) use shuttle::sync::Mutex;
-    use shuttle::thread::{self, ThreadId};
+    use shuttle::sync::atomic::AtomicPtr as InOrder;
 
     use super::{WEAKENED, Weakened};
 
-    /// A write that only its own thread can see yet.
-    struct Buffered {
-        thread: ThreadId,
-        place: *const Memory<()>,
-        value: *mut (),
+    shuttle::thread_local! {
+        static BUFFER: Cell<Option<(*const InOrder<()>, *mut ())>> = Cell::new(None);
     }
 
-    thread_local! {
-        static BUFFERS: RefCell<Vec<Buffered>> = const { RefCell::new(Vec::new()) };
-    }
-
-    /// Lets another thread run first.
-    fn pause() {
-        thread::sleep(Default::default());
-    }
-
-    fn drain(is_due: impl Fn(&Buffered) -> bool) {
-        for write in
-            BUFFERS.with_borrow_mut(|all| all.extract_if(.., |it| is_due(it)).collect::<Vec<_>>())
-        {
-            // SAFETY: each thread flushes before it lets go of the world.
-            unsafe { &*write.place }.store(write.value, SeqCst);
+    fn flush() {
+        if let Some((place, value)) = BUFFER.with(Cell::take) {
+            // SAFETY: in the protocol a load follows each such write, while its place is borrowed.
+            unsafe { &*place }.store(value, SeqCst);
         }
     }
 
-    pub(super) fn flush() {
-        pause();
-        drain(|write| write.thread == thread::current().id());
-    }
-
-    pub(super) fn fence_all_threads() -> bool {
-        pause();
-        drain(|write| match WEAKENED.get() {
-            Weakened::Nothing => true,
-            Weakened::Protect => write.value.is_null(),
-            Weakened::Release => !write.value.is_null(),
-        });
-        true
-    }
-
-    pub(super) struct AtomicPtr<T>(Memory<()>, std::marker::PhantomData<fn() -> T>);
+    pub(super) struct AtomicPtr<T>(InOrder<()>, std::marker::PhantomData<fn() -> T>);
 
     impl<T> AtomicPtr<T> {
         pub(super) const fn new(value: *mut T) -> Self {
-            Self(Memory::new(value.cast()), std::marker::PhantomData)
+            Self(InOrder::new(value.cast()), std::marker::PhantomData)
         }
 
         pub(super) fn load(&self, _: Ordering) -> *mut T {
-            pause();
-            let is_own = |it: &&Buffered| {
-                it.thread == thread::current().id() && std::ptr::eq(it.place, &self.0)
-            };
-            let own = BUFFERS.with_borrow(|all| all.iter().find(is_own).map(|it| it.value));
-            own.unwrap_or_else(|| self.0.load(SeqCst)).cast()
+            let value = self.0.load(SeqCst);
+            flush();
+            value.cast()
         }
 
-        pub(super) fn store(&self, value: *mut T, _: Ordering) {
+        pub(super) fn store(&self, value: *mut T, order: Ordering) {
             flush();
-            let (thread, place, value) = (thread::current().id(), &raw const self.0, value.cast());
-            BUFFERS.with_borrow_mut(|all| {
-                all.push(Buffered {
-                    thread,
-                    place,
-                    value,
-                })
-            });
+            if order == SeqCst && (value.is_null() || WEAKENED.get() != Weakened::Protect) {
+                return self.0.store(value.cast(), SeqCst);
+            }
+            BUFFER.with(|it| it.set(Some((&self.0, value.cast()))));
         }
 
-        pub(super) fn swap(&self, value: *mut T, _: Ordering) -> *mut T {
+        pub(super) fn swap(&self, value: *mut T, order: Ordering) -> *mut T {
             flush();
-            self.0.swap(value.cast(), SeqCst).cast()
+            if order == SeqCst && !(value.is_null() && WEAKENED.get() == Weakened::Release) {
+                return self.0.swap(value.cast(), SeqCst).cast();
+            }
+            let old = self.0.load(SeqCst);
+            BUFFER.with(|it| it.set(Some((&self.0, value.cast()))));
+            old.cast()
         }
     }
 }
@@ -123,7 +90,6 @@ struct World {
 
 impl World {
     fn collect(&self) {
-        sync::flush();
         // SAFETY: these are all the hazards.
         for plan in unsafe { self.plan.collect(|| self.hazards.iter()) } {
             plan.store(true, SeqCst);
@@ -150,7 +116,6 @@ impl World {
         if self.plan.release(&self.hazards[hazard]) {
             self.collect();
         }
-        sync::flush();
     }
 }
 
