@@ -1,9 +1,10 @@
-//! Letting calls in flight return, before the end of the process destroys the driver under them.
+//! The end of the process: a tool's last words, and letting calls return before the driver is destroyed.
 //!
 //! A resolved call leaves no mark, since that would cost more than the call. So this asks the kernel
 //! instead: a thread that was inside a short call has left it once it has run for a while, or sleeps.
 
 use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -11,6 +12,30 @@ use std::{fs, thread};
 const ENOUGH: Duration = Duration::from_millis(2);
 /// The exit is never held up for longer.
 const PATIENCE: Duration = Duration::from_millis(500);
+
+/// Runs `last` when the process exits, which is where a [layer](crate::layer) prints its report.
+///
+/// These are the C library's exit handlers: they run last to first, in a forked child too, and not
+/// after a crash or `_exit`. One that is set in a layer's `start` runs after device timing has given its
+/// last record, and must not call Level Zero. A panic in it is contained.
+pub fn at_exit<F: FnOnce() + Send + 'static>(last: F) {
+    unsafe extern "C" {
+        // Unlike `atexit` it passes an argument, so there is no list whose lock a fork could inherit.
+        fn __cxa_atexit(
+            handler: unsafe extern "C" fn(*mut c_void),
+            argument: *mut c_void,
+            library: *mut c_void,
+        ) -> c_int;
+    }
+    unsafe extern "C" fn run<F: FnOnce()>(last: *mut c_void) {
+        // SAFETY: it is the box from below, and a handler runs once.
+        crate::trace::contain(unsafe { Box::from_raw(last.cast::<F>()) });
+    }
+    crate::trace::stay_loaded();
+    let last = Box::into_raw(Box::new(last));
+    // SAFETY: the handler fits its argument, which any thread may use, and its code is never unloaded.
+    unsafe { __cxa_atexit(run::<F>, last.cast(), std::ptr::null_mut()) };
+}
 
 /// No new call may be able to start.
 pub(crate) fn let_calls_return() {
@@ -32,8 +57,7 @@ pub(crate) fn let_calls_return() {
 
 /// Each other thread that runs, or waits for a processor or a page, and the time that it has used.
 fn runnable_threads() -> impl Iterator<Item = (libc::pid_t, Duration)> {
-    // SAFETY: it takes no arguments.
-    let own = unsafe { libc::syscall(libc::SYS_gettid) } as libc::pid_t;
+    let own = crate::thread_id();
     let tasks = fs::read_dir("/proc/self/task").into_iter().flatten();
     tasks.flatten().filter_map(move |task| {
         let id = task

@@ -18,7 +18,7 @@
 //! | Opening a loader or a driver | [`LevelZero`] |
 //! | Calling a function by whichever route the driver has | [`Driver`], [`Route`] |
 //! | Hooks around calls | [`Tracer`], [`Mechanism`] |
-//! | Tracing a program that you cannot change | [`layer!`] |
+//! | Tracing a program that you cannot change | [`layer!`], [`at_exit`] |
 //! | Reading any call's arguments | [`Call`], [`decode`] |
 //!
 //! Nothing is linked at build time.
@@ -41,6 +41,7 @@ pub use level_zero_api::{ApiId, DriverRelease, Function, Version, ze, zel, zer, 
 pub use decode::Call;
 pub use dispatch::{Driver, Route};
 pub use error::{CallError, Error};
+pub use exit::at_exit;
 pub use library::LevelZero;
 pub use query::{Device, list, query};
 #[doc(hidden)]
@@ -52,4 +53,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// No lock here guards anything that a panic could leave half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn thread_id() -> libc::pid_t {
+    // SAFETY: it touches no memory. `libc::gettid` would need glibc 2.30.
+    unsafe { libc::syscall(libc::SYS_gettid) as libc::pid_t }
 }

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::io::{self, Write};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Mutex, Once, OnceLock};
+use std::sync::{Once, OnceLock};
 
 use level_zero_api::{Hooks, RawFn, TableRequest};
 use libloading::os::unix::Library as Unix;
@@ -12,13 +12,14 @@ use libloading::os::unix::Library as Unix;
 use super::hub::Handles;
 use crate::library::{Kind, Library, Slots};
 use crate::load::{self, Getter};
-use crate::{ApiId, Driver, Error, Function, LevelZero, api, lock, ze};
+use crate::{ApiId, Driver, Error, Function, LevelZero, api, ze};
 
 /// Makes this `cdylib` a layer, which traces every call of an unmodified program.
 ///
 /// The argument is a `fn(LevelZero) -> Result<(), E>`. It runs once, while the loader starts, and
 /// should [attach](crate::TracerBuilder::attach) and [keep](crate::Tracer::keep) its tracers. It must
-/// not call Level Zero. If it fails, the error goes to stderr and the program runs on.
+/// not call Level Zero. If it fails, the error goes to stderr and the program runs on. To report at the
+/// end, it calls [`at_exit`](crate::at_exit).
 ///
 /// ```no_run
 /// use level_zero::{Error, LevelZero, Tracer};
@@ -139,11 +140,9 @@ pub(crate) fn drivers() -> Result<Vec<Driver>, Error> {
         .ok()
         .filter(|handles| !handles.is_empty())
         .ok_or_else(not_yet)?;
-    // SAFETY: the loader has just reported these handles.
-    Ok(handles
-        .into_iter()
-        .map(|handle| unsafe { LAYER.driver(handle) })
-        .collect())
+    // SAFETY: the loader has just reported each handle.
+    let driver = |handle| unsafe { LAYER.driver(handle) };
+    Ok(handles.into_iter().map(driver).collect())
 }
 
 /// The hooks of a function in a table.
@@ -165,9 +164,8 @@ unsafe impl Hooks for Layer {
     unsafe fn run(call: &mut api::Call<'_>) {
         let id = call.id();
         // SAFETY: the caller has not made the call.
-        if !LAYER.hub.trace(call, Handles::Loader, |call| unsafe {
-            call_on::<Self>(call)
-        }) {
+        let perform = |call: &mut api::Call<'_>| unsafe { call_on::<Self>(call) };
+        if !LAYER.hub.trace(call, Handles::Loader, perform) {
             LAYER.hub.shortcut(id, &BYPASS[id], move || Self::next(id));
         }
     }
@@ -242,14 +240,7 @@ fn succeeded(call: &api::Call<'_>) {
 }
 
 fn wrap_named(id: ApiId, function: RawFn) -> Option<RawFn> {
-    static CLAIM: Mutex<()> = Mutex::new(());
-    let _turn = lock(&CLAIM);
-    let lane = NAMED.iter().position(|lane| {
-        lane[id]
-            .get()
-            .is_none_or(|it| std::ptr::fn_addr_eq(it, function))
-    })?;
-    NAMED[lane][id].set(Some(function));
+    let lane = NAMED.iter().position(|lane| lane[id].claim(function))?;
     Some(if lane == 0 {
         id.wrapper::<Named<0>>()
     } else {

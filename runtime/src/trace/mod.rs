@@ -16,8 +16,8 @@ mod sync {
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 pub use builder::TracerBuilder;
 pub(crate) use hub::{Handles, Hub};
@@ -82,7 +82,7 @@ pub fn untraced<T>(body: impl FnOnce() -> T) -> T {
 
 /// Runs a user's code below a C caller. It gives nothing if that panics.
 #[inline]
-fn contain<T>(body: impl FnOnce() -> T) -> Option<T> {
+pub(crate) fn contain<T>(body: impl FnOnce() -> T) -> Option<T> {
     #[cold]
     fn discard(payload: Box<dyn Send>) {
         // Dropping it can panic again.
@@ -94,7 +94,12 @@ fn contain<T>(body: impl FnOnce() -> T) -> Option<T> {
 }
 
 /// Keeps the library that holds this code from being unloaded, once others have pointers into it.
-fn stay_loaded() {
+pub(crate) fn stay_loaded() {
+    // Not a `Once`: a thread in a library's initialiser holds the linker's lock, and may come here too.
+    static DONE: AtomicBool = AtomicBool::new(false);
+    if DONE.swap(true, Relaxed) {
+        return;
+    }
     // SAFETY: all zeros is a valid `Dl_info`, and `RTLD_NOLOAD` runs no initialiser.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();

@@ -3,9 +3,35 @@
 use std::time::Duration;
 
 use level_zero::Tracer;
+use level_zero_tests::build::{self, Artefact};
+use level_zero_tests::layer::LayerFolder;
+use level_zero_tests::{Run, need, stack};
 use level_zero_timing::{Record, Timing, Untimed};
 
 use crate::rig::*;
+
+#[test]
+fn report_of_a_layer_at_exit_has_the_work_that_nobody_waited_for() {
+    for version in ["1.8.12", "1.33.1"] {
+        let (loader, mut folder) = (need!(stack::loader(version)), None);
+        let setup = |run: Run| {
+            let profiler = build::debug(Artefact::Example("profiler"));
+            run.layer(folder.insert(LayerFolder::new(&profiler, &loader)))
+        };
+        let outcome = under(version, &["23.05"], setup, |r| {
+            // The panic of one handler must not cost the others, or the exit status.
+            level_zero::at_exit(|| panic!("on purpose"));
+            let slow = r.named("slow", Duration::from_millis(50));
+            r.launch(r.immediate(), slow, NONE);
+        });
+        let Some(outcome) = outcome else { continue };
+        let words: Vec<_> = outcome.stderr.split_whitespace().collect();
+        let text = words.join(" ");
+        for part in ["on purpose", "device 1 50.0ms slow", "LaunchKernel"] {
+            assert!(text.contains(part), "{outcome}");
+        }
+    }
+}
 
 #[test]
 fn exit_waits_for_work_in_flight_and_gives_up_on_what_never_ends() {

@@ -71,19 +71,17 @@ pub(crate) struct Books {
     pub(crate) paused: AtomicBool,
 }
 
-struct Keeper(Arc<Books>);
-
-impl Sink for Keeper {
+impl Sink for Books {
     fn record(&self, record: &Record) {
-        self.0.records.lock().unwrap().push(record.clone());
+        self.records.lock().unwrap().push(record.clone());
     }
 
     fn submitted(&self, commands: u64) {
-        self.0.submitted.fetch_add(commands, SeqCst);
+        self.submitted.fetch_add(commands, SeqCst);
     }
 
     fn is_paused(&self) -> bool {
-        self.0.paused.load(SeqCst)
+        self.paused.load(SeqCst)
     }
 }
 
@@ -133,7 +131,7 @@ impl Rig {
     }
 
     pub(crate) fn attach(&self, builder: TracerBuilder) -> Timing {
-        Timing::attach(&self.lz, builder, Keeper(Arc::clone(&self.books))).unwrap()
+        Timing::attach(&self.lz, builder, Arc::clone(&self.books)).unwrap()
     }
 
     pub(crate) fn named(&self, name: &str, time: Duration) -> ze::KernelHandle {

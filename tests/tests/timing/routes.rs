@@ -337,7 +337,10 @@ fn tracing_layer_of_the_loader_and_tracer_of_the_driver_serve_too() {
             personas,
             |run| run.env(variable, "1"),
             |r| {
-                let _timing = r.attach(Tracer::builder().mechanism(mechanism));
+                let timing = r.attach(Tracer::builder().mechanism(mechanism));
+                assert_eq!(timing.mechanism(), mechanism);
+                let newer = ApiId::zeCommandListAppendLaunchKernelWithArguments;
+                assert!(mechanism != Mechanism::Zet || timing.unseen().contains(&newer));
                 let (queue, immediate, event) = (r.queue(0), r.immediate(), r.event(STAMPED));
                 r.execute(queue, &[r.regular(|list| r.work(list, NONE)); 3]);
                 r.drain(queue);

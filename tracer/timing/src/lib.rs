@@ -6,7 +6,7 @@
 //!
 //! let lz = LevelZero::load()?;
 //! let timing = Timing::attach(&lz, Tracer::builder(), |record: &Record| match &record.span {
-//!     Ok(span) => eprintln!("{}: {} ns", record.name, span.end - span.start),
+//!     Ok(span) => eprintln!("{}: {:?}", record.name, span.duration()),
 //!     Err(reason) => eprintln!("{}: untimed, because {reason}", record.name),
 //! })?;
 //! // Create lists, and launch kernels.
@@ -35,10 +35,11 @@ mod roles;
 mod saver;
 mod state;
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use level_zero::{Error, LevelZero, Tracer, TracerBuilder};
+use level_zero::{ApiId, Error, LevelZero, Mechanism, Tracer, TracerBuilder};
 
 pub use cache::{Event, EventCache, EventKind};
 pub use clock::now;
@@ -52,7 +53,7 @@ use state::Shared;
 #[must_use = "dropping it ends the timing"]
 pub struct Timing {
     shared: Arc<Shared>,
-    _tracer: Tracer,
+    tracer: Tracer,
 }
 
 impl Timing {
@@ -62,9 +63,19 @@ impl Timing {
     pub fn attach(lz: &LevelZero, builder: TracerBuilder, sink: impl Sink) -> Result<Self, Error> {
         let shared = Arc::new(Shared::new(*lz, Box::new(sink)));
         Ok(Self {
-            _tracer: hooks::add(builder, &shared).attach(lz)?,
+            tracer: hooks::add(builder, &shared).attach(lz)?,
             shared,
         })
+    }
+
+    /// The mechanism in use.
+    pub fn mechanism(&self) -> Mechanism {
+        self.tracer.mechanism()
+    }
+
+    /// The functions that it watches and its mechanism cannot see. What they append is not counted.
+    pub fn unseen(&self) -> &[ApiId] {
+        self.tracer.unseen()
     }
 
     /// Reports all that has run, waits up to `timeout` for the rest, and tells whether none is left.
@@ -77,6 +88,14 @@ impl Timing {
     /// Leaves it attached until the process ends.
     pub fn keep(self) {
         Box::leak(Box::new(self));
+    }
+}
+
+impl fmt::Debug for Timing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Timing")
+            .field("mechanism", &self.mechanism())
+            .finish_non_exhaustive()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use level_zero::{ApiId, ze};
 
@@ -38,12 +39,20 @@ pub struct Record {
     pub span: Result<Span, Untimed>,
 }
 
-/// From when to when.
+/// From when to when, in nanoseconds of the host's clock: see [`now`](crate::now).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct Span {
+    /// When it began.
     pub start: u64,
+    /// When it ended.
     pub end: u64,
+}
+
+impl Span {
+    /// How long it lasted.
+    pub fn duration(self) -> Duration {
+        Duration::from_nanos(self.end.saturating_sub(self.start))
+    }
 }
 
 /// What a command is.
@@ -114,7 +123,8 @@ impl fmt::Display for Untimed {
     }
 }
 
-/// Receives the records. A closure that takes a [`Record`] is one.
+/// Receives the records. A closure that takes a [`Record`] is one, and so is an `Arc` of a sink that
+/// the tool reads later.
 ///
 /// It runs on the program's threads, one at a time, and must not flush or drop the timing.
 pub trait Sink: Send + Sync + 'static {
@@ -133,5 +143,19 @@ pub trait Sink: Send + Sync + 'static {
 impl<F: Fn(&Record) + Send + Sync + 'static> Sink for F {
     fn record(&self, record: &Record) {
         self(record);
+    }
+}
+
+impl<S: Sink + ?Sized> Sink for Arc<S> {
+    fn record(&self, record: &Record) {
+        S::record(self, record);
+    }
+
+    fn submitted(&self, commands: u64) {
+        S::submitted(self, commands);
+    }
+
+    fn is_paused(&self) -> bool {
+        S::is_paused(self)
     }
 }
