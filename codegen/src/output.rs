@@ -33,7 +33,8 @@ fn marker(path: &str) -> String {
     match path.rsplit('.').next() {
         Some("toml") => format!("# {text}"),
         Some("md") => format!("<!-- {text} -->"),
-        _ => format!("// {text}"),
+        Some("rs") => format!("// {text}"),
+        _ => text,
     }
 }
 

@@ -12,6 +12,7 @@ pub(crate) fn files(model: &Model) -> impl Iterator<Item = (String, String)> {
     // A manifest is called `.in`, or Cargo would leave its folder out of this crate's package.
     let templates = templates![
         "api/Cargo.toml.in"
+        "api/README.md"
         "api/src/availability.rs"
         "api/src/call.rs"
         "api/src/describe/field.rs"
@@ -27,6 +28,7 @@ pub(crate) fn files(model: &Model) -> impl Iterator<Item = (String, String)> {
         "api/src/tables/mod.rs"
         "api/tests/wrappers/main.rs"
         "sys/Cargo.toml.in"
+        "sys/README.md"
         "sys/src/chain.rs"
         "sys/src/fixed_str.rs"
         "sys/src/lib.rs"
@@ -34,12 +36,20 @@ pub(crate) fn files(model: &Model) -> impl Iterator<Item = (String, String)> {
         "sys/src/named.rs"
         "sys/src/result.rs"
     ];
-    // The generator has formatted everything, with a formatter that needs no toolchain.
-    let unformatted = ["api/rustfmt.toml", "sys/rustfmt.toml"]
-        .map(|path| (path, "disable_all_formatting = true"));
+    let in_both = [
+        // The generator has formatted everything, with a formatter that needs no toolchain.
+        ("rustfmt.toml", "disable_all_formatting = true"),
+        ("LICENSE-APACHE", include_str!("../LICENSE-APACHE")),
+        ("LICENSE-MIT", include_str!("../LICENSE-MIT")),
+        ("NOTICE", include_str!("../NOTICE")),
+    ];
+    let in_both = ["api", "sys"]
+        .into_iter()
+        .flat_map(move |dir| in_both.map(|(name, text)| (format!("{dir}/{name}"), text)));
     templates
         .into_iter()
-        .chain(unformatted)
+        .map(|(path, text)| (path.to_owned(), text))
+        .chain(in_both)
         .map(|(path, text)| {
             let text = text
                 .replace("@VERSION@", env!("CARGO_PKG_VERSION"))

@@ -34,7 +34,16 @@ fn the_fixture_gives_the_golden_output() {
     for (path, content) in output(fixture(None)) {
         // Templates and overlays are the same for every spec.
         let template = here("templates").join(&path);
-        let is_fixed = template.exists() || path.ends_with(".toml") || path.ends_with("drivers.rs");
+        let is_fixed = template.exists()
+            || [
+                ".toml",
+                "drivers.rs",
+                "LICENSE-APACHE",
+                "LICENSE-MIT",
+                "NOTICE",
+            ]
+            .iter()
+            .any(|end| path.ends_with(end));
         if !is_fixed && !path.ends_with("api.rs") {
             text += &format!("{content}\n");
         }

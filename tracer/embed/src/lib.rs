@@ -9,7 +9,8 @@ use proc_macro::TokenStream;
 
 /// The bytes of the `cdylib` of a dependency that is also an `rlib`, as a `&[u8]`.
 ///
-/// They are empty where nothing is built, as under `cargo check` and `cargo doc`.
+/// They are empty where nothing is built, as under `cargo check` and `cargo doc`. A build that
+/// links and finds no such library fails.
 #[proc_macro]
 pub fn cdylib(name: TokenStream) -> TokenStream {
     let prefix = format!("{name}=");
@@ -19,9 +20,22 @@ pub fn cdylib(name: TokenStream) -> TokenStream {
     let code = match rlib.map(|path| std::path::absolute(path.with_extension("so"))) {
         Some(Ok(library)) => format!("include_bytes!({:?})", library.to_string_lossy()),
         Some(Err(error)) => format!("compile_error!({:?})", error.to_string()),
+        None if is_linking() => {
+            let error = format!(
+                "cannot find the shared library of `{name}`; build with Cargo, and with no wrapper that hides `--extern`"
+            );
+            format!("compile_error!({error:?})")
+        }
         None => "&[]".to_owned(),
     };
     code.parse().expect("it is an expression")
+}
+
+fn is_linking() -> bool {
+    arguments().any(|argument| {
+        let kinds = argument.strip_prefix("--emit=");
+        kinds.is_some_and(|kinds| kinds.split(',').any(|kind| kind == "link"))
+    })
 }
 
 /// Cargo moves a long command line into a file, and passes `@FILE`.
