@@ -68,6 +68,8 @@ pub fn files(dir: &Path) -> Vec<PathBuf> {
 mod manual {
     #[doc = include_str!("../../README.md")]
     mod readme {}
+    #[doc = include_str!("../../docs/bindings.md")]
+    mod bindings {}
     #[doc = include_str!("../../docs/device-timing.md")]
     mod device_timing {}
     #[doc = include_str!("../../docs/dispatch.md")]
