@@ -8,6 +8,7 @@ mod regen;
 mod report;
 mod scale;
 mod softgpu;
+mod timing;
 mod tracing;
 
 use anyhow::{Context, Result};
@@ -26,6 +27,8 @@ const GROUPS: &[(&str, Group)] = &[
     ("softgpu", softgpu::rows),
     ("tracing", tracing::rows),
     ("record", record::rows),
+    ("timed-launch", timing::launch::rows),
+    ("timed-scenarios", timing::scenarios::rows),
     ("report", report::rows),
 ];
 
