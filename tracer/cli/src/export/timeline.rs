@@ -3,19 +3,16 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
-use zetrace_format::{
-    Call, Command, CommandKind, Event, Identity, Kind, Process, Recording, Timing,
-};
+use zetrace_format::{Call, Command, CommandKind, Event, Kind, Process, Recording, Timing};
 
 use super::lanes::Lanes;
 use super::{Sink, Slice, Track};
 use crate::reading::{self, Few, Meter};
-use crate::text;
+use crate::{clocks, text};
 
 /// Linux gives out ids below this.
 const FIRST_MADE_UP_ID: u32 = 1 << 22;
@@ -25,7 +22,7 @@ pub(super) fn write(recording: &Recording, sink: &mut dyn Sink) -> Result<Few<St
     let (mut warnings, mut found) = (Few::default(), Vec::new());
     for path in recording.process_files() {
         if let Some(process) = reading::open(recording, path, |it| warnings.insert(it))? {
-            found.push(Found::new(process.identity, path));
+            found.push((process.identity, path));
         }
     }
     if found.is_empty() {
@@ -35,12 +32,12 @@ pub(super) fn write(recording: &Recording, sink: &mut dyn Sink) -> Result<Few<St
         !found.is_empty(),
         "no process left calls that can be read: `zetrace report` says why"
     );
-    share_offsets(&mut found);
-    found.sort_by_key(|it| (it.rank, it.start()));
-    let origin = found.iter().map(Found::start).min().unwrap_or(0);
+    let shifts = clocks::shifts(found.iter().map(|(identity, _)| identity));
+    let mut found: Vec<_> = found.into_iter().zip(shifts).collect();
+    found.sort_by_key(|((it, _), shift)| (it.rank, i128::from(it.started_ns) + shift));
 
     let (mut ids, bar) = (Ids::default(), reading::progress(recording));
-    for Found { offset, path, .. } in found {
+    for ((_, path), shift) in found {
         let Some(process) = reading::open(recording, path, |it| warnings.insert(it))? else {
             continue;
         };
@@ -58,7 +55,7 @@ pub(super) fn write(recording: &Recording, sink: &mut dyn Sink) -> Result<Few<St
         let mut tracks = Tracks {
             process: &process,
             id,
-            shift: offset - origin,
+            shift,
             sink,
             ids: &mut ids,
             threads: HashMap::new(),
@@ -70,57 +67,6 @@ pub(super) fn write(recording: &Recording, sink: &mut dyn Sink) -> Result<Few<St
     }
     sink.finish()?;
     Ok(warnings)
-}
-
-/// A process, before its calls are read.
-struct Found<'a> {
-    path: &'a Path,
-    host: String,
-    rank: Option<u32>,
-    started_ns: u64,
-    /// What turns its monotonic clock into the time since 1970.
-    offset: i128,
-}
-
-impl<'a> Found<'a> {
-    fn new(identity: Identity, path: &'a Path) -> Self {
-        let Identity {
-            host,
-            rank,
-            started_ns,
-            started_unix_ns,
-            ..
-        } = identity;
-        let offset = i128::from(started_unix_ns) - i128::from(started_ns);
-        Self {
-            path,
-            host,
-            rank,
-            started_ns,
-            offset,
-        }
-    }
-
-    fn start(&self) -> i128 {
-        self.offset + i128::from(self.started_ns)
-    }
-}
-
-/// A host's processes share a clock, so they get one offset and stay exact among themselves.
-///
-/// The least is the best, since the time of day is read second.
-fn share_offsets(found: &mut [Found<'_>]) {
-    found.sort_by(|a, b| (&a.host, a.offset).cmp(&(&b.host, b.offset)));
-    for host in found.chunk_by_mut(|a, b| a.host == b.host) {
-        let mut shared = host[0].offset;
-        for process in host {
-            // It is another machine of the same name, or the same one after a restart.
-            if process.offset - shared > 1_000_000_000 {
-                shared = process.offset;
-            }
-            process.offset = shared;
-        }
-    }
 }
 
 /// Viewers merge processes or threads that have one id, which those of different hosts may have.

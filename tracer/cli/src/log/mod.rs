@@ -14,7 +14,7 @@ pub(crate) use self::follow::follow;
 use self::merge::{Source, merge};
 use crate::reading::{self, Few};
 use crate::sorter::Sorter;
-use crate::{names, text};
+use crate::{clocks, names, text};
 
 /// So many threads are read side by side, with up to 1 MiB and one open file each. More are sorted.
 const MAX_MERGED: usize = 32;
@@ -79,7 +79,7 @@ impl Selection {
 
 /// What a first look at each file has shown.
 struct Plan<'a> {
-    /// Each file with calls to show, and what to add to its times.
+    /// Each file with calls to show, and what to add to its times, with wrapping.
     files: Vec<(&'a Path, u64)>,
     threads: usize,
 }
@@ -122,14 +122,8 @@ impl Args {
     }
 
     fn plan<'a>(&self, recording: &'a Recording, warnings: &mut Few<String>) -> Result<Plan<'a>> {
-        let (mut plan, mut origin) = (
-            Plan {
-                files: Vec::new(),
-                threads: 0,
-            },
-            u64::MAX,
-        );
-        let (mut clocks, mut schemas, mut dropped) = (Clocks::default(), HashMap::new(), 0u64);
+        let (mut found, mut threads) = (Vec::new(), 0);
+        let (mut schemas, mut dropped) = (HashMap::new(), 0u64);
         for run in recording.runs() {
             warnings.extend(reading::readable(run)?.err());
         }
@@ -137,14 +131,11 @@ impl Args {
             let Some(process) = reading::open(recording, path, |it| warnings.insert(it))? else {
                 continue;
             };
-            let offset = clocks.offset(&process.identity);
-            origin = origin.min(process.identity.started_ns.wrapping_add(offset));
             dropped = dropped.saturating_add(process.dropped);
-            let threads = self.selection.threads(&process).count();
-            plan.threads += threads;
-            plan.files
-                .extend((threads > 0).then_some((path.as_path(), offset)));
-            schemas.insert(process.identity.schema, process.schema);
+            let shown = self.selection.threads(&process).count();
+            threads += shown;
+            schemas.insert(process.identity.schema.clone(), process.schema);
+            found.push((process.identity, (shown > 0).then_some(path.as_path())));
         }
         // The recording may know functions that this build does not.
         let functions = schemas.values().flat_map(|schema| &schema.functions);
@@ -155,31 +146,13 @@ impl Args {
                 "{} found no room in the recording",
                 text::counted(dropped, "call")
             ));
-        } else if plan.threads == 0 {
+        } else if threads == 0 {
             warnings.insert("there is no thread to show; `zetrace report --by thread` lists those that made calls".to_owned());
         }
-        plan.files
-            .iter_mut()
-            .for_each(|file| file.1 = file.1.wrapping_sub(origin));
-        Ok(plan)
-    }
-}
-
-/// For each host, what turns its monotonic time into time since 1970.
-#[derive(Default)]
-struct Clocks(HashMap<String, u64>);
-
-impl Clocks {
-    /// The processes of a host share one offset, which keeps their order exact.
-    fn offset(&mut self, identity: &Identity) -> u64 {
-        /// Further apart, it is another boot or another machine with that name.
-        const SAME_CLOCK_NS: u64 = 1_000_000_000;
-        let own = identity.started_unix_ns.wrapping_sub(identity.started_ns);
-        let shared = *self.0.entry(identity.host.clone()).or_insert(own);
-        if (shared.wrapping_sub(own) as i64).unsigned_abs() < SAME_CLOCK_NS {
-            shared
-        } else {
-            own
-        }
+        let shifts = clocks::shifts(found.iter().map(|(identity, _)| identity));
+        let files = (found.iter().zip(shifts))
+            .filter_map(|((_, path), shift)| Some(((*path)?, shift as u64)))
+            .collect();
+        Ok(Plan { files, threads })
     }
 }

@@ -1,0 +1,30 @@
+//! One timeline for processes whose hosts each have a clock of their own.
+
+use zetrace_format::Identity;
+
+/// Further apart, it is another machine of the same name, or the same one after a restart.
+const SAME_CLOCK_NS: i128 = 1_000_000_000;
+
+/// For each process, what to add to its times so that they count from the start of the first.
+///
+/// A host's processes share a clock, so they get one shift and stay exact among themselves.
+pub(crate) fn shifts<'a>(processes: impl IntoIterator<Item = &'a Identity>) -> Vec<i128> {
+    let processes: Vec<_> = processes.into_iter().collect();
+    let to_1970 = |it: &&Identity| i128::from(it.started_unix_ns) - i128::from(it.started_ns);
+    let mut offsets: Vec<_> = processes.iter().map(to_1970).collect();
+
+    // A host's least offset is its best, since the time of day is read second.
+    let mut order: Vec<_> = (0..processes.len()).collect();
+    order.sort_by_key(|&index| (&processes[index].host, offsets[index]));
+    for (&last, &index) in order.iter().zip(order.iter().skip(1)) {
+        if processes[last].host == processes[index].host
+            && offsets[index] - offsets[last] <= SAME_CLOCK_NS
+        {
+            offsets[index] = offsets[last];
+        }
+    }
+
+    let start = |(it, offset): (&&Identity, &i128)| i128::from(it.started_ns) + offset;
+    let origin = processes.iter().zip(&offsets).map(start).min().unwrap_or(0);
+    offsets.iter().map(|offset| offset - origin).collect()
+}
