@@ -45,6 +45,10 @@ pub(crate) mod record {
     pub(crate) const COMMAND: u8 = 3;
     pub(crate) const NAME: u8 = 4;
     pub(crate) const NOTE: u8 = 5;
+    /// An `ENTER` whose first value is a handle, which later ones may leave out.
+    pub(crate) const ENTER_ON: u8 = 6;
+    /// An `ENTER` on the handle of the last `ENTER_ON`, without that value.
+    pub(crate) const ENTER_AGAIN: u8 = 7;
 }
 
 /// The first byte of a value.

@@ -1,6 +1,6 @@
 //! Recording each call.
 
-use level_zero::api::describe::{Direction, Field, Kind, Shape};
+use level_zero::api::describe::{Direction, Field, Kind, Shape, Type};
 use level_zero::decode::{Limits, Token};
 use level_zero::{ApiId, Call, TracerBuilder, ze};
 use zetrace_format::Config;
@@ -19,6 +19,10 @@ enum Way {
     /// A pointer to a number that the driver has just written.
     Written32,
     Written64,
+    /// A pointer to a struct of 32-bit numbers that the driver reads, such as a launch's groups.
+    Words(Type),
+    /// A pointer to an array, which is mostly null, as a list of events to wait for is.
+    Counted,
     Walk {
         is_bare: bool,
     },
@@ -26,6 +30,17 @@ enum Way {
 
 impl Way {
     fn of(param: Field, is_output: bool) -> Self {
+        let is_word = |it: Field| {
+            (it.shape(), it.direction()) == (Shape::Value, Direction::In)
+                && (it.ty().kind(), it.ty().size()) == (Kind::Unsigned, 4)
+        };
+        match (param.shape(), param.direction(), param.ty().kind()) {
+            (Shape::Pointer, Direction::In, Kind::Struct) if param.ty().fields().all(is_word) => {
+                return Self::Words(param.ty());
+            }
+            (Shape::Counted(_), ..) => return Self::Counted,
+            _ => {}
+        }
         let is_bare = Arguments::is_bare(param);
         let is_written = is_output
             && param.shape() == Shape::Pointer
@@ -43,13 +58,25 @@ impl Way {
     }
 }
 
-/// The parameters of a function that are recorded at its start, and at its end.
-struct Plan([Box<[Parameter]>; 2]);
+/// What is recorded of a function.
+struct Plan {
+    /// Whether its first parameter is a handle, which is then not among the inputs.
+    has_subject: bool,
+    inputs: Box<[Parameter]>,
+    outputs: Box<[Parameter]>,
+}
 
 impl Plan {
     fn new(id: ApiId) -> Self {
-        Self([Direction::Out, Direction::In].map(|skipped| {
-            let recorded = id.params().filter(|param| param.direction() != skipped);
+        let is_handle = |it: Field| Arguments::is_bare(it) && it.ty().kind() == Kind::Handle;
+        let first = id
+            .params()
+            .next()
+            .filter(|it| it.direction() == Direction::In);
+        let has_subject = first.is_some_and(is_handle);
+        let [inputs, outputs] = [Direction::Out, Direction::In].map(|skipped| {
+            let params = id.params().skip(has_subject.into());
+            let recorded = params.filter(|param| param.direction() != skipped);
             recorded
                 .map(|param| {
                     (
@@ -58,24 +85,28 @@ impl Plan {
                     )
                 })
                 .collect()
-        }))
+        });
+        Self {
+            has_subject,
+            inputs,
+            outputs,
+        }
     }
 }
 
 pub(crate) fn tracer(builder: TracerBuilder, config: &Config) -> TracerBuilder {
-    let plans: &[Plan] = ApiId::ALL
-        .iter()
-        .copied()
-        .map(Plan::new)
-        .collect::<Vec<_>>()
-        .leak();
+    let plans: &[Plan; ApiId::COUNT] = Box::leak(Box::new(std::array::from_fn(|index| {
+        Plan::new(ApiId::ALL[index])
+    })));
     let control = output::control();
     let before = move |call: &Call<'_>| {
-        let index = call.id().index();
+        let (index, plan) = (call.id().index(), &plans[call.id().index()]);
+        // SAFETY: the params struct points at each argument, and the first is a handle.
+        let subject = || unsafe { call.raw_params().read().cast::<usize>().read() } as u64;
         let enter = |out: &mut output::Output| {
-            out.stream.enter(index, out.clock.now(), |to| {
-                encode(call, &plans[index].0[0], to)
-            })
+            let (time, subject) = (out.clock.now(), plan.has_subject.then(subject));
+            out.stream
+                .enter_on(index, time, subject, |to| encode(call, &plan.inputs, to))
         };
         !control.is_paused() && output::with(enter) == Some(true)
     };
@@ -83,7 +114,7 @@ pub(crate) fn tracer(builder: TracerBuilder, config: &Config) -> TracerBuilder {
         if is_recorded {
             let succeeded = call.status() == Some(ze::Result::SUCCESS);
             let outputs = if succeeded {
-                &*plans[call.id().index()].0[1]
+                &*plans[call.id().index()].outputs
             } else {
                 &[]
             };
@@ -108,7 +139,8 @@ pub(crate) fn tracer(builder: TracerBuilder, config: &Config) -> TracerBuilder {
 fn encode(call: &Call<'_>, parameters: &[Parameter], to: &mut Arguments<'_>) {
     for &(index, way) in parameters {
         // SAFETY: the params struct points at each argument, and the plan has this function's sizes.
-        // Outputs are read only after a success, and so their targets are there.
+        // Outputs are read only after a success, and so their targets are there. So is an input
+        // that is not null, because the driver reads it.
         unsafe {
             let at = call.raw_params().add(index.into()).read();
             let target = || at.cast::<*const u8>().read();
@@ -118,6 +150,17 @@ fn encode(call: &Call<'_>, parameters: &[Parameter], to: &mut Arguments<'_>) {
                 Way::Written32 | Way::Written64 if target().is_null() => to.pointer(0),
                 Way::Written64 => to.scalar(target().cast::<u64>().read_unaligned()),
                 Way::Written32 => to.scalar(target().cast::<u32>().read_unaligned().into()),
+                Way::Words(_) | Way::Counted if target().is_null() => to.pointer(0),
+                Way::Words(ty) => {
+                    to.structure(ty);
+                    for member in ty.fields() {
+                        let word = target().add(member.offset()).cast::<u32>();
+                        to.member(member);
+                        to.scalar(word.read_unaligned().into());
+                    }
+                    to.end();
+                }
+                Way::Counted => to.apart(|to| walk(call, index, false, to)),
                 Way::Walk { is_bare } => to.apart(|to| walk(call, index, is_bare, to)),
             }
         }

@@ -34,6 +34,8 @@ pub struct Call<'a> {
     /// When it ended, and what it returned. A call that was in progress at the end has neither.
     pub end: Option<(u64, u64)>,
     schema: &'a Schema,
+    /// Its first argument, if that is not among the inputs.
+    subject: Option<u64>,
     inputs: &'a [u8],
     outputs: &'a [u8],
 }
@@ -62,7 +64,11 @@ impl<'a> Call<'a> {
     /// Each parameter with its last recorded value. An output has none unless the call succeeded.
     pub fn arguments(&self) -> impl Iterator<Item = (&'a Field, Option<Value<'a>>)> + use<'a> {
         let (schema, mut sides) = (self.schema, [self.inputs, self.outputs].map(Cursor));
+        let mut subject = self.subject;
         self.signature().params.iter().map(move |param| {
+            if let Some(handle) = subject.take() {
+                return (param, Some(Value::Scalar(&schema.types[param.ty], handle)));
+            }
             let mut read = |side: usize, skipped| {
                 let value = (param.direction != skipped)
                     .then(|| Value::read(schema, param, &mut sides[side], 0))?;
@@ -83,6 +89,7 @@ impl<'a> Call<'a> {
 struct Open {
     function: usize,
     start_ns: u64,
+    subject: Option<u64>,
     /// Where its inputs are in the buffer.
     inputs: Range<usize>,
 }
@@ -110,6 +117,8 @@ pub struct Events {
     buffer: Vec<u8>,
     position: usize,
     time: u64,
+    /// The handle that a call may have left out.
+    subject: Option<u64>,
     open: Vec<Open>,
     names: Vec<Arc<str>>,
     command: Command,
@@ -175,6 +184,7 @@ impl Events {
             start_ns: open.start_ns,
             end,
             schema: &process.schema,
+            subject: open.subject,
             inputs,
             outputs,
         }
@@ -192,6 +202,7 @@ impl Events {
         self.note_damage(what);
         self.position = self.buffer.len();
         self.open.clear();
+        self.subject = None;
     }
 
     /// Loads records that have not been read, if there are any.
@@ -255,14 +266,23 @@ impl Events {
         let end = self.position;
         let left = |content: Cursor<'_>| end - content.0.len()..end;
         match kind {
-            record::ENTER => {
+            record::ENTER | record::ENTER_ON | record::ENTER_AGAIN => {
                 self.time = self.time.checked_add(content.number()?)?;
                 let function = content.index().filter(|&index| {
                     index < schema.functions.len() && self.open.len() < MAX_OPEN
                 })?;
+                if kind == record::ENTER_ON {
+                    self.subject = content.number();
+                }
+                let subject = self.subject.filter(|_| kind != record::ENTER);
+                // With its first value lost, the others would be misread.
+                if kind != record::ENTER && subject.is_none() {
+                    content.0 = &[];
+                }
                 self.open.push(Open {
                     function,
                     start_ns: self.time,
+                    subject,
                     inputs: left(content),
                 });
                 Some(Found::Nothing)

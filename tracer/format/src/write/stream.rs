@@ -32,6 +32,8 @@ pub struct Stream {
     reserved: usize,
     /// The time of the last start or end of a call.
     time: u64,
+    /// The handle that the next call may leave out.
+    subject: Option<u64>,
     record: Vec<u8>,
     /// By the address of their text, which the `Arc` keeps from being used again.
     names: FxHashMap<usize, (Arc<str>, u64)>,
@@ -51,6 +53,7 @@ impl Stream {
             used: 0,
             reserved: 0,
             time: 0,
+            subject: None,
             record,
             names: FxHashMap::default(),
         }
@@ -70,11 +73,38 @@ impl Stream {
         time: u64,
         inputs: impl FnOnce(&mut Arguments<'_>),
     ) -> bool {
+        self.enter_on(function, time, None, inputs)
+    }
+
+    /// As [`enter`](Self::enter). `subject` is the first parameter, if that is a handle, and `inputs`
+    /// then gives the others. Programs make runs of calls on one handle, and it is stored once for each.
+    #[inline(always)]
+    pub fn enter_on(
+        &mut self,
+        function: usize,
+        time: u64,
+        subject: Option<u64>,
+        inputs: impl FnOnce(&mut Arguments<'_>),
+    ) -> bool {
         if self.chunk.is_none() {
             self.time = time;
         }
+        let (kind, subject) = match subject {
+            None => (record::ENTER, None),
+            same if same == self.subject => (record::ENTER_AGAIN, None),
+            other => {
+                self.subject = other;
+                (record::ENTER_ON, other)
+            }
+        };
+        let inputs = |to: &mut Arguments<'_>| {
+            if let Some(handle) = subject {
+                to.bare(handle);
+            }
+            inputs(to);
+        };
         if !self.call(
-            record::ENTER,
+            kind,
             time,
             function as u64,
             self.reserved + BARE_LEAVE,
@@ -133,6 +163,8 @@ impl Stream {
     /// A call may lose its values: those that no chunk could hold, or any rather than its end.
     #[inline(never)]
     fn commit_call(&mut self, kind: u8, bare: usize, keep: usize) -> bool {
+        // The record may lose its subject here, or start a chunk, which should not need the one before.
+        self.subject = None;
         self.commit(kind, keep)
             || (kind == record::LEAVE || self.record.len() > MAX_INPUTS) && {
                 self.record.truncate(bare);

@@ -209,3 +209,21 @@ fn files_are_for_their_owner_alone() {
     let modes = entries.map(|it| it.unwrap().metadata().unwrap().permissions().mode() & 0o777);
     assert_eq!(modes.collect::<Vec<_>>(), [0o600; 3]);
 }
+
+#[test]
+fn a_run_of_calls_on_one_handle_stores_it_once() {
+    let size = |run: u64| {
+        let (recorder, mut expected) = (Recorder::new(None), Vec::new());
+        let mut stream = recorder.stream(1);
+        for time in 0..20_000 {
+            let handle = 0x7fff_0000_0000 + time / run;
+            let function = ApiId::zeFenceHostSynchronize;
+            assert!(stream.enter_on(function.index(), time, Some(handle), |to| to.bare(7)));
+            stream.leave(time, 0, |_| {});
+            expected.push(format!("{function}({handle}, 7) {time}..{time} = 0x0"));
+        }
+        assert_eq!(recorder.lines().finished, expected);
+        recorder.process().threads[0].bytes
+    };
+    assert!(size(100) < size(1));
+}
