@@ -17,7 +17,7 @@ pub(crate) struct Slot(AtomicPtr<()>);
 impl Slot {
     #[inline]
     pub(crate) fn get(&self) -> Option<RawFn> {
-        // SAFETY: `set` stores only null and function pointers.
+        // SAFETY: only null and function pointers are stored.
         unsafe { std::mem::transmute(self.0.load(Acquire)) }
     }
 
@@ -26,6 +26,13 @@ impl Slot {
             function.map_or(std::ptr::null_mut(), |it| it as *mut ()),
             Release,
         );
+    }
+
+    /// Sets it if it is empty, and tells whether it now holds this function.
+    pub(crate) fn claim(&self, function: RawFn) -> bool {
+        let (empty, new) = (std::ptr::null_mut(), function as *mut ());
+        let outcome = self.0.compare_exchange(empty, new, Release, Relaxed);
+        outcome.err().is_none_or(|old| old == new)
     }
 }
 

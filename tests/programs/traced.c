@@ -1,4 +1,5 @@
 // A program for zetrace to record. Its first argument picks what it does once it has a context.
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -97,6 +98,54 @@ static void by_name(void) {
     CHECK(version(driver, NULL, &size) || size == 0);
 }
 
+static pthread_key_t farewell;
+static void poll_at_the_end(void *times) { poll_context(times); }
+
+static void *poll_now_and_at_the_end(void *times) {
+    CHECK(pthread_setspecific(farewell, times));
+    return poll_context(times);
+}
+
+// Each of 300 threads polls once more in a destructor. Prints how many bytes of heap that has cost.
+static void churn(void) {
+    CHECK(pthread_key_create(&farewell, poll_at_the_end));
+    long before = mallinfo2().uordblks;
+    for (int i = 0; i < 300; i++) {
+        pthread_t thread;
+        CHECK(pthread_create(&thread, NULL, poll_now_and_at_the_end, (void *)1) || pthread_join(thread, NULL));
+    }
+    printf("%ld\n", (long)mallinfo2().uordblks - before);
+    fflush(stdout);
+}
+
+static void *poll_while_cancelled(void *times) {
+    CHECK(pthread_cancel(pthread_self()));
+    poll_context(times);
+    pthread_testcancel();
+    return NULL;
+}
+
+static void cancel(void) {
+    pthread_t thread;
+    void *result;
+    CHECK(pthread_create(&thread, NULL, poll_while_cancelled, (void *)2000) || pthread_join(thread, &result));
+    CHECK(result != PTHREAD_CANCELED);
+}
+
+static void *outlive(void *main_thread) {
+    void *address;
+    CHECK(pthread_join((pthread_t)main_thread, NULL));
+    usleep(50000);
+    zeDriverGetExtensionFunctionAddress(driver, "afterTheMainThread", &address);
+    exit(0);
+}
+
+static void hand_over(void) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, outlive, (void *)pthread_self()));
+    pthread_exit(NULL);
+}
+
 int main(int argc, char **argv) {
     ze_context_desc_t desc = {ZE_STRUCTURE_TYPE_CONTEXT_DESC};
     uint32_t one = 1;
@@ -112,6 +161,9 @@ int main(int argc, char **argv) {
         else if (!strcmp(*word, "allocate")) allocate();
         else if (!strcmp(*word, "obey")) obey();
         else if (!strcmp(*word, "by-name")) by_name();
+        else if (!strcmp(*word, "churn")) churn();
+        else if (!strcmp(*word, "cancel")) cancel();
+        else if (!strcmp(*word, "hand-over")) hand_over();
         else if (!strcmp(*word, "maps")) CHECK(system("cat /proc/$PPID/maps"));
         else CHECK(*word);
     }

@@ -66,15 +66,11 @@ impl Pages {
             }
             length += 1;
         };
-        (
-            if length == 0 {
-                &[]
-            } else {
-                // SAFETY: each of these bytes has just been read.
-                unsafe { std::slice::from_raw_parts(at, length) }
-            },
-            cut,
-        )
+        if length == 0 {
+            return (&[], cut);
+        }
+        // SAFETY: each of these bytes has just been read.
+        (unsafe { std::slice::from_raw_parts(at, length) }, cut)
     }
 }
 
@@ -88,11 +84,13 @@ fn probe(at: *const u8) -> bool {
         iov_base: at.cast_mut().cast(),
         iov_len: 1,
     };
+    // The process's id stops naming its memory once the main thread has ended.
+    let thread = crate::thread_id();
     // SAFETY: the kernel writes one byte of ours, and checks the other address itself. The program
     // must not see `errno` change.
     unsafe {
         let errno = *libc::__errno_location();
-        let read = libc::process_vm_readv(libc::getpid(), &local, 1, &remote, 1, 0);
+        let read = libc::process_vm_readv(thread, &local, 1, &remote, 1, 0);
         *libc::__errno_location() = errno;
         read == 1
     }

@@ -162,10 +162,11 @@ impl<V: FnMut(Token<'_>)> Walker<'_, V> {
             Shape::Pointer => Some((ty, None)),
             Shape::Counted(Count::Fixed(length)) => Some((ty, Some(length.into()))),
             Shape::Counted(counted) => count(counted).map(|length| (ty, Some(length))),
-            // SAFETY: it is readable, and a chained struct starts with its `stype`.
-            Shape::Chain if self.pages.are_readable(pointer, 4) => ty
-                .structure(unsafe { integer(pointer, 4) } as u32)
-                .map(|it| (it, None)),
+            Shape::Chain if self.pages.are_readable(pointer, 4) => {
+                // SAFETY: it is readable, and a chained struct starts with its `stype`.
+                let stype = unsafe { integer(pointer, 4) };
+                ty.structure(stype as u32).map(|it| (it, None))
+            }
             _ => None,
         };
         // A driver reads what a parameter points at, so that is there. It may ignore all the rest.
@@ -258,10 +259,9 @@ impl<V: FnMut(Token<'_>)> Walker<'_, V> {
             let Count::Value(index) = count else {
                 return None;
             };
-            // SAFETY: that member is an integer.
-            ty.fields()
-                .get(index.into())
-                .map(|it| unsafe { integer(at.add(it.offset()), it.ty().size()) } as usize)
+            let member = ty.fields().get(index.into())?;
+            // SAFETY: that member is an integer inside the struct.
+            Some(unsafe { integer(at.add(member.offset()), member.ty().size()) } as usize)
         };
         for member in ty.fields() {
             if self.succeeded || member.direction() != Direction::Out {

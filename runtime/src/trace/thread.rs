@@ -1,7 +1,9 @@
 //! What each thread needs for tracing. It is allocated on the thread's first hooked call.
 
 use std::cell::{Cell, UnsafeCell};
+use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
@@ -43,15 +45,15 @@ static THREADS: AtomicPtr<Thread> = AtomicPtr::new(std::ptr::null_mut());
 
 thread_local! {
     static CURRENT: Cell<Option<&'static Thread>> = const { Cell::new(None) };
-    static OWNER: Owner = const { Owner };
 }
 
-/// Gives the record back when the thread ends.
-struct Owner;
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        // A thread that calls `exit` from inside a traced call still needs its frames.
+/// Has the C library give this thread's record back when the thread ends.
+///
+/// Other destructors make calls too. A key's runs after those of thread-locals, and again if a later
+/// call sets it again.
+fn give_back_at_the_end(thread: &'static Thread) {
+    extern "C" fn give_back(_: *mut c_void) {
+        // A thread that has ended inside a traced call leaves a frame open.
         if let Some(thread) = CURRENT
             .get()
             .filter(|it| it.depth.get() == 0 && it.silence.get() == 0)
@@ -59,6 +61,16 @@ impl Drop for Owner {
             CURRENT.set(None);
             thread.taken.store(false, Release);
         }
+    }
+    static KEY: LazyLock<Option<libc::pthread_key_t>> = LazyLock::new(|| {
+        let mut key = 0;
+        // SAFETY: `key` is valid for the write, and the destructor stays loaded once the key is set.
+        (unsafe { libc::pthread_key_create(&mut key, Some(give_back)) } == 0).then_some(key)
+    });
+    super::stay_loaded();
+    if let Some(key) = *KEY {
+        // SAFETY: the key is never deleted, and its value is never followed.
+        unsafe { libc::pthread_setspecific(key, std::ptr::from_ref(thread).cast()) };
     }
 }
 
@@ -90,8 +102,7 @@ impl Thread {
         });
         let thread = free.unwrap_or_else(Self::add);
         CURRENT.set(Some(thread));
-        // Destructors and exit handlers make calls too. Such a late record is not given back.
-        let _ = OWNER.try_with(|_| ());
+        give_back_at_the_end(thread);
         thread
     }
 

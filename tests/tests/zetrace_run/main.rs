@@ -6,6 +6,7 @@ mod folders;
 mod losses;
 mod options;
 mod process;
+mod threads;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;

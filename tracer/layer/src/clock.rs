@@ -14,6 +14,11 @@ static ORIGIN: LazyLock<Option<(u64, u64)>> = LazyLock::new(|| {
     (cfg!(target_arch = "x86_64") && source.is_ok_and(|name| name == b"tsc\n")).then(sample)
 });
 
+/// Looks at the system now, so that no call of the program has to, or finds it half done after a fork.
+pub(crate) fn start() {
+    LazyLock::force(&ORIGIN);
+}
+
 #[inline]
 fn counter() -> u64 {
     #[cfg(target_arch = "x86_64")]

@@ -1,6 +1,6 @@
 //! Recording what the device has run.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use level_zero_timing::{Kind, Record, Sink, Untimed};
 use zetrace_format::{Command, CommandKind, Timing};
@@ -8,50 +8,47 @@ use zetrace_format::{Command, CommandKind, Timing};
 use crate::output;
 
 /// Writes each execution into the stream of whichever thread has found it.
+pub(crate) struct Recorder;
+
+/// A stream stores a name once for each `Arc`, so each reason keeps one.
 #[derive(Default)]
-pub(crate) struct Recorder {
-    /// A stream stores a name once for each `Arc`, so each reason keeps one.
-    reasons: Mutex<Vec<(Untimed, Arc<str>)>>,
+pub(crate) struct Reasons(Vec<(Untimed, Arc<str>)>);
+
+impl Reasons {
+    fn of(&mut self, untimed: Untimed) -> Arc<str> {
+        let known = self.0.iter().position(|(known, _)| *known == untimed);
+        let index = known.unwrap_or_else(|| {
+            self.0.push((untimed, untimed.reason().into()));
+            self.0.len() - 1
+        });
+        Arc::clone(&self.0[index].1)
+    }
 }
 
-impl Recorder {
-    fn reason(&self, untimed: Untimed) -> Arc<str> {
-        let mut reasons = self.reasons.lock().unwrap_or_else(PoisonError::into_inner);
-        let index = reasons
-            .iter()
-            .position(|(known, _)| *known == untimed)
-            .unwrap_or_else(|| {
-                reasons.push((untimed, untimed.reason().into()));
-                reasons.len() - 1
-            });
-        Arc::clone(&reasons[index].1)
-    }
-
-    fn fill(&self, command: &mut Command, record: &Record) {
-        rename(&mut command.name, &record.name);
-        command.kind = match record.kind {
-            Kind::Kernel => CommandKind::Kernel,
-            Kind::Copy => CommandKind::Copy,
-            Kind::Fill => CommandKind::Fill,
-            _ => CommandKind::Other,
-        };
-        (command.function, command.thread) = (record.function.index(), record.thread);
-        (command.device, command.queue) = (record.device.0.addr() as u64, record.queue as u64);
-        rename(&mut command.device_name, &record.device_name);
-        (command.bytes, command.groups, command.group_size) =
-            (record.bytes, record.groups, record.group_size);
-        (command.append_ns, command.submit_ns) = (record.append.start, record.submit);
-        command.append_duration_ns = record.append.end - record.append.start;
-        command.timing = match record.span {
-            Ok(span) => Timing::Timed {
-                start_ns: span.start,
-                end_ns: span.end,
-            },
-            Err(untimed) => Timing::Untimed {
-                reason: self.reason(untimed),
-            },
-        };
-    }
+fn fill(command: &mut Command, record: &Record, reasons: &mut Reasons) {
+    rename(&mut command.name, &record.name);
+    command.kind = match record.kind {
+        Kind::Kernel => CommandKind::Kernel,
+        Kind::Copy => CommandKind::Copy,
+        Kind::Fill => CommandKind::Fill,
+        _ => CommandKind::Other,
+    };
+    (command.function, command.thread) = (record.function.index(), record.thread);
+    (command.device, command.queue) = (record.device.0.addr() as u64, record.queue as u64);
+    rename(&mut command.device_name, &record.device_name);
+    (command.bytes, command.groups, command.group_size) =
+        (record.bytes, record.groups, record.group_size);
+    (command.append_ns, command.submit_ns) = (record.append.start, record.submit);
+    command.append_duration_ns = record.append.end - record.append.start;
+    command.timing = match record.span {
+        Ok(span) => Timing::Timed {
+            start_ns: span.start,
+            end_ns: span.end,
+        },
+        Err(untimed) => Timing::Untimed {
+            reason: reasons.of(untimed),
+        },
+    };
 }
 
 /// A loop has the same names again and again, and a clone and a drop are two atomic operations.
@@ -64,7 +61,7 @@ fn rename(name: &mut Arc<str>, to: &Arc<str>) {
 impl Sink for Recorder {
     fn record(&self, record: &Record) {
         output::with(|output| {
-            self.fill(&mut output.command, record);
+            fill(&mut output.command, record, &mut output.reasons);
             output.stream.command(&output.command);
         });
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use level_zero::{ApiId, Call, TracerBuilder, ze};
 use zetrace_format::Injection;
+use zetrace_format::write::unnoticed;
 
 pub(crate) fn tracer(builder: TracerBuilder, injections: &'static [Injection]) -> TracerBuilder {
     let rules: Vec<_> = injections
@@ -18,7 +19,7 @@ pub(crate) fn tracer(builder: TracerBuilder, injections: &'static [Injection]) -
             if (rule.first..=rule.last.unwrap_or(u64::MAX))
                 .contains(&(calls.fetch_add(1, Relaxed) + 1))
             {
-                std::thread::sleep(Duration::from_nanos(rule.delay_ns));
+                unnoticed(|| std::thread::sleep(Duration::from_nanos(rule.delay_ns)));
                 error = error.or(rule.error.map(ze::Result));
             }
         }

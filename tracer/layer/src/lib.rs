@@ -51,7 +51,7 @@ fn start(
     }
     // Last, so that a call that was made to fail gets no event of ours.
     if !config.host_only {
-        Timing::attach(&lz, builder(), device::Recorder::default())?.keep();
+        Timing::attach(&lz, builder(), device::Recorder)?.keep();
     }
     Ok(())
 }

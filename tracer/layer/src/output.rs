@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::error::Error;
+use std::ffi::c_void;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock};
@@ -10,6 +11,7 @@ use zetrace_format::write::{ProcessFile, Stream};
 use zetrace_format::{Command, Config, Control};
 
 use crate::clock::Clock;
+use crate::device::Reasons;
 
 static LAUNCH: OnceLock<(Config, Arc<Control>)> = OnceLock::new();
 
@@ -21,38 +23,30 @@ pub(crate) struct Output {
     pub(crate) clock: Clock,
     /// The last one written, which the next is made from.
     pub(crate) command: Command,
+    pub(crate) reasons: Reasons,
 }
 
 thread_local! {
     // It has no destructor, so it is still there for the calls of destructors and exit handlers.
     static OUTPUT: Cell<Option<&'static RefCell<Output>>> = const { Cell::new(None) };
-    static OWNER: Owner = const { Owner };
 }
 
-/// Unmaps the thread's chunk when the thread ends.
-struct Owner;
+/// Unmaps a thread's chunk when the thread ends. Other destructors make calls too: a key's runs after
+/// those of thread-locals, and again if a later call sets it again.
+static OWNER: OnceLock<libc::pthread_key_t> = OnceLock::new();
 
-impl Drop for Owner {
-    fn drop(&mut self) {
-        // A call that exits the process, as from a callback, is still open in the stream.
-        if let Some(output) = OUTPUT
-            .get()
-            .filter(|it| it.try_borrow().is_ok() && !is_main_thread())
-        {
-            OUTPUT.set(None);
-            // SAFETY: it came from `Box::leak`, nothing borrows it, and only this thread knew it.
-            drop(unsafe { Box::from_raw(std::ptr::from_ref(output).cast_mut()) });
-        }
-    }
+/// # Safety
+///
+/// `output` must be what `open` has made on this thread, which has left all its calls.
+unsafe extern "C" fn close(output: *mut c_void) {
+    OUTPUT.set(None);
+    // SAFETY: it came from a `Box`, and only this thread knew it.
+    drop(unsafe { Box::from_raw(output.cast::<RefCell<Output>>()) });
 }
 
 fn thread_id() -> u32 {
     // SAFETY: it touches no memory.
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
-}
-
-fn is_main_thread() -> bool {
-    thread_id() == std::process::id()
 }
 
 pub(crate) fn start(config: Config) -> Result<&'static Config, Box<dyn Error>> {
@@ -73,8 +67,13 @@ pub(crate) fn start(config: Config) -> Result<&'static Config, Box<dyn Error>> {
         .set((config, control))
         .map_err(|_| "this process is being recorded already")?;
     FILE.store(Box::leak(Box::new(Some(file).into())), Release);
-    // SAFETY: the library stays loaded, and both handlers are sound at any time.
+    crate::clock::start();
+    // SAFETY: the library stays loaded, both handlers are sound at any time, and only `open` sets the key.
     unsafe {
+        let mut key = 0;
+        if libc::pthread_key_create(&mut key, Some(close)) == 0 {
+            OWNER.get_or_init(|| key);
+        }
         libc::pthread_atfork(None, None, Some(forked));
         libc::atexit(ended);
     }
@@ -116,8 +115,15 @@ fn open() -> Option<&'static RefCell<Output>> {
         stream: Stream::new(Arc::clone(file()?), thread_id()),
         clock: Clock::new(),
         command: Command::default(),
+        reasons: Reasons::default(),
     };
-    OUTPUT.set(Some(Box::leak(Box::new(RefCell::new(output)))));
-    let _ = OWNER.try_with(|_| ());
+    let output = Box::into_raw(Box::new(RefCell::new(output)));
+    // SAFETY: the key is never deleted, and `close` forgets the reference before it frees the box.
+    unsafe {
+        OUTPUT.set(Some(&*output));
+        if let Some(&key) = OWNER.get() {
+            libc::pthread_setspecific(key, output.cast());
+        }
+    }
     OUTPUT.get()
 }

@@ -12,6 +12,7 @@ use std::time::SystemTime;
 
 use memmap2::{MmapOptions, MmapRaw};
 
+use super::unnoticed;
 use crate::layout::{BLOCK, header};
 use crate::{Config, Control, Error, Identity, VERSION, run};
 
@@ -69,9 +70,8 @@ impl ProcessFile {
         control: Arc<Control>,
         identity: &Identity,
     ) -> Result<Self, Error> {
-        let path = config
-            .dir
-            .join(format!("{}.calls", run::unique(&identity.host)));
+        let name = unnoticed(|| run::unique(&identity.host));
+        let path = config.dir.join(format!("{name}.calls"));
         let create = || {
             let mut block = [0; BLOCK];
             block[..header::VERSION].copy_from_slice(header::MAGIC);
@@ -89,7 +89,7 @@ impl ProcessFile {
             MmapRaw::map_raw(&file)
         };
         Ok(Self {
-            header: keeping_errno(create).map_err(Error::io(&path))?,
+            header: unnoticed(create).map_err(Error::io(&path))?,
             path,
             end: Mutex::new(BLOCK as u64),
             control,
@@ -129,19 +129,19 @@ impl ProcessFile {
 
     /// Adds a chunk of `size` bytes that starts with `start`, and maps it.
     pub(super) fn add_chunk(&self, size: usize, start: &[u8]) -> Option<MmapRaw> {
-        let mut end = self.end.lock().unwrap_or_else(PoisonError::into_inner);
-        let added = keeping_errno(|| {
+        let added = unnoticed(|| {
+            let mut end = self.end.lock().unwrap_or_else(PoisonError::into_inner);
             if !self.control.take(size as u64, self.max_size) {
                 return Err(io::ErrorKind::StorageFull.into());
             }
-            self.extend(*end, size, start)
-                .inspect_err(|_| self.control.give_back(size as u64))
+            let map = self.extend(*end, size, start);
+            let map = map.inspect_err(|_| self.control.give_back(size as u64))?;
+            *end += size as u64;
+            self.counter(header::LENGTH).store(*end, Relaxed);
+            io::Result::Ok(map)
         });
         match &added {
-            Ok(_) => {
-                *end += size as u64;
-                self.counter(header::LENGTH).store(*end, Relaxed);
-            }
+            Ok(_) => {}
             // A program that is out of descriptors or of memory will have some again.
             Err(error)
                 if matches!(
@@ -174,16 +174,6 @@ impl ProcessFile {
         let _ = map.advise(memmap2::Advice::PopulateWrite);
         Ok(map)
     }
-}
-
-/// The program must not see `errno` change.
-fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: `errno` is this thread's.
-    let (errno, before) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
-    let result = work();
-    // SAFETY: as above.
-    unsafe { *errno = before };
-    result
 }
 
 /// Writing past `RLIMIT_FSIZE` would kill the program with a signal.
