@@ -44,6 +44,8 @@ impl<'a> Record<'a> {
             capacity: self.capacity,
             spill: self.spill,
         });
+        // If `work` panics after it has moved the vector, nothing may be written at the old place.
+        (self.length, self.capacity) = (0, 0);
         work(&mut copy);
         (self.start, self.length, self.capacity) = (copy.0.start, copy.0.length, copy.0.capacity);
     }
@@ -99,4 +101,21 @@ impl<'a> Record<'a> {
         unsafe { self.spill.set_len(self.length) };
         None
     }
+}
+
+#[test]
+fn caught_panic_leaves_no_pointer_into_a_vector_that_has_moved() {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+    let mut spill = Vec::new();
+    // SAFETY: there is no window.
+    let mut record = unsafe { Record::new(None, &mut spill) };
+    record.bytes(&[1; 10]);
+    let outgrow = |to: &mut Arguments<'_>| {
+        to.0.bytes(&vec![2; 1 << 20]);
+        panic!("after the move");
+    };
+    catch_unwind(AssertUnwindSafe(|| record.apart(outgrow))).unwrap_err();
+    record.bytes(&[3]);
+    assert_eq!(record.finish(), None);
+    assert_eq!(spill, [3]);
 }
