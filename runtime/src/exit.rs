@@ -8,8 +8,10 @@ use std::ffi::{c_int, c_void};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-/// Far more processor time than a call needs, unless it waits or compiles.
-const ENOUGH: Duration = Duration::from_millis(2);
+/// Processor time, in hundredths of a second. Far more than a call needs, unless it waits or compiles.
+///
+/// A thread's exact clock would not do: it also runs while a hypervisor holds the processor back.
+const ENOUGH: u64 = 2;
 /// The exit is never held up for longer.
 const PATIENCE: Duration = Duration::from_millis(500);
 
@@ -43,7 +45,7 @@ pub(crate) fn let_calls_return() {
     // Twice in a row, because a thread that leaves the driver may wake one that waits for its lock.
     let mut quiet_passes = 0;
     while quiet_passes < 2 && start.elapsed() < PATIENCE {
-        let is_behind = |&(id, used): &(libc::pid_t, Duration)| {
+        let is_behind = |&(id, used): &(libc::pid_t, u64)| {
             used.saturating_sub(*first_seen.entry(id).or_insert(used)) < ENOUGH
         };
         if runnable_threads().filter(is_behind).count() == 0 {
@@ -56,7 +58,7 @@ pub(crate) fn let_calls_return() {
 }
 
 /// Each other thread that runs, or waits for a processor or a page, and the time that it has used.
-fn runnable_threads() -> impl Iterator<Item = (libc::pid_t, Duration)> {
+fn runnable_threads() -> impl Iterator<Item = (libc::pid_t, u64)> {
     let own = crate::thread_id();
     let tasks = fs::read_dir("/proc/self/task").into_iter().flatten();
     tasks.flatten().filter_map(move |task| {
@@ -67,19 +69,14 @@ fn runnable_threads() -> impl Iterator<Item = (libc::pid_t, Duration)> {
             .ok()
             .filter(|&id| id != own)?;
         let stat = fs::read(task.path().join("stat")).ok()?;
-        // The state follows the thread's name, which may hold anything.
-        let state = stat.get(stat.iter().rposition(|&byte| byte == b')')? + 2)?;
-        b"RD".contains(state).then_some((id, processor_time(id)?))
+        // The fields follow the thread's name, which may hold anything.
+        let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+        let fields: Vec<_> = fields.split_whitespace().collect();
+        let (state, user_and_system) = (*fields.first()?, fields.get(11..13)?);
+        let used = user_and_system
+            .iter()
+            .flat_map(|it| it.parse::<u64>())
+            .sum();
+        matches!(state, "R" | "D").then_some((id, used))
     })
-}
-
-fn processor_time(id: libc::pid_t) -> Option<Duration> {
-    // Linux's name for a thread's clock. `pthread_getcpuclockid` would need its `pthread_t`.
-    let clock = (!id << 3) | 6;
-    // SAFETY: all zeros is a valid time, and the call writes only that.
-    let time = unsafe {
-        let mut time = std::mem::zeroed();
-        (libc::clock_gettime(clock, &mut time) == 0).then_some(time)?
-    };
-    Some(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }
