@@ -7,6 +7,7 @@ mod bench;
 mod coverage;
 mod demo;
 mod diff;
+mod dist;
 mod lint;
 mod pin;
 mod regen;
@@ -34,6 +35,7 @@ enum Command {
     Test(test::Args),
     Stack(stack::Args),
     Bench(bench::Args),
+    Dist(dist::Args),
 }
 
 fn main() -> ExitCode {
@@ -47,6 +49,7 @@ fn main() -> ExitCode {
         Command::Test(args) => args.run(),
         Command::Stack(args) => args.run(),
         Command::Bench(args) => args.run(),
+        Command::Dist(args) => args.run(),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

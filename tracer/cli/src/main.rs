@@ -1,11 +1,13 @@
 //! Records and reads the Level Zero calls of a program. Exit status: 0 done, 1 failed, 2 wrong usage.
 
-mod export;
+mod clocks;
 mod doctor;
 mod elf;
+mod export;
 mod leaks;
 mod loader;
 mod log;
+mod manual;
 mod names;
 mod needs;
 mod reading;
@@ -30,6 +32,8 @@ enum Command {
     Export(export::Args),
     Needs(needs::Args),
     Doctor(doctor::Args),
+    Completions(manual::Completions),
+    Man(manual::Man),
 }
 
 impl Command {
@@ -42,6 +46,8 @@ impl Command {
             Self::Export(args) => args.run(),
             Self::Needs(args) => args.run(),
             Self::Doctor(args) => args.run(),
+            Self::Completions(args) => args.run(),
+            Self::Man(args) => args.run(),
         }
     }
 }
