@@ -32,6 +32,8 @@ use crate::{ApiId, Driver, Error, Function, LevelZero, api, ze};
 /// level_zero::layer!(start);
 /// ```
 ///
+/// It exports the same symbols as a driver, so it cannot be linked into one file with the software GPU.
+///
 /// To use it, put the library in a folder as `libze_validation_layer.so.1`, beside links to the real
 /// `libze_loader.so.1` and `libze_tracing_layer.so.1`. Put that folder first on `LD_LIBRARY_PATH`,
 /// name it in `ZEL_LIBRARY_PATH`, and set `ZE_ENABLE_VALIDATION_LAYER=1`. To keep Intel's validation
