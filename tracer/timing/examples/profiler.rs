@@ -11,7 +11,9 @@ use level_zero::{Error, LevelZero, Tracer};
 use level_zero_timing::{Record, Timing};
 
 /// The count and the time of each name, in each place.
-static ROWS: Mutex<BTreeMap<(&str, String), (u64, Duration)>> = Mutex::new(BTreeMap::new());
+type Rows = BTreeMap<(&'static str, String), (u64, Duration)>;
+
+static ROWS: Mutex<Rows> = Mutex::new(BTreeMap::new());
 
 fn add(place: &'static str, name: &str, time: Duration) {
     let mut rows = ROWS.lock().unwrap();
