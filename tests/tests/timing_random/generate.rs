@@ -142,7 +142,7 @@ impl Writer {
             0..18 => return self.work(stream),
             18..24 if self.random.one_in(patience) => {
                 self.wait(target);
-                self.random.pick(&[
+                self.random.pick::<fn(usize) -> Step>(&[
                     Step::ReadStamps,
                     Step::ReadStamps,
                     Step::Reset,
