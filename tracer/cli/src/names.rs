@@ -33,7 +33,12 @@ pub(crate) fn unknown<'a>(
     known: impl IntoIterator<Item = &'a str>,
 ) -> String {
     let typed: String = name.to_lowercase().chars().take(100).collect();
-    let distance = |it: &&str| strsim::damerau_levenshtein(&typed, &it.to_lowercase());
+    let distance = |it: &&str| {
+        let to = |name: &str| strsim::damerau_levenshtein(&typed, &name.to_lowercase());
+        // To stop early is one mistake, however much is left out.
+        let start = it.get(..typed.len() + 1).unwrap_or(it);
+        (to(it).min(to(start) + 1), to(it))
+    };
     match known.into_iter().min_by_key(distance) {
         Some(nearest) => format!("there is no {kind} {name:?}; did you mean {nearest}?"),
         None => format!("there is no {kind} {name:?}"),
@@ -42,7 +47,14 @@ pub(crate) fn unknown<'a>(
 
 #[cfg(test)]
 mod tests {
-    use super::matches;
+    use super::{matches, unknown};
+
+    #[test]
+    fn mistyped_start_of_a_name_suggests_that_name() {
+        let known = ["zeMemFree", "zeMemFreeExt", "zeMemAllocDevice"];
+        assert!(unknown("function", "zeMemAloc", known).ends_with("zeMemAllocDevice?"));
+        assert!(unknown("function", "zeMemFre", known).ends_with("zeMemFree?"));
+    }
 
     #[test]
     fn pattern_must_fit_the_whole_name() {
