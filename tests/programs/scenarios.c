@@ -159,6 +159,12 @@ static void counter_based_event(void) {
     CHECK(zeEventHostSynchronize(event, timeout));
 }
 
+static void ipc_events(void) {
+    ze_event_pool_handle_t pool = pool_of(STAMPED | ZE_EVENT_POOL_FLAG_IPC, NULL);
+    TIMES(LAUNCHES) launch(immediate, event_in(pool, i));
+    wait_for_list();
+}
+
 static void shared_event(void) {
     ze_event_handle_t event = event_in(pools[STAMPED], 0);
     TIMES(LAUNCHES) launch(immediate, event);
@@ -220,6 +226,16 @@ static void executed_again(void) {
 static void executed_again_at_once(void) {
     record(LAUNCHES / 10);
     TIMES(10) execute(NULL);
+    wait_for_queue();
+}
+
+static void two_queues(void) {
+    ze_command_queue_handle_t other;
+    CHECK(zeCommandQueueCreate(context, device, &QUEUE, &other));
+    record(LAUNCHES / 2);
+    execute(NULL);
+    CHECK(zeCommandQueueExecuteCommandLists(other, 1, &regular, NULL));
+    CHECK(zeCommandQueueSynchronize(other, timeout));
     wait_for_queue();
 }
 
@@ -367,7 +383,7 @@ static const struct {
     {"wait-by-polling", wait_by_polling}, {"wait-on-thread", wait_on_thread}, {"wait-never", wait_never},
     {"exit-in-flight", exit_in_flight}, {"destroyed-early", destroyed_early}, {"with-arguments", with_arguments},
     {"with-parameters", with_parameters}, {"cooperative", cooperative}, {"indirect", indirect}, {"by-name", by_name},
-    {"list-in-list", list_in_list}, {"paused", paused},
+    {"list-in-list", list_in_list}, {"ipc-events", ipc_events}, {"two-queues", two_queues}, {"paused", paused},
 };
 enum { COUNT = sizeof SCENARIOS / sizeof *SCENARIOS };
 

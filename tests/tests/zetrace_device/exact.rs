@@ -3,7 +3,7 @@
 use level_zero_tests::softgpu::{LogFile, SYCL_MODES};
 use level_zero_tests::{Run, need, stack};
 
-use crate::{SCENARIOS, Traced, WORKLOAD, compile, scenarios};
+use crate::{NOT_ALL_TIMED, SCENARIOS, Traced, WORKLOAD, compile, scenarios};
 
 const SYCL: &str = include_str!("../../programs/sycl.py");
 
@@ -55,8 +55,7 @@ fn every_kernel_is_timed_whatever_the_program_does_with_its_events() {
     // Kernels that outlast their appends, so that work really is in flight.
     let run =
         run.softgpu("+kernel-time=100000+by-name=zeCommandListAppendLaunchKernelWithParameters");
-    // A pause races with the signal that asks for it.
-    for name in scenarios(&run, &["paused"]) {
+    for name in scenarios(&run, &NOT_ALL_TIMED) {
         let traced = Traced::new(run.clone().arg(&name), &[]);
         let kernels = if name == "never-executed" { 0 } else { 100 };
         assert_eq!(traced.log.kernels().len(), kernels, "{name}");

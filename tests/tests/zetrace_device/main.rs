@@ -15,6 +15,8 @@ use serde_json::{Value, json};
 
 const WORKLOAD: &str = include_str!("../../programs/workload.c");
 const SCENARIOS: &str = include_str!("../../programs/scenarios.c");
+/// Scenarios in which timing gives up by design, and one that races with the signal for its pause.
+const NOT_ALL_TIMED: [&str; 3] = ["ipc-events", "two-queues", "paused"];
 /// One tick of the software GPU's clock, rounded up.
 const TICK_NS: u64 = 53;
 

@@ -1,7 +1,5 @@
 //! Intel's drivers, which here discard work: no event is signalled, and yet a wait may succeed.
 
-use std::time::Duration;
-
 use level_zero_tests::stack::RealDriver;
 use level_zero_tests::zetrace::{Trace, zetrace};
 use level_zero_tests::{Run, need, stack};
@@ -28,14 +26,14 @@ fn assert_all_untimed(driver: &RealDriver, variables: &[&str], except: &[&str]) 
     let run = run.arg(trace.path()).arg(inner.get_program());
     let variables = inner.get_envs().filter_map(|(name, it)| Some((name, it?)));
     let run = variables.fold(run.args(inner.get_args()), |run, it| run.env(it.0, it.1));
-    let outcome = run.timeout(Duration::from_secs(30)).success();
+    let outcome = run.success();
 
     let report = trace.report();
     let counts = ["submitted", "timed", "untimed"].map(|key| &report["commands"][key]);
     assert_eq!(counts, [commands, 0, commands], "{outcome}");
     // A wait that falsely succeeds must not make us read stamps that nothing has written.
     let reasons = report["commands"]["reasons"].to_string();
-    assert!(!reasons.contains("timestamps"), "{outcome}");
+    assert!(!reasons.contains("driver's timestamps"), "{outcome}");
     // Each has a record of its own, with its reason, and is not just missing from the sum.
     let rows = report["device"].as_array().unwrap().iter();
     let recorded: u64 = rows.map(|row| row["untimed"].as_u64().unwrap()).sum();

@@ -2,7 +2,7 @@
 
 use level_zero_tests::{Missing, Run, need, stack};
 
-use crate::{SCENARIOS, Traced, WORKLOAD, compile, scenarios};
+use crate::{NOT_ALL_TIMED, SCENARIOS, Traced, WORKLOAD, compile, scenarios};
 
 const MISUSE: &str = include_str!("../../programs/misuse.c");
 
@@ -42,7 +42,7 @@ fn layer_sees_the_added_calls_and_refuses_none() {
     let (program, _dir) = need!(compile(SCENARIOS));
     let run = need!(logged(Run::new(program)));
     // A function that is fetched by name passes no layer of Intel's.
-    let names = scenarios(&run, &["paused", "by-name"]);
+    let names = scenarios(&run, &[&NOT_ALL_TIMED[..], &["by-name"]].concat());
     let traced = Traced::new(run.args(names).softgpu("newest+kernel-time=50000"), &[]);
     assert_eq!(faults(&traced), [""; 0]);
     traced.assert_all_timed();
