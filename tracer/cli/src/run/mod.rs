@@ -63,7 +63,7 @@ pub(crate) struct Args {
     /// Drop calls once the records take this much, as in 500M
     #[arg(long, value_name = "SIZE", value_parser = rules::size)]
     max_size: Option<u64>,
-    /// Make calls fail or wait: FUNCTION[:error=NAME][:delay=TIME][:when=N|N+|N..M]
+    /// Make calls fail or wait: `FUNCTION[:error=NAME][:delay=TIME][:when=N|N+|N..M]`
     #[arg(long, value_name = "RULE", value_parser = rules::injection)]
     inject: Vec<Injection>,
     /// The program and its arguments
