@@ -20,6 +20,8 @@ use crate::{
     ApiId, Driver, Error, Function, LevelZero, Mechanism, api, lock, query, untraced, ze, zel, zet,
 };
 
+const ADVICE: &str = "set ZE_ENABLE_TRACING_LAYER=1 before Level Zero is initialised, and have libze_tracing_layer.so.1 beside the loader";
+
 pub(crate) struct Native {
     translator: OnceLock<Option<zel::PfnLoaderTranslateHandle>>,
     /// For `zel` and for `zet`: the bridge, or why there can be none.
@@ -79,8 +81,14 @@ impl Native {
             .get_or_init(build)
             .clone();
         let bridge = bridge.map_err(|reason| Error::cannot_trace(mechanism, reason))?;
-        if is_zel && !bridge.fires(drivers[0]) {
+        // Inside a hook, Intel's layer passes calls by, so the probe would tell nothing.
+        if is_zel && Thread::current().depth.get() == 0 && !bridge.fires(drivers[0]) {
             self.restore(lz.0);
+            // While another tool wants the layer too, the loader's count keeps us from switching it.
+            if !bridge.fires(drivers[0]) {
+                let reason = format!("the tracing layer has been switched off; {ADVICE}");
+                return Err(Error::cannot_trace(mechanism, reason));
+            }
         }
         Ok((&bridge.hub, bridge.visible.get_or_init(Vec::new)))
     }
@@ -96,7 +104,6 @@ impl Native {
     }
 
     fn zel(&self, library: &Library, driver: Driver) -> Result<&'static Bridge, String> {
-        const ADVICE: &str = "set ZE_ENABLE_TRACING_LAYER=1 before Level Zero is initialised, and have libze_tracing_layer.so.1 beside the loader";
         type Register =
             unsafe extern "C" fn(zel::TracerHandle, zel::TracerReg, RawFn) -> ze::Result;
         let bridge = Bridge::new(Handles::Loader);

@@ -247,3 +247,28 @@ fn examples_run_on_the_real_driver() {
         "{residency}"
     );
 }
+
+#[test]
+fn zel_that_another_tool_keeps_from_being_switched_on_again_is_an_error() {
+    let loader = need!(stack::loader("1.21.2"));
+    isolated(
+        "shared",
+        |run| run.loader(&loader).softgpu("newest"),
+        || {
+            let lz = load();
+            lz.traceable(Mechanism::Zel).unwrap();
+            // SAFETY: the loader is open, the symbol has this type, and `zesInit` takes no pointer.
+            unsafe {
+                let open = libc::dlopen(c"libze_loader.so.1".as_ptr(), libc::RTLD_LAZY);
+                let enable = libc::dlsym(open, c"zelEnableTracingLayer".as_ptr());
+                let enable: level_zero::zel::PfnEnableTracingLayer = std::mem::transmute(enable);
+                enable().check().unwrap();
+                lz.drivers().unwrap()[0]
+                    .zes_init(Default::default())
+                    .unwrap();
+            }
+            let error = lz.traceable(Mechanism::Zel).unwrap_err();
+            assert!(error.to_string().contains("switched off"), "{error}");
+        },
+    );
+}
