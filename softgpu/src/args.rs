@@ -10,9 +10,11 @@ use level_zero_api::{Arg, ze};
 
 use crate::Result;
 
-const NULL: ze::Result = ze::Result::ERROR_INVALID_NULL_POINTER;
+pub(crate) const NULL: ze::Result = ze::Result::ERROR_INVALID_NULL_POINTER;
 /// A longer chain is taken for a loop.
 const MAX_CHAIN: usize = 64;
+/// The same for a chain in which a type of struct may come many times.
+const MAX_REPEATING_CHAIN: usize = 1 << 16;
 
 pub(crate) trait Input<T> {
     fn pointer(&self) -> *const T;
@@ -136,16 +138,21 @@ pub(crate) unsafe fn fill<T: Chainable>(place: *mut T, value: T) {
     }
 }
 
+fn stype<T: Chainable>() -> ze::StructureType {
+    let default = T::default();
+    // SAFETY: a `Chainable` starts with a header.
+    unsafe { (&raw const default).cast::<ze::BaseDesc>().read().stype }
+}
+
 /// The struct of type `T` in a `pNext` chain.
 ///
 /// # Safety
 ///
 /// The chain must be the caller's, in a call in progress.
 pub(crate) unsafe fn find<T: Chainable>(mut next: *const c_void) -> Option<*mut T> {
-    let default = T::default();
-    // SAFETY: a `Chainable` starts with a header, and so does every link of the caller's chain.
+    let wanted = stype::<T>();
+    // SAFETY: every link of the caller's chain starts with a header.
     unsafe {
-        let wanted = (&raw const default).cast::<ze::BaseDesc>().read().stype;
         for _ in 0..MAX_CHAIN {
             let link = next.cast::<ze::BaseDesc>().as_ref()?;
             if link.stype == wanted {
@@ -165,6 +172,22 @@ pub(crate) trait Chain {
     fn extension<E: Chainable>(&self) -> Option<E> {
         // SAFETY: see the module.
         unsafe { find::<E>(self.head()).map(|found| found.read()) }
+    }
+
+    /// Every chained struct of type `E`, in order.
+    fn extensions<E: Chainable>(&self) -> Result<Vec<E>> {
+        let (mut all, mut next, wanted) = (Vec::new(), self.head(), stype::<E>());
+        for _ in 0..MAX_REPEATING_CHAIN {
+            // SAFETY: see the module. Every link starts with a header, which tells its type.
+            unsafe {
+                let Some(link) = next.cast::<ze::BaseDesc>().as_ref() else {
+                    return Ok(all);
+                };
+                all.extend((link.stype == wanted).then(|| next.cast::<E>().read()));
+                next = link.p_next;
+            }
+        }
+        Err(ze::Result::ERROR_INVALID_SIZE)
     }
 
     /// Fills the chained struct of type `E`, if the caller has chained one.

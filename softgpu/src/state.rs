@@ -6,6 +6,7 @@ use std::sync::Arc;
 use level_zero_api::{ze, zes, zet};
 
 use crate::api::event::{Event, Pool};
+use crate::api::graph::{Capture, Executable, Graph};
 use crate::api::kernel::{Kernel, Programs};
 use crate::api::list::List;
 use crate::api::module::Module;
@@ -36,6 +37,9 @@ pub(crate) struct State {
     pub(crate) queues: Store<ze::CommandQueueHandle, Queue>,
     pub(crate) fences: Store<ze::FenceHandle, Fence>,
     pub(crate) lists: Store<ze::CommandListHandle, List>,
+    pub(crate) graphs: Store<ze::GraphHandle, Graph>,
+    pub(crate) executables: Store<ze::ExecutableGraphHandle, Executable>,
+    pub(crate) captures: Vec<Capture>,
     pub(crate) pools: Store<ze::EventPoolHandle, Pool>,
     pub(crate) events: Store<ze::EventHandle, Event>,
     pub(crate) modules: Store<ze::ModuleHandle, Arc<Module>>,
@@ -60,6 +64,9 @@ impl State {
             queues: Store::new(header),
             fences: Store::new(header),
             lists: Store::new(header),
+            graphs: Store::new(header),
+            executables: Store::new(header),
+            captures: Vec::new(),
             pools: Store::new(header),
             events: Store::new(header),
             modules: Store::new(header),
@@ -115,6 +122,8 @@ impl State {
             .chain(self.queues.live())
             .chain(self.fences.live())
             .chain(self.lists.live())
+            .chain(self.graphs.live())
+            .chain(self.executables.live())
             .chain(self.pools.live())
             .chain(self.events.live())
             .chain(self.modules.live())

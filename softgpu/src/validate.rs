@@ -83,6 +83,8 @@ impl Struct {
 impl Checks {
     pub(crate) fn new(id: ApiId) -> Self {
         let mut checks = Self::default();
+        // A null there takes a wait away, so its body checks the others.
+        let takes_nulls = id == ApiId::zeCommandListUpdateMutableCommandWaitEventsExp;
         for param in id.params() {
             let (ty, optional) = (param.ty(), param.is_optional());
             let mut add = |check| checks.others.push((param.index(), check));
@@ -103,7 +105,9 @@ impl Checks {
                             .into_iter()
                             .for_each(add),
                         Shape::Counted(Count::Value(count))
-                            if ty.kind() == Kind::Handle && param.direction() == Direction::In =>
+                            if ty.kind() == Kind::Handle
+                                && param.direction() == Direction::In
+                                && !takes_nulls =>
                         {
                             add(Check::Handles {
                                 ty,

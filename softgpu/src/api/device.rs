@@ -1,9 +1,10 @@
 //! Devices and their properties.
 
 use level_zero_api::sys::FixedStr;
-use level_zero_api::{ze, zer};
+use level_zero_api::{ApiId, ze, zer};
 
-use super::INVALID;
+use super::driver::has;
+use super::{INVALID, mutable};
 use crate::args::{Chain, Input, Output};
 use crate::driver::Driver;
 use crate::engine::FREQUENCY;
@@ -117,6 +118,19 @@ fn register_properties(h: &mut Handlers) {
             ip_version: 0x030f_0007,
             ..Default::default()
         });
+        if mutable::is_announced(d) {
+            out.extend(ze::MutableCommandListExpProperties {
+                mutable_command_flags: mutable::USUAL
+                    | ze::MutableCommandExpFlags::KERNEL_INSTRUCTION,
+                ..Default::default()
+            });
+        }
+        if has(d, ApiId::zeGraphCreateExt) {
+            out.extend(ze::RecordReplayGraphExtProperties {
+                graph_flags: ze::RecordReplayGraphExtFlags::IMMUTABLE_GRAPH,
+                ..Default::default()
+            });
+        }
         out.fill(properties(d, device, in_hertz))
     });
     h.add(|_, p: &ze::DeviceGetComputeProperties| {

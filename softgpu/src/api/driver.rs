@@ -20,8 +20,12 @@ pub(super) fn version_text(driver: &Driver) -> String {
     )
 }
 
+pub(super) fn has(driver: &Driver, id: ApiId) -> bool {
+    entry::offered(&driver.persona, id, OfferRoute::Table).is_some()
+}
+
 fn extensions(driver: &Driver) -> Vec<ze::DriverExtensionProperties> {
-    let has = |id| entry::offered(&driver.persona, id, OfferRoute::Table).is_some();
+    let has = |id| has(driver, id);
     let extensions = [
         (ze::DEVICE_IP_VERSION_EXT_NAME, true),
         (ze::MODULE_PROGRAM_EXP_NAME, true),
@@ -49,9 +53,21 @@ fn extensions(driver: &Driver) -> Vec<ze::DriverExtensionProperties> {
             .is_some(),
         ),
         (ze::DRIVER_DDI_HANDLES_EXT_NAME, has_ddi_handles(driver)),
+        (
+            ze::MUTABLE_COMMAND_LIST_EXP_NAME,
+            super::mutable::is_announced(driver),
+        ),
+        (
+            ze::RECORD_REPLAY_GRAPH_EXT_NAME,
+            has(ApiId::zeGraphCreateExt),
+        ),
     ];
     // Version 1.1 tells the loader that a handle's fourth table, that of `zer`, is there too.
-    let minor = |name| name == ze::DRIVER_DDI_HANDLES_EXT_NAME && has(ApiId::zerGetDefaultContext);
+    // That of mutable lists lets a launch change its kernel.
+    let minor = |name| {
+        name == ze::DRIVER_DDI_HANDLES_EXT_NAME && has(ApiId::zerGetDefaultContext)
+            || name == ze::MUTABLE_COMMAND_LIST_EXP_NAME
+    };
     let properties = |(name, _): (&'static CStr, bool)| ze::DriverExtensionProperties {
         name: FixedStr::new(&name.to_string_lossy()),
         version: ze::ApiVersion::new(1, minor(name).into()).0,

@@ -1,6 +1,6 @@
 //! Events, as the host and the lists use them.
 
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 
 use level_zero_api::ze;
 
@@ -9,6 +9,7 @@ use crate::args::{Input, Output};
 use crate::driver::Driver;
 use crate::engine::{Clock, Signal};
 use crate::entry::Handlers;
+use crate::state::State;
 use crate::{Result, ensure};
 
 const UNFIT: ze::Result = ze::Result::ERROR_INVALID_SYNCHRONIZATION_OBJECT;
@@ -63,6 +64,14 @@ impl Event {
         self.counter.is_empty().then_some(&self.signal)
     }
 
+    /// Whether a graph that signals it does so only for its own commands.
+    pub(super) fn stays_in_graph(&self) -> bool {
+        !self.counter.is_empty()
+            && !self
+                .counter
+                .contains(ze::EventCounterBasedFlags::GRAPH_EXTERNAL)
+    }
+
     /// Fails unless a list of this kind may signal it.
     pub(super) fn check_list(&self, in_order: bool) -> Result {
         ensure(in_order || self.counter.is_empty(), INVALID)
@@ -99,8 +108,12 @@ impl Event {
     }
 }
 
-fn await_event(driver: &Driver, event: ze::EventHandle, timeout: u64) -> Result {
-    let state = driver.state();
+fn await_event(
+    driver: &Driver,
+    state: MutexGuard<'_, State>,
+    event: ze::EventHandle,
+    timeout: u64,
+) -> Result {
     let event = state.events.get(event)?;
     event.check_visible(driver)?;
     let signal = Arc::clone(&event.signal);
@@ -168,8 +181,12 @@ fn query_mapped(driver: &Driver, p: &ze::EventQueryKernelTimestampsExt) -> Resul
 
 pub(super) fn register(h: &mut Handlers) {
     h.add(|d, p: &ze::EventDestroy| d.state().events.remove(p.h_event.get()).map(drop));
-    h.add(|d, p: &ze::EventHostSynchronize| await_event(d, p.h_event.get(), p.timeout.get()));
-    h.add(|d, p: &ze::EventQueryStatus| await_event(d, p.h_event.get(), 0));
+    h.add(|d, p: &ze::EventHostSynchronize| {
+        let state = d.state();
+        super::graph::check_outside(&state, ze::CommandListHandle::NULL, &[p.h_event.get()])?;
+        await_event(d, state, p.h_event.get(), p.timeout.get())
+    });
+    h.add(|d, p: &ze::EventQueryStatus| await_event(d, d.state(), p.h_event.get(), 0));
     h.add(|d, p: &ze::EventHostSignal| {
         let mut state = d.present();
         let event = state.events.get(p.h_event.get())?;

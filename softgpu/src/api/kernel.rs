@@ -20,16 +20,18 @@ const MAX_ARGUMENT_SIZE: usize = 4096;
 
 pub(crate) type Body = Box<dyn Fn(&Launch) + Send + Sync>;
 
-/// What a kernel does.
+/// What a kernel does. Each kernel has its own.
+#[derive(Clone)]
 pub(crate) struct Program {
     pub(crate) nanos: u64,
-    pub(crate) body: Option<Body>,
+    pub(crate) body: Option<Arc<Body>>,
+    /// The size of each argument, if a definition or the module tells. Zero allows any.
     arguments: Option<Vec<u32>>,
 }
 
 /// The kernels that a test has defined, and what holds for all others.
 pub(crate) struct Programs {
-    defined: HashMap<Vec<u8>, Arc<Program>>,
+    defined: HashMap<Vec<u8>, Program>,
     pub(crate) default_nanos: u64,
     pub(crate) only_known: bool,
 }
@@ -54,31 +56,31 @@ impl Programs {
     ) {
         self.defined.insert(
             name.into(),
-            Arc::new(Program {
+            Program {
                 nanos,
-                body,
+                body: body.map(Arc::new),
                 arguments,
-            }),
+            },
         );
     }
 }
 
 pub(crate) struct Kernel {
     name: CString,
-    /// The size of each argument, if a definition or the module tells. Zero allows any.
-    sizes: Option<Vec<u32>>,
     indirect: ze::KernelIndirectAccessFlags,
     /// The launch as it is set up now. Lists share it until it changes.
     pub(super) next: Arc<Dispatch>,
 }
 
 impl Kernel {
-    pub(super) fn launch_mut(&mut self) -> &mut Launch {
-        &mut Arc::make_mut(&mut self.next).launch
+    pub(super) fn next_mut(&mut self) -> &mut Dispatch {
+        Arc::make_mut(&mut self.next)
     }
+}
 
+impl Dispatch {
     pub(super) fn sizes(&self) -> &[u32] {
-        self.sizes.as_deref().unwrap_or_default()
+        self.program.arguments.as_deref().unwrap_or_default()
     }
 
     pub(super) fn set_group_size(&mut self, size: [u32; 3]) -> Result {
@@ -89,7 +91,7 @@ impl Kernel {
             total.is_some_and(|it| (1..=MAX_GROUP_SIZE).contains(&it)),
             ze::Result::ERROR_INVALID_GROUP_SIZE_DIMENSION,
         )?;
-        self.launch_mut().group_size = size;
+        self.launch.group_size = size;
         Ok(())
     }
 
@@ -103,7 +105,12 @@ impl Kernel {
         value: *const c_void,
     ) -> Result {
         ensure(
-            index < self.sizes.as_ref().map_or(MAX_ARGUMENTS, Vec::len),
+            index
+                < self
+                    .program
+                    .arguments
+                    .as_ref()
+                    .map_or(MAX_ARGUMENTS, Vec::len),
             BAD_INDEX,
         )?;
         let expected = self.sizes().get(index).map_or(0, |&size| size as usize);
@@ -116,7 +123,7 @@ impl Kernel {
             fits || value.is_null(),
             ze::Result::ERROR_INVALID_KERNEL_ARGUMENT_SIZE,
         )?;
-        let arguments = &mut self.launch_mut().arguments;
+        let arguments = &mut self.launch.arguments;
         arguments.resize(arguments.len().max(index + 1), Vec::new());
         arguments[index].clear();
         if !value.is_null() {
@@ -139,13 +146,12 @@ fn create(programs: &Programs, module: &super::module::Module, name: &CStr) -> R
         !programs.only_known || defined.is_some() || compiled.is_some(),
         ze::Result::ERROR_INVALID_KERNEL_NAME,
     )?;
-    let program = defined.unwrap_or_else(|| {
-        Arc::new(Program {
-            nanos: programs.default_nanos,
-            body: None,
-            arguments: None,
-        })
+    let mut program = defined.unwrap_or(Program {
+        nanos: programs.default_nanos,
+        body: None,
+        arguments: None,
     });
+    program.arguments = program.arguments.or(compiled);
     let launch = Launch {
         name: name.to_string_lossy().into_owned(),
         group_size: [1; 3],
@@ -153,10 +159,9 @@ fn create(programs: &Programs, module: &super::module::Module, name: &CStr) -> R
     };
     Ok(Kernel {
         name: name.to_owned(),
-        sizes: program.arguments.clone().or(compiled),
         indirect: Default::default(),
         next: Arc::new(Dispatch {
-            program,
+            program: Arc::new(program),
             launch,
             groups: None,
         }),
@@ -181,7 +186,7 @@ pub(super) fn register(h: &mut Handlers) {
     });
     h.add(|d, p: &ze::KernelGetProperties| {
         p.p_kernel_properties.fill(ze::KernelProperties {
-            num_kernel_args: d.state().kernels.get(p.h_kernel.get())?.sizes().len() as u32,
+            num_kernel_args: d.state().kernels.get(p.h_kernel.get())?.next.sizes().len() as u32,
             max_subgroup_size: 32,
             max_num_subgroups: MAX_GROUP_SIZE / 32,
             ..Default::default()
@@ -192,6 +197,7 @@ pub(super) fn register(h: &mut Handlers) {
             .state()
             .kernels
             .get(p.h_kernel.get())?
+            .next
             .sizes()
             .get(p.arg_index.get() as usize)
             .copied();
@@ -201,11 +207,11 @@ pub(super) fn register(h: &mut Handlers) {
         let (mut state, index) = (d.state(), p.arg_index.get() as usize);
         // SAFETY: the caller's value is null or has this size.
         unsafe {
-            state.kernels.get_mut(p.h_kernel.get())?.set_argument(
-                index,
-                p.arg_size.get(),
-                p.p_arg_value.get(),
-            )
+            state
+                .kernels
+                .get_mut(p.h_kernel.get())?
+                .next_mut()
+                .set_argument(index, p.arg_size.get(), p.p_arg_value.get())
         }
     });
     h.add(|d, p: &ze::KernelSetGroupSize| {
@@ -217,6 +223,7 @@ pub(super) fn register(h: &mut Handlers) {
         d.state()
             .kernels
             .get_mut(p.h_kernel.get())?
+            .next_mut()
             .set_group_size(size)
     });
     h.add(|_, p: &ze::KernelSuggestGroupSize| {
@@ -253,6 +260,6 @@ pub(super) fn register(h: &mut Handlers) {
         d.state()
             .kernels
             .get_mut(p.h_kernel.get())
-            .map(|it| it.launch_mut().offset = offset)
+            .map(|it| it.next_mut().launch.offset = offset)
     });
 }

@@ -20,7 +20,7 @@ fn launch(kernel: &mut Kernel, count: ze::GroupCount, cooperative: bool) -> Acti
         count.group_count_z,
     ];
     if (kernel.next.launch.groups, kernel.next.launch.cooperative) != (groups, cooperative) {
-        let launch = kernel.launch_mut();
+        let launch = &mut kernel.next_mut().launch;
         (launch.groups, launch.cooperative) = (groups, cooperative);
     }
     Action::Kernel(Arc::clone(&kernel.next))
@@ -41,7 +41,7 @@ fn is_cooperative(chain: &impl Chain) -> bool {
 }
 
 fn set_arguments(
-    kernel: &mut Kernel,
+    kernel: &mut Dispatch,
     p: &ze::CommandListAppendLaunchKernelWithArguments,
 ) -> Result {
     let size = p.group_sizes.get();
@@ -76,7 +76,7 @@ pub(super) fn register(h: &mut Handlers) {
     });
     appends!(h, ze::CommandListAppendLaunchKernelWithArguments => |state, p| {
         let kernel = state.kernels.get_mut(p.h_kernel.get())?;
-        set_arguments(kernel, p)?;
+        set_arguments(kernel.next_mut(), p)?;
         launch(kernel, p.group_counts.get(), is_cooperative(&p.p_next))
     });
     appends!(h, ze::CommandListAppendLaunchKernelIndirect => |state, p| {

@@ -4,9 +4,10 @@ use std::sync::{Arc, MutexGuard};
 
 use level_zero_api::{ApiId, Arg, ze};
 
-use super::INVALID;
+use super::mutable::Mutable;
 use super::queue::{Queue, drain};
-use crate::args::{Input, Output};
+use super::{INVALID, graph};
+use crate::args::{Chain, Input, Output};
 use crate::driver::Driver;
 use crate::engine::{Action, Work};
 use crate::entry::Handlers;
@@ -14,13 +15,22 @@ use crate::handles::Handle;
 use crate::state::State;
 use crate::{Result, ensure};
 
+#[derive(Clone)]
 pub(crate) struct List {
     /// The queue of an immediate list. That of a regular list only tells where it may run.
-    queue: Queue,
-    is_immediate: bool,
+    pub(super) queue: Queue,
+    pub(super) is_immediate: bool,
     flags: ze::CommandListFlags,
-    closed: bool,
-    commands: Vec<Command>,
+    pub(super) closed: bool,
+    pub(super) commands: Vec<Command>,
+    /// What its command ids stand for, if it is mutable.
+    pub(super) mutable: Option<Vec<Mutable>>,
+}
+
+impl List {
+    pub(super) fn in_order(&self) -> bool {
+        self.flags.contains(ze::CommandListFlags::IN_ORDER)
+    }
 }
 
 /// A command as it was appended. Its events are looked up each time that it is submitted.
@@ -94,13 +104,20 @@ pub(super) fn append(
 ) -> Result {
     let list = state.lists.get(handle)?;
     let (queue, is_immediate) = (list.queue, list.is_immediate);
-    let in_order = list.flags.contains(ze::CommandListFlags::IN_ORDER);
+    let in_order = list.in_order();
     ensure(!list.closed, INVALID)?;
-    let computes = matches!(command.action, Action::Kernel(_) | Action::Kernels { .. });
+    // Intel's driver answers a query of timestamps with a kernel of its own.
+    let computes = matches!(
+        command.action,
+        Action::Kernel(_) | Action::Kernels { .. } | Action::QueryTimestamps(_)
+    );
     ensure(
         !computes || queue.ordinal == 0,
         ze::Result::ERROR_INVALID_COMMAND_LIST_TYPE,
     )?;
+    if !state.captures.is_empty() && graph::capture(&mut state, handle, &command)? {
+        return Ok(());
+    }
     if let Ok(event) = state.events.get_mut(command.signal) {
         event.check_list(in_order)?;
         event.arm();
@@ -137,6 +154,11 @@ pub(super) fn execution(
         ensure(list.closed && list.queue.context == queue.context, INVALID)?;
         commands.extend_from_slice(&list.commands);
     }
+    submission(state, commands)
+}
+
+/// The work of running these commands once.
+pub(super) fn submission(state: &mut State, commands: Vec<Command>) -> Result<Vec<Work>> {
     // Nothing may change before every event is known to be alive.
     for command in &commands {
         let signal = Some(&command.signal).filter(|it| !it.is_null());
@@ -153,15 +175,16 @@ pub(super) fn execution(
         .collect()
 }
 
-/// Runs regular lists on an immediate one, between the waits and the signal of `events`.
-fn append_lists(
+/// Runs the work of regular lists or of a graph on an immediate list, between the waits and the signal of `events`.
+pub(super) fn submit_between(
     driver: &Driver,
     handle: ze::CommandListHandle,
-    lists: &[ze::CommandListHandle],
     events: Command,
+    inner: impl FnOnce(&mut State, &Queue) -> Result<Vec<Work>>,
 ) -> Result {
     let mut state = driver.state();
     let queue = immediate(&state, handle)?;
+    graph::check_outside(&state, handle, &events.waits)?;
     let in_order = queue.flags.contains(ze::CommandQueueFlags::IN_ORDER);
     if let Ok(event) = state.events.get(events.signal) {
         event.check_list(in_order)?;
@@ -172,7 +195,7 @@ fn append_lists(
     }
     .submit(&mut state, &[events.signal])?;
     let mut work = vec![waits];
-    work.extend(execution(&mut state, &queue, lists)?);
+    work.extend(inner(&mut state, &queue)?);
     if let Ok(event) = state.events.get_mut(events.signal) {
         work.push(Work::marker(events.function, Some(event.submit())));
     }
@@ -185,7 +208,7 @@ fn append_lists(
     )
 }
 
-fn immediate(state: &State, list: ze::CommandListHandle) -> Result<Queue> {
+pub(super) fn immediate(state: &State, list: ze::CommandListHandle) -> Result<Queue> {
     let list = state.lists.get(list)?;
     ensure(list.is_immediate, INVALID).map(|()| list.queue)
 }
@@ -204,6 +227,10 @@ pub(super) fn register(h: &mut Handlers) {
             flags: desc.flags,
             closed: false,
             commands: Vec::new(),
+            mutable: p
+                .desc
+                .extension::<ze::MutableCommandListExpDesc>()
+                .map(|_| Vec::new()),
         };
         p.ph_command_list.write(state.lists.insert(list)?)
     });
@@ -227,10 +254,24 @@ pub(super) fn register(h: &mut Handlers) {
             flags,
             closed: false,
             commands: Vec::new(),
+            mutable: None,
         };
         p.ph_command_list.write(state.lists.insert(list)?)
     });
-    h.add(|d, p: &ze::CommandListDestroy| d.state().lists.remove(p.h_command_list.get()).map(drop));
+    h.add(|d, p: &ze::CommandListCreateCloneExp| {
+        let mut state = d.state();
+        let list = state.lists.get(p.h_command_list.get())?.clone();
+        ensure(
+            list.closed && list.flags.contains(ze::CommandListFlags::EXP_CLONEABLE),
+            INVALID,
+        )?;
+        p.ph_cloned_command_list.write(state.lists.insert(list)?)
+    });
+    h.add(|d, p: &ze::CommandListDestroy| {
+        let mut state = d.state();
+        graph::forget(&mut state, p.h_command_list.get());
+        state.lists.remove(p.h_command_list.get()).map(drop)
+    });
     h.add(|d, p: &ze::CommandListClose| {
         d.state()
             .lists
@@ -241,29 +282,33 @@ pub(super) fn register(h: &mut Handlers) {
         d.state().lists.get_mut(p.h_command_list.get()).map(|list| {
             list.closed = false;
             list.commands.clear();
+            list.mutable.iter_mut().for_each(Vec::clear);
         })
     });
     h.add(|d, p: &ze::CommandListHostSynchronize| {
-        immediate(&d.state(), p.h_command_list.get())?;
+        let state = d.state();
+        immediate(&state, p.h_command_list.get())?;
+        graph::check_outside(&state, p.h_command_list.get(), &[])?;
+        drop(state);
         drain(d, p.h_command_list.get(), p.timeout.get())
     });
     h.add(|d, p: &ze::CommandListImmediateAppendCommandListsExp| {
         let lists = p.ph_command_lists.slice(&p.num_command_lists)?;
-        append_lists(
+        submit_between(
             d,
             p.h_command_list_immediate.get(),
-            lists,
             super::append::command!(p, Action::Nothing),
+            |state, queue| execution(state, queue, lists),
         )
     });
     h.add(
         |d, p: &ze::CommandListImmediateAppendCommandListsWithParameters| {
             let lists = p.ph_command_lists.slice(&p.num_command_lists)?;
-            append_lists(
+            submit_between(
                 d,
                 p.h_command_list_immediate.get(),
-                lists,
                 super::append::command!(p, Action::Nothing),
+                |state, queue| execution(state, queue, lists),
             )
         },
     );

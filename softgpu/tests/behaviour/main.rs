@@ -7,9 +7,11 @@
 
 mod events;
 mod faults;
+mod graphs;
 mod kernels;
 mod memory;
 mod misuse;
+mod mutable;
 mod personas;
 mod queues;
 mod rig;

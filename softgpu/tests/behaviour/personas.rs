@@ -173,3 +173,36 @@ fn the_log_file_has_a_line_for_each_call_and_each_execution() {
         },
     );
 }
+
+#[test]
+fn mutable_lists_clones_and_graphs_come_with_their_releases() {
+    for (persona, functions, mutations) in [
+        ("24.17", [false; 3], 0),
+        ("24.22", [true, false, false], 0),
+        ("25.22", [true, true, false], 0),
+        ("26.22", [true, true, false], 0x7f),
+        ("26.27", [true; 3], 0x7f),
+    ] {
+        on(persona, |rig| unsafe {
+            let mut lists = ze::MutableCommandListExpProperties::default();
+            let mut graphs = ze::RecordReplayGraphExtProperties {
+                p_next: (&raw mut lists).cast(),
+                ..Default::default()
+            };
+            let mut properties = ze::DeviceProperties {
+                p_next: (&raw mut graphs).cast(),
+                ..Default::default()
+            };
+            API.ze_device_get_properties(rig.device, &mut properties)?;
+            let ids = [
+                ApiId::zeCommandListUpdateMutableCommandsExp,
+                ApiId::zeCommandListCreateCloneExp,
+                ApiId::zeCommandListAppendGraphExt,
+            ];
+            assert_eq!(ids.map(|id| function(id).is_some()), functions);
+            assert_eq!(lists.mutable_command_flags.0, mutations);
+            assert_eq!(!graphs.graph_flags.is_empty(), functions[2]);
+            Ok(())
+        });
+    }
+}

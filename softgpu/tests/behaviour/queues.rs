@@ -165,3 +165,40 @@ fn the_child_of_a_fork_can_go_on_while_other_threads_were_in_the_driver() {
         Ok(())
     });
 }
+
+#[test]
+fn a_list_that_only_copies_refuses_a_query_of_timestamps() {
+    on("", |rig| unsafe {
+        let (mut event, memory) = (rig.event(), rig.allocate(64)?);
+        for (ordinal, expected) in [
+            (0, Ok(())),
+            (1, Err(ze::Result::ERROR_INVALID_COMMAND_LIST_TYPE)),
+        ] {
+            let desc = ze::CommandListDesc {
+                command_queue_group_ordinal: ordinal,
+                ..Default::default()
+            };
+            let regular = out(|it| API.ze_command_list_create(rig.context, rig.device, &desc, it));
+            for list in [
+                regular,
+                rig.immediate_with(ze::CommandQueueDesc {
+                    ordinal,
+                    ..Default::default()
+                }),
+            ] {
+                let answer = API.ze_command_list_append_query_kernel_timestamps(
+                    list,
+                    1,
+                    &mut event,
+                    memory,
+                    std::ptr::null(),
+                    NONE,
+                    0,
+                    null_mut(),
+                );
+                assert_eq!(answer, expected);
+            }
+        }
+        Ok(())
+    });
+}
