@@ -8,6 +8,7 @@ mod cache;
 mod endings;
 mod events;
 mod faults;
+mod immutable;
 mod lists;
 mod own_stamps;
 mod rig;
