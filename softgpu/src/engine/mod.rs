@@ -122,6 +122,7 @@ impl Engine {
         self.streams.values().all(|stream| stream.device != device)
     }
 
+    #[inline]
     fn push(&mut self, queue: usize, device: u32, work: Vec<Work>) {
         let now = self.clock.now();
         let new = || Stream {
@@ -141,6 +142,7 @@ impl Engine {
     }
 
     /// The next time at which a command ends, and its queue.
+    #[inline]
     fn next_end(&self) -> Option<(u64, usize)> {
         self.streams
             .iter()
@@ -148,6 +150,7 @@ impl Engine {
             .min()
     }
 
+    #[inline]
     fn is_calling(&self) -> bool {
         self.streams
             .values()
@@ -155,6 +158,7 @@ impl Engine {
     }
 
     /// Ends every command whose time has come, in the order of time.
+    #[inline]
     fn catch_up(&mut self, log: &mut Log) -> Progress {
         if self.streams.is_empty() {
             return Progress::None;
