@@ -174,6 +174,62 @@ fn mutable_list_stays_so_after_a_reset_and_its_neighbour_is_timed() {
 }
 
 #[test]
+fn mutated_launch_is_reported_as_it_ran() {
+    timed(VIRTUAL, |r| unsafe {
+        let mut kernels = [r.kernel(), r.kernel()];
+        let (list, mut command_id) = mutable(r, &kernels, NONE);
+        run_list(r, list);
+        r.ze.ze_command_list_update_mutable_command_kernels_exp(
+            list,
+            1,
+            &mut command_id,
+            &mut kernels[1],
+        )
+        .unwrap();
+        let groups = ze::GroupCount {
+            group_count_x: 7,
+            ..ONE
+        };
+        let count = ze::MutableGroupCountExpDesc {
+            command_id,
+            p_group_count: &groups,
+            ..Default::default()
+        };
+        let size = ze::MutableGroupSizeExpDesc {
+            p_next: from_ref(&count).cast(),
+            command_id,
+            group_size_x: 2,
+            group_size_y: 3,
+            group_size_z: 4,
+            ..Default::default()
+        };
+        let desc = ze::MutableCommandsExpDesc {
+            p_next: from_ref(&size).cast(),
+            ..Default::default()
+        };
+        r.ze.ze_command_list_update_mutable_commands_exp(list, &desc)
+            .unwrap();
+        run_list(r, list);
+
+        r.check(0, &[Immutable; 2]);
+        assert_eq!(ran(r), ["k1", "k2"]);
+        let (record, launch) = (
+            r.records().remove(1),
+            r.gpu.executions().remove(1).launch.unwrap(),
+        );
+        assert_eq!(
+            (&*record.name, record.groups),
+            (&*launch.name, launch.groups)
+        );
+        // Zeros say that the timing does not know.
+        assert!(
+            [launch.group_size, [0; 3]].contains(&record.group_size),
+            "{record:?}"
+        );
+    });
+}
+
+#[test]
 fn mutated_launch_signals_its_new_event_and_still_counts() {
     timed(VIRTUAL, |r| unsafe {
         let (old, new) = (r.event(STAMPED), r.event(STAMPED));
@@ -188,6 +244,67 @@ fn mutated_launch_signals_its_new_event_and_still_counts() {
         r.check(0, &[Immutable; 2]);
         assert_eq!(r.names(), ran(r));
         assert_untouched(r, 2);
+    });
+}
+
+/// Has a timed kernel and then `other` signal the event, twice over. The kernel of `other` takes 192 ticks.
+fn take_turns(r: &Rig, event: Event, other: impl Fn()) {
+    let list = r.immediate();
+    for _ in 0..2 {
+        r.launch(list, lasting(r, 384), event);
+        r.sync(list);
+        assert_eq!(seen(r, event), Some(384));
+        r.reset(event);
+        other();
+        assert_eq!(seen(r, event), Some(192));
+        r.reset(event);
+    }
+}
+
+#[test]
+fn event_shared_with_a_mutable_list_or_a_clone_has_the_latest_stamps() {
+    with_and_without(|r| {
+        let (event, kernel) = (r.event(STAMPED), lasting(r, 192));
+        let clone = clone_of(r, cloneable(r, |list| r.launch(list, kernel, event)));
+        for list in [mutable(r, &[kernel], event).0, clone] {
+            take_turns(r, event, || run_list(r, list));
+        }
+    });
+}
+
+#[test]
+fn event_that_an_update_brings_in_has_the_latest_stamps() {
+    with_and_without(|r| unsafe {
+        let (event, (list, id)) = (
+            r.event(STAMPED),
+            mutable(r, &[lasting(r, 192)], r.event(STAMPED)),
+        );
+        r.ze.ze_command_list_update_mutable_command_signal_event_exp(list, id, event)
+            .unwrap();
+        take_turns(r, event, || run_list(r, list));
+    });
+}
+
+#[test]
+fn event_that_an_update_takes_out_keeps_its_stamps() {
+    with_and_without(|r| unsafe {
+        let (event, immediate) = (r.event(STAMPED), r.immediate());
+        let (list, id) = mutable(r, &[lasting(r, 192)], event);
+        r.ze.ze_command_list_update_mutable_command_signal_event_exp(list, id, r.event(STAMPED))
+            .unwrap();
+        r.launch(immediate, lasting(r, 384), event);
+        r.sync(immediate);
+        run_list(r, list);
+        assert_eq!(seen(r, event), Some(384));
+    });
+}
+
+#[test]
+fn event_shared_with_a_graph_has_the_latest_stamps() {
+    with_and_without(|r| {
+        let (list, event) = (r.immediate(), r.event(STAMPED));
+        let graph = capture(r, list, || r.launch(list, lasting(r, 192), event));
+        take_turns(r, event, || run_graph(r, list, graph, NONE));
     });
 }
 
@@ -311,5 +428,65 @@ fn regular_list_is_timed_during_a_capture() {
             run_list(r, r.regular(|it| r.work(it, NONE)));
         });
         r.all_timed(1);
+    });
+}
+
+#[test]
+fn other_immediate_list_is_timed_during_a_capture() {
+    timed(VIRTUAL, |r| {
+        let (list, other, event) = (r.immediate(), r.immediate(), r.event(PLAIN));
+        capture(r, list, || {
+            r.work(list, NONE);
+            r.work(other, event);
+            work_after(r, other, event, NONE);
+            r.sync(other);
+        });
+        r.all_timed(2);
+    });
+}
+
+#[test]
+fn timing_goes_on_after_a_capture_that_ends_badly() {
+    timed(VIRTUAL, |r| unsafe {
+        let (list, fork, event) = (r.immediate(), r.immediate(), r.event(PLAIN));
+        begin(r, list);
+        r.work(list, event);
+        work_after(r, fork, event, NONE);
+        let ended = query(|out| {
+            r.ze.ze_command_list_end_graph_capture_ext(list, null(), out)
+        });
+        assert_eq!(
+            ended.unwrap_err().status(),
+            ze::Result::ERROR_GRAPH_UNJOINED_FORKS
+        );
+        r.work(fork, NONE);
+        r.sync(fork);
+        r.all_timed(1);
+    });
+}
+
+#[test]
+fn timing_goes_on_after_a_list_is_destroyed_in_its_capture() {
+    timed(VIRTUAL, |r| unsafe {
+        let (list, other) = (r.immediate(), r.immediate());
+        begin(r, list);
+        r.ze.ze_command_list_destroy(list).unwrap();
+        r.work(other, NONE);
+        r.sync(other);
+        r.all_timed(1);
+    });
+}
+
+#[test]
+fn capture_from_before_the_timing_gets_nothing_of_ours() {
+    bare(VIRTUAL, |r| {
+        let list = r.immediate();
+        begin(&r, list);
+        let _timing = r.attach(Tracer::builder());
+        r.work(list, NONE);
+        let graph = end(&r, list);
+        assert_untouched(&r, 0);
+        run_graph(&r, list, graph, NONE);
+        r.check(0, &[Immutable]);
     });
 }

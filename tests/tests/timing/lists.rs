@@ -140,7 +140,25 @@ fn regular_list_runs_many_times_on_an_immediate_one() {
 }
 
 #[test]
-fn list_on_two_queues_at_once_is_untimed_only_until_both_are_idle() {
+fn list_on_two_queues_at_once_is_timed_on_each() {
+    timed(VIRTUAL, |r| {
+        let (list, queues, mut gate) = (two_kernels(r), [r.queue(0), r.queue(0)], NONE);
+        r.execute(queues[0], &[r.regular(|list| gate = r.gate(list)), list]);
+        r.execute(queues[1], &[list, list]);
+        r.execute(queues[0], &[list]);
+        r.signal(gate);
+        queues.into_iter().for_each(|it| r.drain(it));
+        r.all_timed(8);
+        let on_second = r
+            .records()
+            .into_iter()
+            .map(|it| it.queue == queues[1].0.addr());
+        assert!(on_second.eq([false, false, true, true, true, true, false, false]));
+    });
+}
+
+#[test]
+fn list_that_must_overtake_itself_on_another_queue_does_so_untimed() {
     timed(VIRTUAL, |r| {
         let (list, [first, second], mut gate) = (two_kernels(r), [r.queue(0), r.queue(0)], NONE);
         r.execute(first, &[r.regular(|list| gate = r.gate(list)), list]);
@@ -160,32 +178,63 @@ fn list_on_two_queues_at_once_is_untimed_only_until_both_are_idle() {
 }
 
 #[test]
-fn queue_that_only_copies_loses_only_the_executions_that_were_overtaken() {
+fn execution_that_waits_for_us_runs_when_the_timing_goes() {
+    bare(VIRTUAL, |r| {
+        let timing = r.attach(Tracer::builder());
+        let (queue, mut gate) = (r.queue(1), NONE);
+        let list = copies(&r, |list| gate = r.gate(list));
+        r.execute(queue, &[list, list, list]);
+        drop(timing);
+        r.signal(gate);
+        r.drain(queue);
+        r.check(0, &[Untimed::Unfinished; 3]);
+        assert_eq!(r.gpu.executions().len(), 3);
+    });
+}
+
+#[test]
+fn queue_that_only_copies_has_every_execution_timed() {
     timed(VIRTUAL, |r| {
-        let (queue, memory) = (r.queue(1), r.host_memory(4096));
-        let desc = ze::CommandListDesc {
-            command_queue_group_ordinal: 1,
+        let (queue, mut gate) = (r.queue(1), NONE);
+        let list = copies(r, |list| gate = r.gate(list));
+        (0..5).for_each(|_| r.execute(queue, &[list, list]));
+        r.signal(gate);
+        r.drain(queue);
+        r.all_timed(10);
+
+        let desc = ze::CommandQueueDesc {
+            ordinal: 1,
+            mode: ze::CommandQueueMode::SYNCHRONOUS,
             ..Default::default()
         };
-        let list = r.regular_with(desc, |list| unsafe {
-            r.ze.ze_command_list_append_memory_copy(
-                list,
-                memory,
-                memory.add(2048),
-                2048,
-                NONE,
-                0,
-                null_mut(),
-            )
-            .unwrap();
+        let synchronous = level_zero::query(|out| unsafe {
+            r.ze.ze_command_queue_create(r.context, r.device, &desc, out)
         });
-        for lists in [&[list, list][..], &[list]] {
-            r.execute(queue, lists);
-            r.drain(queue);
-        }
-        r.check(2, &[Untimed::Overlapped]);
-        assert_eq!(r.calls("zeCommandListAppendQueryKernelTimestamps"), 0);
+        r.execute(synchronous.unwrap(), &[list; 3]);
+        r.all_timed(13);
     });
+}
+
+/// A list for a queue that only copies, with what `first` appends and then one copy.
+fn copies(r: &Rig, first: impl FnOnce(List)) -> List {
+    let memory = r.host_memory(4096);
+    let desc = ze::CommandListDesc {
+        command_queue_group_ordinal: 1,
+        ..Default::default()
+    };
+    r.regular_with(desc, |list| unsafe {
+        first(list);
+        r.ze.ze_command_list_append_memory_copy(
+            list,
+            memory,
+            memory.add(2048),
+            2048,
+            NONE,
+            0,
+            null_mut(),
+        )
+        .unwrap();
+    })
 }
 
 #[test]

@@ -106,7 +106,7 @@ fn stamps_are_those_of_the_list_that_ran_last_and_not_of_the_one_recorded_last()
             assert_of(r, read(r, event), name);
             r.reset(event);
         }
-        r.all_timed(3);
+        r.check(3, &[]);
     });
 }
 
@@ -148,49 +148,191 @@ fn appended_query_reads_the_kernel_before_it() {
 }
 
 #[test]
-fn query_that_is_appended_before_its_kernel_reads_it_at_the_price_of_our_time() {
+fn query_that_is_submitted_before_its_kernel_reads_that_kernel() {
     timed(VIRTUAL, |r| {
-        let (queue, [work, queries], event) =
-            (r.queue(0), [r.immediate(), r.immediate()], r.event(STAMPED));
-        r.work(work, event);
-        r.wait(event);
-        r.reset(event);
-
-        let result = append_query(r, queries, event);
-        r.work(work, event);
-        r.sync(queries);
-        assert_of(r, result(), "k2");
-        assert_of(r, read(r, event), "k2");
-        r.reset(event);
-
-        let mut result = None;
-        let list = r.regular(|list| result = Some(append_query(r, list, event)));
-        r.execute(queue, &[r.regular(|list| r.work(list, event)), list]);
-        r.drain(queue);
-        assert_of(r, result.unwrap()(), "k3");
-
-        unsafe { r.ze.ze_command_list_destroy(list) }.unwrap();
-        r.work(work, event);
-        r.sync(work);
-        assert_of(r, read(r, event), "k4");
-        r.check(2, &[Untimed::EventObserved; 2]);
+        let ([work, queries], event) = ([r.immediate(), r.immediate()], r.event(STAMPED));
+        for name in ["k1", "k2"] {
+            let result = append_query(r, queries, event);
+            r.work(work, event);
+            r.sync(queries);
+            assert_of(r, result(), name);
+            assert_of(r, read(r, event), name);
+            r.reset(event);
+        }
+        r.check(2, &[]);
     });
 }
 
 #[test]
-fn stamps_that_another_process_may_read_are_the_kernels() {
+fn query_in_a_regular_list_reads_whichever_kernel_has_signalled_last() {
+    timed(VIRTUAL, |r| {
+        let (queue, immediate, event, mut result) =
+            (r.queue(0), r.immediate(), r.event(STAMPED), None);
+        let before = r.regular(|list| r.work(list, event));
+        let queries = r.regular(|list| result = Some(append_query(r, list, event)));
+        let (after, result) = (r.regular(|list| r.work(list, event)), result.unwrap());
+        for (list, name) in [(Some(after), "k2"), (None, "k3"), (Some(before), "k1")] {
+            match list {
+                Some(list) => r.execute(queue, &[list]),
+                None => r.work(immediate, event),
+            }
+            r.execute(queue, &[queries, queries]);
+            r.drain(queue);
+            assert_of(r, result(), name);
+            r.reset(event);
+        }
+        r.check(3, &[]);
+    });
+}
+
+#[test]
+fn query_reads_the_kernel_that_ends_last_however_long_after_the_other() {
+    timed("24.35+clock=virtual", |r| {
+        let (lists, event) = ([(); 3].map(|()| r.immediate()), r.event(STAMPED));
+        let gate = r.gate(lists[0]);
+        r.work(lists[0], event);
+        r.work(lists[1], event);
+        r.sync(lists[1]);
+        r.gpu.advance(Duration::from_secs(150));
+        r.signal(gate);
+        r.sync(lists[0]);
+        let result = append_query(r, lists[1], event);
+        r.sync(lists[1]);
+        assert_of(r, result(), "k1");
+        assert_of(r, read(r, event), "k1");
+    });
+}
+
+#[test]
+fn query_of_several_events_keeps_its_offsets_and_signals_after_the_answer() {
     timed(VIRTUAL, |r| unsafe {
-        let pool = r.pool(ze::EventPoolDesc {
-            flags: STAMPED | ze::EventPoolFlags::IPC,
+        let (work, [done, events @ ..]) = (r.immediate(), [(); 4].map(|()| r.event(STAMPED)));
+        let (mut events, places) = (events, r.host_memory(4 * size_of::<Stamps>()));
+        let untouched = places.cast::<Stamps>().add(1).cast::<[u8; 32]>();
+        untouched.write([7; 32]);
+        let (offsets, array) = ([64, 96, 0], events.as_mut_ptr());
+        r.ze.ze_command_list_append_query_kernel_timestamps(
+            r.immediate(),
+            3,
+            array,
+            places,
+            offsets.as_ptr(),
+            done,
+            3,
+            array,
+        )
+        .unwrap();
+        events.into_iter().for_each(|event| r.work(work, event));
+        r.wait(done);
+        for (offset, name) in offsets.into_iter().zip(["k1", "k2", "k3"]) {
+            assert_of(r, places.byte_add(offset).cast::<Stamps>().read(), name);
+        }
+        assert_eq!(untouched.read(), [7; 32]);
+        r.check(3, &[]);
+    });
+}
+
+#[test]
+fn list_with_a_query_still_runs_when_the_timing_has_gone() {
+    bare(VIRTUAL, |r| {
+        let timing = r.attach(level_zero::Tracer::builder());
+        let (queue, event, mut result) = (r.queue(0), r.event(STAMPED), None);
+        let work = r.regular(|list| r.work(list, event));
+        let queries = r.regular(|list| result = Some(append_query(&r, list, event)));
+        r.execute(queue, &[queries]);
+        drop(timing);
+        r.execute(r.queue(0), &[work]);
+        r.drain(queue);
+        r.execute(queue, &[work, queries]);
+        r.drain(queue);
+        assert_of(&r, result.unwrap()(), "k1");
+    });
+}
+
+#[test]
+fn early_query_that_gets_no_memory_of_ours_still_reads_its_kernel() {
+    timed(VIRTUAL, |r| {
+        let ([work, queries], event) = ([r.immediate(), r.immediate()], r.event(STAMPED));
+        r.gpu
+            .configure("fail=zeMemAllocHost:OUT_OF_HOST_MEMORY:2")
+            .unwrap();
+        let result = append_query(r, queries, event);
+        r.work(work, event);
+        r.sync(queries);
+        assert_of(r, result(), "k1");
+        r.all_timed(1);
+    });
+}
+
+/// The same event, as its owner has it and as another process would.
+fn exported(r: &Rig) -> [Event; 2] {
+    let pool = r.pool(ze::EventPoolDesc {
+        flags: STAMPED | ze::EventPoolFlags::IPC,
+        ..Default::default()
+    });
+    let handle = query(|out| unsafe { r.ze.ze_event_pool_get_ipc_handle(pool, out) }).unwrap();
+    let opened = query(|out| unsafe { r.ze.ze_event_pool_open_ipc_handle(r.context, handle, out) });
+    [pool, opened.unwrap()].map(|it| r.event_of(it))
+}
+
+#[test]
+fn stamps_that_another_process_may_read_are_the_kernels_and_ours_too() {
+    timed(VIRTUAL, |r| {
+        let ([owned, opened], list) = (exported(r), r.immediate());
+        for (signal, other, name) in [(owned, opened, "k1"), (opened, owned, "k2")] {
+            r.work(list, signal);
+            r.wait(other);
+            assert_of(r, read(r, other), name);
+            r.reset(signal);
+        }
+        let (queue, shared) = (
+            r.queue(0),
+            r.regular(|list| (0..3).for_each(|_| r.work(list, owned))),
+        );
+        r.execute(queue, &[shared, shared]);
+        r.drain(queue);
+        assert_of(r, read(r, opened), "k5");
+        r.all_timed(8);
+    });
+}
+
+#[test]
+fn exported_event_that_two_queues_signal_at_once_gives_no_time() {
+    timed(VIRTUAL, |r| {
+        let ([owned, opened], lists) = (exported(r), [r.immediate(), r.immediate()]);
+        lists.into_iter().for_each(|list| r.work(list, owned));
+        lists.into_iter().for_each(|list| r.sync(list));
+        assert_of(r, read(r, opened), "k2");
+        r.work(lists[0], owned);
+        r.sync(lists[0]);
+        r.check(1, &[Untimed::EventObserved; 2]);
+    });
+}
+
+#[test]
+fn exported_event_of_a_queue_that_only_copies_is_read_before_the_host_resets_it() {
+    timed(VIRTUAL, |r| {
+        let ([event, _], memory) = (exported(r), r.host_memory(4096));
+        let list = r.immediate_with(ze::CommandQueueDesc {
+            ordinal: 1,
             ..Default::default()
         });
-        let handle = query(|out| r.ze.ze_event_pool_get_ipc_handle(pool, out)).unwrap();
-        let opened =
-            query(|out| r.ze.ze_event_pool_open_ipc_handle(r.context, handle, out)).unwrap();
-        let [own, other] = [pool, opened].map(|it| r.event_of(it));
-        r.work(r.immediate(), own);
-        r.wait(other);
-        assert_of(r, read(r, other), "k1");
-        r.check(0, &[Untimed::EventObserved]);
+        for size in [1024, 2048] {
+            unsafe {
+                r.ze.ze_command_list_append_memory_copy(
+                    list,
+                    memory,
+                    memory.add(2048),
+                    size,
+                    event,
+                    0,
+                    std::ptr::null_mut(),
+                )
+            }
+            .unwrap();
+            r.run_unseen();
+            r.reset(event);
+        }
+        r.all_timed(2);
     });
 }

@@ -10,7 +10,7 @@ use ze_softgpu::{Execution, Kernel, SoftGpu};
 
 use crate::faults::{self, Fault};
 use crate::generate::{self, Features, ROUNDS};
-use crate::program::{Id, KERNEL_NANOS, Program};
+use crate::program::{CORRECTION, Id, KERNEL_NANOS, Program};
 use crate::run::{Machine, Seen, Sight};
 
 /// A tick at 19.2 MHz, rounded up.
@@ -30,7 +30,9 @@ macro_rules! ensure {
 pub(crate) struct Tally {
     pub(crate) timed: usize,
     pub(crate) untimed: usize,
+    pub(crate) overlapped: usize,
     pub(crate) own_stamps: usize,
+    pub(crate) corrections: usize,
     pub(crate) strikes: usize,
 }
 
@@ -97,6 +99,7 @@ impl Bench {
                     level_zero::ApiId::zeCommandListImmediateAppendCommandListsExp,
                 )
                 .is_some(),
+                is_short: false,
             },
             stamp_mask: u64::MAX
                 >> (64 - roots[0].properties().unwrap().kernel_timestamp_valid_bits),
@@ -147,6 +150,7 @@ impl Bench {
         rounds: usize,
         fault: Option<Fault>,
     ) -> Result<(), String> {
+        self.features.is_short = matches!(fault, Some(Fault::Shortage { .. }));
         self.check(seed, generate::program(seed, rounds, self.features), fault)
     }
 
@@ -214,6 +218,7 @@ impl Bench {
         let excused: Vec<_> = program.0.iter().flat_map(|part| &part.excused).collect();
         self.account(&seen, &ran, &early, |id, reason| match reason {
             Untimed::NoResources => strikes > 0,
+            Untimed::EventObserved if strikes > 0 => true,
             Untimed::DeviceLost => is_lost,
             _ => excused.contains(&&(id, reason)),
         })?;
@@ -275,7 +280,9 @@ impl Bench {
         seen.iter()
             .flat_map(|it| &it.refused)
             .for_each(|&id| all.entry(id).or_default().refused += 1);
-        for execution in ran {
+        let is_correction = |it: &Execution| it.bytes == CORRECTION;
+        self.tally.corrections += ran.iter().filter(|it| is_correction(it)).count();
+        for execution in ran.iter().filter(|it| !is_correction(it)) {
             let id = execution
                 .launch
                 .as_ref()
@@ -326,6 +333,7 @@ impl Bench {
                     Err(reason) => {
                         ensure!(is_excused(id, reason), "#{id} is untimed, because {reason}");
                         self.tally.untimed += 1;
+                        self.tally.overlapped += usize::from(reason == Untimed::Overlapped);
                         continue;
                     }
                 };

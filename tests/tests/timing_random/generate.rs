@@ -29,9 +29,11 @@ pub(crate) struct Features {
     pub(crate) devices: usize,
     pub(crate) counters: bool,
     pub(crate) appends_lists: bool,
+    /// Whether it refuses the timing what that needs to correct a query of timestamps.
+    pub(crate) is_short: bool,
 }
 
-/// The most rounds of proposals for a thread. With fewer, a seed gives the start of the same program.
+/// The most rounds of proposals for a thread. With fewer, a seed gives a shorter program of the same steps.
 pub(crate) const ROUNDS: usize = 120;
 const THREADS: usize = 3;
 
@@ -77,21 +79,22 @@ impl Writer {
             Stamped,
             Stamped,
             Stamped,
+            StampedIpc,
             Mapped,
             Counter,
             StampedCounter,
         ];
-        let kinds = &kinds[..if features.counters { 10 } else { 8 }];
+        let kinds = &kinds[..if features.counters { 11 } else { 9 }];
         let events = (0..1 + random.below(6))
             .map(|_| random.pick(kinds))
             .collect();
-        let model = Model::new(streams, events, random.one_in(4));
+        let model = Model::new(streams, events, features.is_short);
         Self {
             random,
             features,
             model,
             steps: Vec::new(),
-            last_id: thread,
+            last_id: CORRECTION + 1 + thread,
         }
     }
 
@@ -106,6 +109,9 @@ impl Writer {
         looks
             .chain((0..PLACES).map(Step::Read))
             .for_each(|step| _ = self.offer(step));
+        if !self.features.is_short {
+            self.shuffle();
+        }
         let Model {
             streams,
             kinds,
@@ -117,6 +123,53 @@ impl Writer {
             events: kinds,
             steps: self.steps,
             excused,
+        }
+    }
+
+    /// Lets submissions overtake those of other streams, so that a command may come before what it waits for.
+    fn shuffle(&mut self) {
+        let (mut lists, mut footprints) = (<[Option<&List>; LISTS]>::default(), Vec::new());
+        for step in &self.steps {
+            let (stream, slots, around) = match step {
+                Step::Append(stream, command) => (*stream, &[][..], Some(command)),
+                Step::Execute { queue, slots, .. } => (*queue, &slots[..], None),
+                Step::AppendLists {
+                    stream,
+                    slots,
+                    around,
+                } => (*stream, &slots[..], Some(around)),
+                other => {
+                    if let Step::Record { slot, list, .. } = other {
+                        lists[*slot] = Some(list);
+                    }
+                    footprints.push(None);
+                    continue;
+                }
+            };
+            // A counter-based event means the command that was last submitted with it.
+            let counts = |it: &Command| {
+                self.model
+                    .kinds
+                    .iter()
+                    .enumerate()
+                    .any(|(event, kind)| kind.is_counter() && it.uses(event))
+            };
+            let commands = slots
+                .iter()
+                .flat_map(|&slot| &lists[slot].unwrap().commands);
+            let is_fixed =
+                self.model.streams[stream].synchronous || commands.chain(around).any(counts);
+            footprints.push((!is_fixed).then(|| (stream, slots.to_vec())));
+        }
+        for at in (1..self.steps.len()).rev() {
+            if let [Some(first), Some(second)] = &footprints[at - 1..=at]
+                && first.0 != second.0
+                && !first.1.iter().any(|slot| second.1.contains(slot))
+                && !self.random.one_in(3)
+            {
+                self.steps.swap(at - 1, at);
+                footprints.swap(at - 1, at);
+            }
         }
     }
 
@@ -229,8 +282,9 @@ impl Writer {
         for _ in 0..1 + self.random.below(8) {
             let command = self.command(&trial.latest);
             // A query may be recorded before the command that it is about.
-            let is_early = matches!(command.op, Op::QueryStamps { event, latest: None, .. } if trial.kinds[event].has_stamps())
+            let is_early = matches!(command.op, Op::QueryStamps { event, .. } if trial.kinds[event].has_stamps())
                 && command.signal.is_none()
+                && !engine.only_copies
                 && self.random.one_in(3);
             if is_early || trial.attempt(|model| model.submit(stream, in_order, &command)) {
                 trial.note_append(&command);

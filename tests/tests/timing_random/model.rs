@@ -66,7 +66,7 @@ struct Recorded {
     list: List,
     /// Whether one of its events or kernels has been destroyed.
     stale: bool,
-    runs: Clock,
+    runs: Point,
     stream: usize,
 }
 
@@ -77,9 +77,10 @@ pub(crate) struct Model {
     /// For each event, the command that was last appended or executed with it.
     pub(crate) latest: Vec<Option<Id>>,
     pub(crate) excused: Vec<(Id, Untimed)>,
-    /// The events that a query in a regular list was given before any command was.
-    observed: Vec<usize>,
-    pub(crate) may_overlap: bool,
+    /// Each command that has signalled an event of an IPC pool with timestamps: the event, its stream, and its end.
+    exported: Vec<(Id, usize, usize, Clock)>,
+    /// Whether a query has to be about the command that the timing guesses when it is appended.
+    must_guess: bool,
     host: Clock,
     tails: [Point; MAX_STREAMS],
     fences: [Option<Point>; MAX_STREAMS],
@@ -104,15 +105,15 @@ impl Event {
 }
 
 impl Model {
-    pub(crate) fn new(streams: Vec<Stream>, kinds: Vec<EventKind>, may_overlap: bool) -> Self {
+    pub(crate) fn new(streams: Vec<Stream>, kinds: Vec<EventKind>, must_guess: bool) -> Self {
         Self {
             events: kinds.iter().map(|&kind| Event::new(kind)).collect(),
             latest: vec![None; kinds.len()],
             streams,
             kinds,
-            may_overlap,
+            must_guess,
             excused: Vec::new(),
-            observed: Vec::new(),
+            exported: Vec::new(),
             host: Clock::default(),
             tails: Default::default(),
             fences: Default::default(),
@@ -222,10 +223,8 @@ impl Model {
                 let event = &mut self.events[index];
                 require(computes && self.kinds[index].has_stamps() && !event.armed)?;
                 require(start.covers(event.signals) && command.signal != Some(index))?;
-                // In a regular list, the timing decides at the append whose stamps a query will read.
-                // A program in which that turns out to be another command is valid, and is left out.
                 let stamps = event.stamps?;
-                require(latest.is_none_or(|latest| latest == stamps))?;
+                require(!self.must_guess || latest.is_none_or(|latest| latest == stamps))?;
                 event.readers.join(at.clock);
                 Some(to)
             }
@@ -240,8 +239,26 @@ impl Model {
         }
         self.tails[stream] = at;
         command.signal.map_or(Some(()), |event| {
+            if self.kinds[event] == EventKind::StampedIpc {
+                self.export(command.id, event, stream);
+            }
             self.signal(event, in_order, command.id, start, at)
         })
+    }
+
+    /// Such an event has the only stamps of its command, which another queue may overwrite before they are read.
+    fn export(&mut self, id: Id, event: usize, stream: usize) {
+        self.exported.retain(|it| !self.host.covers(it.3));
+        self.exported
+            .push((id, event, stream, self.tails[stream].clock));
+        let sharers = self.exported.iter().filter(|it| it.1 == event);
+        if sharers
+            .clone()
+            .any(|it| it.2 != stream || self.streams[it.2].engine.only_copies)
+        {
+            self.excused
+                .extend(sharers.map(|it| (it.0, Untimed::EventObserved)));
+        }
     }
 
     fn signal(
@@ -294,8 +311,8 @@ impl Model {
                 stream: earlier,
             } = self.lists[slot].clone()?;
             require(!stale && list.engine == self.streams[stream].engine)?;
-            if !self.host.covers(runs) && (earlier != stream || list.engine.only_copies) {
-                require(self.may_overlap)?;
+            // The earlier execution may be held back until this one has ended.
+            if earlier != stream && runs.may & self.closed() != 0 {
                 self.excused
                     .extend(list.commands.iter().map(|it| (it.id, Untimed::Overlapped)));
             }
@@ -304,7 +321,7 @@ impl Model {
                 self.note_append(command);
             }
             let recorded = self.lists[slot].as_mut()?;
-            recorded.runs.join(self.tails[stream].clock);
+            recorded.runs.join(self.tails[stream]);
             recorded.stream = stream;
         }
         Some(())
@@ -328,9 +345,6 @@ impl Model {
     pub(crate) fn note_append(&mut self, command: &Command) {
         if let Some(event) = command.signal {
             self.latest[event] = Some(command.id);
-            if self.observed.contains(&event) {
-                self.excused.push((command.id, Untimed::EventObserved));
-            }
         }
     }
 
@@ -355,20 +369,12 @@ impl Model {
                 ref list,
             } => {
                 let old = self.lists[slot].as_ref();
-                require(old.is_none_or(|it| self.host.covers(it.runs)))?;
+                require(old.is_none_or(|it| self.host.covers(it.runs.clock)))?;
                 require(
                     !reset
                         || (old?.list.engine, old?.list.in_order) == (list.engine, list.in_order),
                 )?;
                 for command in &list.commands {
-                    if let Op::QueryStamps {
-                        event,
-                        latest: None,
-                        ..
-                    } = command.op
-                    {
-                        self.observed.push(event);
-                    }
                     self.note_append(command);
                     if let Some(event) = command.signal {
                         self.events[event].armed |= self.kinds[event].is_counter();
@@ -377,7 +383,7 @@ impl Model {
                 self.lists[slot] = Some(Recorded {
                     list: list.clone(),
                     stale: false,
-                    runs: Clock::default(),
+                    runs: Point::default(),
                     stream: 0,
                 });
                 Some(())
@@ -474,7 +480,6 @@ impl Model {
             Step::RenewEvent(index) => {
                 require(self.host.covers(self.events[index].users))?;
                 (self.events[index], self.latest[index]) = (Event::new(self.kinds[index]), None);
-                self.observed.retain(|&event| event != index);
                 self.spoil_lists(|command| command.uses(index));
                 Some(())
             }

@@ -16,6 +16,9 @@ pub(crate) const BUFFER_SIZE: usize = 1 << 15;
 /// Tells a command from all others. It is a kernel's number of groups, and the size of a copy or a fill.
 pub(crate) type Id = usize;
 
+/// The size of the copy by which the timing corrects a query of timestamps. Every id is greater.
+pub(crate) const CORRECTION: Id = 32;
+
 /// Where work can run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Engine {
@@ -38,6 +41,7 @@ pub(crate) enum EventKind {
     Hidden,
     Ipc,
     Stamped,
+    StampedIpc,
     Mapped,
     Counter,
     StampedCounter,
@@ -45,7 +49,10 @@ pub(crate) enum EventKind {
 
 impl EventKind {
     pub(crate) fn has_stamps(self) -> bool {
-        matches!(self, Self::Stamped | Self::Mapped | Self::StampedCounter)
+        matches!(
+            self,
+            Self::Stamped | Self::StampedIpc | Self::Mapped | Self::StampedCounter
+        )
     }
 
     pub(crate) fn is_counter(self) -> bool {

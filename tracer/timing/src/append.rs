@@ -1,14 +1,18 @@
 //! Around an append: lending the command an event, and entering it in the books.
 
-use level_zero::{Call, ze, zel};
+use std::ptr::null_mut;
 
-use crate::batch::Counting;
+use level_zero::{ApiId, Call, Driver, ze, zel};
+
 use crate::clock::{Anchor, now};
 use crate::collect::cause;
+use crate::device_query::Query;
 use crate::forward::Forward;
-use crate::roles::Append;
-use crate::state::{Command, Shape, State};
-use crate::{Event, EventKind, Kind, Span, Untimed};
+use crate::roles::{Append, Holds};
+use crate::sequel::Sequel;
+use crate::signallers::{ProgramEvent, Signaller};
+use crate::state::{Command, Extra, Shape, State};
+use crate::{Event, Kind, Span, Untimed};
 
 /// More than any ring buffer holds. It bounds our memory where events are never signalled.
 pub(crate) const MAX_IN_FLIGHT: usize = 1 << 16;
@@ -24,18 +28,35 @@ pub(crate) struct Appending {
     anchor: Anchor,
     start: u64,
     counts: bool,
-    /// What a query of timestamps reads in place of the program's events.
-    pub(crate) query: Option<Box<crate::own_stamps::Query>>,
+    /// Whether it keeps the program's event, so that ours is signalled by a [`Capture`](crate::capture::Capture).
+    is_captured: bool,
+    query: Option<Box<Query>>,
+}
+
+impl Appending {
+    /// What has to go before the command. Once the program has its signal, a capture must wait for nothing else.
+    pub(crate) fn barrier(&self, state: &State) -> Option<impl FnOnce() + use<>> {
+        let (_, shape) = self
+            .list
+            .filter(|(_, it)| self.is_captured && !it.in_order)?;
+        let driver: Driver = state.devices[shape.device].driver;
+        let none = ze::EventHandle::NULL;
+        Some(move || {
+            // SAFETY: the program is about to append to this list.
+            _ = unsafe { driver.ze_command_list_append_barrier(shape.handle, none, 0, null_mut()) }
+        })
+    }
 }
 
 impl State {
     /// # Safety
     ///
-    /// `role` must be that of the call's function, and the call must be about to be made.
+    /// `role` and `holds` must be those of the call's function, and the call must be about to be made.
     pub(crate) unsafe fn begin_append(
         &mut self,
         call: &Call<'_>,
         role: &Append,
+        holds: Option<&Holds>,
     ) -> Option<Appending> {
         let start = now();
         // SAFETY: the caller's promise.
@@ -56,7 +77,18 @@ impl State {
             .events
             .get(&signal)
             .is_some_and(|it| it.traits.has_timestamps);
-        let query = list.and_then(|(id, shape)| self.redirect_query(call, id, shape));
+        // SAFETY: the caller's promise.
+        let joins_graph = holds.is_some_and(|it| unsafe { self.joins_graph(call, it) });
+        let refusal = list.and_then(|(_, shape)| {
+            let is_captured = shape.is_immediate && joins_graph || self.is_in_graph(shape);
+            shape.refusal.or(is_captured.then_some(Untimed::Immutable))
+        });
+        if refusal == Some(Untimed::Immutable) {
+            self.give_away(signal, list);
+        }
+        // SAFETY: the caller's promise.
+        let query =
+            list.and_then(|list| unsafe { self.redirect_query(call, list, refusal.is_some()) });
         if !counts && !is_stamped && query.is_none() {
             return None;
         }
@@ -67,12 +99,16 @@ impl State {
             anchor: Anchor::default(),
             start,
             counts,
+            is_captured: false,
             query,
         };
-        if let Some((id, shape)) = list {
-            appending.event = self.lend(id, shape, role, &mut appending);
+        if let Some(reason) = refusal {
+            appending.event = Err(reason);
+        } else if let Some((id, shape)) = list {
+            appending.event = self.lend(call.id(), (id, shape), role, &mut appending);
+            appending.is_captured &= appending.event.is_ok();
         }
-        if let Ok(event) = &appending.event {
+        if let (Ok(event), false) = (&appending.event, appending.is_captured) {
             // SAFETY: the event is of the list's context, and fits the list.
             unsafe {
                 let own = || self.lz.translate(zel::HandleType::EVENT, event.handle().0);
@@ -91,30 +127,38 @@ impl State {
 
     fn lend(
         &mut self,
-        id: u64,
-        shape: Shape,
+        function: ApiId,
+        (id, shape): (u64, Shape),
         role: &Append,
         appending: &mut Appending,
     ) -> Result<Event, Untimed> {
         if self.finished {
             return Err(Untimed::Unfinished);
         }
-        if let Some(reason) = shape.refusal {
-            return Err(reason);
-        }
-        if role.kind == Some(Kind::Graph) || (shape.is_immediate && self.captures > 0) {
+        if role.kind == Some(Kind::Graph) {
+            self.last_opaque = self.order;
             return Err(Untimed::Immutable);
         }
         // An event that the driver would refuse has to reach it, so that the program gets the error.
         let signal = appending.signal[1];
-        let fits = |it: &crate::state::ProgramEvent| {
+        let fits = |it: &&ProgramEvent| {
             it.traits.context == shape.context && (shape.in_order || !it.traits.is_counter_based)
         };
-        if !signal.is_null() && !self.events.get(&signal).is_some_and(fits) {
-            return Err(Untimed::UnknownObject);
+        if !signal.is_null() {
+            let theirs = self.events.get(&signal).filter(fits);
+            // The signal of a query has to follow the host's answer, whoever reads its stamps.
+            appending.is_captured = theirs.ok_or(Untimed::UnknownObject)?.is_observed
+                && !appending.query.as_ref().is_some_and(|it| it.is_guess);
         }
-        if self.is_observed(signal) {
+        // Once it has its signal, the program may free the count that we would copy.
+        if appending.is_captured
+            && function == ApiId::zeCommandListAppendLaunchMultipleKernelsIndirect
+        {
             return Err(Untimed::EventObserved);
+        }
+        if appending.is_captured {
+            // What has ended is no rival for the event.
+            self.collect(None);
         }
         if shape.is_immediate {
             let waiting = self.lists[&id].commands.len();
@@ -132,13 +176,8 @@ impl State {
             .caches
             .get_mut(&shape.context)
             .ok_or(Untimed::UnknownObject)?;
-        // Without this, Intel's driver would have our queries wait for the command.
-        let kind = EventKind {
-            in_order: shape.is_immediate && shape.in_order,
-            ..EventKind::TIMESTAMP
-        };
         // SAFETY: the device is the list's, and so one of its context.
-        unsafe { cache.take(self.devices[shape.device].handle, kind) }.map_err(cause)
+        unsafe { cache.take(self.devices[shape.device].handle, shape.event_kind()) }.map_err(cause)
     }
 
     pub(crate) fn make_room(&mut self) -> Result<(), Untimed> {
@@ -166,12 +205,13 @@ impl State {
         let ([passed, signal], (id, shape)) = (appending.signal, appending.list?);
         // SAFETY: it is the program's own argument.
         unsafe { role.signal.set(call, passed) };
-        let ours = appending.event.as_ref().ok()?.handle();
-        let is_owed = !signal.is_null() && call.status() == Some(ze::Result::SUCCESS);
+        let is_owed = appending.event.is_ok()
+            && !appending.is_captured
+            && !signal.is_null()
+            && call.status() == Some(ze::Result::SUCCESS);
         is_owed.then(|| Forward {
             driver: self.devices[shape.device].driver,
             list: (id, shape.handle),
-            ours,
             theirs: signal,
         })
     }
@@ -184,7 +224,7 @@ impl State {
         call: &Call<'_>,
         role: &Append,
         appending: Appending,
-    ) -> Option<Counting> {
+    ) -> Option<Sequel> {
         let Appending {
             list,
             event,
@@ -192,10 +232,11 @@ impl State {
             anchor,
             start,
             counts,
-            query,
+            is_captured,
+            mut query,
         } = appending;
         let (append, mut command) = (Span { start, end: now() }, Command::new(event, anchor));
-        if let Some(query) = query {
+        if let Some(query) = &mut query {
             query.restore(call, &mut command);
         }
         let list = list.filter(|(id, _)| self.lists.contains_key(id));
@@ -204,14 +245,13 @@ impl State {
             Some(ze::Result::ERROR_DEVICE_LOST) => list.is_some_and(|(_, it)| it.is_immediate),
             status => status == Some(ze::Result::SUCCESS),
         };
-        if !is_taken || list.is_some_and(|(_, shape)| self.is_captured(shape)) {
+        if !is_taken || list.is_some_and(|(_, shape)| self.is_in_graph(shape)) {
             if let Some(cache) = list.and_then(|(_, shape)| self.caches.get_mut(&shape.context)) {
                 // SAFETY: it was refused. A synchronous list may have run it first, so it is reset.
-                command
-                    .event
-                    .iter()
-                    .for_each(|event| unsafe { cache.cancel(event) });
-                command.release(cache);
+                unsafe {
+                    command.event.iter().for_each(|event| cache.cancel(event));
+                    command.release(cache, true);
+                }
             }
             return None;
         }
@@ -222,32 +262,75 @@ impl State {
             .kind
             .filter(|_| counts)
             .map(|kind| unsafe { self.describe(call, role, kind, shape, append) });
-        if let Some(theirs) = self
+        let is_mutable = shape.is_some_and(|it| it.refusal == Some(Untimed::Immutable));
+        let is_stamped = |it: &ProgramEvent| it.traits.has_timestamps && !is_mutable;
+        command.stamped = self
             .events
-            .get_mut(&signal)
-            .filter(|it| it.traits.has_timestamps)
-        {
-            command.stamped = Some(signal);
-            theirs.recorded_in = list.filter(|(_, it)| !it.is_immediate).map(|(id, _)| id);
-            if let (None, Some(cache)) = (
-                theirs.recorded_in,
-                self.caches.get_mut(&theirs.traits.context),
-            ) {
-                theirs.submitted(&command, cache);
-            }
-        }
+            .get(&signal)
+            .is_some_and(is_stamped)
+            .then_some(signal);
+
+        // What is particular to few commands: each needs more commands of ours behind it.
+        let own_steps = shape
+            .filter(|_| is_captured)
+            .and_then(|it| self.capture(it, signal, &mut command));
         // SAFETY: as above.
-        let counting = unsafe { self.begin_batch(call, list, &mut command) };
+        let follower = unsafe {
+            match query.zip(shape) {
+                Some((query, shape)) => self.follow_query(call, shape, &query, &mut command),
+                None => self.begin_batch(call, shape, &mut command),
+            }
+        };
+        let mut sequel = own_steps.zip(command.event.as_ref().ok().map(Event::handle));
         self.enter(list, command);
-        counting
+        if let Some((follower, steps)) = follower {
+            sequel = follower.event.as_ref().ok().map(|it| (steps, it.handle()));
+            self.enter(list, follower);
+        }
+        let ((steps, signal), list) = (sequel.filter(|_| !self.finished)?, list?);
+        Some(Sequel {
+            driver: self.devices[list.1.device].driver,
+            list,
+            steps,
+            signal,
+        })
+    }
+
+    /// Notes that the command is the last to have been given the program's event.
+    fn enter_signaller(&mut self, list: Option<u64>, command: &Command) -> Option<()> {
+        let handle = command.stamped?;
+        let theirs = self.events.get_mut(&handle)?;
+        let Some((id, list)) = list.and_then(|id| Some((id, self.lists.get_mut(&id)?))) else {
+            (theirs.settled, theirs.last_direct) = (None, command.order);
+            return None;
+        };
+        theirs.settled = Some((id, list.holds));
+        theirs.recorded_in = (!list.shape.is_immediate).then_some(id);
+        if list.shape.is_immediate {
+            let cache = self.caches.get_mut(&theirs.traits.context)?;
+            let place = Signaller {
+                list: id,
+                queue: list.shape.handle.0.addr(),
+                order: command.order,
+            };
+            theirs.submitted(command, place, &self.lists, cache);
+        } else {
+            list.signallers.insert(handle, list.commands.len());
+        }
+        Some(())
     }
 
     /// Adds a command that the driver has taken to its list. On any but a regular one, that submits it.
-    pub(crate) fn enter(&mut self, list: Option<(u64, Shape)>, mut command: Command) {
+    fn enter(&mut self, list: Option<(u64, Shape)>, mut command: Command) {
+        (command.order, self.order) = (self.order, self.order + 1);
+        self.enter_signaller(list.map(|(id, _)| id), &command);
         if let Some(regular) = list
             .filter(|(_, shape)| !shape.is_immediate)
             .and_then(|(id, _)| self.lists.get_mut(&id))
         {
+            command.order = regular.commands.len() as u64;
+            regular.has_extras |= command.extra.is_some();
+            regular.needs_host |= command.desk().is_some();
             return regular.commands.push_back(command);
         }
         if command.counts_once() {
@@ -266,6 +349,9 @@ impl State {
                 if !list.is_busy() {
                     self.busy.push(id);
                 }
+                if command.desk().is_some() {
+                    list.attend_until = command.order;
+                }
                 list.commands.push_back(command);
                 self.in_flight += 1;
             }
@@ -273,23 +359,12 @@ impl State {
             (event, _) => {
                 if let Some(record) = &mut command.record {
                     record.span = Err(event.as_ref().err().copied().unwrap_or(Untimed::Unfinished));
-                    match &command.batch {
-                        Some(batch) => batch.report(&self.sink, record, None),
-                        None => self.sink.record(record),
+                    match command.extra.as_deref() {
+                        Some(Extra::Batch(batch)) => batch.report(&self.sink, record, None),
+                        _ => self.sink.record(record),
                     }
                 }
             }
         }
-    }
-
-    /// Whether what is appended to the list goes into a graph, and does not run now.
-    fn is_captured(&self, shape: Shape) -> bool {
-        let driver = self.devices[shape.device].driver;
-        let status = || {
-            // SAFETY: the program has just used the list.
-            unsafe { driver.ze_command_list_is_graph_capture_enabled_ext(shape.handle) }
-                .map_err(|it| it.status())
-        };
-        self.captures > 0 && shape.is_immediate && status() == Err(ze::Result::QUERY_TRUE)
     }
 }

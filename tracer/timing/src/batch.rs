@@ -1,31 +1,23 @@
 //! Several kernels in one command. How many of them run is in the device's memory, so a copy of ours asks.
 
-use std::ffi::c_void;
-use std::ptr::{null_mut, with_exposed_provenance_mut};
 use std::sync::Arc;
 
-use level_zero::{Call, CallError, Driver, query, ze};
+use level_zero::{Call, ze};
 
+use crate::cache::Memory;
 use crate::collect::cause;
-use crate::state::{Command, Outlet, Shape, Shared, State};
-use crate::{Event, EventCache, EventKind, Record, Untimed};
+use crate::sequel::Step;
+use crate::state::{Command, Extra, Outlet, Shape, State};
+use crate::{Event, Record, Untimed};
 
 pub(crate) struct Batch {
     /// The name and the group size of each kernel that may run.
     pub(crate) kernels: Vec<(Arc<str>, [u32; 3])>,
-    /// The address of the host memory that gets the count, or 0.
-    pub(crate) count: usize,
+    /// Where the copy puts the count.
+    pub(crate) count: Option<Memory>,
 }
 
 impl Batch {
-    /// # Safety
-    ///
-    /// The copy must have run.
-    pub(crate) unsafe fn ran(&self) -> u32 {
-        // SAFETY: the caller's promise, so the memory is there and has been written.
-        unsafe { with_exposed_provenance_mut::<u32>(self.count).read_volatile() }
-    }
-
     /// Counts and reports the kernels that ran, or all if that is not known. `whole` is of the command.
     pub(crate) fn report(&self, sink: &Outlet, whole: &Record, ran: Option<u32>) {
         let kernels = self
@@ -47,69 +39,6 @@ impl Batch {
             });
         }
     }
-
-    /// The copy must not be in flight.
-    pub(crate) fn free(&self, cache: &EventCache) {
-        let (driver, context) = cache.owner();
-        if self.count != 0 {
-            // SAFETY: the memory is ours, and the device has finished with it.
-            let _ = unsafe { driver.ze_mem_free(context, with_exposed_provenance_mut(self.count)) };
-        }
-    }
-}
-
-/// The copy of a batch's count, which is still to be appended behind it.
-pub(crate) struct Counting {
-    list: Option<(u64, Shape)>,
-    driver: Option<Driver>,
-    from: *const c_void,
-    command: Command,
-}
-
-impl Counting {
-    /// On a synchronous list this blocks, so no lock may be held.
-    pub(crate) fn append(mut self, shared: &Shared) -> Option<()> {
-        let appended = self.copy();
-        let mut state = shared.lock()?;
-        if let (Some(Err(error)), Some((_, shape))) = (appended, self.list) {
-            let event = std::mem::replace(&mut self.command.event, Err(cause(error)));
-            if let (Some(cache), Some(batch)) = (
-                state.caches.get_mut(&shape.context),
-                &mut self.command.batch,
-            ) {
-                event.into_iter().for_each(|event| cache.release(event));
-                batch.free(cache);
-                batch.count = 0;
-            }
-        }
-        state.enter(self.list, self.command);
-        Some(())
-    }
-
-    fn copy(&self) -> Option<Result<(), CallError>> {
-        let (driver, list) = (self.driver?, self.list?.1.handle);
-        let (signal, to) = (
-            self.command.event.as_ref().ok()?.handle(),
-            with_exposed_provenance_mut(self.command.batch.as_ref()?.count),
-        );
-        // SAFETY: the program has just appended to the list. It keeps the count until its event is
-        // signalled, which comes after this.
-        Some(unsafe {
-            driver
-                .ze_command_list_append_barrier(list, ze::EventHandle::NULL, 0, null_mut())
-                .and_then(|()| {
-                    driver.ze_command_list_append_memory_copy(
-                        list,
-                        to,
-                        self.from,
-                        size_of::<u32>(),
-                        signal,
-                        0,
-                        null_mut(),
-                    )
-                })
-        })
-    }
 }
 
 impl State {
@@ -121,12 +50,12 @@ impl State {
     pub(crate) unsafe fn begin_batch(
         &mut self,
         call: &Call<'_>,
-        list: Option<(u64, Shape)>,
+        shape: Option<Shape>,
         launch: &mut Command,
-    ) -> Option<Counting> {
+    ) -> Option<(Command, Vec<Step>)> {
         let p = call.params::<ze::CommandListAppendLaunchMultipleKernelsIndirect>()?;
         let record = launch.record.take()?;
-        let driver = list.map(|(_, shape)| self.devices[shape.device].driver);
+        let driver = shape.map(|it| self.devices[it.device].driver);
         let kernel = |index| {
             // SAFETY: the caller's promise, so the array has that many live kernels.
             unsafe {
@@ -140,54 +69,35 @@ impl State {
                 )
             }
         };
-        let mut batch = Batch {
-            kernels: (0..p.num_kernels.get() as usize).map(kernel).collect(),
-            count: 0,
+        let kernels = (0..p.num_kernels.get() as usize).map(kernel).collect();
+        let (event, count) = match launch.event.as_ref().map(|_| self.equip(shape)) {
+            Ok(Ok((event, count))) => (Ok(event), Some(count)),
+            Err(&reason) | Ok(Err(reason)) => (Err(reason), None),
         };
-        let event = match (&launch.event, list) {
-            (Err(reason), _) => Err(*reason),
-            (Ok(_), None) => Err(Untimed::UnknownObject),
-            (Ok(_), Some((_, shape))) => self.equip(shape, &mut batch),
-        };
-        let mut command = Command::new(event, launch.anchor);
-        (command.record, command.batch) = (Some(record), Some(Box::new(batch)));
-        Some(Counting {
-            list,
-            driver,
+        // The program keeps the count until its event is signalled, which comes after this.
+        let copy = count.as_ref().map(|it| Step::Copy {
+            to: it.pointer(),
             from: p.p_count_buffer.get().cast(),
-            command,
-        })
+            size: size_of::<u32>(),
+        });
+        let mut command = Command::new(event, launch.anchor);
+        command.record = Some(record);
+        command.extra = Some(Box::new(Extra::Batch(Batch { kernels, count })));
+        Some((command, [Step::Barrier].into_iter().chain(copy).collect()))
     }
 
-    /// Gives the batch memory for its count, and returns an event for the copy.
-    fn equip(&mut self, shape: Shape, batch: &mut Batch) -> Result<Event, Untimed> {
-        let cache = self
-            .caches
-            .get_mut(&shape.context)
-            .ok_or(Untimed::UnknownObject)?;
-        let device = &self.devices[shape.device];
-        // SAFETY: the context and the device are the list's.
-        unsafe {
-            let event = cache
-                .take(device.handle, EventKind::TIMESTAMP)
-                .map_err(cause)?;
-            match query(|out| {
-                device.driver.ze_mem_alloc_host(
-                    shape.context,
-                    &Default::default(),
-                    size_of::<u32>(),
-                    64,
-                    out,
-                )
-            }) {
-                Ok(memory) => {
-                    batch.count = memory.expose_provenance();
-                    Ok(event)
-                }
-                Err(error) => {
-                    cache.release(event);
-                    Err(cause(error))
-                }
+    /// An event for the copy, and memory for the count.
+    fn equip(&mut self, shape: Option<Shape>) -> Result<(Event, Memory), Untimed> {
+        let owner = shape.and_then(|it| Some((it, self.caches.get_mut(&it.context)?)));
+        let (shape, cache) = owner.ok_or(Untimed::UnknownObject)?;
+        // SAFETY: the device is the list's.
+        let event = unsafe { cache.take(self.devices[shape.device].handle, shape.event_kind()) };
+        let event = event.map_err(cause)?;
+        match cache.allocate::<u32>(1) {
+            Ok(memory) => Ok((event, memory)),
+            Err(error) => {
+                cache.release(event);
+                Err(cause(error))
             }
         }
     }

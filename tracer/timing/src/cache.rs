@@ -1,5 +1,6 @@
 //! Events that are made once and used again.
 
+mod memory;
 mod pools;
 
 use std::ptr::null_mut;
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use level_zero::{CallError, Driver, query, ze};
 
+pub(crate) use memory::Memory;
 use pools::CHUNK;
 pub use pools::EventKind;
 
@@ -70,6 +72,7 @@ pub struct EventCache {
     /// Events that nobody has, and that the device has yet to signal.
     draining: Vec<u32>,
     handles: Vec<ze::EventHandle>,
+    memory: rustc_hash::FxHashSet<usize>,
 }
 
 impl EventCache {
@@ -92,6 +95,7 @@ impl EventCache {
             pools: Vec::new(),
             draining: Vec::new(),
             handles: Vec::new(),
+            memory: Default::default(),
         }
     }
 
@@ -151,10 +155,6 @@ impl EventCache {
     fn index(&self, event: &Event) -> u32 {
         assert_eq!(event.cache, self.id, "the event is another cache's");
         event.index
-    }
-
-    pub(crate) fn device(&self, event: &Event) -> ze::DeviceHandle {
-        self.shelves[self.slots[self.index(event) as usize].shelf].device
     }
 
     /// Another share in the same event.
@@ -223,6 +223,21 @@ impl EventCache {
         let index = self.index(event);
         self.slots[index as usize].status = Status::InFlight;
         event.handle
+    }
+
+    /// Signals an event that the host can see and that is not counter-based, unless that was done.
+    pub(crate) fn host_signal(&mut self, event: &Event) -> Result<(), CallError> {
+        if !self.is_signalled(event) {
+            // SAFETY: the event is ours, and the share keeps it alive.
+            unsafe { self.driver.ze_event_host_signal(event.handle) }?;
+            self.slots[event.index as usize].status = Status::Signalled;
+        }
+        Ok(())
+    }
+
+    /// What is known without asking the driver.
+    pub(crate) fn is_signalled(&self, event: &Event) -> bool {
+        self.slots[self.index(event) as usize].status == Status::Signalled
     }
 
     /// Takes [`signal`](Self::signal) back, because the command was refused.

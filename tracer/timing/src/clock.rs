@@ -28,12 +28,6 @@ pub(crate) struct Anchor {
     ticks: i128,
 }
 
-impl Anchor {
-    pub(crate) fn host(self) -> u64 {
-        self.host
-    }
-}
-
 pub(crate) struct Clock {
     driver: Driver,
     device: ze::DeviceHandle,
@@ -99,11 +93,6 @@ impl Clock {
     pub(crate) fn distance(&self, base: u64, stamp: u64) -> i128 {
         (i128::from(stamp) - i128::from(base) + self.period / 2).rem_euclid(self.period)
             - self.period / 2
-    }
-
-    /// Whether stamps since this time of the host are far from having wrapped.
-    pub(crate) fn is_recent(&self, host: u64) -> bool {
-        i128::from(now().saturating_sub(host)) < self.nanos(self.period / 8)
     }
 
     /// A recent anchor from before `now`, for a command that is about to be submitted.

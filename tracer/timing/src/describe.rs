@@ -112,7 +112,7 @@ impl State {
 /// # Safety
 ///
 /// The context must be a live one of this driver.
-unsafe fn memory_kind(
+pub(crate) unsafe fn memory_kind(
     (driver, context): (Driver, ze::ContextHandle),
     pointer: *const c_void,
 ) -> char {

@@ -1,25 +1,29 @@
 //! Around the execution of regular lists.
 //!
 //! The host reads a list's events once it has run. If the program executes the list again before
-//! that, a list of ours goes in front of it, which saves the stamps and resets the events.
+//! that, a [`Prelude`] goes in front of it.
+
+use std::time::Instant;
 
 use level_zero::{Call, ze};
 
 use crate::Untimed;
+use crate::attendant::Crossing;
 use crate::clock::now;
 use crate::collect::cause;
 use crate::lists::Queue;
+use crate::prelude::{Prelude, Purpose};
 use crate::roles::Execute;
-use crate::saver::Saver;
-use crate::state::{Execution, State};
+use crate::signallers::Signaller;
+use crate::state::{Execution, State, Submit};
 
 /// One call that executes lists, from its prologue to its epilogue.
 #[derive(Default)]
 pub(crate) struct Submission {
     /// The lists that the driver gets.
     lists: Vec<ze::CommandListHandle>,
-    /// The lists that have gained an execution, and whether a saver went in front of it.
-    begun: Vec<(u64, bool)>,
+    /// The lists that have gained an execution, its order, and what went in front of it.
+    begun: Vec<(u64, u64, Option<Purpose>)>,
     /// The program's own array, and its length.
     original: (usize, u32),
     /// How many of the lists may hold commands that we never saw.
@@ -60,29 +64,32 @@ impl State {
         for &handle in unsafe { std::slice::from_raw_parts(array, count as usize) } {
             // SAFETY: the program is about to use the list.
             let id = unsafe { self.find_list(call, handle.0) };
+            if id.is_none_or(|id| self.lists[&id].shape.refusal.is_some()) {
+                (self.last_opaque, self.order) = (self.order, self.order + 1);
+            }
             submission.unseen += usize::from(id.is_none_or(|id| self.lists[&id].has_unseen));
             if let Some(id) = id.filter(|id| {
                 !self.lists[id].shape.is_immediate && !self.lists[id].commands.is_empty()
             }) {
-                let execution = Execution {
+                let submit = Submit {
                     queue,
-                    submit,
+                    time: submit,
                     anchor: Default::default(),
+                    order: self.order,
                     counts,
-                    is_confirmed: false,
-                    next: 0,
-                    saver: None,
                 };
-                let saver = self.add_execution(id, target, execution);
-                submission.begun.push((id, saver.is_some()));
+                let prelude = self.add_execution(id, target, submit);
+                submission
+                    .begun
+                    .push((id, submit.order, prelude.map(|it| it.0)));
                 let own = |it: ze::CommandListHandle| {
-                    // SAFETY: the saver is a live list.
+                    // SAFETY: the prelude is a live list.
                     ze::CommandListHandle(unsafe {
                         self.lz
                             .translate(level_zero::zel::HandleType::COMMAND_LIST, it.0)
                     })
                 };
-                submission.lists.extend(saver.map(|it| {
+                submission.lists.extend(prelude.map(|(_, it)| {
                     if call.has_driver_handles() {
                         own(it)
                     } else {
@@ -92,7 +99,7 @@ impl State {
             }
             submission.lists.push(handle);
         }
-        // SAFETY: the array lives until the epilogue, and each saver fits the queue as its list does.
+        // SAFETY: the array lives until the epilogue, and each prelude fits the queue as its list does.
         unsafe {
             role.lists.set(call, submission.lists.as_mut_ptr());
             role.count.set(call, submission.lists.len() as u32);
@@ -105,90 +112,120 @@ impl State {
         &mut self,
         id: u64,
         queue: Queue,
-        mut execution: Execution,
-    ) -> Option<ze::CommandListHandle> {
-        self.collect_list(id, None);
+        submit: Submit,
+    ) -> Option<(Purpose, ze::CommandListHandle)> {
+        match self.lists.get(&id)?.has_extras {
+            // What has ended on other lists is no rival for an event that is captured.
+            true => self.collect(None),
+            false => self.collect_list(id, None),
+        }
         self.settle(id);
-        let saver = self.prepare(id, &mut execution).unwrap_or_else(|reason| {
-            // From here on, nothing tells which execution has signalled an event.
-            self.lists
-                .entry(id)
-                .and_modify(|list| list.spoilt = Some(reason));
-            None
-        });
+        let mut execution = Execution {
+            submit,
+            is_confirmed: false,
+            next: 0,
+            saver: None,
+            gate: None,
+        };
+        let prepared = self.prepare(id, &mut execution);
         let list = self.lists.get_mut(&id)?;
+        let cache = self.caches.get_mut(&list.shape.context)?;
+        if let Err(reason) = prepared {
+            // From here on, nothing tells which execution has signalled an event.
+            list.spoilt = Some(reason);
+            list.events().for_each(|event| _ = cache.signal(event));
+            list.let_go(cache);
+        }
         if !list.is_busy() {
             self.busy.push(id);
         }
         if !list.queues.contains(&queue) {
             list.queues.push(queue);
         }
+        list.executions.push_back(execution);
+        list.last_execution = submit.order;
+        self.order += list.commands.len() as u64;
+        self.in_flight += 1;
         // The device may run it, and another thread ask for the stamps, before the call returns.
-        if let Some(cache) = self.caches.get_mut(&list.shape.context) {
-            for command in &list.commands {
-                if let Some(theirs) = command.stamped.and_then(|it| self.events.get_mut(&it)) {
-                    theirs.recorded_in = Some(id);
-                    theirs.submitted(command, cache);
-                }
+        for command in &self.lists[&id].commands {
+            if let Some(theirs) = command.stamped.and_then(|it| self.events.get_mut(&it)) {
+                theirs.recorded_in = Some(id);
+                let place = Signaller {
+                    list: id,
+                    queue: submit.queue,
+                    order: submit.order + command.order,
+                };
+                theirs.submitted(command, place, &self.lists, cache);
             }
         }
-        list.executions.push_back(execution);
-        list.has_run = true;
-        self.in_flight += 1;
-        saver
+        prepared.ok()?
     }
 
     fn prepare(
         &mut self,
         id: u64,
         execution: &mut Execution,
-    ) -> Result<Option<ze::CommandListHandle>, Untimed> {
+    ) -> Result<Option<(Purpose, ze::CommandListHandle)>, Untimed> {
         self.make_room()?;
-        let list = self.lists.get_mut(&id).ok_or(Untimed::UnknownObject)?;
-        let cache = self
-            .caches
-            .get_mut(&list.shape.context)
-            .ok_or(Untimed::UnknownObject)?;
+        let list = self.lists.get(&id).ok_or(Untimed::UnknownObject)?;
         if let Some(reason) = list.spoilt.or(self.finished.then_some(Untimed::Unfinished)) {
             return Err(reason);
         }
-        let device = &mut self.devices[list.shape.device];
-        execution.anchor = device.clock.anchor(execution.submit).map_err(cause)?;
-        let mut events = list
-            .commands
-            .iter()
-            .filter_map(|command| command.event.as_ref().ok())
-            .peekable();
-        let Some(earlier) = list.executions.back().filter(|_| events.peek().is_some()) else {
-            for event in events {
-                if list.has_run {
-                    // SAFETY: every earlier execution has been read to its end.
-                    unsafe { cache.reset(event) }.map_err(cause)?;
-                }
-                cache.signal(event);
-            }
-            return Ok(None);
-        };
-
-        // A saver on this queue could not know when the other has finished, short of a wait.
-        if earlier.queue != execution.queue {
+        let earlier = list
+            .executions
+            .back()
+            .filter(|_| list.events().next().is_some());
+        // Another thread's call that has not returned may yet reach the queue after this one.
+        let Submit { queue, time, .. } = execution.submit;
+        let is_crossing = earlier.is_some_and(|it| {
+            it.submit.queue != queue || !it.is_confirmed && it.submit.time != time
+        });
+        if is_crossing && list.has_stalled {
             return Err(Untimed::Overlapped);
         }
-        let saver = list
-            .spare_savers
-            .pop()
-            .map_or_else(|| Saver::new(list, device, cache), Ok)
-            .map_err(cause)?;
-        // SAFETY: a spare saver has run to its end.
-        unsafe { cache.reset(&saver.done) }.map_err(cause)?;
-        cache.signal(&saver.done);
-        list.commands
-            .iter()
-            .flat_map(|command| &command.event)
-            .for_each(|event| _ = cache.signal(event));
-        let handle = saver.list;
-        list.executions.back_mut().expect("it was just seen").saver = Some(saver);
-        Ok(Some(handle))
+        let purpose =
+            earlier.map(
+                |_| match is_crossing || list.has_extras || !list.shape.computes {
+                    true => Purpose::Gate,
+                    false => Purpose::Saver,
+                },
+            );
+        let needs_host = list.needs_host || purpose == Some(Purpose::Gate);
+        if needs_host {
+            self.call_attendant()?;
+        }
+
+        let list = self.lists.get_mut(&id).ok_or(Untimed::UnknownObject)?;
+        let cache = self.caches.get_mut(&list.shape.context);
+        let cache = cache.ok_or(Untimed::UnknownObject)?;
+        let (device, submit) = (&mut self.devices[list.shape.device], &mut execution.submit);
+        submit.anchor = device.clock.anchor(submit.time).map_err(cause)?;
+        if needs_host {
+            list.attend_until = submit.order + list.commands.len() as u64 - 1;
+        }
+        let Some(purpose) = purpose else {
+            // SAFETY: no execution that signals an event of ours is left unread.
+            return unsafe { list.rearm(cache) }.map(|()| None).map_err(cause);
+        };
+        let prelude = Prelude::take(purpose, list, device, cache).map_err(cause)?;
+        let handle = prelude.list;
+        if is_crossing {
+            let moved = list
+                .crossing
+                .filter(|it| it.until > list.executions[0].submit.order);
+            list.crossing = Some(Crossing {
+                until: submit.order,
+                moved: moved.map_or_else(|| (list.reported, Instant::now()), |it| it.moved),
+            });
+        }
+        if purpose == Purpose::Gate {
+            execution.gate = Some(prelude);
+        } else {
+            let events = list.events().chain([&prelude.event]);
+            events.for_each(|event| _ = cache.signal(event));
+            list.executions.back_mut().expect("it was just seen").saver = Some(prelude);
+        }
+        Ok(Some((purpose, handle)))
     }
 
     /// # Safety
@@ -220,34 +257,10 @@ impl State {
                     .record(&crate::describe::unseen_list(call.id(), queue, submit));
             }
         }
-        for &(id, has_saver) in submission.begun.iter().rev() {
-            let Some(list) = self.lists.get_mut(&id) else {
-                continue;
-            };
-            let Some(index) = list.executions.iter().rposition(|it| !it.is_confirmed) else {
-                continue;
-            };
-            if succeeded {
-                list.executions[index].is_confirmed = true;
-                if list.executions[index].counts {
-                    self.sink
-                        .submitted(list.commands.iter().filter(|it| it.counts_once()).count());
-                }
-                continue;
-            }
-            // It never reached the device, and nor did the saver in front of it.
-            list.executions.remove(index);
-            self.in_flight -= 1;
-            let earlier = index
-                .checked_sub(1)
-                .and_then(|it| list.executions.get_mut(it));
-            list.spare_savers
-                .extend(earlier.filter(|_| has_saver).and_then(|it| it.saver.take()));
-            if !list.is_busy() {
-                self.busy.retain(|&busy| busy != id);
-            }
+        for &(id, order, prelude) in submission.begun.iter().rev() {
+            self.end_execution(id, order, prelude, succeeded);
         }
-        for (id, _) in submission.begun.drain(..) {
+        for (id, ..) in submission.begun.drain(..) {
             if self.finished
                 || self
                     .lists
@@ -259,5 +272,37 @@ impl State {
         }
         submission.lists.clear();
         self.spare_arrays.push(submission);
+    }
+
+    fn end_execution(
+        &mut self,
+        id: u64,
+        order: u64,
+        prelude: Option<Purpose>,
+        succeeded: bool,
+    ) -> Option<()> {
+        let list = self.lists.get_mut(&id)?;
+        let is_it = |it: &Execution| it.submit.order == order && !it.is_confirmed;
+        let index = list.executions.iter().rposition(is_it)?;
+        if succeeded {
+            list.executions[index].confirm(&list.commands, &self.sink);
+            return Some(());
+        }
+        // It never reached the device, and nor did the prelude in front of it.
+        let refused = list.executions.remove(index)?;
+        self.in_flight -= 1;
+        list.spare.extend(refused.gate);
+        if let (Some(Purpose::Saver), Some(earlier)) = (prelude, index.checked_sub(1)) {
+            list.spare.extend(list.executions[earlier].saver.take());
+        }
+        if index < list.executions.len() {
+            // Another thread has executed the list meanwhile, and has counted on this execution.
+            list.spoilt = Some(Untimed::Overlapped);
+            list.lost.extend(refused.saver);
+        } else if !list.is_busy() {
+            self.busy.retain(|&busy| busy != id);
+            list.let_go(self.caches.get_mut(&list.shape.context)?);
+        }
+        Some(())
     }
 }

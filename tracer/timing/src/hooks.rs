@@ -25,7 +25,12 @@ pub(crate) fn add(builder: TracerBuilder, shared: &Arc<Shared>) -> TracerBuilder
     let roles: Arc<[Role]> = ApiId::ALL.iter().map(|&id| Role::of(id)).collect();
     let builder = builder.only(|id| {
         let role = &roles[id.index()];
-        role.append.is_some() || role.execute.is_some() || role.waits || FOLLOWED.contains(&id)
+        role.append.is_some()
+            || role.execute.is_some()
+            || role.holds.is_some()
+            || role.waits
+            || role.begins_graph
+            || FOLLOWED.contains(&id)
     });
     let (first, second) = (
         (Arc::clone(shared), Arc::clone(&roles)),
@@ -42,8 +47,17 @@ fn before(shared: &Shared, role: &Role, call: &Call<'_>) -> Option<Decided> {
     if role.waits || call.status().is_some() {
         return None;
     }
+    let reset = call.params::<ze::EventHostReset>().map(|p| p.h_event.get());
+    if let Some(event) = reset.or(call.params::<ze::EventDestroy>().map(|p| p.h_event.get())) {
+        shared.read_first(event);
+    }
     let mut state = shared.lock()?;
+    if let Some(role) = &role.holds {
+        // SAFETY: the role is this function's, and the call is about to be made.
+        unsafe { state.note_hold(call, role) };
+    }
     if role.append.is_none() && role.execute.is_none() {
+        state.has_graphs |= role.begins_graph;
         state.before(call);
         return Some(Decided {
             room: own_stamps::room(call),
@@ -59,21 +73,26 @@ fn before(shared: &Shared, role: &Role, call: &Call<'_>) -> Option<Decided> {
         state.launching.push(thread);
     }
     // SAFETY: the role is this function's, and the call is about to be made.
-    unsafe {
-        let submission = role
-            .execute
-            .as_ref()
-            .and_then(|role| state.begin_execute(call, role));
-        Some(Decided {
-            appending: role
-                .append
+    let (submission, appending) = unsafe {
+        (
+            role.execute
                 .as_ref()
-                .and_then(|role| state.begin_append(call, role)),
-            submission,
-            room: 0,
-            is_launching,
-        })
+                .and_then(|role| state.begin_execute(call, role)),
+            role.append
+                .as_ref()
+                .and_then(|append| state.begin_append(call, append, role.holds.as_ref())),
+        )
+    };
+    if let Some(barrier) = appending.as_ref().and_then(|it| it.barrier(&state)) {
+        drop(state);
+        barrier();
     }
+    Some(Decided {
+        appending,
+        submission,
+        room: 0,
+        is_launching,
+    })
 }
 
 fn after(shared: &Arc<Shared>, role: &Role, call: &Call<'_>, decided: Decided) -> Option<()> {
@@ -87,7 +106,7 @@ fn after(shared: &Arc<Shared>, role: &Role, call: &Call<'_>, decided: Decided) -
         state.launching.retain(|&it| it != thread);
     }
     // SAFETY: the role and what was decided are this call's, and it has ended.
-    let (forward, counting) = unsafe {
+    let (forward, sequel) = unsafe {
         if let Some((role, submission)) = role.execute.as_ref().zip(decided.submission) {
             state.end_execute(call, role, submission);
         }
@@ -117,8 +136,9 @@ fn after(shared: &Arc<Shared>, role: &Role, call: &Call<'_>, decided: Decided) -
         process::watch(shared);
     }
     drop(state);
-    if let Some(counting) = counting {
-        counting.append(shared);
+    if let Some(sequel) = sequel {
+        // SAFETY: it was made for this call, which has not returned to the program.
+        unsafe { sequel.append(shared) };
     }
     forward?.append(shared);
     Some(())

@@ -14,25 +14,32 @@
 //! # Ok::<(), level_zero::Error>(())
 //! ```
 //!
-//! Each command signals an event of ours, and a barrier behind it signals the program's. Nothing ever
-//! waits for an event of ours, so nothing that we add can block. `docs/device-timing.md` has the rest.
+//! Each command signals an event of ours, and a barrier behind it signals the program's.
+//! `docs/device-timing.md` has the rest.
 
 mod append;
+mod attendant;
 mod batch;
 mod cache;
+mod capture;
 mod clock;
 mod collect;
 mod describe;
+mod device_query;
 mod execute;
+mod flush;
 mod forward;
 mod hooks;
 mod lists;
 mod objects;
+mod opaque;
 mod own_stamps;
+mod prelude;
 mod process;
 mod record;
 mod roles;
-mod saver;
+mod sequel;
+mod signallers;
 mod state;
 
 use std::fmt;
@@ -61,7 +68,7 @@ impl Timing {
     ///
     /// `builder` chooses the mechanism, and should have no hooks: see [`TracerBuilder::whole_process`].
     pub fn attach(lz: &LevelZero, builder: TracerBuilder, sink: impl Sink) -> Result<Self, Error> {
-        let shared = Arc::new(Shared::new(*lz, Box::new(sink)));
+        let shared = Shared::new(*lz, Box::new(sink));
         Ok(Self {
             tracer: hooks::add(builder, &shared).attach(lz)?,
             shared,

@@ -3,12 +3,12 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use level_zero::{ApiId, Call, Device as Listed, Driver, Function, query, ze, zel};
+use level_zero::{Call, Device as Listed, Driver, query, ze, zel};
 
 use crate::batch::Batch;
 use crate::clock::Clock;
-use crate::objects::has;
-use crate::state::{Command, Device, List, Shape, State};
+use crate::objects::links;
+use crate::state::{Command, Device, Extra, List, Shape, State};
 use crate::{EventCache, Untimed};
 
 /// What runs regular lists.
@@ -45,7 +45,9 @@ impl State {
                 let desc = &*p.desc.get();
                 let in_order = desc.flags.contains(ze::CommandListFlags::IN_ORDER);
                 let is_mutable = desc.flags.contains(ze::CommandListFlags::EXP_CLONEABLE)
-                    || has::<ze::MutableCommandListExpDesc>(desc.p_next);
+                    || links::<ze::MutableCommandListExpDesc>(desc.p_next)
+                        .next()
+                        .is_some();
                 let (handle, context, ordinal) = (
                     *p.ph_command_list.get(),
                     p.h_context.get(),
@@ -58,6 +60,7 @@ impl State {
                     ordinal,
                     is_immediate: false,
                     in_order,
+                    computes: false,
                     refusal: is_mutable.then_some(Untimed::Immutable),
                 });
             } else if let Some(p) = call.params::<ze::CommandListCreateImmediate>() {
@@ -72,6 +75,7 @@ impl State {
                     ordinal,
                     is_immediate: true,
                     in_order,
+                    computes: false,
                     refusal: None,
                 });
             } else if let Some(p) = call.params::<ze::CommandListCreateCloneExp>() {
@@ -81,14 +85,6 @@ impl State {
                 if let Some(shape) = self.retire(p.h_command_list.get()) {
                     self.insert_list(List::new(shape));
                 }
-            } else if call.id() == ze::CommandListEndGraphCaptureExt::ID {
-                self.captures = self.captures.saturating_sub(1);
-            } else if matches!(
-                call.id(),
-                ApiId::zeCommandListBeginGraphCaptureExt
-                    | ApiId::zeCommandListBeginCaptureIntoGraphExt
-            ) {
-                self.captures += 1;
             }
         }
     }
@@ -103,10 +99,15 @@ impl State {
         shape: impl FnOnce(usize) -> Shape,
     ) {
         let known = self.devices.iter().position(|it| it.handle == device);
-        let Some(shape) = known.or_else(|| self.add_device(device)).map(shape) else {
+        let Some(mut shape) = known.or_else(|| self.add_device(device)).map(shape) else {
             return;
         };
-        let driver = self.devices[shape.device].driver;
+        let Device {
+            driver,
+            ref computes,
+            ..
+        } = self.devices[shape.device];
+        shape.computes = computes.get(shape.ordinal as usize) == Some(&true);
         // SAFETY: the context is the list's, and `end_context` removes the cache before the context goes.
         unsafe {
             self.caches
@@ -138,19 +139,23 @@ impl State {
             let context =
                 query(|out| driver.ze_command_list_get_context_handle(handle, out)).ok()?;
             let device = query(|out| driver.ze_command_list_get_device_handle(handle, out)).ok()?;
-            // Nothing tells whether a regular one is mutable. So it gets no saver, which alone needs the ordinal.
+            let ordinal =
+                query(|out| driver.ze_command_list_get_ordinal(handle, out)).unwrap_or(u32::MAX);
+            // Few drivers tell whether a regular one is mutable. So it gets no event of ours.
             let refusal = (!is_immediate).then_some(Untimed::UnknownObject);
             self.add_list(call, device, |device| Shape {
                 handle,
                 context,
                 device,
-                ordinal: 0,
+                ordinal,
                 is_immediate,
                 in_order: false,
+                computes: false,
                 refusal,
             });
         }
         let id = *self.list_ids.get(&handle)?;
+        self.has_graphs |= self.is_capturing(self.lists[&id].shape);
         self.lists.get_mut(&id)?.has_unseen = self.lists[&id].shape.refusal.is_some();
         Some(id)
     }
@@ -168,8 +173,10 @@ impl State {
         list.queues
             .retain(|queue| list.spoilt.is_some() && !queue.is_idle(driver));
         if list.queues.is_empty() {
-            list.spoilt = None;
-            list.spare_savers.append(&mut list.lost_savers);
+            list.spare.append(&mut list.lost);
+            if list.spoilt.take().is_some() {
+                self.keep_marks(id);
+            }
         }
     }
 
@@ -208,16 +215,13 @@ impl State {
         }
         let list = self.lists.remove(&id)?;
         let cache = self.caches.get_mut(&list.shape.context)?;
-        list.spare_savers
-            .into_iter()
-            .for_each(|it| it.destroy(cache));
-        for command in list.commands {
-            // SAFETY: each execution has been read to its end, or was refused.
-            command
-                .event
-                .iter()
-                .for_each(|it| unsafe { cache.cancel(it) });
-            command.release(cache);
+        // SAFETY: each execution has been read to its end, or was refused, or its queue has run dry.
+        unsafe {
+            list.spare.into_iter().for_each(|it| it.destroy(cache));
+            for mut command in list.commands {
+                command.event.iter().for_each(|it| cache.cancel(it));
+                command.release(cache, true);
+            }
         }
         Some(())
     }
@@ -242,11 +246,12 @@ impl State {
             .commands
             .extend(original.commands.iter().map(|it| Command {
                 record: it.record.clone(),
-                batch: it.batch.as_ref().map(|it| {
-                    Box::new(Batch {
+                order: it.order,
+                extra: it.batch().map(|it| {
+                    Box::new(Extra::Batch(Batch {
                         kernels: it.kernels.clone(),
-                        count: 0,
-                    })
+                        count: None,
+                    }))
                 }),
                 ..Command::new(Err(Untimed::Immutable), it.anchor)
             }));

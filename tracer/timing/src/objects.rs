@@ -3,23 +3,27 @@
 use std::ffi::c_void;
 
 use level_zero::api::sys::Chainable;
-use level_zero::{ApiId, Call, ze, zel, zex};
+use level_zero::{ApiId, Call, query, ze, zel, zex};
 
 use crate::lists::Queue;
-use crate::state::{ProgramEvent, State, Traits};
+use crate::signallers::{ProgramEvent, Traits};
+use crate::state::State;
 
 /// The functions that [`State::before`] and [`State::after`] look at.
 pub(crate) const FOLLOWED: &[ApiId] = {
     use ApiId::*;
     &[
-        zeCommandListBeginCaptureIntoGraphExt,
-        zeCommandListBeginGraphCaptureExt,
+        zeCommandListAppendEventReset,
         zeCommandListCreate,
         zeCommandListCreateCloneExp,
         zeCommandListCreateImmediate,
         zeCommandListDestroy,
-        zeCommandListEndGraphCaptureExt,
+        zeCommandListGetNextCommandIdExp,
+        zeCommandListGetNextCommandIdWithKernelsExp,
         zeCommandListReset,
+        zeCommandListUpdateMutableCommandKernelsExp,
+        zeCommandListUpdateMutableCommandSignalEventExp,
+        zeCommandListUpdateMutableCommandsExp,
         zeCommandQueueDestroy,
         zeContextDestroy,
         zeDeviceGet,
@@ -41,20 +45,24 @@ pub(crate) const FOLLOWED: &[ApiId] = {
     ]
 };
 
-/// Whether a chain that a driver has accepted holds a `T`.
+/// Each `T` in a chain.
 ///
 /// # Safety
 ///
-/// It must be the chain of a call that has succeeded.
-pub(crate) unsafe fn has<T: Chainable>(next: *const c_void) -> bool {
+/// It must be the chain of a call that has succeeded, and that has not returned.
+pub(crate) unsafe fn links<'a, T: Chainable + 'a>(
+    next: *const c_void,
+) -> impl Iterator<Item = &'a T> {
     let default = T::default();
-    // SAFETY: the caller's promise, and every link starts as a `BaseDesc` does.
+    // SAFETY: the caller's promise. Every link starts as a `BaseDesc` does, and its `stype` tells what it is.
     unsafe {
         let wanted = (*(&raw const default).cast::<ze::BaseDesc>()).stype;
-        let links = std::iter::successors(next.cast::<ze::BaseDesc>().as_ref(), |it| {
-            it.p_next.cast::<ze::BaseDesc>().as_ref()
-        });
-        links.take(16).any(|link| link.stype == wanted)
+        let base = |link: *const c_void| (!link.is_null()).then_some(link.cast::<ze::BaseDesc>());
+        let all = std::iter::successors(base(next), move |it| base((**it).p_next));
+        // A driver may have stopped short of a loop in the chain.
+        all.take(1 << 20)
+            .filter(move |it| (**it).stype == wanted)
+            .map(|it| &*it.cast::<T>())
     }
 }
 
@@ -69,7 +77,9 @@ impl State {
         } else if let Some(p) = call.params::<ze::CommandQueueDestroy>() {
             self.forget_queue(Queue::Plain(p.h_command_queue.get()));
         } else if let Some(p) = call.params::<ze::EventHostReset>() {
-            self.note_reset(p.h_event.get());
+            self.note_reset(p.h_event.get(), None);
+        } else if let Some(p) = call.params::<ze::CommandListAppendEventReset>() {
+            self.note_reset(p.h_event.get(), Some(p.h_command_list.get()));
         } else if let Some(p) = call.params::<ze::EventDestroy>() {
             if let Some(ProgramEvent {
                 traits,
@@ -100,6 +110,7 @@ impl State {
         unsafe {
             self.follow_lists(call);
             self.follow_events(call);
+            self.follow_mutations(call);
             if let Some(p) = call.params::<ze::KernelSetGroupSize>() {
                 self.kernels.entry(p.h_kernel.get()).or_default().group_size =
                     [&p.group_size_x, &p.group_size_y, &p.group_size_z].map(|it| it.get());
@@ -130,15 +141,16 @@ impl State {
                 is_exported: false,
             })
         };
+        let stamps =
+            ze::EventPoolFlags::KERNEL_TIMESTAMP | ze::EventPoolFlags::KERNEL_MAPPED_TIMESTAMP;
         // SAFETY: the caller's promise.
         let (handle, traits) = unsafe {
             if let Some(p) = call.params::<ze::EventPoolCreate>() {
                 let desc = &*p.desc.get();
-                let has_timestamps = desc.flags.intersects(
-                    ze::EventPoolFlags::KERNEL_TIMESTAMP
-                        | ze::EventPoolFlags::KERNEL_MAPPED_TIMESTAMP,
-                );
-                let is_counter_based = has::<ze::EventPoolCounterBasedExpDesc>(desc.p_next);
+                let has_timestamps = desc.flags.intersects(stamps);
+                let is_counter_based = links::<ze::EventPoolCounterBasedExpDesc>(desc.p_next)
+                    .next()
+                    .is_some();
                 self.pools.insert(
                     *p.ph_event_pool.get(),
                     Traits {
@@ -150,16 +162,19 @@ impl State {
                 );
                 return;
             } else if let Some(p) = call.params::<ze::EventPoolOpenIpcHandle>() {
-                self.pools.insert(
-                    *p.ph_event_pool.get(),
-                    Traits {
-                        context: p.h_context.get(),
-                        // The handle does not tell. If it has none, no query of them succeeds.
-                        has_timestamps: true,
-                        is_counter_based: false,
-                        is_exported: false,
-                    },
-                );
+                let pool = *p.ph_event_pool.get();
+                let driver = self.lz.drivers().ok().and_then(<[_]>::first);
+                let flags =
+                    driver.and_then(|it| query(|out| it.ze_event_pool_get_flags(pool, out)).ok());
+                let has_timestamps = flags.map(|it: ze::EventPoolFlags| it.intersects(stamps));
+                let traits = Traits {
+                    context: p.h_context.get(),
+                    // A driver from before API 1.9 does not tell. If it has none, no query of them succeeds.
+                    has_timestamps: has_timestamps.unwrap_or(true),
+                    is_counter_based: false,
+                    is_exported: has_timestamps.unwrap_or(false),
+                };
+                self.pools.insert(pool, traits);
                 return;
             } else if let Some(p) = call.params::<ze::EventCreate>() {
                 (
@@ -182,17 +197,8 @@ impl State {
         };
         // One that was made by name behind a loader that wraps handles has a context that we do not know.
         if let Some(traits) = traits {
-            self.events.insert(
-                handle,
-                ProgramEvent {
-                    traits,
-                    source: None,
-                    is_spent: true,
-                    recorded_in: None,
-                    readers: Vec::new(),
-                    stamps: None,
-                },
-            );
+            self.events
+                .insert(handle, ProgramEvent::new(traits, self.order));
             // SAFETY: it has just been made.
             unsafe { self.note_handle(zel::HandleType::EVENT, handle.0, call) };
         }

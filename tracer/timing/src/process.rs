@@ -64,7 +64,7 @@ extern "C" fn forked() {
             }
         }
         state.launching.clear();
-        state.is_rescuing = false;
+        std::mem::forget(state.attendant.take());
         state.busy.clear();
         state.in_flight = 0;
     }

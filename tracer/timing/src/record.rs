@@ -87,13 +87,13 @@ pub enum Untimed {
     UnknownObject,
     /// It is a graph, or its list is mutable, cloneable or being captured. Our events must not get in there.
     Immutable,
-    /// Its list was executed again before it had ended, on another queue or on one that only copies.
+    /// Its list was executed on a second queue while the first was holding it back.
     Overlapped,
     /// The driver gave no timestamps, or ones that cannot be this execution's.
     BadTimestamps,
     /// One call launched it among other kernels, and the device stamps only the whole.
     Batched,
-    /// It had to signal the program's own event, whose stamps another process or an earlier query reads.
+    /// It had to signal the program's own event, as one of an IPC pool, and that may have been overwritten first.
     EventObserved,
 }
 
@@ -107,11 +107,11 @@ impl Untimed {
             Self::TooManyInFlight => "too many commands were in flight",
             Self::UnknownObject => "its list or event was made out of the tracer's sight",
             Self::Immutable => "it is part of a graph, or of a mutable or cloneable list",
-            Self::Overlapped => "its list ran again before it could be read",
+            Self::Overlapped => "its list ran on two queues at once",
             Self::BadTimestamps => "the driver's timestamps cannot be right",
             Self::Batched => "it was launched in one command with other kernels",
             Self::EventObserved => {
-                "another process or an earlier query reads its event's timestamps"
+                "its event is shared, and may have been overwritten before it was read"
             }
         }
     }

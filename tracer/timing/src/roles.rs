@@ -1,7 +1,7 @@
 //! What each function means for timing. Commands are found by their parameters, so a new one needs no edit.
 
 use level_zero::api::describe::Shape;
-use level_zero::{ApiId, Call};
+use level_zero::{ApiId, Call, ze};
 
 use crate::Kind;
 
@@ -59,12 +59,38 @@ pub(crate) struct Execute {
     pub(crate) is_immediate: bool,
 }
 
-#[derive(Default)]
+/// A function that appends what may hold its list up.
+pub(crate) struct Holds {
+    pub(crate) list: Parameter,
+    /// The count and the array of its wait list, if it waits for nothing else.
+    waits: Option<(Parameter, Parameter)>,
+}
+
+impl Holds {
+    /// # Safety
+    ///
+    /// It must be the role of this call, which must be about to be made.
+    pub(crate) unsafe fn waits<'a>(&self, call: &'a Call<'_>) -> Option<&'a [ze::EventHandle]> {
+        let (count, array) = self.waits?;
+        // SAFETY: the caller's promise, so an array that is not null has that many.
+        unsafe {
+            let array = array.get::<*const ze::EventHandle>(call);
+            Some(match array.is_null() {
+                true => &[],
+                false => std::slice::from_raw_parts(array, count.get::<u32>(call) as usize),
+            })
+        }
+    }
+}
+
 pub(crate) struct Role {
+    pub(crate) holds: Option<Holds>,
     pub(crate) append: Option<Append>,
     pub(crate) execute: Option<Execute>,
     /// Whether its success tells that work has ended.
     pub(crate) waits: bool,
+    /// Whether it starts to capture a graph.
+    pub(crate) begins_graph: bool,
 }
 
 impl Role {
@@ -126,7 +152,22 @@ impl Role {
             array,
             &[],
         ));
+        let (count, events) = match id {
+            ApiId::zeCommandListAppendWaitOnEvents => ("numEvents", "phEvents"),
+            _ => ("numWaitEvents", "phWaitEvents"),
+        };
+        let waits =
+            find("uint32_t", value, &[count]).zip(find("ze_event_handle_t", array, &[events]));
+        let waits_otherwise = id != ApiId::zeCommandListAppendWaitOnEvents
+            && ["Wait", "HostFunction", "Graph", "CommandLists"]
+                .iter()
+                .any(|it| name.contains(it));
+        let holds = list.filter(|_| waits.is_some() || waits_otherwise);
         Self {
+            holds: holds.map(|list| Holds {
+                list,
+                waits: waits.filter(|_| !waits_otherwise),
+            }),
             append,
             execute: queue.zip(lists).map(|(queue, (count, lists))| Execute {
                 queue,
@@ -134,6 +175,7 @@ impl Role {
                 lists,
                 is_immediate: list.is_some(),
             }),
+            begins_graph: name.contains("Begin") && name.contains("Capture"),
             waits: name.ends_with("Synchronize") || name.ends_with("QueryStatus"),
         }
     }
@@ -161,6 +203,11 @@ mod tests {
             assert_eq!(
                 kind == Some(Kind::Copy),
                 name.contains("Append") && name.contains("Copy"),
+                "{name}"
+            );
+            let waits = id.params().any(|it| it.name() == "phWaitEvents");
+            assert!(
+                role.holds.is_some() || !waits || !name.contains("Append"),
                 "{name}"
             );
             assert_eq!(

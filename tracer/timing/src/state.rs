@@ -5,15 +5,22 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::thread::JoinHandle;
 
-use level_zero::{ApiId, Driver, LevelZero, ze};
+use level_zero::{ApiId, CallError, Driver, LevelZero, ze};
 use rustc_hash::FxHashMap as Map;
 
+use crate::attendant::Crossing;
 use crate::batch::Batch;
+use crate::capture::Capture;
 use crate::clock::{Anchor, Clock};
+use crate::device_query::Desk;
 use crate::lists::Queue;
-use crate::saver::Saver;
-use crate::{Event, EventCache, Record, Sink, Untimed};
+use crate::prelude::Prelude;
+use crate::signallers::{ProgramEvent, Traits};
+use crate::{Event, EventCache, EventKind, Record, Sink, Untimed};
+
+pub(crate) type Stamps = ze::KernelTimestampResult;
 
 pub(crate) struct Shared {
     pub(crate) state: Mutex<State>,
@@ -22,8 +29,9 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn new(lz: LevelZero, sink: Box<dyn Sink>) -> Self {
-        let state = State {
+    pub(crate) fn new(lz: LevelZero, sink: Box<dyn Sink>) -> Arc<Self> {
+        let state = |shared| State {
+            shared,
             lz,
             sink: Outlet(sink),
             drivers: Vec::new(),
@@ -40,16 +48,18 @@ impl Shared {
             loader_handles: Map::default(),
             spare_arrays: Vec::new(),
             in_flight: 0,
-            captures: 0,
+            order: 1,
+            has_graphs: false,
+            last_opaque: 0,
             launching: Vec::new(),
             is_watched: false,
-            is_rescuing: false,
+            attendant: None,
             finished: false,
         };
-        Self {
-            state: Mutex::new(state),
+        Arc::new_cyclic(|shared| Self {
+            state: Mutex::new(state(Weak::clone(shared))),
             abandoned: AtomicBool::new(false),
-        }
+        })
     }
 
     /// It is never held across a call that can block on the program.
@@ -60,6 +70,7 @@ impl Shared {
 }
 
 pub(crate) struct State {
+    pub(crate) shared: Weak<Shared>,
     pub(crate) lz: LevelZero,
     pub(crate) sink: Outlet,
     /// The drivers that the program has asked for devices.
@@ -83,14 +94,17 @@ pub(crate) struct State {
     pub(crate) spare_arrays: Vec<crate::execute::Submission>,
     /// The commands on immediate lists, and the executions of regular ones, that are waited for.
     pub(crate) in_flight: usize,
-    /// How many graphs are being captured.
-    pub(crate) captures: usize,
+    /// The next number in the order of submission. Each execution of a command in the books takes one.
+    pub(crate) order: u64,
+    /// Whether the program has ever captured a graph.
+    pub(crate) has_graphs: bool,
+    /// The order of the last graph or mutable list that was submitted.
+    pub(crate) last_opaque: u64,
     /// The threads that are inside a call which counts. An emulation makes another such call in there.
     pub(crate) launching: Vec<u32>,
     /// Whether the end of the process will finish the timing.
     pub(crate) is_watched: bool,
-    /// Whether a thread of ours looks after signals that a list would not take.
-    pub(crate) is_rescuing: bool,
+    pub(crate) attendant: Option<JoinHandle<()>>,
     /// Whether the driver is no longer to be called.
     pub(crate) finished: bool,
 }
@@ -133,30 +147,6 @@ pub(crate) struct Kernel {
     pub(crate) group_size: [u32; 3],
 }
 
-/// What matters of the program's own event.
-#[derive(Clone, Copy)]
-pub(crate) struct Traits {
-    pub(crate) context: ze::ContextHandle,
-    pub(crate) has_timestamps: bool,
-    pub(crate) is_counter_based: bool,
-    /// Whether another process may read its timestamps.
-    pub(crate) is_exported: bool,
-}
-
-pub(crate) struct ProgramEvent {
-    pub(crate) traits: Traits,
-    /// Our event on the command that was submitted last with it, if it has timestamps.
-    pub(crate) source: Option<Event>,
-    /// Whether no command was submitted with it, or the host has reset it since the last one ended.
-    pub(crate) is_spent: bool,
-    /// The regular list that was last given it, or was last executed with it.
-    pub(crate) recorded_in: Option<u64>,
-    /// The queries on the device that read the event itself, for as long as each may run.
-    pub(crate) readers: Vec<Weak<()>>,
-    /// The device and the stamps of the last such command that was seen to end, and when it was in flight.
-    pub(crate) stamps: Option<(usize, ze::KernelTimestampResult, crate::Span)>,
-}
-
 /// What a list is, which a reset does not change.
 #[derive(Clone, Copy)]
 pub(crate) struct Shape {
@@ -167,8 +157,21 @@ pub(crate) struct Shape {
     pub(crate) ordinal: u32,
     pub(crate) is_immediate: bool,
     pub(crate) in_order: bool,
+    /// Whether it is known to run more than copies, and so can query timestamps.
+    pub(crate) computes: bool,
     /// Why it must hold no event of ours: its commands may be changed or copied behind our back.
     pub(crate) refusal: Option<Untimed>,
+}
+
+impl Shape {
+    /// The kind of event that its commands get.
+    pub(crate) fn event_kind(self) -> EventKind {
+        // Without this, Intel's driver would have our queries wait for the command.
+        EventKind {
+            in_order: self.is_immediate && self.in_order,
+            ..EventKind::TIMESTAMP
+        }
+    }
 }
 
 pub(crate) struct List {
@@ -177,28 +180,42 @@ pub(crate) struct List {
     pub(crate) is_retired: bool,
     /// On an immediate list those in flight, and on a regular one all.
     pub(crate) commands: VecDeque<Command>,
-    /// The executions of a regular list that have not been reported in full.
+    /// The order of the last command that was reported.
+    pub(crate) reported: u64,
+    /// Until this order is reported, the device may be waiting for the host.
+    pub(crate) attend_until: u64,
+    /// How often it has been given something to wait for that may come from elsewhere.
+    pub(crate) holds: u64,
+    /// The end of the last command that was timed, in ticks.
+    pub(crate) last_end: i128,
+    /// The stamps of the last command that was reported.
+    pub(crate) last_stamps: Option<Stamps>,
+
+    // The rest is for regular lists.
+    /// The executions that have not been reported in full.
     pub(crate) executions: VecDeque<Execution>,
-    pub(crate) spare_savers: Vec<Saver>,
-    /// Whether its events hold an earlier execution's stamps.
-    pub(crate) has_run: bool,
+    /// The order of the latest.
+    pub(crate) last_execution: u64,
+    /// The index of the last command with each of the program's events that has timestamps.
+    pub(crate) signallers: Map<ze::EventHandle, usize>,
+    /// In a mutable list, the index for each id that the driver has given.
+    pub(crate) command_ids: Map<u64, usize>,
+    /// Whether a command has an [`Extra`], which no saver keeps.
+    pub(crate) has_extras: bool,
+    /// Whether a command needs the host while the list runs.
+    pub(crate) needs_host: bool,
+    pub(crate) spare: Vec<Prelude>,
+    /// Preludes that were given up, and that may still run.
+    pub(crate) lost: Vec<Prelude>,
+    pub(crate) crossing: Option<Crossing>,
+    /// Whether a crossing has run out of patience. No other is tried.
+    pub(crate) has_stalled: bool,
     /// Why its events can no longer be told apart, if so.
     pub(crate) spoilt: Option<Untimed>,
     /// The queues that may still be running it.
     pub(crate) queues: Vec<Queue>,
-    /// Savers that were given up, and that may still run.
-    pub(crate) lost_savers: Vec<Saver>,
     /// Whether it may hold commands from before we saw it.
     pub(crate) has_unseen: bool,
-    pub(crate) last: Last,
-}
-
-/// What reading a command needs of those before it on its list.
-#[derive(Default)]
-pub(crate) struct Last {
-    /// The end of the last one that was timed, in ticks.
-    pub(crate) end: i128,
-    pub(crate) stamps: Option<ze::KernelTimestampResult>,
 }
 
 impl List {
@@ -207,14 +224,24 @@ impl List {
             shape,
             is_retired: false,
             commands: VecDeque::new(),
+            reported: 0,
+            attend_until: 0,
+            holds: 0,
+            last_end: 0,
+            last_stamps: None,
             executions: VecDeque::new(),
-            spare_savers: Vec::new(),
-            has_run: false,
+            last_execution: 0,
+            signallers: Map::default(),
+            command_ids: Map::default(),
+            has_extras: false,
+            needs_host: false,
+            spare: Vec::new(),
+            lost: Vec::new(),
+            crossing: None,
+            has_stalled: false,
             spoilt: None,
             queues: Vec::new(),
-            lost_savers: Vec::new(),
             has_unseen: false,
-            last: Last::default(),
         }
     }
 
@@ -225,24 +252,66 @@ impl List {
             !self.executions.is_empty()
         }
     }
+
+    /// The events that our commands in it signal.
+    pub(crate) fn events(&self) -> impl Iterator<Item = &Event> {
+        let commands = self.commands.iter();
+        commands.flat_map(|it| it.event.iter().chain(it.desk().map(|it| &it.asked)))
+    }
+
+    /// Readies the events of a regular list for one more execution.
+    ///
+    /// # Safety
+    ///
+    /// Every earlier execution must have been read to its end, and no later one may have started.
+    pub(crate) unsafe fn rearm(&self, cache: &mut EventCache) -> Result<(), CallError> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            for event in self.events() {
+                cache.reset(event)?;
+                cache.signal(event);
+            }
+            // A desk that the list has taken only in part stays open.
+            let whole = self.commands.iter().filter(|it| it.event.is_ok());
+            whole
+                .filter_map(Command::desk)
+                .try_for_each(|desk| cache.reset(&desk.answered))
+        }
+    }
+
+    /// Ends every wait for the host in a regular list. What has been submitted runs unread from here on.
+    pub(crate) fn let_go(&self, cache: &mut EventCache) {
+        let desks = self.commands.iter().filter_map(Command::desk);
+        let gates = self.executions.iter().flat_map(|it| &it.gate);
+        let events = desks
+            .map(|it| &it.answered)
+            .chain(gates.map(|it| &it.event));
+        events.for_each(|event| _ = cache.host_signal(event));
+    }
 }
 
 /// A command that counts, or that has an event of ours, or both.
 pub(crate) struct Command {
     pub(crate) record: Option<Record>,
     pub(crate) event: Result<Event, Untimed>,
+    /// On an immediate list its order, and on a regular one its index, which adds to its execution's order.
+    pub(crate) order: u64,
     /// The program's event, if that has timestamps, which ought to be this command's.
     pub(crate) stamped: Option<ze::EventHandle>,
     /// Other events of ours that it reads.
     pub(crate) reads: Vec<Event>,
-    /// Kept while it may read events of the program's: see [`ProgramEvent::readers`].
-    pub(crate) reading: Option<Arc<()>>,
     /// The program's event, if the list would not take our barrier, so that the host has to signal it.
     pub(crate) owes: Option<ze::EventHandle>,
-    /// The kernels that `record` stands for, if this is our copy of how many of them ran.
-    pub(crate) batch: Option<Box<Batch>>,
+    pub(crate) extra: Option<Box<Extra>>,
     /// On an immediate list, the clock at its submission.
     pub(crate) anchor: Anchor,
+}
+
+/// What a command stands for if its event is signalled by a [`Sequel`](crate::sequel::Sequel).
+pub(crate) enum Extra {
+    Batch(Batch),
+    Capture(Capture),
+    Desk(Desk),
 }
 
 impl Command {
@@ -250,40 +319,99 @@ impl Command {
         Self {
             record: None,
             event,
+            order: 0,
             stamped: None,
             reads: Vec::new(),
-            reading: None,
             owes: None,
-            batch: None,
+            extra: None,
             anchor,
         }
     }
 
-    /// Whether it is one execution. How many a batch is, is known only once it has run.
-    pub(crate) fn counts_once(&self) -> bool {
-        self.record.is_some() && self.batch.is_none()
+    pub(crate) fn batch(&self) -> Option<&Batch> {
+        match self.extra.as_deref()? {
+            Extra::Batch(batch) => Some(batch),
+            _ => None,
+        }
     }
 
-    /// The device must have finished with what it reads, and with its batch.
-    pub(crate) fn release(self, cache: &mut EventCache) {
-        self.batch.into_iter().for_each(|batch| batch.free(cache));
-        self.event
-            .into_iter()
-            .chain(self.reads)
-            .for_each(|event| cache.release(event));
+    pub(crate) fn desk(&self) -> Option<&Desk> {
+        match self.extra.as_deref()? {
+            Extra::Desk(desk) => Some(desk),
+            _ => None,
+        }
+    }
+
+    /// Our event, if it has the stamps that the program's would have had.
+    pub(crate) fn stand_in(&self) -> Option<&Event> {
+        self.event.as_ref().ok().filter(|_| self.extra.is_none())
+    }
+
+    /// Whether it is one execution. How many a batch is, is known only once it has run.
+    pub(crate) fn counts_once(&self) -> bool {
+        self.record.is_some() && self.batch().is_none()
+    }
+
+    /// Gives back its event, and with `has_ended` all else that it uses.
+    ///
+    /// # Safety
+    ///
+    /// With `has_ended`, the device must have finished with it for good.
+    pub(crate) unsafe fn release(&mut self, cache: &mut EventCache, has_ended: bool) {
+        if let Ok(event) = std::mem::replace(&mut self.event, Err(Untimed::Unfinished)) {
+            cache.release(event);
+        }
+        if !has_ended {
+            return;
+        }
+        while let Some(event) = self.reads.pop() {
+            cache.release(event);
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.extra.take().map(|it| *it) {
+                Some(Extra::Batch(Batch {
+                    count: Some(memory),
+                    ..
+                }))
+                | Some(Extra::Capture(Capture {
+                    memory: Some(memory),
+                })) => cache.free(memory),
+                Some(Extra::Desk(desk)) => desk.free(cache),
+                _ => {}
+            }
+        }
     }
 }
 
 pub(crate) struct Execution {
-    pub(crate) queue: usize,
-    pub(crate) submit: u64,
-    pub(crate) anchor: Anchor,
-    /// Whether the timing was not paused.
-    pub(crate) counts: bool,
-    /// Whether its submission has returned. Until then, it may yet fail.
+    pub(crate) submit: Submit,
+    /// Whether it is known to have reached the device. Until then, its call may yet fail.
     pub(crate) is_confirmed: bool,
     /// The first command that has not been reported.
     pub(crate) next: usize,
     /// Where its stamps will be, if the list was executed again before they were read.
-    pub(crate) saver: Option<Saver>,
+    pub(crate) saver: Option<Prelude>,
+    /// What holds it back until the execution before it has been read, where no saver could do that.
+    pub(crate) gate: Option<Prelude>,
+}
+
+/// How a command, or a whole regular list, was handed to the device.
+#[derive(Clone, Copy)]
+pub(crate) struct Submit {
+    pub(crate) queue: usize,
+    pub(crate) time: u64,
+    pub(crate) anchor: Anchor,
+    /// That of an execution's first command. On an immediate list it is 0.
+    pub(crate) order: u64,
+    /// Whether the timing was not paused.
+    pub(crate) counts: bool,
+}
+
+impl Execution {
+    pub(crate) fn confirm(&mut self, commands: &VecDeque<Command>, sink: &Outlet) {
+        if !std::mem::replace(&mut self.is_confirmed, true) && self.submit.counts {
+            sink.submitted(commands.iter().filter(|it| it.counts_once()).count());
+        }
+    }
 }

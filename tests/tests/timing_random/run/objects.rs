@@ -123,6 +123,7 @@ impl Runner<'_> {
             EventKind::Stamped | EventKind::StampedCounter => {
                 Flags::HOST_VISIBLE | Flags::KERNEL_TIMESTAMP
             }
+            EventKind::StampedIpc => Flags::HOST_VISIBLE | Flags::IPC | Flags::KERNEL_TIMESTAMP,
             EventKind::Mapped => Flags::HOST_VISIBLE | Flags::KERNEL_MAPPED_TIMESTAMP,
         };
         let mut desc = ze::EventPoolDesc {

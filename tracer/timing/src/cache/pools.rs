@@ -114,11 +114,15 @@ impl EventCache {
         } else {
             ze::EventScopeFlags::DEVICE
         };
-        let desc = ze::EventDesc {
+        let mut desc = ze::EventDesc {
             index,
             signal,
             ..Default::default()
         };
+        // The host may signal it, and what waits for it must then see what the host has written.
+        if kind == EventKind::HOST {
+            desc.wait = ze::EventScopeFlags::HOST;
+        }
         // SAFETY: the pool is ours, and the index is free.
         query(|out| unsafe { self.driver.ze_event_create(pool, &desc, out) })
     }
@@ -134,8 +138,8 @@ impl EventCache {
         Ok(())
     }
 
-    pub(crate) fn owner(&self) -> (Driver, ze::ContextHandle) {
-        (self.driver, self.context)
+    pub(crate) fn driver(&self) -> Driver {
+        self.driver
     }
 
     /// Destroys each event that nothing may use, and each pool that is then empty.
@@ -180,6 +184,8 @@ impl EventCache {
             .iter_mut()
             .for_each(|slot| (slot.shares, slot.status) = (0, Status::Clear));
         self.draining.clear();
+        // SAFETY: the caller's promise.
+        unsafe { self.free_all() };
     }
 }
 

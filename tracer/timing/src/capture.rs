@@ -1,0 +1,109 @@
+//! Timing a command that has to signal the program's own event, because its stamps are read out of our sight.
+
+use std::time::{Duration, Instant};
+
+use level_zero::{query, ze};
+
+use crate::cache::Memory;
+use crate::collect::cause;
+use crate::sequel::Step;
+use crate::signallers::ProgramEvent;
+use crate::state::{Command, Device, Extra, Shape, Shared, Stamps, State};
+
+/// A capture follows its command at once. This is for a device that has stopped.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+/// Our event marks the end of the command, and does not have its stamps.
+pub(crate) struct Capture {
+    /// Where a query of ours puts them. A queue that only copies has none, so the host reads the event.
+    pub(crate) memory: Option<Memory>,
+}
+
+impl Capture {
+    /// The command's stamps, unless something else may have written to the event first.
+    ///
+    /// # Safety
+    ///
+    /// `marker` must be the stamps of the command's event of ours, and `theirs` a live event.
+    pub(crate) unsafe fn stamps(
+        &self,
+        marker: Stamps,
+        order: u64,
+        theirs: Option<(ze::EventHandle, &ProgramEvent)>,
+        device: &Device,
+    ) -> Option<Stamps> {
+        let (handle, _) = theirs.filter(|(_, it)| order > it.contested_until)?;
+        if let Some(memory) = &self.memory {
+            // SAFETY: the caller's promise, so the query has run.
+            return Some(unsafe { memory.read(0) });
+        }
+        // SAFETY: the caller's promise.
+        let stamps =
+            query(|out| unsafe { device.driver.ze_event_query_kernel_timestamp(handle, out) });
+        // Another process may have signalled it again since.
+        let lag = |it: &Stamps| {
+            device
+                .clock
+                .distance(it.global.kernel_end, marker.global.kernel_end)
+        };
+        stamps.ok().filter(|it| lag(it) >= 0)
+    }
+}
+
+impl State {
+    /// Gives what has to follow a command that has signalled `theirs`, and not its event of ours.
+    pub(crate) fn capture(
+        &mut self,
+        shape: Shape,
+        theirs: ze::EventHandle,
+        command: &mut Command,
+    ) -> Option<Vec<Step>> {
+        let (cache, ours) = (
+            self.caches.get_mut(&shape.context)?,
+            command.event.as_ref().ok()?.handle(),
+        );
+        let is_queried = command.record.is_some() && shape.computes;
+        let memory = match is_queried.then(|| cache.allocate::<Stamps>(1)).transpose() {
+            Ok(memory) => memory,
+            Err(error) => {
+                cache.release(std::mem::replace(&mut command.event, Err(cause(error))).ok()?);
+                return None;
+            }
+        };
+        // A wait for their event would not do: the program may reset it first.
+        let query = memory.as_ref().map(|it| Step::Query {
+            events: vec![theirs],
+            to: it.pointer(),
+            signal: ours,
+        });
+        command.extra = Some(Box::new(Extra::Capture(Capture { memory })));
+        Some([Step::Barrier].into_iter().chain(query).collect())
+    }
+
+    /// Collects, and tells whether the event has been signalled by a command that is still unread.
+    fn is_being_captured(&mut self, handle: ze::EventHandle) -> Option<bool> {
+        self.events.get(&handle).filter(|it| it.is_observed)?;
+        self.collect(None);
+        let theirs = self.events.get(&handle)?;
+        let mut lists = theirs.unread.iter().filter_map(|it| {
+            let list = self.lists.get(&it.list)?;
+            (list.is_busy() && list.reported < it.order).then_some(list)
+        });
+        let driver = self.devices[lists.next()?.shape.device].driver;
+        // SAFETY: the event is alive, and has timestamps.
+        Some(query(|out| unsafe { driver.ze_event_query_kernel_timestamp(handle, out) }).is_ok())
+    }
+}
+
+impl Shared {
+    /// The host is about to reset or destroy the event, which a capture may be about to read.
+    pub(crate) fn read_first(&self, handle: ze::EventHandle) -> Option<()> {
+        let mut start = None;
+        while self.lock()?.is_being_captured(handle)?
+            && start.get_or_insert_with(Instant::now).elapsed() < PATIENCE
+        {
+            std::thread::sleep(Duration::from_micros(20));
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,132 @@
+//! Lists of ours that go in front of a regular list which is executed again before it was read.
+
+use std::ptr::null_mut;
+
+use level_zero::{CallError, query, ze};
+
+use crate::cache::Memory;
+use crate::state::{Device, List, Stamps};
+use crate::{Event, EventCache, EventKind};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// Saves the earlier execution's stamps, resets the events, and then signals its own.
+    Saver,
+    /// Waits for its event, which the host signals when it has read and reset the others.
+    Gate,
+}
+
+pub(crate) struct Prelude {
+    pub(crate) purpose: Purpose,
+    pub(crate) list: ze::CommandListHandle,
+    pub(crate) event: Event,
+    /// A saver's place for each command's stamps.
+    buffer: Option<Memory>,
+}
+
+impl Prelude {
+    /// A spare one of the list's, or a new one. Its event is not signalled.
+    pub(crate) fn take(
+        purpose: Purpose,
+        list: &mut List,
+        device: &Device,
+        cache: &mut EventCache,
+    ) -> Result<Self, CallError> {
+        if let Some(index) = list.spare.iter().rposition(|it| it.purpose == purpose) {
+            // SAFETY: a spare one has run to its end, or has not run.
+            unsafe { cache.reset(&list.spare[index].event) }?;
+            return Ok(list.spare.swap_remove(index));
+        }
+        let mut prelude = Self {
+            purpose,
+            list: ze::CommandListHandle::NULL,
+            // SAFETY: the device is the list's.
+            event: unsafe { cache.take(device.handle, EventKind::HOST) }?,
+            buffer: None,
+        };
+        match prelude.record(list, device, cache) {
+            Ok(()) => Ok(prelude),
+            Err(error) => {
+                // SAFETY: it was never submitted.
+                unsafe { prelude.destroy(cache) };
+                Err(error)
+            }
+        }
+    }
+
+    fn record(
+        &mut self,
+        list: &List,
+        device: &Device,
+        cache: &mut EventCache,
+    ) -> Result<(), CallError> {
+        let (driver, shape) = (device.driver, list.shape);
+        let mut desc = ze::CommandListDesc {
+            command_queue_group_ordinal: shape.ordinal,
+            ..Default::default()
+        };
+        if shape.in_order {
+            desc.flags = ze::CommandListFlags::IN_ORDER;
+        }
+        // SAFETY: context and device are the list's, the events are ours, and each offset is in the buffer.
+        unsafe {
+            self.list = query(|out| {
+                driver.ze_command_list_create(shape.context, device.handle, &desc, out)
+            })?;
+            let (own, none, mut event) = (self.list, ze::EventHandle::NULL, self.event.handle());
+            if self.purpose == Purpose::Gate {
+                driver.ze_command_list_append_barrier(own, none, 1, &mut event)?;
+                return driver.ze_command_list_close(own);
+            }
+            let places = list.commands.iter().zip((0..).step_by(size_of::<Stamps>()));
+            let (mut events, offsets): (Vec<_>, Vec<usize>) = places
+                .filter_map(|(it, offset)| Some((it.event.as_ref().ok()?.handle(), offset)))
+                .unzip();
+            let buffer = self
+                .buffer
+                .insert(cache.allocate::<Stamps>(list.commands.len())?);
+            let barrier =
+                |signal| driver.ze_command_list_append_barrier(own, signal, 0, null_mut());
+            barrier(none)?;
+            driver.ze_command_list_append_query_kernel_timestamps(
+                own,
+                events.len() as u32,
+                events.as_mut_ptr(),
+                buffer.pointer(),
+                offsets.as_ptr(),
+                none,
+                0,
+                null_mut(),
+            )?;
+            barrier(none)?;
+            for event in events {
+                driver.ze_command_list_append_event_reset(own, event)?;
+            }
+            barrier(event)?;
+            driver.ze_command_list_close(own)
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Its event must have been signalled, and the index must be that of a command with an event.
+    pub(crate) unsafe fn saved(&self, command: usize) -> Option<Stamps> {
+        // SAFETY: the caller's promise, so the device has written that place.
+        self.buffer.as_ref().map(|it| unsafe { it.read(command) })
+    }
+
+    /// # Safety
+    ///
+    /// It must not be in flight.
+    pub(crate) unsafe fn destroy(self, cache: &mut EventCache) {
+        // SAFETY: all of it is ours, and the caller's promise.
+        unsafe {
+            if !self.list.is_null() {
+                let _ = cache.driver().ze_command_list_destroy(self.list);
+            }
+            self.buffer.into_iter().for_each(|it| cache.free(it));
+            cache.cancel(&self.event);
+        }
+        cache.release(self.event);
+    }
+}

@@ -1,0 +1,205 @@
+//! Which commands signal an event of the program's, and whose stamps it ought to have.
+
+use std::cmp::Reverse;
+
+use level_zero::ze;
+use rustc_hash::FxHashMap as Map;
+
+use crate::state::{Command, List, Stamps, State};
+use crate::{Event, EventCache};
+
+/// What matters of the pool of the program's event.
+#[derive(Clone, Copy)]
+pub(crate) struct Traits {
+    pub(crate) context: ze::ContextHandle,
+    pub(crate) has_timestamps: bool,
+    pub(crate) is_counter_based: bool,
+    /// Whether another process may read its timestamps.
+    pub(crate) is_exported: bool,
+}
+
+/// The stamps of a command that has ended, and whose signal a barrier of ours passes on.
+#[derive(Clone, Copy)]
+pub(crate) struct Mark {
+    pub(crate) list: u64,
+    pub(crate) device: usize,
+    pub(crate) order: u64,
+    /// What is submitted from this order on, comes after it.
+    pub(crate) seen: u64,
+    pub(crate) stamps: Stamps,
+}
+
+/// Where a command that signals the event was submitted.
+#[derive(Clone, Copy)]
+pub(crate) struct Signaller {
+    pub(crate) list: u64,
+    pub(crate) queue: usize,
+    pub(crate) order: u64,
+}
+
+/// Most of this is kept only for an event with timestamps.
+pub(crate) struct ProgramEvent {
+    pub(crate) traits: Traits,
+    /// Whether commands have to signal it themselves.
+    pub(crate) is_observed: bool,
+    /// Whether a graph or a mutable list may signal it.
+    pub(crate) is_given_away: bool,
+    /// The list in whose capture of a graph it was last given to a command.
+    pub(crate) captured_on: Option<u64>,
+    /// Our event on the command that was submitted last with it.
+    pub(crate) source: Option<Event>,
+    /// Whether no command was submitted with it, or the host has reset it since the last one ended.
+    pub(crate) is_spent: bool,
+    /// The regular list that was last given it, or was last executed with it.
+    pub(crate) recorded_in: Option<u64>,
+    /// The list whose command is certain to have signalled it last, and that list's `holds` by then.
+    pub(crate) settled: Option<(u64, u64)>,
+    /// Whether a regular list resets it, which that may do at any time.
+    pub(crate) is_reset_by_list: bool,
+    /// The last signaller of each list that may have one in flight.
+    pub(crate) unread: Vec<Signaller>,
+    /// The signallers up to this order may have overwritten each other's stamps.
+    pub(crate) contested_until: u64,
+    /// The order of the last command that signalled it with no barrier of ours.
+    pub(crate) last_direct: u64,
+    marks: Vec<Mark>,
+}
+
+impl ProgramEvent {
+    /// `order` is the next to be given. Earlier commands were for another event with this handle.
+    pub(crate) fn new(traits: Traits, order: u64) -> Self {
+        Self {
+            traits,
+            is_observed: traits.is_exported,
+            is_given_away: false,
+            captured_on: None,
+            source: None,
+            is_spent: true,
+            recorded_in: None,
+            settled: None,
+            is_reset_by_list: false,
+            unread: Vec::new(),
+            contested_until: order - 1,
+            last_direct: order - 1,
+            marks: Vec::new(),
+        }
+    }
+
+    /// Keeps only the marks that may yet prove to be the last.
+    pub(crate) fn offer(&mut self, mark: Mark) {
+        self.marks
+            .retain(|it| it.list != mark.list && it.seen > mark.order);
+        self.marks.push(mark);
+    }
+
+    /// A command that was given it goes to the device.
+    pub(crate) fn submitted(
+        &mut self,
+        command: &Command,
+        place: Signaller,
+        lists: &Map<u64, List>,
+        cache: &mut EventCache,
+    ) {
+        let Signaller {
+            list: id,
+            queue,
+            order,
+        } = place;
+        let ours = command.stand_in();
+        if ours.is_none() {
+            self.last_direct = order;
+        }
+        self.is_spent = false;
+        if let Some(old) = std::mem::replace(&mut self.source, ours.map(|it| cache.share(it))) {
+            cache.release(old);
+        }
+
+        self.unread.retain(|it| {
+            lists
+                .get(&it.list)
+                .is_some_and(|list| list.reported < it.order)
+        });
+        // A queue takes its commands in turn, and we let a list run only once at a time. But where
+        // the host reads the event, any command of the same execution or of another list may get there first.
+        let is_rival = |it: &Signaller| match lists[&it.list].shape.computes {
+            true => it.list != id && it.queue != queue,
+            false => it.list != id || it.order >= order - command.order,
+        };
+        if self.unread.iter().any(is_rival) {
+            self.contested_until = order;
+        }
+        self.unread.retain(|it| it.list != id);
+        self.settled = self
+            .settled
+            .filter(|it| it.0 == id && self.unread.is_empty());
+        self.unread.push(place);
+    }
+}
+
+impl State {
+    /// Takes the marks from a regular list that has run unread, and has ended.
+    pub(crate) fn keep_marks(&mut self, id: u64) -> Option<()> {
+        let list = self.lists.get(&id)?;
+        let cache = self.caches.get_mut(&list.shape.context)?;
+        for (handle, &index) in &list.signallers {
+            let stamps = list.commands[index]
+                .stand_in()
+                .and_then(|it| cache.timestamps(it).ok()?);
+            if let (Some(theirs), Some(stamps)) = (self.events.get_mut(handle), stamps) {
+                theirs.offer(Mark {
+                    list: id,
+                    device: list.shape.device,
+                    order: list.last_execution + index as u64,
+                    seen: self.order,
+                    stamps,
+                });
+            }
+        }
+        Some(())
+    }
+
+    /// The stamps that the event would have without us, and the index of their device. The lists must have been collected.
+    ///
+    /// `own` are those that it has. If they are a barrier's, then the command that ended just before is the one.
+    /// That holds in whatever order queues run, and however often the clock has wrapped.
+    pub(crate) fn true_stamps(
+        &mut self,
+        handle: ze::EventHandle,
+        own: Stamps,
+    ) -> Option<(Stamps, usize)> {
+        let theirs = self.events.get(&handle)?;
+        let cache = self.caches.get_mut(&theirs.traits.context)?;
+        // Where a saver is still to run, or a list is spoilt, a command that has ended is not collected.
+        let is_behind = |list: &&List| {
+            let front = list.executions.front();
+            list.shape.context == theirs.traits.context
+                && (list.spoilt.is_some()
+                    || front.is_some_and(|it| it.saver.is_some() || !it.is_confirmed))
+        };
+        let uncollected = self.lists.values().filter(is_behind).flat_map(|list| {
+            let signallers = list.commands.iter().filter(|it| it.stamped == Some(handle));
+            signallers.map(move |command| (list, command))
+        });
+        let uncollected = uncollected.filter_map(|(list, command)| {
+            let stamps = cache.timestamps(command.stand_in()?).ok()??;
+            Some((
+                stamps,
+                list.shape.device,
+                list.last_execution + command.order,
+            ))
+        });
+        let marks = theirs.marks.iter();
+        let candidates = marks
+            .map(|it| (it.stamps, it.device, it.order))
+            .chain(uncollected)
+            .filter(|&(.., order)| {
+                order > theirs.last_direct && (order > self.last_opaque || !theirs.is_given_away)
+            });
+        let nearest = candidates.min_by_key(|&(stamps, device, order)| {
+            let clock = &self.devices[device].clock;
+            let gap = clock.distance(stamps.global.kernel_end, own.global.kernel_end);
+            (gap.unsigned_abs(), Reverse(order))
+        });
+        nearest.map(|(stamps, device, _)| (stamps, device))
+    }
+}
