@@ -64,14 +64,15 @@ fn the_program_sees_the_same_and_every_execution_is_timed() {
             seeds.clone().for_each(|seed| bench.prove(seed, None));
             let tally = bench.tally;
             assert!(
-                chosen_seeds().is_some() || tally.timed > 1000 && tally.own_stamps > 10,
+                chosen_seeds().is_some()
+                    || tally.timed > 1000 && tally.own_stamps > 10 && tally.corrections > 0,
                 "{tally:?}"
             );
         });
     }
 }
 
-/// The model cannot tell the order of these two signals, so no random program reads such stamps.
+/// The model cannot tell the order of two signals that only a gate orders, so no random program has this.
 #[test]
 fn an_event_has_the_stamps_of_the_command_that_ends_last_and_not_of_the_last_submitted() {
     use program::*;

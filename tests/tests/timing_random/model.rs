@@ -79,7 +79,7 @@ pub(crate) struct Model {
     pub(crate) excused: Vec<(Id, Untimed)>,
     /// Each command that has signalled an event of an IPC pool with timestamps: the event, its stream, and its end.
     exported: Vec<(Id, usize, usize, Clock)>,
-    /// Whether a query has to be about the command that the timing guesses when it is appended.
+    /// Whether queries have to be right with no help from the host, which a shortage may deny them.
     must_guess: bool,
     host: Clock,
     tails: [Point; MAX_STREAMS],
@@ -311,6 +311,12 @@ impl Model {
                 stream: earlier,
             } = self.lists[slot].clone()?;
             require(!stale && list.engine == self.streams[stream].engine)?;
+            let is_early = |it: &Command| matches!(it.op, Op::QueryStamps { latest: None, .. });
+            require(
+                !self.must_guess
+                    || self.host.covers(runs.clock)
+                    || !list.commands.iter().any(is_early),
+            )?;
             // The earlier execution may be held back until this one has ended.
             if earlier != stream && runs.may & self.closed() != 0 {
                 self.excused

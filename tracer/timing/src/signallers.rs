@@ -182,11 +182,9 @@ impl State {
         });
         let uncollected = uncollected.filter_map(|(list, command)| {
             let stamps = cache.timestamps(command.stand_in()?).ok()??;
-            Some((
-                stamps,
-                list.shape.device,
-                list.last_execution + command.order,
-            ))
+            let front = list.executions.front().filter(|_| list.spoilt.is_none());
+            let base = front.map_or(list.last_execution, |it| it.submit.order);
+            Some((stamps, list.shape.device, base + command.order))
         });
         let marks = theirs.marks.iter();
         let candidates = marks
@@ -198,7 +196,9 @@ impl State {
         let nearest = candidates.min_by_key(|&(stamps, device, order)| {
             let clock = &self.devices[device].clock;
             let gap = clock.distance(stamps.global.kernel_end, own.global.kernel_end);
-            (gap.unsigned_abs(), Reverse(order))
+            // A counter-based event stands for the command that was last submitted with it.
+            let gap = (!theirs.traits.is_counter_based).then_some(gap.unsigned_abs());
+            (gap, Reverse(order))
         });
         nearest.map(|(stamps, device, _)| (stamps, device))
     }
