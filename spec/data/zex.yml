@@ -63,3 +63,107 @@ params:
   - {type: "ze_device_handle_t", name: hDevice, desc: "[in]"}
   - {type: "const zex_counter_based_event_desc_t*", name: desc, desc: "[in]"}
   - {type: "ze_event_handle_t*", name: phEvent, desc: "[out]"}
+---
+# From driver 25.48. Its signal event comes last, so it is no alias of the ze function.
+type: function
+name: zexCommandListAppendMemoryCopyWithParameters
+params:
+  - {type: "ze_command_list_handle_t", name: hCommandList, desc: "[in]"}
+  - {type: "void*", name: dstptr, desc: "[in]"}
+  - {type: "const void*", name: srcptr, desc: "[in]"}
+  - {type: "size_t", name: size, desc: "[in]"}
+  - {type: "const void*", name: pNext, desc: "[in][optional]"}
+  - {type: "uint32_t", name: numWaitEvents, desc: "[in][optional]"}
+  - {type: "ze_event_handle_t*", name: phWaitEvents, desc: "[in][optional][range(0, numWaitEvents)]"}
+  - {type: "ze_event_handle_t", name: hSignalEvent, desc: "[in][optional]"}
+---
+# From driver 25.48. Intel's header says hEvent; commands are found by the spec's name for it.
+type: function
+name: zexCommandListAppendMemoryFillWithParameters
+params:
+  - {type: "ze_command_list_handle_t", name: hCommandList, desc: "[in]"}
+  - {type: "void*", name: ptr, desc: "[in]"}
+  - {type: "const void*", name: pattern, desc: "[in][range(0, patternSize)]"}
+  - {type: "size_t", name: patternSize, desc: "[in]"}
+  - {type: "size_t", name: size, desc: "[in]"}
+  - {type: "const void*", name: pNext, desc: "[in][optional]"}
+  - {type: "ze_event_handle_t", name: hSignalEvent, desc: "[in][optional]"}
+  - {type: "uint32_t", name: numWaitEvents, desc: "[in][optional]"}
+  - {type: "ze_event_handle_t*", name: phWaitEvents, desc: "[in][optional][range(0, numWaitEvents)]"}
+---
+type: handle
+name: zex_variable_handle_t
+---
+# From driver 25.27, for mutable lists.
+type: function
+name: zexCommandListAppendVariableLaunchKernel
+params:
+  - {type: "ze_command_list_handle_t", name: hCommandList, desc: "[in]"}
+  - {type: "ze_kernel_handle_t", name: hKernel, desc: "[in]"}
+  - {type: "zex_variable_handle_t", name: hGroupCountVariable, desc: "[in]"}
+  - {type: "ze_event_handle_t", name: hSignalEvent, desc: "[in][optional]"}
+  - {type: "uint32_t", name: numWaitEvents, desc: "[in][optional]"}
+  - {type: "ze_event_handle_t*", name: phWaitEvents, desc: "[in][optional][range(0, numWaitEvents)]"}
+---
+# Graphs, from driver 25.31. None is an alias of an Ext function: outputs come before pNext here,
+# and the query has other answers. A spec release with no graph handles drops those that take one.
+type: function
+name: zeGraphCreateExp
+params:
+  - {type: "ze_context_handle_t", name: hContext, desc: "[in]"}
+  - {type: "ze_graph_handle_t*", name: phGraph, desc: "[out]"}
+  - {type: "const void*", name: pNext, desc: "[in][optional]"}
+---
+type: function
+name: zeCommandListBeginGraphCaptureExp
+params:
+  - {type: "ze_command_list_handle_t", name: hCommandList, desc: "[in]"}
+  - {type: "const void*", name: pNext, desc: "[in][optional]"}
+---
+type: function
+name: zeCommandListBeginCaptureIntoGraphExp
+params:
+  - {type: "ze_command_list_handle_t", name: hCommandList, desc: "[in]"}
+  - {type: "ze_graph_handle_t", name: hGraph, desc: "[in]"}
+  - {type: "const void*", name: pNext, desc: "[in][optional]"}
+---
+# phGraph may be null if the program made the graph itself.
+type: function
+name: zeCommandListEndGraphCaptureExp
+params:
+  - {type: "ze_command_list_handle_t", name: hCommandList, desc: "[in]"}
+  - {type: "ze_graph_handle_t*", name: phGraph, desc: "[out][optional]"}
+  - {type: "const void*", name: pNext, desc: "[in][optional]"}
+---
+type: function
+name: zeCommandListInstantiateGraphExp
+params:
+  - {type: "ze_graph_handle_t", name: hGraph, desc: "[in]"}
+  - {type: "ze_executable_graph_handle_t*", name: phExecutableGraph, desc: "[out]"}
+  - {type: "const void*", name: pNext, desc: "[in][optional]"}
+---
+type: function
+name: zeCommandListAppendGraphExp
+params:
+  - {type: "ze_command_list_handle_t", name: hCommandList, desc: "[in]"}
+  - {type: "ze_executable_graph_handle_t", name: hGraph, desc: "[in]"}
+  - {type: "const void*", name: pNext, desc: "[in][optional]"}
+  - {type: "ze_event_handle_t", name: hSignalEvent, desc: "[in][optional]"}
+  - {type: "uint32_t", name: numWaitEvents, desc: "[in][optional]"}
+  - {type: "ze_event_handle_t*", name: phWaitEvents, desc: "[in][optional][range(0, numWaitEvents)]"}
+---
+# It answers 0x7fff0000 for yes and 0x7fff0001 for no, which are not the spec's QUERY_TRUE and QUERY_FALSE.
+type: function
+name: zeCommandListIsGraphCaptureEnabledExp
+params:
+  - {type: "ze_command_list_handle_t", name: hCommandList, desc: "[in]"}
+---
+type: function
+name: zeGraphDestroyExp
+params:
+  - {type: "ze_graph_handle_t", name: hGraph, desc: "[in]"}
+---
+type: function
+name: zeExecutableGraphDestroyExp
+params:
+  - {type: "ze_executable_graph_handle_t", name: hGraph, desc: "[in]"}

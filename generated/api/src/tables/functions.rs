@@ -6,6 +6,7 @@ use crate::{ze, zer, zes, zet, zex};
 functions! {
     zeCommandListAppendBarrier Ze ze::CommandListAppendBarrier, at(1, 0), slot(TableId::ze_command_list_dditable_t, 6), zel(c"zelTracerCommandListAppendBarrierRegisterCallback"), zet(38), offers(offers![Table R23_05 NEWEST]);
     zeCommandListAppendEventReset Ze ze::CommandListAppendEventReset, at(1, 0), slot(TableId::ze_command_list_dditable_t, 20), zel(c"zelTracerCommandListAppendEventResetRegisterCallback"), zet(52), offers(offers![Table R23_05 NEWEST]);
+    zeCommandListAppendGraphExp Zex zex::CommandListAppendGraphExp, at(1, 0), offers(offers![Name R25_31 NEWEST]);
     zeCommandListAppendGraphExt Ze ze::CommandListAppendGraphExt, at(1, 17).part_of(ZE_RECORD_REPLAY_GRAPH_EXT_NAME), slot(TableId::ze_command_list_dditable_t, 50), zel(c"zelTracerCommandListAppendGraphExtRegisterCallback"), offers(offers![Table R26_27 NEWEST]);
     zeCommandListAppendHostFunction Ze ze::CommandListAppendHostFunction, at(1, 17), slot(TableId::ze_command_list_dditable_t, 51), zel(c"zelTracerCommandListAppendHostFunctionRegisterCallback"), offers(offers![Name R25_48 NEWEST, Table R26_27 NEWEST]);
     zeCommandListAppendImageCopy Ze ze::CommandListAppendImageCopy, at(1, 0), slot(TableId::ze_command_list_dditable_t, 12), zel(c"zelTracerCommandListAppendImageCopyRegisterCallback"), zet(44), offers(offers![Table R23_05 NEWEST]);
@@ -35,13 +36,16 @@ functions! {
     zeCommandListAppendWaitExternalSemaphoreExt Ze ze::CommandListAppendWaitExternalSemaphoreExt, at(1, 12).part_of(ZE_EXTERNAL_SEMAPHORES_EXTENSION_NAME), slot(TableId::ze_command_list_dditable_t, 35), zel(c"zelTracerCommandListAppendWaitExternalSemaphoreExtRegisterCallback"), offers(offers![Table R25_22 NEWEST]);
     zeCommandListAppendWaitOnEvents Ze ze::CommandListAppendWaitOnEvents, at(1, 0), slot(TableId::ze_command_list_dditable_t, 19), zel(c"zelTracerCommandListAppendWaitOnEventsRegisterCallback"), zet(51), offers(offers![Table R23_05 NEWEST]);
     zeCommandListAppendWriteGlobalTimestamp Ze ze::CommandListAppendWriteGlobalTimestamp, at(1, 0), slot(TableId::ze_command_list_dditable_t, 5), zel(c"zelTracerCommandListAppendWriteGlobalTimestampRegisterCallback"), zet(37), offers(offers![Table R23_05 NEWEST]);
+    zeCommandListBeginCaptureIntoGraphExp Zex zex::CommandListBeginCaptureIntoGraphExp, at(1, 0), offers(offers![Name R25_31 NEWEST]);
     zeCommandListBeginCaptureIntoGraphExt Ze ze::CommandListBeginCaptureIntoGraphExt, at(1, 17).part_of(ZE_RECORD_REPLAY_GRAPH_EXT_NAME), slot(TableId::ze_command_list_dditable_t, 46), zel(c"zelTracerCommandListBeginCaptureIntoGraphExtRegisterCallback"), offers(offers![Table R26_27 NEWEST]);
+    zeCommandListBeginGraphCaptureExp Zex zex::CommandListBeginGraphCaptureExp, at(1, 0), offers(offers![Name R25_31 NEWEST]);
     zeCommandListBeginGraphCaptureExt Ze ze::CommandListBeginGraphCaptureExt, at(1, 17).part_of(ZE_RECORD_REPLAY_GRAPH_EXT_NAME), slot(TableId::ze_command_list_dditable_t, 45), zel(c"zelTracerCommandListBeginGraphCaptureExtRegisterCallback"), offers(offers![Table R26_27 NEWEST]);
     zeCommandListClose Ze ze::CommandListClose, at(1, 0), slot(TableId::ze_command_list_dditable_t, 3), zel(c"zelTracerCommandListCloseRegisterCallback"), zet(35), offers(offers![Table R23_05 NEWEST]);
     zeCommandListCreate Ze ze::CommandListCreate, at(1, 0), slot(TableId::ze_command_list_dditable_t, 0), zel(c"zelTracerCommandListCreateRegisterCallback"), zet(32), offers(offers![Table R23_05 NEWEST]);
     zeCommandListCreateCloneExp Ze ze::CommandListCreateCloneExp, at(1, 9).deprecated(1, 17).part_of(ZE_COMMAND_LIST_CLONE_EXP_NAME), slot(TableId::ze_command_list_exp_dditable_t, 0), zel(c"zelTracerCommandListCreateCloneExpRegisterCallback"), offers(offers![Table R25_22 NEWEST]);
     zeCommandListCreateImmediate Ze ze::CommandListCreateImmediate, at(1, 0), slot(TableId::ze_command_list_dditable_t, 1), zel(c"zelTracerCommandListCreateImmediateRegisterCallback"), zet(33), offers(offers![Table R23_05 NEWEST]);
     zeCommandListDestroy Ze ze::CommandListDestroy, at(1, 0), slot(TableId::ze_command_list_dditable_t, 2), zel(c"zelTracerCommandListDestroyRegisterCallback"), zet(34), offers(offers![Table R23_05 NEWEST]);
+    zeCommandListEndGraphCaptureExp Zex zex::CommandListEndGraphCaptureExp, at(1, 0), offers(offers![Name R25_31 NEWEST]);
     zeCommandListEndGraphCaptureExt Ze ze::CommandListEndGraphCaptureExt, at(1, 17).part_of(ZE_RECORD_REPLAY_GRAPH_EXT_NAME), slot(TableId::ze_command_list_dditable_t, 48), zel(c"zelTracerCommandListEndGraphCaptureExtRegisterCallback"), offers(offers![Table R26_27 NEWEST]);
     zeCommandListGetContextHandle Ze ze::CommandListGetContextHandle, at(1, 9), slot(TableId::ze_command_list_dditable_t, 30), zel(c"zelTracerCommandListGetContextHandleRegisterCallback"), offers(offers![Name R26_18 NEWEST, Table R23_52 R23_52, Table R24_13 NEWEST]);
     zeCommandListGetDeviceHandle Ze ze::CommandListGetDeviceHandle, at(1, 9), slot(TableId::ze_command_list_dditable_t, 29), zel(c"zelTracerCommandListGetDeviceHandleRegisterCallback"), offers(offers![Name R26_18 NEWEST, Table R23_52 R23_52, Table R24_13 NEWEST]);
@@ -57,6 +61,8 @@ functions! {
     zeCommandListImmediateGetIndex Ze ze::CommandListImmediateGetIndex, at(1, 9), slot(TableId::ze_command_list_dditable_t, 32), zel(c"zelTracerCommandListImmediateGetIndexRegisterCallback"), offers(offers![Name R26_18 NEWEST, Table R23_52 R23_52, Table R24_13 NEWEST]);
     zeCommandListImmediateGetMode Ze ze::CommandListImmediateGetMode, at(1, 17), slot(TableId::ze_command_list_dditable_t, 43), zel(c"zelTracerCommandListImmediateGetModeRegisterCallback"), offers(offers![Name R26_18 NEWEST, Table R26_27 NEWEST]);
     zeCommandListImmediateGetPriority Ze ze::CommandListImmediateGetPriority, at(1, 17), slot(TableId::ze_command_list_dditable_t, 44), zel(c"zelTracerCommandListImmediateGetPriorityRegisterCallback"), offers(offers![Name R26_18 NEWEST, Table R26_27 NEWEST]);
+    zeCommandListInstantiateGraphExp Zex zex::CommandListInstantiateGraphExp, at(1, 0), offers(offers![Name R25_31 NEWEST]);
+    zeCommandListIsGraphCaptureEnabledExp Zex zex::CommandListIsGraphCaptureEnabledExp, at(1, 0), offers(offers![Name R25_31 NEWEST]);
     zeCommandListIsGraphCaptureEnabledExt Ze ze::CommandListIsGraphCaptureEnabledExt, at(1, 17).part_of(ZE_RECORD_REPLAY_GRAPH_EXT_NAME), slot(TableId::ze_command_list_dditable_t, 47), zel(c"zelTracerCommandListIsGraphCaptureEnabledExtRegisterCallback"), offers(offers![Table R26_27 NEWEST]);
     zeCommandListIsImmediate Ze ze::CommandListIsImmediate, at(1, 9), slot(TableId::ze_command_list_dditable_t, 33), zel(c"zelTracerCommandListIsImmediateRegisterCallback"), offers(offers![Name R26_18 NEWEST, Table R23_52 R23_52, Table R24_13 NEWEST]);
     zeCommandListIsMutableExp Ze ze::CommandListIsMutableExp, at(1, 17).part_of(ZE_MUTABLE_COMMAND_LIST_EXP_NAME), slot(TableId::ze_command_list_exp_dditable_t, 8), zel(c"zelTracerCommandListIsMutableExpRegisterCallback"), offers(offers![Name R26_18 NEWEST, Table R26_27 NEWEST]);
@@ -148,6 +154,7 @@ functions! {
     zeEventQueryKernelTimestampsExt Ze ze::EventQueryKernelTimestampsExt, at(1, 6).part_of(ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_NAME), slot(TableId::ze_event_dditable_t, 7), zel(c"zelTracerEventQueryKernelTimestampsExtRegisterCallback"), offers(offers![Table R23_26 NEWEST]);
     zeEventQueryStatus Ze ze::EventQueryStatus, at(1, 0), slot(TableId::ze_event_dditable_t, 4), zel(c"zelTracerEventQueryStatusRegisterCallback"), zet(72), offers(offers![Table R23_05 NEWEST]);
     zeEventQueryTimestampsExp Ze ze::EventQueryTimestampsExp, at(1, 2).part_of(ZE_EVENT_QUERY_TIMESTAMPS_EXP_NAME), slot(TableId::ze_event_exp_dditable_t, 0), zel(c"zelTracerEventQueryTimestampsExpRegisterCallback"), offers(offers![Table R23_05 NEWEST]);
+    zeExecutableGraphDestroyExp Zex zex::ExecutableGraphDestroyExp, at(1, 0), offers(offers![Name R25_31 NEWEST]);
     zeExecutableGraphDestroyExt Ze ze::ExecutableGraphDestroyExt, at(1, 17).part_of(ZE_RECORD_REPLAY_GRAPH_EXT_NAME), slot(TableId::ze_executable_graph_dditable_t, 1), zel(c"zelTracerExecutableGraphDestroyExtRegisterCallback"), offers(offers![Table R26_27 NEWEST]);
     zeExecutableGraphGetSourceGraphExt Ze ze::ExecutableGraphGetSourceGraphExt, at(1, 17).part_of(ZE_RECORD_REPLAY_GRAPH_EXT_NAME), slot(TableId::ze_executable_graph_dditable_t, 0), zel(c"zelTracerExecutableGraphGetSourceGraphExtRegisterCallback"), offers(offers![Name R26_22 NEWEST, Table R26_27 NEWEST]);
     zeFabricEdgeGetExp Ze ze::FabricEdgeGetExp, at(1, 4).part_of(ZE_FABRIC_EXP_NAME), slot(TableId::ze_fabric_edge_exp_dditable_t, 0), zel(c"zelTracerFabricEdgeGetExpRegisterCallback"), offers(offers![Table R23_05 NEWEST]);
@@ -162,7 +169,9 @@ functions! {
     zeFenceHostSynchronize Ze ze::FenceHostSynchronize, at(1, 0), slot(TableId::ze_fence_dditable_t, 2), zel(c"zelTracerFenceHostSynchronizeRegisterCallback"), zet(60), offers(offers![Table R23_05 NEWEST]);
     zeFenceQueryStatus Ze ze::FenceQueryStatus, at(1, 0), slot(TableId::ze_fence_dditable_t, 3), zel(c"zelTracerFenceQueryStatusRegisterCallback"), zet(61), offers(offers![Table R23_05 NEWEST]);
     zeFenceReset Ze ze::FenceReset, at(1, 0), slot(TableId::ze_fence_dditable_t, 4), zel(c"zelTracerFenceResetRegisterCallback"), zet(62), offers(offers![Table R23_05 NEWEST]);
+    zeGraphCreateExp Zex zex::GraphCreateExp, at(1, 0), offers(offers![Name R25_31 NEWEST]);
     zeGraphCreateExt Ze ze::GraphCreateExt, at(1, 17).part_of(ZE_RECORD_REPLAY_GRAPH_EXT_NAME), slot(TableId::ze_graph_dditable_t, 0), zel(c"zelTracerGraphCreateExtRegisterCallback"), offers(offers![Table R26_27 NEWEST]);
+    zeGraphDestroyExp Zex zex::GraphDestroyExp, at(1, 0), offers(offers![Name R25_31 NEWEST]);
     zeGraphDestroyExt Ze ze::GraphDestroyExt, at(1, 17).part_of(ZE_RECORD_REPLAY_GRAPH_EXT_NAME), slot(TableId::ze_graph_dditable_t, 6), zel(c"zelTracerGraphDestroyExtRegisterCallback"), offers(offers![Table R26_27 NEWEST]);
     zeGraphDumpContentsExt Ze ze::GraphDumpContentsExt, at(1, 17).part_of(ZE_RECORD_REPLAY_GRAPH_EXT_NAME), slot(TableId::ze_graph_dditable_t, 5), zel(c"zelTracerGraphDumpContentsExtRegisterCallback"), offers(offers![Table R26_27 NEWEST]);
     zeGraphGetPrimaryCommandListExt Ze ze::GraphGetPrimaryCommandListExt, at(1, 17).part_of(ZE_RECORD_REPLAY_GRAPH_EXT_NAME), slot(TableId::ze_graph_dditable_t, 1), zel(c"zelTracerGraphGetPrimaryCommandListExtRegisterCallback"), offers(offers![Name R26_22 NEWEST, Table R26_27 NEWEST]);
@@ -484,6 +493,9 @@ functions! {
     zetTracerExpSetEpilogues Zet zet::TracerExpSetEpilogues, at(1, 0).deprecated(0, 0).part_of(ZET_API_TRACING_EXP_NAME), slot(TableId::zet_tracer_exp_dditable_t, 3), offers(offers![Table R23_05 NEWEST]);
     zetTracerExpSetPrologues Zet zet::TracerExpSetPrologues, at(1, 0).deprecated(0, 0).part_of(ZET_API_TRACING_EXP_NAME), slot(TableId::zet_tracer_exp_dditable_t, 2), offers(offers![Table R23_05 NEWEST]);
     zexCommandListAppendHostFunction Zex zex::CommandListAppendHostFunction, at(1, 0), alias_of(ApiId::zeCommandListAppendHostFunction), offers(offers![Name R25_40 R25_44]);
+    zexCommandListAppendMemoryCopyWithParameters Zex zex::CommandListAppendMemoryCopyWithParameters, at(1, 0), offers(offers![Name R25_48 NEWEST]);
+    zexCommandListAppendMemoryFillWithParameters Zex zex::CommandListAppendMemoryFillWithParameters, at(1, 0), offers(offers![Name R25_48 NEWEST]);
+    zexCommandListAppendVariableLaunchKernel Zex zex::CommandListAppendVariableLaunchKernel, at(1, 0), offers(offers![Name R25_27 NEWEST]);
     zexCounterBasedEventCreate2 Zex zex::CounterBasedEventCreate2, at(1, 0), offers(offers![Name R24_48 NEWEST]);
     zexKernelGetArgumentSize Zex zex::KernelGetArgumentSize, at(1, 0), offers(offers![Name R25_18 NEWEST]);
 }

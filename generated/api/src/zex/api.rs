@@ -87,3 +87,247 @@ function! {
         ) -> ze::Result;
     }
 }
+
+function! {
+    /// `zexCommandListAppendMemoryCopyWithParameters`.
+    ///
+    /// - `hCommandList`: in
+    /// - `dstptr`: in
+    /// - `srcptr`: in
+    /// - `size`: in
+    /// - `pNext`: in, optional
+    /// - `numWaitEvents`: in, optional
+    /// - `phWaitEvents`: in, optional, `numWaitEvents` of them
+    /// - `hSignalEvent`: in, optional
+    #[doc(alias = "zexCommandListAppendMemoryCopyWithParameters")]
+    impl Function for CommandListAppendMemoryCopyWithParameters {
+        const ID: ApiId = ApiId::zexCommandListAppendMemoryCopyWithParameters;
+        type Pfn = zex::PfnCommandListAppendMemoryCopyWithParameters;
+        type Params = zex::CommandListAppendMemoryCopyWithParametersParams;
+        fn zex_command_list_append_memory_copy_with_parameters(
+            h_command_list: ze::CommandListHandle,
+            dstptr: *mut c_void,
+            srcptr: *const c_void,
+            size: usize,
+            p_next: *const c_void,
+            num_wait_events: u32,
+            ph_wait_events: *mut ze::EventHandle,
+            h_signal_event: ze::EventHandle,
+        ) -> ze::Result;
+    }
+}
+
+function! {
+    /// `zexCommandListAppendMemoryFillWithParameters`.
+    ///
+    /// - `hCommandList`: in
+    /// - `ptr`: in
+    /// - `pattern`: in, `patternSize` of them
+    /// - `patternSize`: in
+    /// - `size`: in
+    /// - `pNext`: in, optional
+    /// - `hSignalEvent`: in, optional
+    /// - `numWaitEvents`: in, optional
+    /// - `phWaitEvents`: in, optional, `numWaitEvents` of them
+    #[doc(alias = "zexCommandListAppendMemoryFillWithParameters")]
+    impl Function for CommandListAppendMemoryFillWithParameters {
+        const ID: ApiId = ApiId::zexCommandListAppendMemoryFillWithParameters;
+        type Pfn = zex::PfnCommandListAppendMemoryFillWithParameters;
+        type Params = zex::CommandListAppendMemoryFillWithParametersParams;
+        fn zex_command_list_append_memory_fill_with_parameters(
+            h_command_list: ze::CommandListHandle,
+            ptr: *mut c_void,
+            pattern: *const c_void,
+            pattern_size: usize,
+            size: usize,
+            p_next: *const c_void,
+            h_signal_event: ze::EventHandle,
+            num_wait_events: u32,
+            ph_wait_events: *mut ze::EventHandle,
+        ) -> ze::Result;
+    }
+}
+
+function! {
+    /// `zexCommandListAppendVariableLaunchKernel`.
+    ///
+    /// - `hCommandList`: in
+    /// - `hKernel`: in
+    /// - `hGroupCountVariable`: in
+    /// - `hSignalEvent`: in, optional
+    /// - `numWaitEvents`: in, optional
+    /// - `phWaitEvents`: in, optional, `numWaitEvents` of them
+    #[doc(alias = "zexCommandListAppendVariableLaunchKernel")]
+    impl Function for CommandListAppendVariableLaunchKernel {
+        const ID: ApiId = ApiId::zexCommandListAppendVariableLaunchKernel;
+        type Pfn = zex::PfnCommandListAppendVariableLaunchKernel;
+        type Params = zex::CommandListAppendVariableLaunchKernelParams;
+        fn zex_command_list_append_variable_launch_kernel(
+            h_command_list: ze::CommandListHandle,
+            h_kernel: ze::KernelHandle,
+            h_group_count_variable: zex::VariableHandle,
+            h_signal_event: ze::EventHandle,
+            num_wait_events: u32,
+            ph_wait_events: *mut ze::EventHandle,
+        ) -> ze::Result;
+    }
+}
+
+function! {
+    /// `zeGraphCreateExp`.
+    ///
+    /// - `hContext`: in
+    /// - `phGraph`: out, created
+    /// - `pNext`: in, optional
+    #[doc(alias = "zeGraphCreateExp")]
+    impl Function for GraphCreateExp {
+        const ID: ApiId = ApiId::zeGraphCreateExp;
+        type Pfn = zex::PfnGraphCreateExp;
+        type Params = zex::GraphCreateExpParams;
+        fn ze_graph_create_exp(
+            h_context: ze::ContextHandle,
+            ph_graph: *mut ze::GraphHandle,
+            p_next: *const c_void,
+        ) -> ze::Result;
+    }
+}
+
+function! {
+    /// `zeCommandListBeginGraphCaptureExp`.
+    ///
+    /// - `hCommandList`: in
+    /// - `pNext`: in, optional
+    #[doc(alias = "zeCommandListBeginGraphCaptureExp")]
+    impl Function for CommandListBeginGraphCaptureExp {
+        const ID: ApiId = ApiId::zeCommandListBeginGraphCaptureExp;
+        type Pfn = zex::PfnCommandListBeginGraphCaptureExp;
+        type Params = zex::CommandListBeginGraphCaptureExpParams;
+        fn ze_command_list_begin_graph_capture_exp(
+            h_command_list: ze::CommandListHandle,
+            p_next: *const c_void,
+        ) -> ze::Result;
+    }
+}
+
+function! {
+    /// `zeCommandListBeginCaptureIntoGraphExp`.
+    ///
+    /// - `hCommandList`: in
+    /// - `hGraph`: in
+    /// - `pNext`: in, optional
+    #[doc(alias = "zeCommandListBeginCaptureIntoGraphExp")]
+    impl Function for CommandListBeginCaptureIntoGraphExp {
+        const ID: ApiId = ApiId::zeCommandListBeginCaptureIntoGraphExp;
+        type Pfn = zex::PfnCommandListBeginCaptureIntoGraphExp;
+        type Params = zex::CommandListBeginCaptureIntoGraphExpParams;
+        fn ze_command_list_begin_capture_into_graph_exp(
+            h_command_list: ze::CommandListHandle,
+            h_graph: ze::GraphHandle,
+            p_next: *const c_void,
+        ) -> ze::Result;
+    }
+}
+
+function! {
+    /// `zeCommandListEndGraphCaptureExp`.
+    ///
+    /// - `hCommandList`: in
+    /// - `phGraph`: out, optional, created
+    /// - `pNext`: in, optional
+    #[doc(alias = "zeCommandListEndGraphCaptureExp")]
+    impl Function for CommandListEndGraphCaptureExp {
+        const ID: ApiId = ApiId::zeCommandListEndGraphCaptureExp;
+        type Pfn = zex::PfnCommandListEndGraphCaptureExp;
+        type Params = zex::CommandListEndGraphCaptureExpParams;
+        fn ze_command_list_end_graph_capture_exp(
+            h_command_list: ze::CommandListHandle,
+            ph_graph: *mut ze::GraphHandle,
+            p_next: *const c_void,
+        ) -> ze::Result;
+    }
+}
+
+function! {
+    /// `zeCommandListInstantiateGraphExp`.
+    ///
+    /// - `hGraph`: in
+    /// - `phExecutableGraph`: out, created
+    /// - `pNext`: in, optional
+    #[doc(alias = "zeCommandListInstantiateGraphExp")]
+    impl Function for CommandListInstantiateGraphExp {
+        const ID: ApiId = ApiId::zeCommandListInstantiateGraphExp;
+        type Pfn = zex::PfnCommandListInstantiateGraphExp;
+        type Params = zex::CommandListInstantiateGraphExpParams;
+        fn ze_command_list_instantiate_graph_exp(
+            h_graph: ze::GraphHandle,
+            ph_executable_graph: *mut ze::ExecutableGraphHandle,
+            p_next: *const c_void,
+        ) -> ze::Result;
+    }
+}
+
+function! {
+    /// `zeCommandListAppendGraphExp`.
+    ///
+    /// - `hCommandList`: in
+    /// - `hGraph`: in
+    /// - `pNext`: in, optional
+    /// - `hSignalEvent`: in, optional
+    /// - `numWaitEvents`: in, optional
+    /// - `phWaitEvents`: in, optional, `numWaitEvents` of them
+    #[doc(alias = "zeCommandListAppendGraphExp")]
+    impl Function for CommandListAppendGraphExp {
+        const ID: ApiId = ApiId::zeCommandListAppendGraphExp;
+        type Pfn = zex::PfnCommandListAppendGraphExp;
+        type Params = zex::CommandListAppendGraphExpParams;
+        fn ze_command_list_append_graph_exp(
+            h_command_list: ze::CommandListHandle,
+            h_graph: ze::ExecutableGraphHandle,
+            p_next: *const c_void,
+            h_signal_event: ze::EventHandle,
+            num_wait_events: u32,
+            ph_wait_events: *mut ze::EventHandle,
+        ) -> ze::Result;
+    }
+}
+
+function! {
+    /// `zeCommandListIsGraphCaptureEnabledExp`.
+    ///
+    /// - `hCommandList`: in
+    #[doc(alias = "zeCommandListIsGraphCaptureEnabledExp")]
+    impl Function for CommandListIsGraphCaptureEnabledExp {
+        const ID: ApiId = ApiId::zeCommandListIsGraphCaptureEnabledExp;
+        type Pfn = zex::PfnCommandListIsGraphCaptureEnabledExp;
+        type Params = zex::CommandListIsGraphCaptureEnabledExpParams;
+        fn ze_command_list_is_graph_capture_enabled_exp(
+            h_command_list: ze::CommandListHandle,
+        ) -> ze::Result;
+    }
+}
+
+function! {
+    /// `zeGraphDestroyExp`.
+    ///
+    /// - `hGraph`: in, released
+    #[doc(alias = "zeGraphDestroyExp")]
+    impl Function for GraphDestroyExp {
+        const ID: ApiId = ApiId::zeGraphDestroyExp;
+        type Pfn = zex::PfnGraphDestroyExp;
+        type Params = zex::GraphDestroyExpParams;
+        fn ze_graph_destroy_exp(h_graph: ze::GraphHandle) -> ze::Result;
+    }
+}
+
+function! {
+    /// `zeExecutableGraphDestroyExp`.
+    ///
+    /// - `hGraph`: in, released
+    #[doc(alias = "zeExecutableGraphDestroyExp")]
+    impl Function for ExecutableGraphDestroyExp {
+        const ID: ApiId = ApiId::zeExecutableGraphDestroyExp;
+        type Pfn = zex::PfnExecutableGraphDestroyExp;
+        type Params = zex::ExecutableGraphDestroyExpParams;
+        fn ze_executable_graph_destroy_exp(h_graph: ze::ExecutableGraphHandle) -> ze::Result;
+    }
+}

@@ -10,6 +10,7 @@ use super::*;
 
 check!(zeCommandListAppendBarrier ze::CommandListAppendBarrier, (h_command_list: ze::CommandListHandle, h_signal_event: ze::EventHandle, num_wait_events: u32, ph_wait_events: *mut ze::EventHandle) -> ze::Result);
 check!(zeCommandListAppendEventReset ze::CommandListAppendEventReset, (h_command_list: ze::CommandListHandle, h_event: ze::EventHandle) -> ze::Result);
+check!(zeCommandListAppendGraphExp zex::CommandListAppendGraphExp, (h_command_list: ze::CommandListHandle, h_graph: ze::ExecutableGraphHandle, p_next: *const c_void, h_signal_event: ze::EventHandle, num_wait_events: u32, ph_wait_events: *mut ze::EventHandle) -> ze::Result);
 check!(zeCommandListAppendGraphExt ze::CommandListAppendGraphExt, (h_command_list: ze::CommandListHandle, h_graph: ze::ExecutableGraphHandle, p_next: *const c_void, h_signal_event: ze::EventHandle, num_wait_events: u32, ph_wait_events: *mut ze::EventHandle) -> ze::Result);
 check!(zeCommandListAppendHostFunction ze::CommandListAppendHostFunction, (h_command_list: ze::CommandListHandle, pfn_host_function: Option < ze::HostFunctionCallback >, p_user_data: *mut c_void, p_next: *const c_void, h_signal_event: ze::EventHandle, num_wait_events: u32, ph_wait_events: *mut ze::EventHandle) -> ze::Result);
 check!(zeCommandListAppendImageCopy ze::CommandListAppendImageCopy, (h_command_list: ze::CommandListHandle, h_dst_image: ze::ImageHandle, h_src_image: ze::ImageHandle, h_signal_event: ze::EventHandle, num_wait_events: u32, ph_wait_events: *mut ze::EventHandle) -> ze::Result);
@@ -39,13 +40,16 @@ check!(zeCommandListAppendSignalExternalSemaphoreExt ze::CommandListAppendSignal
 check!(zeCommandListAppendWaitExternalSemaphoreExt ze::CommandListAppendWaitExternalSemaphoreExt, (h_command_list: ze::CommandListHandle, num_semaphores: u32, ph_semaphores: *mut ze::ExternalSemaphoreExtHandle, wait_params: *mut ze::ExternalSemaphoreWaitParamsExt, h_signal_event: ze::EventHandle, num_wait_events: u32, ph_wait_events: *mut ze::EventHandle) -> ze::Result);
 check!(zeCommandListAppendWaitOnEvents ze::CommandListAppendWaitOnEvents, (h_command_list: ze::CommandListHandle, num_events: u32, ph_events: *mut ze::EventHandle) -> ze::Result);
 check!(zeCommandListAppendWriteGlobalTimestamp ze::CommandListAppendWriteGlobalTimestamp, (h_command_list: ze::CommandListHandle, dstptr: *mut u64, h_signal_event: ze::EventHandle, num_wait_events: u32, ph_wait_events: *mut ze::EventHandle) -> ze::Result);
+check!(zeCommandListBeginCaptureIntoGraphExp zex::CommandListBeginCaptureIntoGraphExp, (h_command_list: ze::CommandListHandle, h_graph: ze::GraphHandle, p_next: *const c_void) -> ze::Result);
 check!(zeCommandListBeginCaptureIntoGraphExt ze::CommandListBeginCaptureIntoGraphExt, (h_command_list: ze::CommandListHandle, h_graph: ze::GraphHandle, p_next: *const c_void) -> ze::Result);
+check!(zeCommandListBeginGraphCaptureExp zex::CommandListBeginGraphCaptureExp, (h_command_list: ze::CommandListHandle, p_next: *const c_void) -> ze::Result);
 check!(zeCommandListBeginGraphCaptureExt ze::CommandListBeginGraphCaptureExt, (h_command_list: ze::CommandListHandle, p_next: *const c_void) -> ze::Result);
 check!(zeCommandListClose ze::CommandListClose, (h_command_list: ze::CommandListHandle) -> ze::Result);
 check!(zeCommandListCreate ze::CommandListCreate, (h_context: ze::ContextHandle, h_device: ze::DeviceHandle, desc: *const ze::CommandListDesc, ph_command_list: *mut ze::CommandListHandle) -> ze::Result);
 check!(zeCommandListCreateCloneExp ze::CommandListCreateCloneExp, (h_command_list: ze::CommandListHandle, ph_cloned_command_list: *mut ze::CommandListHandle) -> ze::Result);
 check!(zeCommandListCreateImmediate ze::CommandListCreateImmediate, (h_context: ze::ContextHandle, h_device: ze::DeviceHandle, altdesc: *const ze::CommandQueueDesc, ph_command_list: *mut ze::CommandListHandle) -> ze::Result);
 check!(zeCommandListDestroy ze::CommandListDestroy, (h_command_list: ze::CommandListHandle) -> ze::Result);
+check!(zeCommandListEndGraphCaptureExp zex::CommandListEndGraphCaptureExp, (h_command_list: ze::CommandListHandle, ph_graph: *mut ze::GraphHandle, p_next: *const c_void) -> ze::Result);
 check!(zeCommandListEndGraphCaptureExt ze::CommandListEndGraphCaptureExt, (h_command_list: ze::CommandListHandle, p_next: *const c_void, ph_graph: *mut ze::GraphHandle) -> ze::Result);
 check!(zeCommandListGetContextHandle ze::CommandListGetContextHandle, (h_command_list: ze::CommandListHandle, ph_context: *mut ze::ContextHandle) -> ze::Result);
 check!(zeCommandListGetDeviceHandle ze::CommandListGetDeviceHandle, (h_command_list: ze::CommandListHandle, ph_device: *mut ze::DeviceHandle) -> ze::Result);
@@ -61,6 +65,8 @@ check!(zeCommandListImmediateGetFlags ze::CommandListImmediateGetFlags, (h_comma
 check!(zeCommandListImmediateGetIndex ze::CommandListImmediateGetIndex, (h_command_list_immediate: ze::CommandListHandle, p_index: *mut u32) -> ze::Result);
 check!(zeCommandListImmediateGetMode ze::CommandListImmediateGetMode, (h_command_list: ze::CommandListHandle, p_mode: *mut ze::CommandQueueMode) -> ze::Result);
 check!(zeCommandListImmediateGetPriority ze::CommandListImmediateGetPriority, (h_command_list: ze::CommandListHandle, p_priority: *mut ze::CommandQueuePriority) -> ze::Result);
+check!(zeCommandListInstantiateGraphExp zex::CommandListInstantiateGraphExp, (h_graph: ze::GraphHandle, ph_executable_graph: *mut ze::ExecutableGraphHandle, p_next: *const c_void) -> ze::Result);
+check!(zeCommandListIsGraphCaptureEnabledExp zex::CommandListIsGraphCaptureEnabledExp, (h_command_list: ze::CommandListHandle) -> ze::Result);
 check!(zeCommandListIsGraphCaptureEnabledExt ze::CommandListIsGraphCaptureEnabledExt, (h_command_list: ze::CommandListHandle) -> ze::Result);
 check!(zeCommandListIsImmediate ze::CommandListIsImmediate, (h_command_list: ze::CommandListHandle, p_is_immediate: *mut ze::Bool) -> ze::Result);
 check!(zeCommandListIsMutableExp ze::CommandListIsMutableExp, (h_command_list: ze::CommandListHandle, p_is_mutable: *mut ze::Bool) -> ze::Result);
@@ -152,6 +158,7 @@ check!(zeEventQueryKernelTimestamp ze::EventQueryKernelTimestamp, (h_event: ze::
 check!(zeEventQueryKernelTimestampsExt ze::EventQueryKernelTimestampsExt, (h_event: ze::EventHandle, h_device: ze::DeviceHandle, p_count: *mut u32, p_results: *mut ze::EventQueryKernelTimestampsResultsExtProperties) -> ze::Result);
 check!(zeEventQueryStatus ze::EventQueryStatus, (h_event: ze::EventHandle) -> ze::Result);
 check!(zeEventQueryTimestampsExp ze::EventQueryTimestampsExp, (h_event: ze::EventHandle, h_device: ze::DeviceHandle, p_count: *mut u32, p_timestamps: *mut ze::KernelTimestampResult) -> ze::Result);
+check!(zeExecutableGraphDestroyExp zex::ExecutableGraphDestroyExp, (h_graph: ze::ExecutableGraphHandle) -> ze::Result);
 check!(zeExecutableGraphDestroyExt ze::ExecutableGraphDestroyExt, (h_graph: ze::ExecutableGraphHandle) -> ze::Result);
 check!(zeExecutableGraphGetSourceGraphExt ze::ExecutableGraphGetSourceGraphExt, (h_graph: ze::ExecutableGraphHandle, ph_source_graph: *mut ze::GraphHandle) -> ze::Result);
 check!(zeFabricEdgeGetExp ze::FabricEdgeGetExp, (h_vertex_a: ze::FabricVertexHandle, h_vertex_b: ze::FabricVertexHandle, p_count: *mut u32, ph_edges: *mut ze::FabricEdgeHandle) -> ze::Result);
@@ -166,7 +173,9 @@ check!(zeFenceDestroy ze::FenceDestroy, (h_fence: ze::FenceHandle) -> ze::Result
 check!(zeFenceHostSynchronize ze::FenceHostSynchronize, (h_fence: ze::FenceHandle, timeout: u64) -> ze::Result);
 check!(zeFenceQueryStatus ze::FenceQueryStatus, (h_fence: ze::FenceHandle) -> ze::Result);
 check!(zeFenceReset ze::FenceReset, (h_fence: ze::FenceHandle) -> ze::Result);
+check!(zeGraphCreateExp zex::GraphCreateExp, (h_context: ze::ContextHandle, ph_graph: *mut ze::GraphHandle, p_next: *const c_void) -> ze::Result);
 check!(zeGraphCreateExt ze::GraphCreateExt, (h_context: ze::ContextHandle, p_next: *const c_void, ph_graph: *mut ze::GraphHandle) -> ze::Result);
+check!(zeGraphDestroyExp zex::GraphDestroyExp, (h_graph: ze::GraphHandle) -> ze::Result);
 check!(zeGraphDestroyExt ze::GraphDestroyExt, (h_graph: ze::GraphHandle) -> ze::Result);
 check!(zeGraphDumpContentsExt ze::GraphDumpContentsExt, (h_graph: ze::GraphHandle, file_path: *const c_char, p_next: *const c_void) -> ze::Result);
 check!(zeGraphGetPrimaryCommandListExt ze::GraphGetPrimaryCommandListExt, (h_graph: ze::GraphHandle, ph_command_list: *mut ze::CommandListHandle) -> ze::Result);
@@ -488,5 +497,8 @@ check!(zetTracerExpSetEnabled zet::TracerExpSetEnabled, (h_tracer: zet::TracerEx
 check!(zetTracerExpSetEpilogues zet::TracerExpSetEpilogues, (h_tracer: zet::TracerExpHandle, p_core_cbs: *mut zet::CoreCallbacks) -> ze::Result);
 check!(zetTracerExpSetPrologues zet::TracerExpSetPrologues, (h_tracer: zet::TracerExpHandle, p_core_cbs: *mut zet::CoreCallbacks) -> ze::Result);
 check!(zexCommandListAppendHostFunction zex::CommandListAppendHostFunction, (h_command_list: ze::CommandListHandle, pfn_host_function: Option < ze::HostFunctionCallback >, p_user_data: *mut c_void, p_next: *const c_void, h_signal_event: ze::EventHandle, num_wait_events: u32, ph_wait_events: *mut ze::EventHandle) -> ze::Result);
+check!(zexCommandListAppendMemoryCopyWithParameters zex::CommandListAppendMemoryCopyWithParameters, (h_command_list: ze::CommandListHandle, dstptr: *mut c_void, srcptr: *const c_void, size: usize, p_next: *const c_void, num_wait_events: u32, ph_wait_events: *mut ze::EventHandle, h_signal_event: ze::EventHandle) -> ze::Result);
+check!(zexCommandListAppendMemoryFillWithParameters zex::CommandListAppendMemoryFillWithParameters, (h_command_list: ze::CommandListHandle, ptr: *mut c_void, pattern: *const c_void, pattern_size: usize, size: usize, p_next: *const c_void, h_signal_event: ze::EventHandle, num_wait_events: u32, ph_wait_events: *mut ze::EventHandle) -> ze::Result);
+check!(zexCommandListAppendVariableLaunchKernel zex::CommandListAppendVariableLaunchKernel, (h_command_list: ze::CommandListHandle, h_kernel: ze::KernelHandle, h_group_count_variable: zex::VariableHandle, h_signal_event: ze::EventHandle, num_wait_events: u32, ph_wait_events: *mut ze::EventHandle) -> ze::Result);
 check!(zexCounterBasedEventCreate2 zex::CounterBasedEventCreate2, (h_context: ze::ContextHandle, h_device: ze::DeviceHandle, desc: *const zex::CounterBasedEventDesc, ph_event: *mut ze::EventHandle) -> ze::Result);
 check!(zexKernelGetArgumentSize zex::KernelGetArgumentSize, (h_kernel: ze::KernelHandle, arg_index: u32, p_arg_size: *mut u32) -> ze::Result);

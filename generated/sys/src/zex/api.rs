@@ -208,3 +208,439 @@ pub type PfnCounterBasedEventCreate2Cb = unsafe extern "C" fn(
     p_tracer_user_data: *mut c_void,
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
+
+/// `zex_pfnCommandListAppendMemoryCopyWithParameters_t`: a pointer to `zexCommandListAppendMemoryCopyWithParameters`.
+#[doc(alias = "zex_pfnCommandListAppendMemoryCopyWithParameters_t")]
+pub type PfnCommandListAppendMemoryCopyWithParameters = unsafe extern "C" fn(
+    h_command_list: ze::CommandListHandle,
+    dstptr: *mut c_void,
+    srcptr: *const c_void,
+    size: usize,
+    p_next: *const c_void,
+    num_wait_events: u32,
+    ph_wait_events: *mut ze::EventHandle,
+    h_signal_event: ze::EventHandle,
+) -> ze::Result;
+
+/// `zex_command_list_append_memory_copy_with_parameters_params_t`: a pointer to each argument of a call of `zexCommandListAppendMemoryCopyWithParameters`.
+#[doc(alias = "zex_command_list_append_memory_copy_with_parameters_params_t")]
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CommandListAppendMemoryCopyWithParametersParams {
+    /// `phCommandList`.
+    #[doc(alias = "phCommandList")]
+    pub ph_command_list: *mut ze::CommandListHandle,
+    /// `pdstptr`.
+    pub pdstptr: *mut *mut c_void,
+    /// `psrcptr`.
+    pub psrcptr: *mut *const c_void,
+    /// `psize`.
+    pub psize: *mut usize,
+    /// `ppNext`.
+    #[doc(alias = "ppNext")]
+    pub pp_next: *mut *const c_void,
+    /// `pnumWaitEvents`.
+    #[doc(alias = "pnumWaitEvents")]
+    pub pnum_wait_events: *mut u32,
+    /// `pphWaitEvents`.
+    #[doc(alias = "pphWaitEvents")]
+    pub pph_wait_events: *mut *mut ze::EventHandle,
+    /// `phSignalEvent`.
+    #[doc(alias = "phSignalEvent")]
+    pub ph_signal_event: *mut ze::EventHandle,
+}
+
+/// `zex_pfnCommandListAppendMemoryCopyWithParametersCb_t`: a prologue or an epilogue of `zexCommandListAppendMemoryCopyWithParameters`.
+#[doc(alias = "zex_pfnCommandListAppendMemoryCopyWithParametersCb_t")]
+pub type PfnCommandListAppendMemoryCopyWithParametersCb = unsafe extern "C" fn(
+    params: *mut zex::CommandListAppendMemoryCopyWithParametersParams,
+    result: ze::Result,
+    p_tracer_user_data: *mut c_void,
+    pp_tracer_instance_user_data: *mut *mut c_void,
+);
+
+/// `zex_pfnCommandListAppendMemoryFillWithParameters_t`: a pointer to `zexCommandListAppendMemoryFillWithParameters`.
+#[doc(alias = "zex_pfnCommandListAppendMemoryFillWithParameters_t")]
+pub type PfnCommandListAppendMemoryFillWithParameters = unsafe extern "C" fn(
+    h_command_list: ze::CommandListHandle,
+    ptr: *mut c_void,
+    pattern: *const c_void,
+    pattern_size: usize,
+    size: usize,
+    p_next: *const c_void,
+    h_signal_event: ze::EventHandle,
+    num_wait_events: u32,
+    ph_wait_events: *mut ze::EventHandle,
+) -> ze::Result;
+
+/// `zex_command_list_append_memory_fill_with_parameters_params_t`: a pointer to each argument of a call of `zexCommandListAppendMemoryFillWithParameters`.
+#[doc(alias = "zex_command_list_append_memory_fill_with_parameters_params_t")]
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CommandListAppendMemoryFillWithParametersParams {
+    /// `phCommandList`.
+    #[doc(alias = "phCommandList")]
+    pub ph_command_list: *mut ze::CommandListHandle,
+    /// `pptr`.
+    pub pptr: *mut *mut c_void,
+    /// `ppattern`.
+    pub ppattern: *mut *const c_void,
+    /// `ppatternSize`.
+    #[doc(alias = "ppatternSize")]
+    pub ppattern_size: *mut usize,
+    /// `psize`.
+    pub psize: *mut usize,
+    /// `ppNext`.
+    #[doc(alias = "ppNext")]
+    pub pp_next: *mut *const c_void,
+    /// `phSignalEvent`.
+    #[doc(alias = "phSignalEvent")]
+    pub ph_signal_event: *mut ze::EventHandle,
+    /// `pnumWaitEvents`.
+    #[doc(alias = "pnumWaitEvents")]
+    pub pnum_wait_events: *mut u32,
+    /// `pphWaitEvents`.
+    #[doc(alias = "pphWaitEvents")]
+    pub pph_wait_events: *mut *mut ze::EventHandle,
+}
+
+/// `zex_pfnCommandListAppendMemoryFillWithParametersCb_t`: a prologue or an epilogue of `zexCommandListAppendMemoryFillWithParameters`.
+#[doc(alias = "zex_pfnCommandListAppendMemoryFillWithParametersCb_t")]
+pub type PfnCommandListAppendMemoryFillWithParametersCb = unsafe extern "C" fn(
+    params: *mut zex::CommandListAppendMemoryFillWithParametersParams,
+    result: ze::Result,
+    p_tracer_user_data: *mut c_void,
+    pp_tracer_instance_user_data: *mut *mut c_void,
+);
+
+handle! {
+    /// `zex_variable_handle_t`.
+    #[doc(alias = "zex_variable_handle_t")]
+    pub struct VariableHandle;
+}
+
+/// `zex_pfnCommandListAppendVariableLaunchKernel_t`: a pointer to `zexCommandListAppendVariableLaunchKernel`.
+#[doc(alias = "zex_pfnCommandListAppendVariableLaunchKernel_t")]
+pub type PfnCommandListAppendVariableLaunchKernel = unsafe extern "C" fn(
+    h_command_list: ze::CommandListHandle,
+    h_kernel: ze::KernelHandle,
+    h_group_count_variable: zex::VariableHandle,
+    h_signal_event: ze::EventHandle,
+    num_wait_events: u32,
+    ph_wait_events: *mut ze::EventHandle,
+) -> ze::Result;
+
+/// `zex_command_list_append_variable_launch_kernel_params_t`: a pointer to each argument of a call of `zexCommandListAppendVariableLaunchKernel`.
+#[doc(alias = "zex_command_list_append_variable_launch_kernel_params_t")]
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CommandListAppendVariableLaunchKernelParams {
+    /// `phCommandList`.
+    #[doc(alias = "phCommandList")]
+    pub ph_command_list: *mut ze::CommandListHandle,
+    /// `phKernel`.
+    #[doc(alias = "phKernel")]
+    pub ph_kernel: *mut ze::KernelHandle,
+    /// `phGroupCountVariable`.
+    #[doc(alias = "phGroupCountVariable")]
+    pub ph_group_count_variable: *mut zex::VariableHandle,
+    /// `phSignalEvent`.
+    #[doc(alias = "phSignalEvent")]
+    pub ph_signal_event: *mut ze::EventHandle,
+    /// `pnumWaitEvents`.
+    #[doc(alias = "pnumWaitEvents")]
+    pub pnum_wait_events: *mut u32,
+    /// `pphWaitEvents`.
+    #[doc(alias = "pphWaitEvents")]
+    pub pph_wait_events: *mut *mut ze::EventHandle,
+}
+
+/// `zex_pfnCommandListAppendVariableLaunchKernelCb_t`: a prologue or an epilogue of `zexCommandListAppendVariableLaunchKernel`.
+#[doc(alias = "zex_pfnCommandListAppendVariableLaunchKernelCb_t")]
+pub type PfnCommandListAppendVariableLaunchKernelCb = unsafe extern "C" fn(
+    params: *mut zex::CommandListAppendVariableLaunchKernelParams,
+    result: ze::Result,
+    p_tracer_user_data: *mut c_void,
+    pp_tracer_instance_user_data: *mut *mut c_void,
+);
+
+/// `zex_pfnGraphCreateExp_t`: a pointer to `zeGraphCreateExp`.
+#[doc(alias = "zex_pfnGraphCreateExp_t")]
+pub type PfnGraphCreateExp = unsafe extern "C" fn(
+    h_context: ze::ContextHandle,
+    ph_graph: *mut ze::GraphHandle,
+    p_next: *const c_void,
+) -> ze::Result;
+
+/// `zex_graph_create_exp_params_t`: a pointer to each argument of a call of `zeGraphCreateExp`.
+#[doc(alias = "zex_graph_create_exp_params_t")]
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct GraphCreateExpParams {
+    /// `phContext`.
+    #[doc(alias = "phContext")]
+    pub ph_context: *mut ze::ContextHandle,
+    /// `pphGraph`.
+    #[doc(alias = "pphGraph")]
+    pub pph_graph: *mut *mut ze::GraphHandle,
+    /// `ppNext`.
+    #[doc(alias = "ppNext")]
+    pub pp_next: *mut *const c_void,
+}
+
+/// `zex_pfnGraphCreateExpCb_t`: a prologue or an epilogue of `zeGraphCreateExp`.
+#[doc(alias = "zex_pfnGraphCreateExpCb_t")]
+pub type PfnGraphCreateExpCb = unsafe extern "C" fn(
+    params: *mut zex::GraphCreateExpParams,
+    result: ze::Result,
+    p_tracer_user_data: *mut c_void,
+    pp_tracer_instance_user_data: *mut *mut c_void,
+);
+
+/// `zex_pfnCommandListBeginGraphCaptureExp_t`: a pointer to `zeCommandListBeginGraphCaptureExp`.
+#[doc(alias = "zex_pfnCommandListBeginGraphCaptureExp_t")]
+pub type PfnCommandListBeginGraphCaptureExp = unsafe extern "C" fn(
+    h_command_list: ze::CommandListHandle,
+    p_next: *const c_void,
+) -> ze::Result;
+
+/// `zex_command_list_begin_graph_capture_exp_params_t`: a pointer to each argument of a call of `zeCommandListBeginGraphCaptureExp`.
+#[doc(alias = "zex_command_list_begin_graph_capture_exp_params_t")]
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CommandListBeginGraphCaptureExpParams {
+    /// `phCommandList`.
+    #[doc(alias = "phCommandList")]
+    pub ph_command_list: *mut ze::CommandListHandle,
+    /// `ppNext`.
+    #[doc(alias = "ppNext")]
+    pub pp_next: *mut *const c_void,
+}
+
+/// `zex_pfnCommandListBeginGraphCaptureExpCb_t`: a prologue or an epilogue of `zeCommandListBeginGraphCaptureExp`.
+#[doc(alias = "zex_pfnCommandListBeginGraphCaptureExpCb_t")]
+pub type PfnCommandListBeginGraphCaptureExpCb = unsafe extern "C" fn(
+    params: *mut zex::CommandListBeginGraphCaptureExpParams,
+    result: ze::Result,
+    p_tracer_user_data: *mut c_void,
+    pp_tracer_instance_user_data: *mut *mut c_void,
+);
+
+/// `zex_pfnCommandListBeginCaptureIntoGraphExp_t`: a pointer to `zeCommandListBeginCaptureIntoGraphExp`.
+#[doc(alias = "zex_pfnCommandListBeginCaptureIntoGraphExp_t")]
+pub type PfnCommandListBeginCaptureIntoGraphExp = unsafe extern "C" fn(
+    h_command_list: ze::CommandListHandle,
+    h_graph: ze::GraphHandle,
+    p_next: *const c_void,
+) -> ze::Result;
+
+/// `zex_command_list_begin_capture_into_graph_exp_params_t`: a pointer to each argument of a call of `zeCommandListBeginCaptureIntoGraphExp`.
+#[doc(alias = "zex_command_list_begin_capture_into_graph_exp_params_t")]
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CommandListBeginCaptureIntoGraphExpParams {
+    /// `phCommandList`.
+    #[doc(alias = "phCommandList")]
+    pub ph_command_list: *mut ze::CommandListHandle,
+    /// `phGraph`.
+    #[doc(alias = "phGraph")]
+    pub ph_graph: *mut ze::GraphHandle,
+    /// `ppNext`.
+    #[doc(alias = "ppNext")]
+    pub pp_next: *mut *const c_void,
+}
+
+/// `zex_pfnCommandListBeginCaptureIntoGraphExpCb_t`: a prologue or an epilogue of `zeCommandListBeginCaptureIntoGraphExp`.
+#[doc(alias = "zex_pfnCommandListBeginCaptureIntoGraphExpCb_t")]
+pub type PfnCommandListBeginCaptureIntoGraphExpCb = unsafe extern "C" fn(
+    params: *mut zex::CommandListBeginCaptureIntoGraphExpParams,
+    result: ze::Result,
+    p_tracer_user_data: *mut c_void,
+    pp_tracer_instance_user_data: *mut *mut c_void,
+);
+
+/// `zex_pfnCommandListEndGraphCaptureExp_t`: a pointer to `zeCommandListEndGraphCaptureExp`.
+#[doc(alias = "zex_pfnCommandListEndGraphCaptureExp_t")]
+pub type PfnCommandListEndGraphCaptureExp = unsafe extern "C" fn(
+    h_command_list: ze::CommandListHandle,
+    ph_graph: *mut ze::GraphHandle,
+    p_next: *const c_void,
+) -> ze::Result;
+
+/// `zex_command_list_end_graph_capture_exp_params_t`: a pointer to each argument of a call of `zeCommandListEndGraphCaptureExp`.
+#[doc(alias = "zex_command_list_end_graph_capture_exp_params_t")]
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CommandListEndGraphCaptureExpParams {
+    /// `phCommandList`.
+    #[doc(alias = "phCommandList")]
+    pub ph_command_list: *mut ze::CommandListHandle,
+    /// `pphGraph`.
+    #[doc(alias = "pphGraph")]
+    pub pph_graph: *mut *mut ze::GraphHandle,
+    /// `ppNext`.
+    #[doc(alias = "ppNext")]
+    pub pp_next: *mut *const c_void,
+}
+
+/// `zex_pfnCommandListEndGraphCaptureExpCb_t`: a prologue or an epilogue of `zeCommandListEndGraphCaptureExp`.
+#[doc(alias = "zex_pfnCommandListEndGraphCaptureExpCb_t")]
+pub type PfnCommandListEndGraphCaptureExpCb = unsafe extern "C" fn(
+    params: *mut zex::CommandListEndGraphCaptureExpParams,
+    result: ze::Result,
+    p_tracer_user_data: *mut c_void,
+    pp_tracer_instance_user_data: *mut *mut c_void,
+);
+
+/// `zex_pfnCommandListInstantiateGraphExp_t`: a pointer to `zeCommandListInstantiateGraphExp`.
+#[doc(alias = "zex_pfnCommandListInstantiateGraphExp_t")]
+pub type PfnCommandListInstantiateGraphExp = unsafe extern "C" fn(
+    h_graph: ze::GraphHandle,
+    ph_executable_graph: *mut ze::ExecutableGraphHandle,
+    p_next: *const c_void,
+) -> ze::Result;
+
+/// `zex_command_list_instantiate_graph_exp_params_t`: a pointer to each argument of a call of `zeCommandListInstantiateGraphExp`.
+#[doc(alias = "zex_command_list_instantiate_graph_exp_params_t")]
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CommandListInstantiateGraphExpParams {
+    /// `phGraph`.
+    #[doc(alias = "phGraph")]
+    pub ph_graph: *mut ze::GraphHandle,
+    /// `pphExecutableGraph`.
+    #[doc(alias = "pphExecutableGraph")]
+    pub pph_executable_graph: *mut *mut ze::ExecutableGraphHandle,
+    /// `ppNext`.
+    #[doc(alias = "ppNext")]
+    pub pp_next: *mut *const c_void,
+}
+
+/// `zex_pfnCommandListInstantiateGraphExpCb_t`: a prologue or an epilogue of `zeCommandListInstantiateGraphExp`.
+#[doc(alias = "zex_pfnCommandListInstantiateGraphExpCb_t")]
+pub type PfnCommandListInstantiateGraphExpCb = unsafe extern "C" fn(
+    params: *mut zex::CommandListInstantiateGraphExpParams,
+    result: ze::Result,
+    p_tracer_user_data: *mut c_void,
+    pp_tracer_instance_user_data: *mut *mut c_void,
+);
+
+/// `zex_pfnCommandListAppendGraphExp_t`: a pointer to `zeCommandListAppendGraphExp`.
+#[doc(alias = "zex_pfnCommandListAppendGraphExp_t")]
+pub type PfnCommandListAppendGraphExp = unsafe extern "C" fn(
+    h_command_list: ze::CommandListHandle,
+    h_graph: ze::ExecutableGraphHandle,
+    p_next: *const c_void,
+    h_signal_event: ze::EventHandle,
+    num_wait_events: u32,
+    ph_wait_events: *mut ze::EventHandle,
+) -> ze::Result;
+
+/// `zex_command_list_append_graph_exp_params_t`: a pointer to each argument of a call of `zeCommandListAppendGraphExp`.
+#[doc(alias = "zex_command_list_append_graph_exp_params_t")]
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CommandListAppendGraphExpParams {
+    /// `phCommandList`.
+    #[doc(alias = "phCommandList")]
+    pub ph_command_list: *mut ze::CommandListHandle,
+    /// `phGraph`.
+    #[doc(alias = "phGraph")]
+    pub ph_graph: *mut ze::ExecutableGraphHandle,
+    /// `ppNext`.
+    #[doc(alias = "ppNext")]
+    pub pp_next: *mut *const c_void,
+    /// `phSignalEvent`.
+    #[doc(alias = "phSignalEvent")]
+    pub ph_signal_event: *mut ze::EventHandle,
+    /// `pnumWaitEvents`.
+    #[doc(alias = "pnumWaitEvents")]
+    pub pnum_wait_events: *mut u32,
+    /// `pphWaitEvents`.
+    #[doc(alias = "pphWaitEvents")]
+    pub pph_wait_events: *mut *mut ze::EventHandle,
+}
+
+/// `zex_pfnCommandListAppendGraphExpCb_t`: a prologue or an epilogue of `zeCommandListAppendGraphExp`.
+#[doc(alias = "zex_pfnCommandListAppendGraphExpCb_t")]
+pub type PfnCommandListAppendGraphExpCb = unsafe extern "C" fn(
+    params: *mut zex::CommandListAppendGraphExpParams,
+    result: ze::Result,
+    p_tracer_user_data: *mut c_void,
+    pp_tracer_instance_user_data: *mut *mut c_void,
+);
+
+/// `zex_pfnCommandListIsGraphCaptureEnabledExp_t`: a pointer to `zeCommandListIsGraphCaptureEnabledExp`.
+#[doc(alias = "zex_pfnCommandListIsGraphCaptureEnabledExp_t")]
+pub type PfnCommandListIsGraphCaptureEnabledExp = unsafe extern "C" fn(
+    h_command_list: ze::CommandListHandle,
+) -> ze::Result;
+
+/// `zex_command_list_is_graph_capture_enabled_exp_params_t`: a pointer to each argument of a call of `zeCommandListIsGraphCaptureEnabledExp`.
+#[doc(alias = "zex_command_list_is_graph_capture_enabled_exp_params_t")]
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CommandListIsGraphCaptureEnabledExpParams {
+    /// `phCommandList`.
+    #[doc(alias = "phCommandList")]
+    pub ph_command_list: *mut ze::CommandListHandle,
+}
+
+/// `zex_pfnCommandListIsGraphCaptureEnabledExpCb_t`: a prologue or an epilogue of `zeCommandListIsGraphCaptureEnabledExp`.
+#[doc(alias = "zex_pfnCommandListIsGraphCaptureEnabledExpCb_t")]
+pub type PfnCommandListIsGraphCaptureEnabledExpCb = unsafe extern "C" fn(
+    params: *mut zex::CommandListIsGraphCaptureEnabledExpParams,
+    result: ze::Result,
+    p_tracer_user_data: *mut c_void,
+    pp_tracer_instance_user_data: *mut *mut c_void,
+);
+
+/// `zex_pfnGraphDestroyExp_t`: a pointer to `zeGraphDestroyExp`.
+#[doc(alias = "zex_pfnGraphDestroyExp_t")]
+pub type PfnGraphDestroyExp = unsafe extern "C" fn(
+    h_graph: ze::GraphHandle,
+) -> ze::Result;
+
+/// `zex_graph_destroy_exp_params_t`: a pointer to each argument of a call of `zeGraphDestroyExp`.
+#[doc(alias = "zex_graph_destroy_exp_params_t")]
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct GraphDestroyExpParams {
+    /// `phGraph`.
+    #[doc(alias = "phGraph")]
+    pub ph_graph: *mut ze::GraphHandle,
+}
+
+/// `zex_pfnGraphDestroyExpCb_t`: a prologue or an epilogue of `zeGraphDestroyExp`.
+#[doc(alias = "zex_pfnGraphDestroyExpCb_t")]
+pub type PfnGraphDestroyExpCb = unsafe extern "C" fn(
+    params: *mut zex::GraphDestroyExpParams,
+    result: ze::Result,
+    p_tracer_user_data: *mut c_void,
+    pp_tracer_instance_user_data: *mut *mut c_void,
+);
+
+/// `zex_pfnExecutableGraphDestroyExp_t`: a pointer to `zeExecutableGraphDestroyExp`.
+#[doc(alias = "zex_pfnExecutableGraphDestroyExp_t")]
+pub type PfnExecutableGraphDestroyExp = unsafe extern "C" fn(
+    h_graph: ze::ExecutableGraphHandle,
+) -> ze::Result;
+
+/// `zex_executable_graph_destroy_exp_params_t`: a pointer to each argument of a call of `zeExecutableGraphDestroyExp`.
+#[doc(alias = "zex_executable_graph_destroy_exp_params_t")]
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ExecutableGraphDestroyExpParams {
+    /// `phGraph`.
+    #[doc(alias = "phGraph")]
+    pub ph_graph: *mut ze::ExecutableGraphHandle,
+}
+
+/// `zex_pfnExecutableGraphDestroyExpCb_t`: a prologue or an epilogue of `zeExecutableGraphDestroyExp`.
+#[doc(alias = "zex_pfnExecutableGraphDestroyExpCb_t")]
+pub type PfnExecutableGraphDestroyExpCb = unsafe extern "C" fn(
+    params: *mut zex::ExecutableGraphDestroyExpParams,
+    result: ze::Result,
+    p_tracer_user_data: *mut c_void,
+    pp_tracer_instance_user_data: *mut *mut c_void,
+);

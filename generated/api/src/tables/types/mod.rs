@@ -889,11 +889,13 @@ types! {
     zet_value_uint64_range_exp_t
     zex_counter_based_event_desc_t
     zex_counter_based_event_exp_flags_t
+    zex_variable_handle_t
 }
 
 signatures! {
     zeCommandListAppendBarrier
     zeCommandListAppendEventReset
+    zeCommandListAppendGraphExp
     zeCommandListAppendGraphExt
     zeCommandListAppendHostFunction
     zeCommandListAppendImageCopy
@@ -923,13 +925,16 @@ signatures! {
     zeCommandListAppendWaitExternalSemaphoreExt
     zeCommandListAppendWaitOnEvents
     zeCommandListAppendWriteGlobalTimestamp
+    zeCommandListBeginCaptureIntoGraphExp
     zeCommandListBeginCaptureIntoGraphExt
+    zeCommandListBeginGraphCaptureExp
     zeCommandListBeginGraphCaptureExt
     zeCommandListClose
     zeCommandListCreate
     zeCommandListCreateCloneExp
     zeCommandListCreateImmediate
     zeCommandListDestroy
+    zeCommandListEndGraphCaptureExp
     zeCommandListEndGraphCaptureExt
     zeCommandListGetContextHandle
     zeCommandListGetDeviceHandle
@@ -945,6 +950,8 @@ signatures! {
     zeCommandListImmediateGetIndex
     zeCommandListImmediateGetMode
     zeCommandListImmediateGetPriority
+    zeCommandListInstantiateGraphExp
+    zeCommandListIsGraphCaptureEnabledExp
     zeCommandListIsGraphCaptureEnabledExt
     zeCommandListIsImmediate
     zeCommandListIsMutableExp
@@ -1036,6 +1043,7 @@ signatures! {
     zeEventQueryKernelTimestampsExt
     zeEventQueryStatus
     zeEventQueryTimestampsExp
+    zeExecutableGraphDestroyExp
     zeExecutableGraphDestroyExt
     zeExecutableGraphGetSourceGraphExt
     zeFabricEdgeGetExp
@@ -1050,7 +1058,9 @@ signatures! {
     zeFenceHostSynchronize
     zeFenceQueryStatus
     zeFenceReset
+    zeGraphCreateExp
     zeGraphCreateExt
+    zeGraphDestroyExp
     zeGraphDestroyExt
     zeGraphDumpContentsExt
     zeGraphGetPrimaryCommandListExt
@@ -1372,6 +1382,9 @@ signatures! {
     zetTracerExpSetEpilogues
     zetTracerExpSetPrologues
     zexCommandListAppendHostFunction
+    zexCommandListAppendMemoryCopyWithParameters
+    zexCommandListAppendMemoryFillWithParameters
+    zexCommandListAppendVariableLaunchKernel
     zexCounterBasedEventCreate2
     zexKernelGetArgumentSize
 }

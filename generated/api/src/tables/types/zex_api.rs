@@ -49,3 +49,87 @@ signature! { zexCounterBasedEventCreate2 zex::CounterBasedEventCreate2Params, ze
     "desc" pdesc zex_counter_based_event_desc_t, pointer();
     "phEvent" pph_event ze_event_handle_t, pointer(), output(), creates();
 }
+
+signature! { zexCommandListAppendMemoryCopyWithParameters zex::CommandListAppendMemoryCopyWithParametersParams, ze_result_t;
+    "hCommandList" ph_command_list ze_command_list_handle_t;
+    "dstptr" pdstptr address;
+    "srcptr" psrcptr address;
+    "size" psize size_t;
+    "pNext" pp_next ze_structure_type_t, chain(), optional();
+    "numWaitEvents" pnum_wait_events uint32_t, optional();
+    "phWaitEvents" pph_wait_events ze_event_handle_t, counted(Value(5)), optional();
+    "hSignalEvent" ph_signal_event ze_event_handle_t, optional();
+}
+
+signature! { zexCommandListAppendMemoryFillWithParameters zex::CommandListAppendMemoryFillWithParametersParams, ze_result_t;
+    "hCommandList" ph_command_list ze_command_list_handle_t;
+    "ptr" pptr address;
+    "pattern" ppattern uint8_t, counted(Value(3));
+    "patternSize" ppattern_size size_t;
+    "size" psize size_t;
+    "pNext" pp_next ze_structure_type_t, chain(), optional();
+    "hSignalEvent" ph_signal_event ze_event_handle_t, optional();
+    "numWaitEvents" pnum_wait_events uint32_t, optional();
+    "phWaitEvents" pph_wait_events ze_event_handle_t, counted(Value(7)), optional();
+}
+
+scalar!(zex_variable_handle_t Handle zex::VariableHandle, at(1, 0));
+
+signature! { zexCommandListAppendVariableLaunchKernel zex::CommandListAppendVariableLaunchKernelParams, ze_result_t;
+    "hCommandList" ph_command_list ze_command_list_handle_t;
+    "hKernel" ph_kernel ze_kernel_handle_t;
+    "hGroupCountVariable" ph_group_count_variable zex_variable_handle_t;
+    "hSignalEvent" ph_signal_event ze_event_handle_t, optional();
+    "numWaitEvents" pnum_wait_events uint32_t, optional();
+    "phWaitEvents" pph_wait_events ze_event_handle_t, counted(Value(4)), optional();
+}
+
+signature! { zeGraphCreateExp zex::GraphCreateExpParams, ze_result_t;
+    "hContext" ph_context ze_context_handle_t;
+    "phGraph" pph_graph ze_graph_handle_t, pointer(), output(), creates();
+    "pNext" pp_next ze_structure_type_t, chain(), optional();
+}
+
+signature! { zeCommandListBeginGraphCaptureExp zex::CommandListBeginGraphCaptureExpParams, ze_result_t;
+    "hCommandList" ph_command_list ze_command_list_handle_t;
+    "pNext" pp_next ze_structure_type_t, chain(), optional();
+}
+
+signature! { zeCommandListBeginCaptureIntoGraphExp zex::CommandListBeginCaptureIntoGraphExpParams, ze_result_t;
+    "hCommandList" ph_command_list ze_command_list_handle_t;
+    "hGraph" ph_graph ze_graph_handle_t;
+    "pNext" pp_next ze_structure_type_t, chain(), optional();
+}
+
+signature! { zeCommandListEndGraphCaptureExp zex::CommandListEndGraphCaptureExpParams, ze_result_t;
+    "hCommandList" ph_command_list ze_command_list_handle_t;
+    "phGraph" pph_graph ze_graph_handle_t, pointer(), output(), optional(), creates();
+    "pNext" pp_next ze_structure_type_t, chain(), optional();
+}
+
+signature! { zeCommandListInstantiateGraphExp zex::CommandListInstantiateGraphExpParams, ze_result_t;
+    "hGraph" ph_graph ze_graph_handle_t;
+    "phExecutableGraph" pph_executable_graph ze_executable_graph_handle_t, pointer(), output(), creates();
+    "pNext" pp_next ze_structure_type_t, chain(), optional();
+}
+
+signature! { zeCommandListAppendGraphExp zex::CommandListAppendGraphExpParams, ze_result_t;
+    "hCommandList" ph_command_list ze_command_list_handle_t;
+    "hGraph" ph_graph ze_executable_graph_handle_t;
+    "pNext" pp_next ze_structure_type_t, chain(), optional();
+    "hSignalEvent" ph_signal_event ze_event_handle_t, optional();
+    "numWaitEvents" pnum_wait_events uint32_t, optional();
+    "phWaitEvents" pph_wait_events ze_event_handle_t, counted(Value(4)), optional();
+}
+
+signature! { zeCommandListIsGraphCaptureEnabledExp zex::CommandListIsGraphCaptureEnabledExpParams, ze_result_t;
+    "hCommandList" ph_command_list ze_command_list_handle_t;
+}
+
+signature! { zeGraphDestroyExp zex::GraphDestroyExpParams, ze_result_t;
+    "hGraph" ph_graph ze_graph_handle_t, releases();
+}
+
+signature! { zeExecutableGraphDestroyExp zex::ExecutableGraphDestroyExpParams, ze_result_t;
+    "hGraph" ph_graph ze_executable_graph_handle_t, releases();
+}
