@@ -104,11 +104,12 @@ pub(super) fn register(h: &mut Handlers) {
     // A queue runs one command at a time, so a barrier has only its events to see to.
     appends!(h, ze::CommandListAppendBarrier, ze::CommandListAppendMemoryRangesBarrier => |state, p| Action::Nothing);
     appends!(
-        h, ze::CommandListAppendMemoryCopy, ze::CommandListAppendMemoryCopyWithParameters, ze::CommandListAppendMemoryCopyFromContext
+        h, ze::CommandListAppendMemoryCopy, ze::CommandListAppendMemoryCopyWithParameters, ze::CommandListAppendMemoryCopyFromContext,
+        zex::CommandListAppendMemoryCopyWithParameters
         => |state, p| copy(&state.memory, p.dstptr.get(), p.srcptr.get(), p.size.get())?
     );
     appends!(
-        h, ze::CommandListAppendMemoryFill, ze::CommandListAppendMemoryFillWithParameters
+        h, ze::CommandListAppendMemoryFill, ze::CommandListAppendMemoryFillWithParameters, zex::CommandListAppendMemoryFillWithParameters
         => |state, p| fill(&state.memory, p.ptr.get(), p.size.get(), &p.pattern, &p.pattern_size)?
     );
     appends!(h, ze::CommandListAppendMemoryCopyRegion => |state, p| {

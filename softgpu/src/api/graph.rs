@@ -5,10 +5,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use level_zero_api::ze;
+use level_zero_api::{ze, zex};
 
 use super::INVALID;
-use super::append::{command, id};
+use super::append::command;
 use super::list::{Command, immediate, submission, submit_between};
 use super::queue::Queue;
 use crate::args::Output;
@@ -20,12 +20,17 @@ use crate::{Result, ensure};
 
 const WHILE_CAPTURING: ze::Result = ze::Result::ERROR_GRAPH_CAPTURE_UNSUPPORTED;
 const NOT_CAPTURING: ze::Result = ze::Result::ERROR_COMMAND_LIST_NOT_CAPTURING;
+/// What the experimental query answers. The spec later chose other numbers.
+const EXP_TRUE: ze::Result = ze::Result(0x7fff_0000);
+const EXP_FALSE: ze::Result = ze::Result(0x7fff_0001);
 
 #[derive(Default)]
 pub(crate) struct Graph {
     /// The list on which its capture began, and that list's queue.
     primary: Option<(ze::CommandListHandle, Queue)>,
     commands: Vec<Command>,
+    /// Whether the driver made it for a capture, so that only the end of that tells its handle.
+    is_implicit: bool,
     /// How its capture ended, once it has.
     ended: Option<Result>,
 }
@@ -129,7 +134,8 @@ pub(super) fn capture(
 ) -> Result<bool> {
     let list = state.lists.get(handle)?;
     let is_internal = |event| state.events.get(event).is_ok_and(|it| it.stays_in_graph());
-    let can_capture = list.is_immediate && !list.queue.is_synchronous();
+    let can_capture =
+        (list.is_immediate && !list.queue.is_synchronous()) || capture_of(state, handle).is_some();
     let mut takers = (0..state.captures.len())
         .filter(|&it| can_capture && state.captures[it].takes(handle, &command.waits));
     let Some(taker) = takers.next() else {
@@ -176,7 +182,11 @@ fn capture_of(state: &State, list: ze::CommandListHandle) -> Option<usize> {
 
 fn begin(driver: &Driver, list: ze::CommandListHandle, into: Option<ze::GraphHandle>) -> Result {
     let mut state = driver.state();
-    let queue = immediate(&state, list)?;
+    // Intel's first graphs did not ask what kind of list they captured.
+    let queue = match driver.persona.release.name() {
+        "25.31" => state.lists.get(list)?.queue,
+        _ => immediate(&state, list)?,
+    };
     ensure(
         !queue.is_synchronous() && capture_of(&state, list).is_none(),
         INVALID,
@@ -186,6 +196,7 @@ fn begin(driver: &Driver, list: ze::CommandListHandle, into: Option<ze::GraphHan
     let graph = state.graphs.get_mut(handle)?;
     ensure(graph.commands.is_empty(), INVALID)?;
     (graph.primary, graph.ended) = (Some((list, queue)), None);
+    graph.is_implicit = into.is_none();
     state.captures.push(Capture {
         graph: handle,
         branches: vec![Branch::new(list, 0)],
@@ -194,25 +205,53 @@ fn begin(driver: &Driver, list: ze::CommandListHandle, into: Option<ze::GraphHan
     Ok(())
 }
 
-fn end(driver: &Driver, p: &ze::CommandListEndGraphCaptureExt) -> Result {
-    let (mut state, list) = (driver.state(), p.h_command_list.get());
+fn end(driver: &Driver, list: ze::CommandListHandle, out: &impl Output<ze::GraphHandle>) -> Result {
+    let mut state = driver.state();
     let index = capture_of(&state, list).ok_or(NOT_CAPTURING)?;
     ensure(state.captures[index].branches[0].list == list, INVALID)?;
+    let is_implicit = state.graphs.get(state.captures[index].graph)?.is_implicit;
+    ensure(!(is_implicit && out.place().is_null()), INVALID)?;
     let capture = state.captures.remove(index);
     let is_joined = capture.branches[1..]
         .iter()
         .all(|it| it.joined == Some(it.work));
     // The program needs the handle of an invalid graph too, to destroy it.
-    p.ph_graph.write(capture.graph)?;
+    out.write(capture.graph)?;
     let outcome = ensure(is_joined, ze::Result::ERROR_GRAPH_UNJOINED_FORKS);
     state.graphs.get_mut(capture.graph)?.ended = Some(outcome);
     outcome
 }
 
-fn run(driver: &Driver, p: &ze::CommandListAppendGraphExt) -> Result {
-    let events = command!(p, Action::Nothing);
-    submit_between(driver, p.h_command_list.get(), events, |state, queue| {
-        let graph = state.executables.get(p.h_graph.get())?;
+fn instantiate(driver: &Driver, source: ze::GraphHandle) -> Result<ze::ExecutableGraphHandle> {
+    let mut state = driver.state();
+    let graph = state.graphs.get(source)?;
+    let (Some((_, queue)), Some(Ok(()))) = (graph.primary, graph.ended) else {
+        return Err(INVALID);
+    };
+    let executable = Executable {
+        source,
+        queue,
+        commands: graph.commands.clone(),
+        latest: None,
+    };
+    state.executables.insert(executable)
+}
+
+fn destroy(driver: &Driver, graph: ze::GraphHandle) -> Result {
+    let mut state = driver.state();
+    state.captures.retain(|it| it.graph != graph);
+    state.graphs.remove(graph).map(drop)
+}
+
+fn run(
+    driver: &Driver,
+    list: ze::CommandListHandle,
+    handle: ze::ExecutableGraphHandle,
+    events: Command,
+) -> Result {
+    let function = events.function;
+    submit_between(driver, list, events, |state, queue| {
+        let graph = state.executables.get(handle)?;
         ensure(
             graph.queue.ordinal == queue.ordinal,
             ze::Result::ERROR_INVALID_COMMAND_LIST_TYPE,
@@ -222,10 +261,10 @@ fn run(driver: &Driver, p: &ze::CommandListAppendGraphExt) -> Result {
         let end = Arc::new(Signal::default());
         let before = state
             .executables
-            .get_mut(p.h_graph.get())?
+            .get_mut(handle)?
             .latest
             .replace(Arc::clone(&end));
-        work.push(Work::marker(id(p), Some(end)));
+        work.push(Work::marker(function, Some(end)));
         work[0].waits.extend(before);
         Ok(work)
     })
@@ -239,18 +278,42 @@ fn answer(is_true: bool) -> ze::Result {
     }
 }
 
-pub(super) fn register(h: &mut Handlers) {
-    h.add(|d, p: &ze::GraphCreateExt| p.ph_graph.write(d.state().graphs.insert(Graph::default())?));
-    h.add(|d, p: &ze::GraphDestroyExt| {
-        let mut state = d.state();
-        state.captures.retain(|it| it.graph != p.h_graph.get());
-        state.graphs.remove(p.h_graph.get()).map(drop)
+/// The same graphs, as Intel's driver gave them by name before the spec had any.
+fn register_experimental(h: &mut Handlers) {
+    h.add(|d, p: &zex::GraphCreateExp| {
+        p.ph_graph.write(d.state().graphs.insert(Graph::default())?)
     });
+    h.add(|d, p: &zex::GraphDestroyExp| destroy(d, p.h_graph.get()));
+    h.add(|d, p: &zex::CommandListBeginGraphCaptureExp| begin(d, p.h_command_list.get(), None));
+    h.add(|d, p: &zex::CommandListBeginCaptureIntoGraphExp| {
+        begin(d, p.h_command_list.get(), Some(p.h_graph.get()))
+    });
+    h.add(|d, p: &zex::CommandListEndGraphCaptureExp| end(d, p.h_command_list.get(), &p.ph_graph));
+    h.add_value(|d, p: &zex::CommandListIsGraphCaptureEnabledExp| {
+        Ok(capture_of(&d.state(), p.h_command_list.get()).map_or(EXP_FALSE, |_| EXP_TRUE))
+    });
+    h.add(|d, p: &zex::CommandListInstantiateGraphExp| {
+        p.ph_executable_graph
+            .write(instantiate(d, p.h_graph.get())?)
+    });
+    h.add(|d, p: &zex::CommandListAppendGraphExp| {
+        let events = command!(p, Action::Nothing);
+        run(d, p.h_command_list.get(), p.h_graph.get(), events)
+    });
+    h.add(|d, p: &zex::ExecutableGraphDestroyExp| {
+        d.state().executables.remove(p.h_graph.get()).map(drop)
+    });
+}
+
+pub(super) fn register(h: &mut Handlers) {
+    register_experimental(h);
+    h.add(|d, p: &ze::GraphCreateExt| p.ph_graph.write(d.state().graphs.insert(Graph::default())?));
+    h.add(|d, p: &ze::GraphDestroyExt| destroy(d, p.h_graph.get()));
     h.add(|d, p: &ze::CommandListBeginGraphCaptureExt| begin(d, p.h_command_list.get(), None));
     h.add(|d, p: &ze::CommandListBeginCaptureIntoGraphExt| {
         begin(d, p.h_command_list.get(), Some(p.h_graph.get()))
     });
-    h.add(end);
+    h.add(|d, p: &ze::CommandListEndGraphCaptureExt| end(d, p.h_command_list.get(), &p.ph_graph));
     h.add_value(|d, p: &ze::CommandListIsGraphCaptureEnabledExt| {
         Ok(answer(
             capture_of(&d.state(), p.h_command_list.get()).is_some(),
@@ -276,21 +339,13 @@ pub(super) fn register(h: &mut Handlers) {
         Ok(answer(graph.commands.is_empty()))
     });
     h.add(|d, p: &ze::GraphInstantiateExt| {
-        let (mut state, source) = (d.state(), p.h_graph.get());
-        let graph = state.graphs.get(source)?;
-        let (Some((_, queue)), Some(Ok(()))) = (graph.primary, graph.ended) else {
-            return Err(INVALID);
-        };
-        let executable = Executable {
-            source,
-            queue,
-            commands: graph.commands.clone(),
-            latest: None,
-        };
         p.ph_executable_graph
-            .write(state.executables.insert(executable)?)
+            .write(instantiate(d, p.h_graph.get())?)
     });
-    h.add(run);
+    h.add(|d, p: &ze::CommandListAppendGraphExt| {
+        let events = command!(p, Action::Nothing);
+        run(d, p.h_command_list.get(), p.h_graph.get(), events)
+    });
     h.add(|d, p: &ze::ExecutableGraphGetSourceGraphExt| {
         p.ph_source_graph
             .write(d.state().executables.get(p.h_graph.get())?.source)

@@ -330,3 +330,51 @@ fn what_a_capture_cannot_hold_is_refused() {
         launch(other, kernel, NONE, &[event])
     });
 }
+
+#[test]
+fn experimental_functions_run_the_same_graphs_and_have_their_own_answers() {
+    for persona in ["25.31", "newest"] {
+        on(&format!("{persona}{VIRTUAL}"), |rig| unsafe {
+            let (list, done) = (rig.immediate(), rig.event());
+            let asked = || API.ze_command_list_is_graph_capture_enabled_exp(list);
+            let graph = out(|it| API.ze_graph_create_exp(rig.context, it, null()));
+            API.ze_command_list_begin_capture_into_graph_exp(list, graph, null())?;
+            assert_eq!(asked(), Err(ze::Result(0x7fff_0000)));
+            launch(list, rig.kernel(c"a"), NONE, &[])?;
+            API.ze_command_list_end_graph_capture_exp(list, null_mut(), null())?;
+            assert_eq!(asked(), Err(ze::Result(0x7fff_0001)));
+            let executable = out(|it| API.ze_command_list_instantiate_graph_exp(graph, it, null()));
+            let append = |signal| {
+                API.ze_command_list_append_graph_exp(
+                    list,
+                    executable,
+                    null(),
+                    signal,
+                    0,
+                    null_mut(),
+                )
+            };
+            append(NONE)?;
+            append(done)?;
+            API.ze_event_host_synchronize(done, FOR_EVER)?;
+            assert_eq!(rig.ran().len(), 2);
+
+            API.ze_executable_graph_destroy_exp(executable)?;
+            API.ze_graph_destroy_exp(graph)?;
+            let dead = Err(ze::Result::ERROR_INVALID_NULL_HANDLE);
+            assert_eq!([append(NONE), API.ze_graph_destroy_exp(graph)], [dead; 2]);
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn capture_goes_on_until_its_end_can_tell_the_graph() {
+    on("25.40", |rig| unsafe {
+        let list = rig.immediate();
+        let end = |out| API.ze_command_list_end_graph_capture_exp(list, out, null());
+        API.ze_command_list_begin_graph_capture_exp(list, null())?;
+        assert_eq!(end(null_mut()), INVALID);
+        API.ze_graph_destroy_exp(out(end))
+    });
+}

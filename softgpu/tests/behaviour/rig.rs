@@ -25,7 +25,7 @@ unsafe impl Dispatch for Slots {
     type Error = ze::Result;
 
     fn direct(&self, id: ApiId) -> Option<RawFn> {
-        ze_softgpu::function(id)
+        ze_softgpu::function(id).or_else(|| by_name(id))
     }
 
     unsafe fn dispatch(&self, call: &mut Call<'_>) -> Outcome {
@@ -34,6 +34,16 @@ unsafe impl Dispatch for Slots {
 
     fn error(&self, _: ApiId, status: ze::Result) -> ze::Result {
         status
+    }
+}
+
+fn by_name(id: ApiId) -> Option<RawFn> {
+    let (mut driver, mut address) = Default::default();
+    unsafe {
+        API.ze_driver_get(&mut 1, &mut driver).ok()?;
+        API.ze_driver_get_extension_function_address(driver, id.c_name().as_ptr(), &mut address)
+            .ok()?;
+        std::mem::transmute::<*mut c_void, Option<RawFn>>(address)
     }
 }
 
