@@ -270,11 +270,13 @@ fn run(
     })
 }
 
-fn answer(is_true: bool) -> ze::Result {
-    if is_true {
-        ze::Result::QUERY_TRUE
-    } else {
-        ze::Result::QUERY_FALSE
+fn answer(driver: &Driver, is_true: bool) -> ze::Result {
+    match (driver.persona.release.name(), is_true) {
+        // It has the spec's functions, but its builds still give the experimental answers.
+        ("26.27", true) => EXP_TRUE,
+        ("26.27", false) => EXP_FALSE,
+        (_, true) => ze::Result::QUERY_TRUE,
+        (_, false) => ze::Result::QUERY_FALSE,
     }
 }
 
@@ -316,6 +318,7 @@ pub(super) fn register(h: &mut Handlers) {
     h.add(|d, p: &ze::CommandListEndGraphCaptureExt| end(d, p.h_command_list.get(), &p.ph_graph));
     h.add_value(|d, p: &ze::CommandListIsGraphCaptureEnabledExt| {
         Ok(answer(
+            d,
             capture_of(&d.state(), p.h_command_list.get()).is_some(),
         ))
     });
@@ -336,7 +339,7 @@ pub(super) fn register(h: &mut Handlers) {
             graph.ended.is_none_or(|it| it.is_ok()),
             ze::Result::ERROR_INVALID_GRAPH,
         )?;
-        Ok(answer(graph.commands.is_empty()))
+        Ok(answer(d, graph.commands.is_empty()))
     });
     h.add(|d, p: &ze::GraphInstantiateExt| {
         p.ph_executable_graph

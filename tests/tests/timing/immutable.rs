@@ -83,7 +83,7 @@ fn run_graph(r: &Rig, list: List, graph: Graph, signal: Event) {
     r.sync(list);
 }
 
-fn work_after(r: &Rig, list: List, mut wait: Event, signal: Event) {
+pub(crate) fn work_after(r: &Rig, list: List, mut wait: Event, signal: Event) {
     unsafe {
         r.ze.ze_command_list_append_launch_kernel(list, r.kernel(), &ONE, signal, 1, &mut wait)
     }
@@ -91,14 +91,14 @@ fn work_after(r: &Rig, list: List, mut wait: Event, signal: Event) {
 }
 
 /// The kernels in the driver's log.
-fn ran(r: &Rig) -> Vec<String> {
+pub(crate) fn ran(r: &Rig) -> Vec<String> {
     let launches = r.gpu.executions().into_iter().filter_map(|it| it.launch);
     launches.map(|it| it.name).collect()
 }
 
 /// Checks that the driver got only the program's events, and no barrier.
 #[track_caller]
-fn assert_untouched(r: &Rig, events: u64) {
+pub(crate) fn assert_untouched(r: &Rig, events: u64) {
     assert_eq!(
         ["zeEventCreate", "zeCommandListAppendBarrier"].map(|it| r.calls(it)),
         [events, 0]

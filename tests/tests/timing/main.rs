@@ -4,6 +4,7 @@
     reason = "each block makes valid calls on the rig's live handles"
 )]
 
+mod by_name;
 mod cache;
 mod endings;
 mod events;

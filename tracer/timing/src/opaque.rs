@@ -7,13 +7,17 @@ use crate::objects::links;
 use crate::roles::Holds;
 use crate::state::{Shape, State};
 
+/// What a query answers for yes: by the spec, and in Intel's drivers. In 26.27 both queries give the second.
+const YES: [ze::Result; 2] = [ze::Result::QUERY_TRUE, ze::Result(0x7fff_0000)];
+const NO: [ze::Result; 2] = [ze::Result::QUERY_FALSE, ze::Result(0x7fff_0001)];
+
 impl State {
     /// The event may now be signalled or read at any time, by what we cannot follow.
     pub(crate) fn give_away(&mut self, event: ze::EventHandle, list: Option<(u64, Shape)>) {
         if let Some(theirs) = self.events.get_mut(&event) {
             theirs.is_observed |= theirs.traits.has_timestamps;
             theirs.is_given_away = true;
-            theirs.captured_on = list.filter(|it| it.1.is_immediate).map(|it| it.0);
+            theirs.captured_on = list.map(|it| it.0);
         }
     }
 
@@ -23,11 +27,20 @@ impl State {
     }
 
     /// It asks the driver, because a capture spreads to other lists, and may end in many ways.
+    /// Intel's first graphs captured regular lists too.
     pub(crate) fn is_capturing(&self, shape: Shape) -> bool {
         let driver = self.devices[shape.device].driver;
-        // SAFETY: the list is alive.
-        let ask = || unsafe { driver.ze_command_list_is_graph_capture_enabled_ext(shape.handle) };
-        shape.is_immediate && ask().is_err_and(|it| it.status() == ze::Result::QUERY_TRUE)
+        // SAFETY: the list is alive. A call by name translates its handle.
+        let answer = unsafe {
+            let answer = driver.ze_command_list_is_graph_capture_enabled_ext(shape.handle);
+            match answer.map_err(|it| it.status()) {
+                Err(status) if NO.contains(&status) => return false,
+                Err(status) if YES.contains(&status) => return true,
+                // The driver or the loader is too old for it.
+                _ => driver.ze_command_list_is_graph_capture_enabled_exp(shape.handle),
+            }
+        };
+        answer.is_err_and(|it| YES.contains(&it.status()))
     }
 
     /// Whether the call waits for an event of a capture, which draws its list into that capture.

@@ -192,7 +192,7 @@ mod tests {
             let kind = role.append.and_then(|append| append.kind);
             assert_eq!(
                 kind == Some(Kind::Kernel),
-                name.contains("AppendLaunch"),
+                name.contains("Append") && name.contains("Launch"),
                 "{name}"
             );
             assert_eq!(
