@@ -1,6 +1,7 @@
 //! Device timing through the `zetrace` binary, on programs that know nothing of it.
 
 mod exact;
+mod graphs;
 mod real_drivers;
 mod validation;
 
