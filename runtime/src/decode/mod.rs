@@ -105,8 +105,8 @@ impl Counts {
         Self([first, counts.find(|&count| Some(count) != first)])
     }
 
-    /// Their values now.
-    #[inline(never)]
+    /// Their values now. Inlined, it costs nothing for a hook that never decodes.
+    #[inline]
     fn read(&self, call: &api::Call<'_>) -> [usize; 2] {
         // SAFETY: the argument is null, or points at an integer of this size.
         let read = |(index, size): (u8, u8)| unsafe {

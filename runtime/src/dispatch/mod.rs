@@ -174,7 +174,13 @@ unsafe impl Dispatch for Dispatcher {
                 cause: Cause::Teardown,
             });
         }
-        let hooked = self.library.hub.trace(call, Handles::Loader, |call| {
+        let hub = &self.library.hub;
+        // SAFETY: what is resolved implements its function, and the caller has not made the call.
+        if unsafe { hub.trace_usual(call, Handles::Loader, |id| self.resolved[id].get()) }.is_some()
+        {
+            return Ok(());
+        }
+        let hooked = hub.trace(call, Handles::Loader, |call| {
             match self.resolved[call.id()].get() {
                 // SAFETY: it implements this function, and the caller has not made the call.
                 Some(function) => unsafe { call.invoke(function) },

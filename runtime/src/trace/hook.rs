@@ -5,8 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::thread::STATE_ALIGN;
-use crate::{ApiId, Call};
+use level_zero_api::RawFn;
+
+use super::hub::Handles;
+use super::thread::{ALL_SILENT, STATE_ALIGN, Thread};
+use crate::decode::Counts;
+use crate::{ApiId, Call, api};
 
 /// The most that one prologue may pass to its epilogue, in bytes.
 const MAX_STATE: usize = 256;
@@ -21,6 +25,20 @@ pub(super) trait Pair: Send + Sync {
     ///
     /// `state` must be as `before` left it, on the same thread. It is used up.
     unsafe fn after(&self, call: &mut Call<'_>, state: *mut u8);
+
+    /// A whole outermost call with this as its only pair. In one function, the state can stay in registers.
+    ///
+    /// # Safety
+    ///
+    /// `target` must implement the call's function, and the call must not have been made yet.
+    unsafe fn around(
+        &self,
+        raw: &mut api::Call<'_>,
+        target: RawFn,
+        thread: &Thread,
+        counts: &Counts,
+        handles: Handles,
+    );
 }
 
 pub(super) struct Hook {
@@ -95,6 +113,30 @@ where
         // SAFETY: the caller's promise.
         if let Some(value) = unsafe { state.cast::<Option<S>>().read() } {
             self.contain(|| (self.after)(call, value));
+        }
+    }
+
+    unsafe fn around(
+        &self,
+        raw: &mut api::Call<'_>,
+        target: RawFn,
+        thread: &Thread,
+        counts: &Counts,
+        handles: Handles,
+    ) {
+        let mut call = Call::new(raw, handles, [0; 2]);
+        thread.silence.set(ALL_SILENT);
+        let value = self.contain(|| (self.before)(&mut call)).flatten();
+        thread.silence.set(0);
+        if call.raw_result().is_none() {
+            call.note_room(counts);
+            // SAFETY: the caller's promise, and no hook has answered.
+            unsafe { call.raw_mut().invoke(target) };
+        }
+        if let Some(value) = value {
+            thread.silence.set(ALL_SILENT);
+            self.contain(|| (self.after)(&call, value));
+            thread.silence.set(0);
         }
     }
 }

@@ -133,17 +133,41 @@ unsafe fn run(
 ) {
     let states = frame.state.get().cast::<u8>();
     thread.silence.set(ALL_SILENT);
-    // SAFETY: the plan keeps the pairs, and `attach` saw to it that all states fit.
-    unsafe {
-        match steps {
-            // Setting up the loop would cost more than an empty hook does.
-            [only] => half(&*only.pair, states),
-            _ => steps
-                .iter()
-                .for_each(|step| half(&*step.pair, states.add(step.offset))),
-        }
+    for step in steps {
+        // SAFETY: the plan keeps the pairs, and `attach` saw to it that all states fit.
+        unsafe { half(&*step.pair, states.add(step.offset)) };
     }
     thread.silence.set(silence);
+}
+
+/// As [`Pair::around`], for several pairs.
+///
+/// # Safety
+///
+/// As there, and the steps must be those of a plan that the thread's first frame protects.
+#[inline(never)]
+unsafe fn around_all(
+    steps: &[Step],
+    raw: &mut api::Call<'_>,
+    target: RawFn,
+    thread: &Thread,
+    counts: &Counts,
+    handles: Handles,
+) {
+    let (frame, mut call) = (&thread.frames[0], Call::new(raw, handles, [0; 2]));
+    // SAFETY: the caller's promise, and each prologue leaves its state for its epilogue.
+    unsafe {
+        run(thread, frame, steps, 0, |pair, state| {
+            pair.before(&mut call, state)
+        });
+        if call.raw_result().is_none() {
+            call.note_room(counts);
+            call.raw_mut().invoke(target);
+        }
+        run(thread, frame, steps, 0, |pair, state| {
+            pair.after(&mut call, state)
+        });
+    }
 }
 
 impl Hub {
@@ -159,53 +183,48 @@ impl Hub {
         }
     }
 
-    /// Runs the hooks around `perform`. Tells whether the function may have any.
+    /// Makes the usual call: a thread's outermost, of a function with hooks and a `target`. It leaves any other to `trace`.
+    ///
+    /// # Safety
+    ///
+    /// `target` must give only what implements the function, and the call must not have been made yet.
     #[inline(always)]
-    pub(crate) fn trace(
+    pub(crate) unsafe fn trace_usual(
         &self,
         raw: &mut api::Call<'_>,
         handles: Handles,
-        perform: impl FnOnce(&mut api::Call<'_>),
-    ) -> bool {
-        let thread = Thread::current();
-        if thread.silence.get() | thread.depth.get() != 0 {
-            return self.trace_nested(thread, raw, handles, perform);
-        }
-        // The usual call is its thread's outermost, so its frame and what to restore are constants.
-        let (frame, id) = (&thread.frames[0], raw.id());
-        let Some((steps, counts)) = self.hooks(frame, id) else {
-            perform(raw);
-            return false;
+        target: impl FnOnce(ApiId) -> Option<RawFn>,
+    ) -> Option<()> {
+        let (thread, id) = (Thread::outermost()?, raw.id());
+        let (frame, target) = (&thread.frames[0], target(id)?);
+        let Some(plan) = self.plan.protect(&frame.hazard) else {
+            self.collect();
+            return None;
         };
-        let mut call = Call::new(raw, handles, [0; 2]);
+        // SAFETY: it has just been protected.
+        let (steps, counts) = unsafe { self.hooks(frame, plan, id) }?;
         thread.depth.set(1);
         // SAFETY: the hazard keeps the steps, and the frame is this call's until the depth is reset.
         unsafe {
-            run(thread, frame, steps, 0, |pair, state| {
-                pair.before(&mut call, state)
-            });
-            if call.raw_result().is_none() {
-                call.note_room(counts);
-                perform(call.raw_mut());
+            match steps {
+                [only] => (*only.pair).around(raw, target, thread, counts, handles),
+                _ => around_all(steps, raw, target, thread, counts, handles),
             }
-            run(thread, frame, steps, 0, |pair, state| {
-                pair.after(&mut call, state)
-            });
         }
         thread.depth.set(0);
         self.release(frame);
-        true
+        Some(())
     }
 
-    #[cold]
+    /// Runs the hooks around `perform`. Tells whether the function may have any.
     #[inline(never)]
-    fn trace_nested(
+    pub(crate) fn trace(
         &self,
-        thread: &'static Thread,
         call: &mut api::Call<'_>,
         handles: Handles,
         perform: impl FnOnce(&mut api::Call<'_>),
     ) -> bool {
+        let thread = Thread::current();
         let entered = self.enter(thread, call, handles);
         if call.raw_result().is_none() {
             perform(call);
@@ -218,11 +237,19 @@ impl Hub {
     }
 
     /// The function's hooks, if it has any. They last until the frame is released.
+    ///
+    /// # Safety
+    ///
+    /// `plan` must be what the frame protects.
     #[inline(always)]
-    fn hooks(&self, frame: &Frame, id: ApiId) -> Option<(&[Step], &Counts)> {
-        let plan = self.plan.protect(&frame.hazard);
+    unsafe fn hooks(
+        &self,
+        frame: &Frame,
+        plan: *const Plan,
+        id: ApiId,
+    ) -> Option<(&[Step], &Counts)> {
         // SAFETY: the hazard keeps the plan.
-        let plan = unsafe { plan.unwrap_or_else(|| self.protect_again(frame)).as_ref() };
+        let plan = unsafe { plan.as_ref() };
         match plan.map(|it| &it.functions[id.index()]) {
             Some((steps, counts)) if !steps.is_empty() => Some((steps, counts)),
             _ => {
@@ -244,7 +271,10 @@ impl Hub {
         let Some(frame) = thread.frames.get(depth).filter(|_| !is_silent) else {
             return Entered::Silent;
         };
-        let Some((steps, counts)) = self.hooks(frame, raw.id()) else {
+        let plan = self.plan.protect(&frame.hazard);
+        let plan = plan.unwrap_or_else(|| self.protect_again(frame));
+        // SAFETY: it has just been protected.
+        let Some((steps, counts)) = (unsafe { self.hooks(frame, plan, raw.id()) }) else {
             return Entered::Unhooked;
         };
         thread.depth.set(depth + 1);

@@ -164,11 +164,24 @@ unsafe impl Hooks for Layer {
 
     #[inline(never)]
     unsafe fn run(call: &mut api::Call<'_>) {
-        let id = call.id();
-        // SAFETY: the caller has not made the call.
-        let perform = |call: &mut api::Call<'_>| unsafe { call_on::<Self>(call) };
-        if !LAYER.hub.trace(call, Handles::Loader, perform) {
-            LAYER.hub.shortcut(id, &BYPASS[id], move || Self::next(id));
+        #[cold]
+        unsafe fn unusual(call: &mut api::Call<'_>) {
+            let id = call.id();
+            // SAFETY: the caller has not made the call.
+            let perform = |call: &mut api::Call<'_>| unsafe { call_on::<Layer>(call) };
+            if !LAYER.hub.trace(call, Handles::Loader, perform) {
+                LAYER.hub.shortcut(id, &BYPASS[id], move || Layer::next(id));
+            }
+        }
+        // SAFETY: `next` implements the function, and only one of the two makes the call.
+        unsafe {
+            if LAYER
+                .hub
+                .trace_usual(call, Handles::Loader, Self::next)
+                .is_none()
+            {
+                unusual(call);
+            }
         }
     }
 }
@@ -261,9 +274,17 @@ unsafe impl<const LANE: usize> Hooks for Named<LANE> {
 
     #[inline(never)]
     unsafe fn run(call: &mut api::Call<'_>) {
-        // SAFETY: the caller has not made the call.
-        LAYER.hub.trace(call, Handles::Driver, |call| unsafe {
-            call_on::<Self>(call)
-        });
+        // SAFETY: `next` implements the function, and only one of the two makes the call.
+        unsafe {
+            if LAYER
+                .hub
+                .trace_usual(call, Handles::Driver, Self::next)
+                .is_none()
+            {
+                LAYER
+                    .hub
+                    .trace(call, Handles::Driver, |call| call_on::<Self>(call));
+            }
+        }
     }
 }

@@ -93,6 +93,14 @@ impl Thread {
         CURRENT.get().unwrap_or_else(Self::take)
     }
 
+    /// This thread's record, if it has one, is in no traced call, and is not silent.
+    #[inline]
+    pub(super) fn outermost() -> Option<&'static Self> {
+        CURRENT
+            .get()
+            .filter(|it| it.silence.get() | it.depth.get() == 0)
+    }
+
     #[cold]
     fn take() -> &'static Self {
         let free = all().find(|it| {
