@@ -240,3 +240,37 @@ fn dropping_keeps_only_what_is_in_flight_and_destroy_keeps_nothing() {
         assert_eq!(live(), [2, 2]);
     });
 }
+
+#[test]
+fn long_chain_of_waits_that_never_ran_is_released() {
+    cached(VIRTUAL, |r, cache, _| {
+        let mut last = take(r, cache, EventKind::HOST);
+        for _ in 0..5_000 {
+            let next = take(r, cache, EventKind::HOST);
+            cache.wait_list(&[&last], &next);
+            cache.release(std::mem::replace(&mut last, next));
+        }
+        let small = std::thread::Builder::new().stack_size(128 << 10);
+        std::thread::scope(|scope| _ = small.spawn_scoped(scope, || cache.release(last)).unwrap());
+    });
+}
+
+#[test]
+fn device_that_stays_far_behind_costs_few_queries_for_each_event() {
+    cached("newest+clock=manual", |r, cache, list| {
+        let kernel = r.named("even", Duration::from_micros(10));
+        let launch = |cache: &mut EventCache| {
+            let event = take(r, cache, EventKind::HOST);
+            r.launch(list, kernel, cache.signal(&event));
+            cache.release(event);
+        };
+        (0..1024).for_each(|_| launch(cache));
+        for _ in 0..500 {
+            r.gpu.advance(Duration::from_micros(10));
+            launch(cache);
+        }
+        let queries = r.calls("zeEventQueryStatus");
+        assert!(queries < 20 * 1524 && cache.created() <= 1280, "{queries}");
+        r.run_unseen();
+    });
+}

@@ -65,7 +65,8 @@ fn exit_waits_for_work_in_flight_and_gives_up_on_what_never_ends() {
 
 #[test]
 fn kernel_module_and_list_may_go_before_their_work_is_read() {
-    timed(VIRTUAL, |r| unsafe {
+    bare(VIRTUAL, |r| unsafe {
+        let timing = r.attach(Tracer::builder());
         let (queue, immediate, kernel) = (r.queue(0), r.immediate(), r.kernel());
         r.ze.ze_kernel_set_group_size(kernel, 8, 4, 2).unwrap();
         let list = r.regular(|list| r.launch(list, kernel, NONE));
@@ -79,10 +80,9 @@ fn kernel_module_and_list_may_go_before_their_work_is_read() {
         r.drain(queue);
         r.all_timed(3);
         assert!(r.records().iter().all(|it| it.group_size == [8, 4, 2]));
-        assert_eq!(
-            (r.live("ze_command_list_handle_t"), r.live("allocation")),
-            (0, 0)
-        );
+        assert_eq!(r.live("ze_command_list_handle_t"), 0);
+        drop(timing);
+        assert_eq!(r.live("allocation"), 0);
     });
 }
 

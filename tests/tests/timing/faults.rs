@@ -32,8 +32,9 @@ fn command_with_no_event_to_borrow_runs_untimed() {
 
 #[test]
 fn list_whose_stamps_cannot_be_saved_runs_untimed_and_recovers() {
-    timed(VIRTUAL, |r| {
+    bare(VIRTUAL, |r| {
         use ApiId::*;
+        let timing = r.attach(Tracer::builder());
         let (queue, list) = (r.queue(0), r.regular(|list| r.work(list, NONE)));
         for function in [
             zeEventCreate,
@@ -45,15 +46,15 @@ fn list_whose_stamps_cannot_be_saved_runs_untimed_and_recovers() {
             r.gpu.fail(function, NO_MEMORY, 1).unwrap();
             r.execute(queue, &[list, list]);
             r.drain(queue);
-            assert_eq!(
-                (r.live("ze_command_list_handle_t"), r.live("allocation")),
-                (1, 0)
-            );
+            assert_eq!(r.live("ze_command_list_handle_t"), 1);
         }
         r.execute(queue, &[list, list]);
         r.drain(queue);
         r.check(2, &[Untimed::NoResources; 10]);
         assert_eq!(r.gpu.executions().len(), 12);
+        assert_eq!(r.live("allocation"), 1);
+        drop(timing);
+        assert_eq!(r.live("allocation"), 0);
     });
 }
 
@@ -210,7 +211,8 @@ fn stamps_that_are_zero_or_in_the_future_give_no_time() {
 
 #[test]
 fn multiple_launch_whose_count_cannot_be_read_counts_every_kernel() {
-    timed(VIRTUAL, |r| unsafe {
+    bare(VIRTUAL, |r| unsafe {
+        let timing = r.attach(Tracer::builder());
         let (list, event, mut kernels, groups) = (
             r.immediate(),
             r.event(PLAIN),
@@ -234,6 +236,7 @@ fn multiple_launch_whose_count_cannot_be_read_counts_every_kernel() {
             r.reset(event);
         }
         r.check(0, &[Untimed::NoResources; 4]);
+        drop(timing);
         assert_eq!((r.gpu.executions().len(), r.live("allocation")), (4, 0));
     });
 }

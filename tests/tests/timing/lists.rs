@@ -211,12 +211,13 @@ fn queue_that_only_copies_has_every_execution_timed() {
             r.ze.ze_command_queue_create(r.context, r.device, &desc, out)
         });
         r.execute(synchronous.unwrap(), &[list; 3]);
+        r.drain(synchronous.unwrap());
         r.all_timed(13);
     });
 }
 
 /// A list for a queue that only copies, with what `first` appends and then one copy.
-fn copies(r: &Rig, first: impl FnOnce(List)) -> List {
+pub(crate) fn copies(r: &Rig, first: impl FnOnce(List)) -> List {
     let memory = r.host_memory(4096);
     let desc = ze::CommandListDesc {
         command_queue_group_ordinal: 1,

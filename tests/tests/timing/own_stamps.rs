@@ -11,7 +11,7 @@ type Stamps = ze::KernelTimestampResult;
 
 /// Checks the stamps against the last execution of a kernel in the driver's log. They are exact.
 #[track_caller]
-fn assert_of(r: &Rig, stamps: Stamps, kernel: &str) {
+pub(crate) fn assert_of(r: &Rig, stamps: Stamps, kernel: &str) {
     let log = r.gpu.executions();
     let ran = log
         .iter()
@@ -29,12 +29,12 @@ fn assert_of(r: &Rig, stamps: Stamps, kernel: &str) {
     }
 }
 
-fn read(r: &Rig, event: Event) -> Stamps {
+pub(crate) fn read(r: &Rig, event: Event) -> Stamps {
     query(|out| unsafe { r.ze.ze_event_query_kernel_timestamp(event, out) }).unwrap()
 }
 
 /// Appends a query that waits for the event, and gives what reads its result.
-fn append_query(r: &Rig, list: List, mut event: Event) -> impl Fn() -> Stamps + use<> {
+pub(crate) fn append_query(r: &Rig, list: List, mut event: Event) -> impl Fn() -> Stamps + use<> {
     let (place, events, original) = (r.host_memory(size_of::<Stamps>()), &raw mut event, event);
     unsafe {
         r.ze.ze_command_list_append_query_kernel_timestamps(
@@ -265,7 +265,7 @@ fn early_query_that_gets_no_memory_of_ours_still_reads_its_kernel() {
 }
 
 /// The same event, as its owner has it and as another process would.
-fn exported(r: &Rig) -> [Event; 2] {
+pub(crate) fn exported(r: &Rig) -> [Event; 2] {
     let pool = r.pool(ze::EventPoolDesc {
         flags: STAMPED | ze::EventPoolFlags::IPC,
         ..Default::default()
@@ -310,6 +310,24 @@ fn exported_event_that_two_queues_signal_at_once_gives_no_time() {
 }
 
 #[test]
+fn list_that_runs_untimed_is_a_rival_for_an_exported_event_until_it_has_ended() {
+    timed(VIRTUAL, |r| {
+        let ([event, _], queue, immediate) = (exported(r), r.queue(0), r.immediate());
+        let list = r.regular(|list| r.work(list, event));
+        r.gpu
+            .configure("fail=zeDeviceGetGlobalTimestamps:OUT_OF_HOST_MEMORY:1")
+            .unwrap();
+        r.execute(queue, &[list]);
+        for _ in 0..2 {
+            r.work(immediate, event);
+            r.sync(immediate);
+            r.drain(queue);
+        }
+        r.check(1, &[Untimed::NoResources, Untimed::EventObserved]);
+    });
+}
+
+#[test]
 fn exported_event_of_a_queue_that_only_copies_is_read_before_the_host_resets_it() {
     timed(VIRTUAL, |r| {
         let ([event, _], memory) = (exported(r), r.host_memory(4096));
@@ -334,5 +352,27 @@ fn exported_event_of_a_queue_that_only_copies_is_read_before_the_host_resets_it(
             r.reset(event);
         }
         r.all_timed(2);
+    });
+}
+
+#[test]
+fn kernel_that_had_ended_before_the_next_was_appended_is_not_taken_for_it_after_a_wrap() {
+    bare("newest+clock=virtual+bits=36/12", |r| {
+        // The barrier is held up, until the clock shows what it did at the end of the kernel before.
+        let (gpu, three_wraps) = (r.gpu, 640_000);
+        let delay =
+            level_zero::Tracer::builder().after(move |_: &ze::CommandListAppendLaunchKernel, _| {
+                gpu.advance(Duration::from_nanos(three_wraps));
+            });
+        let delay = delay.attach(&r.lz).unwrap();
+        delay.disable();
+        let _timing = r.attach(level_zero::Tracer::builder());
+        let (lists, event) = ([r.immediate(), r.immediate()], r.event(STAMPED));
+        r.work(lists[0], event);
+        gpu.advance(Duration::from_nanos(nanos(1)));
+        delay.enable();
+        r.work(lists[1], event);
+        r.sync(lists[1]);
+        assert_of(&r, read(&r, event), "k2");
     });
 }

@@ -178,7 +178,8 @@ fn every_copy_and_fill_is_timed_and_named_by_its_memory() {
 
 #[test]
 fn each_kernel_of_a_multiple_launch_that_runs_is_counted() {
-    timed(VIRTUAL, |r| unsafe {
+    bare(VIRTUAL, |r| unsafe {
+        let timing = r.attach(Tracer::builder());
         let (queue, immediate, event) = (r.queue(0), r.immediate(), r.event(PLAIN));
         let (mut kernels, groups, count) = (
             [(); 3].map(|()| r.kernel()),
@@ -237,6 +238,7 @@ fn each_kernel_of_a_multiple_launch_that_runs_is_counted() {
             .collect();
         assert_eq!(ours, theirs);
         r.ze.ze_command_list_destroy(list).unwrap();
+        drop(timing);
         assert_eq!(r.live("allocation"), 1);
     });
 }

@@ -92,6 +92,7 @@ impl Bench {
             lz,
             features: Features {
                 devices: devices.len(),
+                roots: roots.len(),
                 counters: driver
                     .has_extension(ze::EVENT_POOL_COUNTER_BASED_EXP_NAME)
                     .unwrap(),

@@ -26,7 +26,9 @@ impl Random {
 /// What the driver offers.
 #[derive(Clone, Copy)]
 pub(crate) struct Features {
+    /// The root devices, and then the parts of the first.
     pub(crate) devices: usize,
+    pub(crate) roots: usize,
     pub(crate) counters: bool,
     pub(crate) appends_lists: bool,
     /// Whether it refuses the timing what that needs to correct a query of timestamps.
@@ -63,7 +65,10 @@ impl Writer {
             synchronous: random.one_in(10),
             engine: Engine {
                 device: if random.one_in(5) {
-                    random.below(features.devices)
+                    // With no help from the host, a query cannot read a command of another root device.
+                    Some(random.below(features.devices))
+                        .filter(|&it| !features.is_short || it >= features.roots)
+                        .unwrap_or(0)
                 } else {
                     0
                 },

@@ -6,6 +6,7 @@ mod check;
 mod faults;
 mod generate;
 mod model;
+mod order;
 mod program;
 mod run;
 

@@ -5,37 +5,8 @@
 
 use level_zero_timing::Untimed;
 
+use crate::order::{Clock, Point};
 use crate::program::*;
-
-/// How many commands of each stream have ended.
-#[derive(Clone, Copy, Default)]
-struct Clock([u32; MAX_STREAMS]);
-
-impl Clock {
-    fn join(&mut self, other: Self) {
-        self.0 = std::array::from_fn(|at| self.0[at].max(other.0[at]));
-    }
-
-    fn covers(self, other: Self) -> bool {
-        self.0.iter().zip(other.0).all(|(&own, other)| own >= other)
-    }
-}
-
-/// The end of a command, and the gates that must, and that may, hold it up.
-#[derive(Clone, Copy, Default)]
-struct Point {
-    clock: Clock,
-    must: u64,
-    may: u64,
-}
-
-impl Point {
-    fn join(&mut self, other: Self) {
-        self.clock.join(other.clock);
-        self.must |= other.must;
-        self.may |= other.may;
-    }
-}
 
 /// An event since its last reset.
 #[derive(Clone, Default)]

@@ -38,7 +38,7 @@ impl Appending {
     pub(crate) fn barrier(&self, state: &State) -> Option<impl FnOnce() + use<>> {
         let (_, shape) = self
             .list
-            .filter(|(_, it)| self.is_captured && !it.in_order)?;
+            .filter(|(_, it)| self.is_captured && !it.is_in_order())?;
         let driver: Driver = state.devices[shape.device].driver;
         let none = ze::EventHandle::NULL;
         Some(move || {
@@ -142,7 +142,8 @@ impl State {
         // An event that the driver would refuse has to reach it, so that the program gets the error.
         let signal = appending.signal[1];
         let fits = |it: &&ProgramEvent| {
-            it.traits.context == shape.context && (shape.in_order || !it.traits.is_counter_based)
+            it.traits.context == shape.context
+                && (shape.is_in_order() || !it.traits.is_counter_based)
         };
         if !signal.is_null() {
             let theirs = self.events.get(&signal).filter(fits);
@@ -156,13 +157,13 @@ impl State {
         {
             return Err(Untimed::EventObserved);
         }
-        if appending.is_captured {
-            // What has ended is no rival for the event.
-            self.collect(None);
-        }
         if shape.is_immediate {
+            if !signal.is_null() {
+                self.catch_up(self.rivals(id, [&signal]));
+            }
             let waiting = self.lists[&id].commands.len();
-            if waiting > 0 && waiting.is_multiple_of(BATCH) {
+            // On a queue that only copies, an unread command of the same list is a rival too.
+            if waiting > 0 && (waiting.is_multiple_of(BATCH) || appending.is_captured) {
                 self.collect_list(id, None);
             }
             self.make_room()?;
@@ -203,12 +204,13 @@ impl State {
         appending: &Appending,
     ) -> Option<Forward> {
         let ([passed, signal], (id, shape)) = (appending.signal, appending.list?);
+        // What we have left alone may be an earlier tracer's, which has put the program's back by now.
+        if appending.event.is_err() || appending.is_captured {
+            return None;
+        }
         // SAFETY: it is the program's own argument.
         unsafe { role.signal.set(call, passed) };
-        let is_owed = appending.event.is_ok()
-            && !appending.is_captured
-            && !signal.is_null()
-            && call.status() == Some(ze::Result::SUCCESS);
+        let is_owed = !signal.is_null() && call.status() == Some(ze::Result::SUCCESS);
         is_owed.then(|| Forward {
             driver: self.devices[shape.device].driver,
             list: (id, shape.handle),
@@ -315,7 +317,10 @@ impl State {
             };
             theirs.submitted(command, place, &self.lists, cache);
         } else {
-            list.signallers.insert(handle, list.commands.len());
+            list.signallers
+                .entry(handle)
+                .or_default()
+                .push(list.commands.len());
         }
         Some(())
     }
@@ -328,9 +333,16 @@ impl State {
             .filter(|(_, shape)| !shape.is_immediate)
             .and_then(|(id, _)| self.lists.get_mut(&id))
         {
+            // It may run by a route that we cannot see, so even its first execution has to reset this.
+            if let (Ok(event), Some(cache)) =
+                (&command.event, self.caches.get_mut(&regular.shape.context))
+            {
+                cache.signal(event);
+            }
             command.order = regular.commands.len() as u64;
             regular.has_extras |= command.extra.is_some();
             regular.needs_host |= command.desk().is_some();
+            regular.desks.extend(command.desk().map(|_| command.order));
             return regular.commands.push_back(command);
         }
         if command.counts_once() {
@@ -351,6 +363,9 @@ impl State {
                 }
                 if command.desk().is_some() {
                     list.attend_until = command.order;
+                    let left = list.desks.partition_point(|&it| it <= list.reported);
+                    list.desks.drain(..left);
+                    list.desks.push_back(command.order);
                 }
                 list.commands.push_back(command);
                 self.in_flight += 1;

@@ -4,8 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use crate::Untimed;
 use crate::state::{Shared, State};
+use crate::{Untimed, process};
 
 /// How long it sleeps between two looks: at first, and when nothing has ended for long.
 const PERIODS: [Duration; 2] = [Duration::from_micros(20), Duration::from_millis(1)];
@@ -33,12 +33,13 @@ impl State {
         let shared = self.shared.upgrade().filter(|_| !self.finished);
         let shared = shared.ok_or(Untimed::Unfinished)?;
         let thread = thread::Builder::new().name("ze-timing".into());
-        let started = thread.spawn(move || {
+        let body = move || {
             // Whatever goes wrong here, the device must not be left waiting.
             if catch_unwind(AssertUnwindSafe(|| level_zero::untraced(|| run(&shared)))).is_err() {
                 level_zero::untraced(|| shared.lock().map(|mut state| state.give_up()));
             }
-        });
+        };
+        let started = process::with_signals_blocked(|| thread.spawn(body));
         self.attendant = Some(started.map_err(|_| Untimed::NoResources)?);
         Ok(())
     }

@@ -42,7 +42,7 @@ struct Slot {
     shelf: usize,
     /// Its pool, and its index in that.
     place: (ze::EventPoolHandle, u32),
-    shares: u32,
+    shares: u64,
     status: Status,
     /// The events that its command waits for. It keeps them until it is signalled.
     waits: Vec<u32>,
@@ -61,6 +61,10 @@ struct Shelf {
 ///
 /// An event is used again when its last share has gone, it has been signalled, and nothing waits for
 /// it. Dropping the cache destroys all but those that are shared or in flight, which it leaks.
+///
+/// # Panics
+///
+/// Each method panics if it is given an event of another cache.
 pub struct EventCache {
     id: u32,
     driver: Driver,
@@ -71,8 +75,10 @@ pub struct EventCache {
     pools: Vec<ze::EventPoolHandle>,
     /// Events that nobody has, and that the device has yet to signal.
     draining: Vec<u32>,
+    /// How many events are to be taken before those are looked at again.
+    respite: usize,
     handles: Vec<ze::EventHandle>,
-    memory: rustc_hash::FxHashSet<usize>,
+    memory: memory::Allocations,
 }
 
 impl EventCache {
@@ -94,6 +100,7 @@ impl EventCache {
             slots: Vec::new(),
             pools: Vec::new(),
             draining: Vec::new(),
+            respite: 0,
             handles: Vec::new(),
             memory: Default::default(),
         }
@@ -131,9 +138,12 @@ impl EventCache {
                 });
                 self.shelves.len() - 1
             });
-        // Looking once for each chunk keeps the cost even while the device is far behind.
-        if self.shelves[shelf].free.is_empty() && self.shelves[shelf].pool.1 == CHUNK {
+        // A look costs a query for each event in flight, and a device that is far behind may free just one.
+        self.respite = self.respite.saturating_sub(1);
+        let Shelf { free, pool, .. } = &self.shelves[shelf];
+        if free.is_empty() && pool.1 == CHUNK && self.respite == 0 {
             self.reap();
+            self.respite = self.draining.len() / 16;
         }
         let index = self.shelves[shelf]
             .free
@@ -157,6 +167,10 @@ impl EventCache {
         event.index
     }
 
+    pub(crate) fn device(&self, event: &Event) -> ze::DeviceHandle {
+        self.shelves[self.slots[self.index(event) as usize].shelf].device
+    }
+
     /// Another share in the same event.
     pub fn share(&mut self, event: &Event) -> Event {
         self.add_share(self.index(event))
@@ -168,20 +182,24 @@ impl EventCache {
     }
 
     fn drop_share(&mut self, index: u32) {
-        let slot = &mut self.slots[index as usize];
-        slot.shares -= 1;
-        match (slot.shares, slot.status) {
-            (0, Status::InFlight) => self.draining.push(index),
-            (0, _) => self.shelve(index),
-            _ => {}
+        let (mut next, mut waits) = (Some(index), Vec::new());
+        while let Some(index) = next {
+            let slot = &mut self.slots[index as usize];
+            slot.shares -= 1;
+            match (slot.shares, slot.status) {
+                (0, Status::InFlight) => self.draining.push(index),
+                (0, _) => {
+                    // It has a wait list still, if its command was never given to the driver.
+                    waits.append(&mut slot.waits);
+                    self.shelve(index);
+                }
+                _ => {}
+            }
+            next = waits.pop();
         }
     }
 
     fn shelve(&mut self, index: u32) {
-        // It has a wait list still, if its command was never given to the driver.
-        while let Some(wait) = self.slots[index as usize].waits.pop() {
-            self.drop_share(wait);
-        }
         // A driver may refuse to reset what the host cannot see. Left signalled, it would look finished.
         if self.clear(index).or_else(|_| self.renew(index)).is_ok() {
             self.shelves[self.slots[index as usize].shelf]
@@ -229,7 +247,9 @@ impl EventCache {
     pub(crate) fn host_signal(&mut self, event: &Event) -> Result<(), CallError> {
         if !self.is_signalled(event) {
             // SAFETY: the event is ours, and the share keeps it alive.
-            unsafe { self.driver.ze_event_host_signal(event.handle) }?;
+            let signal = || unsafe { self.driver.ze_event_host_signal(event.handle) };
+            // The program's work waits for this, so a passing shortage must not lose it.
+            signal().or_else(|_| signal()).or_else(|_| signal())?;
             self.slots[event.index as usize].status = Status::Signalled;
         }
         Ok(())

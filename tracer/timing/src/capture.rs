@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use level_zero::{query, ze};
+use level_zero::{Call, query, ze};
 
 use crate::cache::Memory;
 use crate::collect::cause;
@@ -96,13 +96,19 @@ impl State {
 }
 
 impl Shared {
-    /// The host is about to reset or destroy the event, which a capture may be about to read.
-    pub(crate) fn read_first(&self, handle: ze::EventHandle) -> Option<()> {
-        let mut start = None;
-        while self.lock()?.is_being_captured(handle)?
-            && start.get_or_insert_with(Instant::now).elapsed() < PATIENCE
-        {
-            std::thread::sleep(Duration::from_micros(20));
+    /// Waits for any capture that is about to read an event which the call overwrites or ends.
+    pub(crate) fn read_first(&self, call: &Call<'_>) -> Option<()> {
+        let reset = call.params::<ze::EventHostReset>().map(|p| p.h_event.get());
+        let written = reset.or(call
+            .params::<ze::EventHostSignal>()
+            .map(|p| p.h_event.get()));
+        let (ended, mut start) = (self.ended_events(call)?, None);
+        for handle in written.into_iter().chain(ended) {
+            while self.lock()?.is_being_captured(handle) == Some(true)
+                && start.get_or_insert_with(Instant::now).elapsed() < PATIENCE
+            {
+                std::thread::sleep(Duration::from_micros(20));
+            }
         }
         Some(())
     }

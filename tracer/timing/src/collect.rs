@@ -173,12 +173,16 @@ impl Reader<'_> {
         }
         let (is_saved, submit) = (is_saved == Some(Ok(true)), execution.submit);
 
+        let read = list
+            .commands
+            .range(..if is_saved { execution.next } else { 0 });
+        let mut places = read.filter(|it| it.event.is_ok()).count()..;
         for index in execution.next..list.commands.len() {
             let (event, saver) = (&list.commands[index].event, &list.executions[0].saver);
             let stamps = match (event, saver, list.spoilt) {
                 (Ok(_), Some(saver), _) if is_saved => {
-                    // SAFETY: the saver has run, and the command has an event.
-                    unsafe { saver.saved(index) }.ok_or(Untimed::Overlapped)
+                    // SAFETY: the saver has run, and has a place for each command with an event.
+                    unsafe { saver.saved(places.next()?) }.ok_or(Untimed::Overlapped)
                 }
                 (Ok(_), _, Some(reason)) => Err(reason),
                 _ => self.read(event)?,
@@ -189,9 +193,14 @@ impl Reader<'_> {
             self.report(list, index, stamps, submit);
             list.executions[0].next += 1;
         }
-        let execution = list.executions.pop_front()?;
+        let mut execution = list.executions.pop_front()?;
+        if let Some(next) = list.executions.front_mut().filter(|_| is_saved) {
+            next.leader = execution.saver.take();
+        }
         let has_run = is_saved || list.spoilt.is_none();
-        let preludes = execution.saver.into_iter().chain(execution.gate);
+        let preludes = [execution.saver, execution.gate, execution.leader]
+            .into_iter()
+            .flatten();
         match has_run {
             true => list.spare.extend(preludes),
             false => list.lost.extend(preludes),
@@ -234,10 +243,12 @@ impl State {
         if list.is_busy() {
             return;
         }
-        if was_busy {
-            self.busy.retain(|&busy| busy != id);
+        // `collect` goes from the back, so this is soon found.
+        let find = || self.busy.iter().rposition(|&busy| busy == id);
+        if let Some(index) = was_busy.then(find).flatten() {
+            self.busy.remove(index);
         }
-        if list.is_retired {
+        if list.is_retired && !list.is_parting {
             self.discard(id);
         }
     }

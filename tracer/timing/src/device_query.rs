@@ -17,6 +17,8 @@ use crate::{Event, EventCache, EventKind};
 
 /// A query of the program's, from its prologue to its epilogue.
 pub(crate) struct Query {
+    /// The program's events.
+    events: Vec<ze::EventHandle>,
     /// What the driver gets.
     handles: Vec<ze::EventHandle>,
     /// The events of ours among those.
@@ -44,7 +46,7 @@ impl Desk {
     pub(crate) unsafe fn free(self, cache: &mut EventCache) {
         // SAFETY: the caller's promise.
         unsafe {
-            cache.free(self.memory);
+            cache.recycle(self.memory);
             cache.cancel(&self.asked);
         }
         cache.release(self.asked);
@@ -55,7 +57,8 @@ impl Desk {
 impl Query {
     /// Puts the program's array back, and gives the command the events that have to last until it has run.
     pub(crate) fn restore(&mut self, call: &Call<'_>, command: &mut Command) {
-        if let Some(p) = call.params::<ze::CommandListAppendQueryKernelTimestamps>() {
+        let p = call.params::<ze::CommandListAppendQueryKernelTimestamps>();
+        if let Some(p) = p.filter(|_| !self.reads.is_empty()) {
             // SAFETY: it is the program's own argument.
             unsafe { p.ph_events.set(with_exposed_provenance_mut(self.original)) };
         }
@@ -87,24 +90,6 @@ impl State {
         Some(())
     }
 
-    /// The event is to be reset, by this list or else by the host.
-    pub(crate) fn note_reset(
-        &mut self,
-        handle: ze::EventHandle,
-        list: Option<ze::CommandListHandle>,
-    ) -> Option<()> {
-        let theirs = self.events.get_mut(&handle).filter(|_| !self.finished)?;
-        theirs.settled = None;
-        if let Some(list) = list {
-            let list = self.list_ids.get(&list).map(|id| &self.lists[id]);
-            theirs.is_reset_by_list |= list.is_none_or(|it| !it.shape.is_immediate);
-        } else if let Some(source) = &theirs.source {
-            let cache = self.caches.get_mut(&theirs.traits.context)?;
-            theirs.is_spent = cache.wait(source, Duration::ZERO).ok()?;
-        }
-        Some(())
-    }
-
     /// If the call is a query, has it read our event for the likeliest signaller of each of the program's.
     ///
     /// # Safety
@@ -120,15 +105,22 @@ impl State {
         let array = Some(p.ph_events.get()).filter(|it| !it.is_null())?;
         let cache = self.caches.get_mut(&shape.context);
         let cache = cache.filter(|_| !call.has_driver_handles())?;
+        // SAFETY: the caller's promise, so the array has that many.
+        let events = unsafe { std::slice::from_raw_parts(array, p.num_events.get() as usize) };
         let mut query = Box::new(Query {
-            // SAFETY: the caller's promise, so the array has that many.
-            handles: unsafe { std::slice::from_raw_parts(array, p.num_events.get() as usize) }
-                .to_vec(),
+            events: events.to_vec(),
+            handles: events.to_vec(),
             reads: Vec::new(),
             early: Vec::new(),
             is_guess: false,
             original: array.expose_provenance(),
         });
+        let root = self.devices[shape.device].root;
+        let is_near = |device| {
+            self.devices
+                .iter()
+                .any(|it| (it.handle, it.root) == (device, root))
+        };
         for handle in &mut query.handles {
             let theirs = self.events.get_mut(handle).filter(|it| {
                 it.traits.context == shape.context
@@ -144,14 +136,16 @@ impl State {
             let is_settled = theirs.settled == Some((id, self.lists[&id].holds));
             let is_certain = match shape.is_immediate {
                 // A counter-based event stands for the command that was last submitted with it.
-                true if theirs.traits.is_counter_based => true,
+                true if theirs.traits.is_counter_based => {
+                    !theirs.is_spent && (theirs.source.is_none() || !theirs.is_given_away)
+                }
                 true => is_settled && !theirs.is_reset_by_list && !theirs.is_given_away,
                 false => is_settled,
             };
             query.is_guess |= !is_certain;
             let recorded = |id| {
                 let list = self.lists.get(&id).filter(|it: &&List| !it.is_retired)?;
-                Some(list.commands[*list.signallers.get(handle)?].stand_in())
+                Some(list.commands[*list.signallers.get(handle)?.last()?].stand_in())
             };
             let submitted = (!theirs.is_spent).then_some(theirs.source.as_ref());
             let elsewhere = || recorded(theirs.recorded_in?);
@@ -160,6 +154,8 @@ impl State {
                 false => recorded(id).or_else(elsewhere).or(submitted),
             };
             match signaller {
+                // Our pools are for one device, and another root device has no memory for them.
+                Some(Some(ours)) if !is_near(cache.device(ours)) => query.is_guess = true,
                 Some(Some(ours)) => {
                     *handle = ours.handle();
                     query.reads.push(cache.share(ours));
@@ -168,8 +164,10 @@ impl State {
                 None => query.early.push(*handle),
             }
         }
-        // SAFETY: the array lives until the epilogue, and our events have timestamps too.
-        unsafe { p.ph_events.set(query.handles.as_mut_ptr()) };
+        if !query.reads.is_empty() {
+            // SAFETY: the array lives until the epilogue, and our events have timestamps too.
+            unsafe { p.ph_events.set(query.handles.as_mut_ptr()) };
+        }
         Some(query)
     }
 
@@ -229,8 +227,7 @@ impl State {
         // SAFETY: the device is the list's.
         let ([asked, answered, done], memory) =
             unsafe { equip(cache, device, shape, count) }.ok()?;
-        // SAFETY: the caller's promise, so the array has that many.
-        let events = unsafe { std::slice::from_raw_parts(p.ph_events.get(), count) }.to_vec();
+        let events = query.events.clone();
 
         let mut steps = vec![
             Step::Barrier,
@@ -244,7 +241,7 @@ impl State {
         for index in 0..count {
             let offset = match offsets.is_null() {
                 true => index * SIZE,
-                // SAFETY: as above, and the host can read this memory.
+                // SAFETY: the caller's promise, so the array has that many, and the host can read it.
                 false => unsafe { offsets.add(index).read_unaligned() },
             };
             let place = p.dstptr.get().wrapping_byte_add(offset);
@@ -269,15 +266,18 @@ impl State {
         Some((desk, done, steps))
     }
 
-    /// The first desk of the list that is closed, if the device has come to it, and its order.
-    fn asking(&mut self, id: u64) -> Option<(&Desk, u64)> {
+    /// The first desk of the list that is closed, if the device has come to it, with its order and its index.
+    fn asking(&mut self, id: u64) -> Option<(&Desk, u64, usize)> {
         let list = self.lists.get(&id).filter(|it| it.is_busy())?;
         let cache = self.caches.get_mut(&list.shape.context)?;
         let front = list.executions.front();
         let (base, next) = front.map_or((0, 0), |it| (it.submit.order, it.next));
-        let mut desks = list.commands.range(next..).filter_map(|it| {
-            let desk = it.desk().filter(|it| !cache.is_signalled(&it.answered))?;
-            Some((desk, base + it.order))
+        let first = list.commands.get(next)?.order;
+        let to_come = list.desks.partition_point(|&it| it < first);
+        let mut desks = list.desks.range(to_come..).filter_map(|&order| {
+            let index = list.commands.partition_point(|it| it.order < order);
+            let desk = list.commands.get(index)?.desk()?;
+            (!cache.is_signalled(&desk.answered)).then_some((desk, base + order, index))
         });
         let found = desks.next()?;
         let is_asked = cache.wait(&found.0.asked, Duration::ZERO);
@@ -289,7 +289,7 @@ impl State {
         self.asking(id)?;
         // A signaller may have ended since the last look.
         self.collect(None);
-        let (desk, order) = self.asking(id)?;
+        let (desk, order, at) = self.asking(id)?;
         let (events, places) = (desk.events.clone(), desk.memory.pointer().cast::<Stamps>());
         for (index, handle) in events.iter().enumerate() {
             // A later command that signals the event itself hides the marks of those before it.
@@ -308,9 +308,7 @@ impl State {
         }
         let list = self.lists.get(&id)?;
         let cache = self.caches.get_mut(&list.shape.context)?;
-        let mut desks = list.commands.iter().filter_map(Command::desk);
-        let desk = desks.find(|it| it.memory.pointer() == places.cast())?;
-        cache.host_signal(&desk.answered).ok()
+        cache.host_signal(&list.commands[at].desk()?.answered).ok()
     }
 }
 

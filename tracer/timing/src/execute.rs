@@ -3,9 +3,10 @@
 //! The host reads a list's events once it has run. If the program executes the list again before
 //! that, a [`Prelude`] goes in front of it.
 
+use std::cell::RefCell;
 use std::time::Instant;
 
-use level_zero::{Call, ze};
+use level_zero::{Call, ze, zel};
 
 use crate::Untimed;
 use crate::attendant::Crossing;
@@ -16,6 +17,11 @@ use crate::prelude::{Prelude, Purpose};
 use crate::roles::Execute;
 use crate::signallers::Signaller;
 use crate::state::{Execution, State, Submit};
+
+thread_local! {
+    /// The preludes in this thread's call, which a second timing must not take for lists of the program's.
+    static PRELUDES: RefCell<Vec<ze::CommandListHandle>> = const { RefCell::new(Vec::new()) };
+}
 
 /// One call that executes lists, from its prologue to its epilogue.
 #[derive(Default)]
@@ -60,8 +66,14 @@ impl State {
         let mut submission = self.spare_arrays.pop().unwrap_or_default();
         submission.original = (array.expose_provenance(), count);
         (submission.unseen, submission.submit) = (0, (queue, submit, counts));
+        self.queues.insert(target);
         // SAFETY: the array has that many.
         for &handle in unsafe { std::slice::from_raw_parts(array, count as usize) } {
+            let is_prelude = || PRELUDES.try_with(|it| it.borrow().contains(&handle)) == Ok(true);
+            if !self.list_ids.contains_key(&handle) && is_prelude() {
+                submission.lists.push(handle);
+                continue;
+            }
             // SAFETY: the program is about to use the list.
             let id = unsafe { self.find_list(call, handle.0) };
             if id.is_none_or(|id| self.lists[&id].shape.refusal.is_some()) {
@@ -82,27 +94,24 @@ impl State {
                 submission
                     .begun
                     .push((id, submit.order, prelude.map(|it| it.0)));
-                let own = |it: ze::CommandListHandle| {
-                    // SAFETY: the prelude is a live list.
-                    ze::CommandListHandle(unsafe {
-                        self.lz
-                            .translate(level_zero::zel::HandleType::COMMAND_LIST, it.0)
-                    })
-                };
-                submission.lists.extend(prelude.map(|(_, it)| {
+                if let Some((_, mut prelude)) = prelude {
                     if call.has_driver_handles() {
-                        own(it)
-                    } else {
-                        it
+                        // SAFETY: it is a live list.
+                        prelude.0 =
+                            unsafe { self.lz.translate(zel::HandleType::COMMAND_LIST, prelude.0) };
                     }
-                }));
+                    submission.lists.push(prelude);
+                    let _ = PRELUDES.try_with(|it| it.borrow_mut().push(prelude));
+                }
             }
             submission.lists.push(handle);
         }
-        // SAFETY: the array lives until the epilogue, and each prelude fits the queue as its list does.
-        unsafe {
-            role.lists.set(call, submission.lists.as_mut_ptr());
-            role.count.set(call, submission.lists.len() as u32);
+        if submission.lists.len() != count as usize {
+            // SAFETY: the array lives until the epilogue, and each prelude fits the queue as its list does.
+            unsafe {
+                role.lists.set(call, submission.lists.as_mut_ptr());
+                role.count.set(call, submission.lists.len() as u32);
+            }
         }
         Some(submission)
     }
@@ -114,11 +123,8 @@ impl State {
         queue: Queue,
         submit: Submit,
     ) -> Option<(Purpose, ze::CommandListHandle)> {
-        match self.lists.get(&id)?.has_extras {
-            // What has ended on other lists is no rival for an event that is captured.
-            true => self.collect(None),
-            false => self.collect_list(id, None),
-        }
+        self.catch_up(self.rivals(id, self.lists.get(&id)?.signallers.keys()));
+        self.collect_list(id, None);
         self.settle(id);
         let mut execution = Execution {
             submit,
@@ -126,6 +132,8 @@ impl State {
             next: 0,
             saver: None,
             gate: None,
+            is_crossing: false,
+            leader: None,
         };
         let prepared = self.prepare(id, &mut execution);
         let list = self.lists.get_mut(&id)?;
@@ -209,6 +217,7 @@ impl State {
         };
         let prelude = Prelude::take(purpose, list, device, cache).map_err(cause)?;
         let handle = prelude.list;
+        execution.is_crossing = is_crossing;
         if is_crossing {
             let moved = list
                 .crossing
@@ -237,13 +246,15 @@ impl State {
         role: &Execute,
         mut submission: Submission,
     ) {
-        // SAFETY: these are the program's own arguments.
-        unsafe {
-            role.lists.set(
-                call,
-                std::ptr::with_exposed_provenance::<ze::CommandListHandle>(submission.original.0),
-            );
-            role.count.set(call, submission.original.1);
+        let (array, count) = submission.original;
+        if submission.lists.len() != count as usize {
+            let array = std::ptr::with_exposed_provenance::<ze::CommandListHandle>(array);
+            // SAFETY: these are the program's own arguments.
+            unsafe {
+                role.lists.set(call, array);
+                role.count.set(call, count);
+            }
+            let _ = PRELUDES.try_with(|it| it.borrow_mut().clear());
         }
         // A synchronous queue may run part of the work, and then lose the device.
         let succeeded = matches!(
@@ -292,6 +303,17 @@ impl State {
         let refused = list.executions.remove(index)?;
         self.in_flight -= 1;
         list.spare.extend(refused.gate);
+        list.lost.extend(refused.leader);
+        let last = list.executions.iter().rfind(|it| it.is_crossing);
+        list.crossing = list.crossing.zip(last).map(|(it, last)| Crossing {
+            until: last.submit.order,
+            ..it
+        });
+        for handle in list.signallers.keys() {
+            if let Some(theirs) = self.events.get_mut(handle) {
+                (theirs.is_spent, theirs.settled) = (true, None);
+            }
+        }
         if let (Some(Purpose::Saver), Some(earlier)) = (prelude, index.checked_sub(1)) {
             list.spare.extend(list.executions[earlier].saver.take());
         }

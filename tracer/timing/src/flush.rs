@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crate::state::{Shared, State};
-use crate::{EventCache, Untimed, attendant};
+use crate::{Untimed, attendant};
 
 /// At the end, how long to wait for all work, and for any one command to end.
 const FINAL_WAIT: Duration = Duration::from_secs(2);
@@ -60,23 +60,26 @@ impl Shared {
         false
     }
 
-    /// Waits briefly, gives up on the rest, and lends no more events. Tells whether it could.
-    pub(crate) fn finish(&self) -> bool {
+    /// Waits briefly, gives up on the rest, and lends no more events.
+    ///
+    /// If it could do that, it tells whether all had ended.
+    pub(crate) fn finish(&self) -> Option<bool> {
         // A signal handler that ends the process may have interrupted the holder of the lock.
         let start = Instant::now();
         while matches!(self.state.try_lock(), Err(TryLockError::WouldBlock)) {
             if start.elapsed() > FINAL_WAIT || self.abandoned.load(Relaxed) {
-                return false;
+                return None;
             }
             std::thread::sleep(Duration::from_micros(20));
         }
-        let attendant = level_zero::untraced(|| {
-            self.flush(FINAL_WAIT, FINAL_PATIENCE);
+        let (is_idle, attendant) = level_zero::untraced(|| {
+            let is_idle = self.flush(FINAL_WAIT, FINAL_PATIENCE);
             let mut state = self.lock()?;
             state.give_up();
-            Some(state.attendant.take())
-        });
-        attendant.map(|it| it.map(attendant::dismiss)).is_some()
+            Some((is_idle, state.attendant.take()))
+        })?;
+        attendant.into_iter().for_each(attendant::dismiss);
+        Some(is_idle)
     }
 }
 
@@ -88,15 +91,12 @@ impl State {
     }
 
     /// Destroys what we made, but for what the device or a list of the program's may still use.
-    pub(crate) fn tear_down(&mut self) {
+    pub(crate) fn tear_down(&mut self, is_idle: bool) {
+        if self.is_forked {
+            return;
+        }
         for event in self.events.values_mut() {
-            if let Some((source, cache)) = event
-                .source
-                .take()
-                .zip(self.caches.get_mut(&event.traits.context))
-            {
-                cache.release(source);
-            }
+            event.release_source(&mut self.caches);
         }
         for list in self.lists.values_mut() {
             if let Some(cache) = self.caches.get_mut(&list.shape.context) {
@@ -106,7 +106,10 @@ impl State {
                     .for_each(|it| unsafe { it.destroy(cache) });
             }
         }
-        self.caches.values_mut().for_each(EventCache::trim);
+        for cache in self.caches.values_mut() {
+            cache.free_spare(is_idle);
+            cache.trim();
+        }
     }
 }
 

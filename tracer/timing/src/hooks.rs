@@ -7,6 +7,7 @@ use level_zero::{ApiId, Call, TracerBuilder, ze};
 use crate::append::Appending;
 use crate::execute::Submission;
 use crate::objects::FOLLOWED;
+use crate::parting::Parted;
 use crate::roles::Role;
 use crate::state::Shared;
 use crate::{own_stamps, process};
@@ -16,6 +17,7 @@ use crate::{own_stamps, process};
 struct Decided {
     appending: Option<Appending>,
     submission: Option<Submission>,
+    parted: Option<Box<Parted>>,
     room: u32,
     /// Whether the thread is in [`State::launching`](crate::state::State::launching) for this call.
     is_launching: bool,
@@ -47,19 +49,20 @@ fn before(shared: &Shared, role: &Role, call: &Call<'_>) -> Option<Decided> {
     if role.waits || call.status().is_some() {
         return None;
     }
-    let reset = call.params::<ze::EventHostReset>().map(|p| p.h_event.get());
-    if let Some(event) = reset.or(call.params::<ze::EventDestroy>().map(|p| p.h_event.get())) {
-        shared.read_first(event);
+    let is_followed = role.append.is_none() && role.execute.is_none();
+    if is_followed {
+        shared.read_first(call);
     }
     let mut state = shared.lock()?;
     if let Some(role) = &role.holds {
         // SAFETY: the role is this function's, and the call is about to be made.
         unsafe { state.note_hold(call, role) };
     }
-    if role.append.is_none() && role.execute.is_none() {
+    if is_followed {
         state.has_graphs |= role.begins_graph;
         state.before(call);
         return Some(Decided {
+            parted: state.part(call),
             room: own_stamps::room(call),
             ..Decided::default()
         });
@@ -90,6 +93,7 @@ fn before(shared: &Shared, role: &Role, call: &Call<'_>) -> Option<Decided> {
     Some(Decided {
         appending,
         submission,
+        parted: None,
         room: 0,
         is_launching,
     })
@@ -104,6 +108,9 @@ fn after(shared: &Arc<Shared>, role: &Role, call: &Call<'_>, decided: Decided) -
     if decided.is_launching {
         let thread = process::thread_id();
         state.launching.retain(|&it| it != thread);
+    }
+    if let Some(parted) = decided.parted {
+        state.end_parting(call, *parted);
     }
     // SAFETY: the role and what was decided are this call's, and it has ended.
     let (forward, sequel) = unsafe {

@@ -34,6 +34,7 @@ mod lists;
 mod objects;
 mod opaque;
 mod own_stamps;
+mod parting;
 mod prelude;
 mod process;
 mod record;
@@ -108,8 +109,8 @@ impl fmt::Debug for Timing {
 
 impl Drop for Timing {
     fn drop(&mut self) {
-        if self.shared.finish() {
-            level_zero::untraced(|| self.shared.lock().map(|mut state| state.tear_down()));
+        if let Some(is_idle) = self.shared.finish() {
+            level_zero::untraced(|| self.shared.lock().map(|mut it| it.tear_down(is_idle)));
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::state::{Command, Device, Extra, List, Shape, State};
 use crate::{EventCache, Untimed};
 
 /// What runs regular lists.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Queue {
     Plain(ze::CommandQueueHandle),
     Immediate(ze::CommandListHandle),
@@ -59,7 +59,7 @@ impl State {
                     device,
                     ordinal,
                     is_immediate: false,
-                    in_order,
+                    in_order: Some(in_order),
                     computes: false,
                     refusal: is_mutable.then_some(Untimed::Immutable),
                 });
@@ -74,7 +74,7 @@ impl State {
                     device,
                     ordinal,
                     is_immediate: true,
-                    in_order,
+                    in_order: Some(in_order),
                     computes: false,
                     refusal: None,
                 });
@@ -149,7 +149,7 @@ impl State {
                 device,
                 ordinal,
                 is_immediate,
-                in_order: false,
+                in_order: None,
                 computes: false,
                 refusal,
             });
@@ -182,6 +182,9 @@ impl State {
 
     /// The queue is about to be destroyed, so this is the last chance to ask it.
     pub(crate) fn forget_queue(&mut self, queue: Queue) {
+        if !self.queues.remove(&queue) {
+            return;
+        }
         for list in self.lists.values_mut() {
             if let Some(index) = list.queues.iter().position(|&it| it == queue) {
                 list.queues.swap_remove(index);
@@ -201,7 +204,7 @@ impl State {
             let kept = self
                 .lists
                 .iter()
-                .filter(|(_, it)| it.is_retired && !it.is_busy());
+                .filter(|(_, it)| it.is_retired && !it.is_parting && !it.is_busy());
             for id in kept.map(|(id, _)| *id).collect::<Vec<_>>() {
                 self.try_discard(id);
             }
@@ -275,9 +278,9 @@ impl State {
                 std::iter::once_with(move || root.sub_devices().unwrap_or_default()).flatten(),
             )
         };
-        let device = roots
-            .flat_map(family)
-            .find(|device| device.handle() == handle)?;
+        let (root, device) = roots
+            .flat_map(|root| family(root).map(move |it| (root.handle(), it)))
+            .find(|(_, device)| device.handle() == handle)?;
 
         let driver = device.driver();
         let mut properties = ze::DeviceProperties {
@@ -297,6 +300,7 @@ impl State {
         };
         self.devices.push(Device {
             handle,
+            root,
             driver,
             name: Arc::from(properties.name.to_string()),
             clock: Clock::new(driver, handle, &properties),
@@ -311,7 +315,7 @@ impl State {
     }
 
     /// Parts a list from its handle. What it has in flight is still waited for.
-    pub(crate) fn retire(&mut self, handle: ze::CommandListHandle) -> Option<Shape> {
+    fn retire(&mut self, handle: ze::CommandListHandle) -> Option<Shape> {
         let id = self.list_ids.remove(&handle)?;
         let list = self.lists.get_mut(&id)?;
         list.is_retired = true;
@@ -327,7 +331,8 @@ impl State {
             .filter(|(_, list)| list.shape.context == context)
             .map(|(id, _)| *id)
             .collect();
-        self.list_ids.retain(|_, id| !own.contains(id));
+        self.list_ids
+            .retain(|_, id| self.lists[id].shape.context != context);
         for id in own {
             self.collect_list(id, Some(Untimed::Unfinished));
             if let Some(list) = self.lists.get_mut(&id) {

@@ -5,11 +5,10 @@ use std::ffi::c_void;
 use level_zero::api::sys::Chainable;
 use level_zero::{ApiId, Call, query, ze, zel, zex};
 
-use crate::lists::Queue;
 use crate::signallers::{ProgramEvent, Traits};
 use crate::state::State;
 
-/// The functions that [`State::before`] and [`State::after`] look at.
+/// The functions that [`State::before`], [`State::part`] and [`State::after`] look at.
 pub(crate) const FOLLOWED: &[ApiId] = {
     use ApiId::*;
     &[
@@ -31,6 +30,7 @@ pub(crate) const FOLLOWED: &[ApiId] = {
         zeEventCreate,
         zeEventDestroy,
         zeEventHostReset,
+        zeEventHostSignal,
         zeEventPoolCloseIpcHandle,
         zeEventPoolCreate,
         zeEventPoolDestroy,
@@ -67,38 +67,14 @@ pub(crate) unsafe fn links<'a, T: Chainable + 'a>(
 }
 
 impl State {
-    /// What ends an object's life is done first, because another thread may get its handle at once.
+    /// What changes an event is noted first, because the device may act on it at once.
     pub(crate) fn before(&mut self, call: &Call<'_>) {
-        if let Some(p) = call.params::<ze::CommandListDestroy>() {
-            let handle = p.h_command_list.get();
-            if self.retire(handle).is_none_or(|shape| shape.is_immediate) {
-                self.forget_queue(Queue::Immediate(handle));
-            }
-        } else if let Some(p) = call.params::<ze::CommandQueueDestroy>() {
-            self.forget_queue(Queue::Plain(p.h_command_queue.get()));
-        } else if let Some(p) = call.params::<ze::EventHostReset>() {
+        if let Some(p) = call.params::<ze::EventHostReset>() {
             self.note_reset(p.h_event.get(), None);
         } else if let Some(p) = call.params::<ze::CommandListAppendEventReset>() {
             self.note_reset(p.h_event.get(), Some(p.h_command_list.get()));
-        } else if let Some(p) = call.params::<ze::EventDestroy>() {
-            if let Some(ProgramEvent {
-                traits,
-                source: Some(source),
-                ..
-            }) = self.events.remove(&p.h_event.get())
-            {
-                self.caches
-                    .entry(traits.context)
-                    .and_modify(|cache| cache.release(source));
-            }
-        } else if let Some(p) = call.params::<ze::EventPoolDestroy>() {
-            self.pools.remove(&p.h_event_pool.get());
-        } else if let Some(p) = call.params::<ze::EventPoolCloseIpcHandle>() {
-            self.pools.remove(&p.h_event_pool.get());
-        } else if let Some(p) = call.params::<ze::KernelDestroy>() {
-            self.kernels.remove(&p.h_kernel.get());
-        } else if let Some(p) = call.params::<ze::ContextDestroy>() {
-            self.end_context(p.h_context.get());
+        } else if let Some(p) = call.params::<ze::EventHostSignal>() {
+            self.note_host_signal(p.h_event.get());
         }
     }
 
@@ -136,6 +112,7 @@ impl State {
                 | ze::EventCounterBasedFlags::HOST_TIMESTAMP;
             Some(Traits {
                 context,
+                pool: ze::EventPoolHandle::NULL,
                 has_timestamps: stamps.0 & flags != 0,
                 is_counter_based: true,
                 is_exported: false,
@@ -155,6 +132,7 @@ impl State {
                     *p.ph_event_pool.get(),
                     Traits {
                         context: p.h_context.get(),
+                        pool: *p.ph_event_pool.get(),
                         has_timestamps,
                         is_counter_based,
                         is_exported: has_timestamps && desc.flags.contains(ze::EventPoolFlags::IPC),
@@ -169,6 +147,7 @@ impl State {
                 let has_timestamps = flags.map(|it: ze::EventPoolFlags| it.intersects(stamps));
                 let traits = Traits {
                     context: p.h_context.get(),
+                    pool,
                     // A driver from before API 1.9 does not tell. If it has none, no query of them succeeds.
                     has_timestamps: has_timestamps.unwrap_or(true),
                     is_counter_based: false,

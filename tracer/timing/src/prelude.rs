@@ -1,6 +1,6 @@
 //! Lists of ours that go in front of a regular list which is executed again before it was read.
 
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 
 use level_zero::{CallError, query, ze};
 
@@ -20,7 +20,9 @@ pub(crate) struct Prelude {
     pub(crate) purpose: Purpose,
     pub(crate) list: ze::CommandListHandle,
     pub(crate) event: Event,
-    /// A saver's place for each command's stamps.
+    /// How many commands its list had. That can grow after an execution which was refused.
+    commands: usize,
+    /// A saver's place for the stamps of each command that has an event.
     buffer: Option<Memory>,
 }
 
@@ -32,7 +34,9 @@ impl Prelude {
         device: &Device,
         cache: &mut EventCache,
     ) -> Result<Self, CallError> {
-        if let Some(index) = list.spare.iter().rposition(|it| it.purpose == purpose) {
+        let commands = list.commands.len();
+        let fits = |it: &Self| (it.purpose, it.commands) == (purpose, commands);
+        if let Some(index) = list.spare.iter().rposition(fits) {
             // SAFETY: a spare one has run to its end, or has not run.
             unsafe { cache.reset(&list.spare[index].event) }?;
             return Ok(list.spare.swap_remove(index));
@@ -42,6 +46,7 @@ impl Prelude {
             list: ze::CommandListHandle::NULL,
             // SAFETY: the device is the list's.
             event: unsafe { cache.take(device.handle, EventKind::HOST) }?,
+            commands,
             buffer: None,
         };
         match prelude.record(list, device, cache) {
@@ -65,10 +70,10 @@ impl Prelude {
             command_queue_group_ordinal: shape.ordinal,
             ..Default::default()
         };
-        if shape.in_order {
+        if shape.is_in_order() {
             desc.flags = ze::CommandListFlags::IN_ORDER;
         }
-        // SAFETY: context and device are the list's, the events are ours, and each offset is in the buffer.
+        // SAFETY: context and device are the list's, the events are ours, and the buffer has room for each.
         unsafe {
             self.list = query(|out| {
                 driver.ze_command_list_create(shape.context, device.handle, &desc, out)
@@ -78,13 +83,10 @@ impl Prelude {
                 driver.ze_command_list_append_barrier(own, none, 1, &mut event)?;
                 return driver.ze_command_list_close(own);
             }
-            let places = list.commands.iter().zip((0..).step_by(size_of::<Stamps>()));
-            let (mut events, offsets): (Vec<_>, Vec<usize>) = places
-                .filter_map(|(it, offset)| Some((it.event.as_ref().ok()?.handle(), offset)))
-                .unzip();
-            let buffer = self
-                .buffer
-                .insert(cache.allocate::<Stamps>(list.commands.len())?);
+            // Offsets would have to outlive this: Intel's driver has the device read them.
+            let events = list.commands.iter().flat_map(|it| &it.event);
+            let mut events = Vec::from_iter(events.map(Event::handle));
+            let buffer = self.buffer.insert(cache.allocate::<Stamps>(events.len())?);
             let barrier =
                 |signal| driver.ze_command_list_append_barrier(own, signal, 0, null_mut());
             barrier(none)?;
@@ -93,7 +95,7 @@ impl Prelude {
                 events.len() as u32,
                 events.as_mut_ptr(),
                 buffer.pointer(),
-                offsets.as_ptr(),
+                null(),
                 none,
                 0,
                 null_mut(),
@@ -109,10 +111,10 @@ impl Prelude {
 
     /// # Safety
     ///
-    /// Its event must have been signalled, and the index must be that of a command with an event.
-    pub(crate) unsafe fn saved(&self, command: usize) -> Option<Stamps> {
+    /// Its event must have been signalled, and its list must have more than `place` commands with an event.
+    pub(crate) unsafe fn saved(&self, place: usize) -> Option<Stamps> {
         // SAFETY: the caller's promise, so the device has written that place.
-        self.buffer.as_ref().map(|it| unsafe { it.read(command) })
+        self.buffer.as_ref().map(|it| unsafe { it.read(place) })
     }
 
     /// # Safety
@@ -124,7 +126,7 @@ impl Prelude {
             if !self.list.is_null() {
                 let _ = cache.driver().ze_command_list_destroy(self.list);
             }
-            self.buffer.into_iter().for_each(|it| cache.free(it));
+            self.buffer.into_iter().for_each(|it| cache.recycle(it));
             cache.cancel(&self.event);
         }
         cache.release(self.event);

@@ -1,4 +1,4 @@
-//! The end of the process, and its forks.
+//! The end of the process, its forks and its signals.
 
 use std::cell::Cell;
 use std::panic::catch_unwind;
@@ -20,6 +20,23 @@ pub(crate) fn thread_id() -> u32 {
         THREAD_ID.set(unsafe { libc::syscall(libc::SYS_gettid) } as u32);
     }
     THREAD_ID.get()
+}
+
+/// A thread that `spawn` starts takes none of the signals that are sent to the program.
+pub(crate) fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
+    // SAFETY: a set of zeros is valid, and the caller's mask is put back.
+    unsafe {
+        let [mut sent, mut before]: [libc::sigset_t; 2] = std::mem::zeroed();
+        libc::sigfillset(&mut sent);
+        // A driver moves shared memory in its handler of faults.
+        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
+            libc::sigdelset(&mut sent, fault);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, &sent, &mut before);
+        let thread = spawn();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        thread
+    }
 }
 
 /// Has the timing finish when the process ends.
@@ -66,6 +83,6 @@ extern "C" fn forked() {
         state.launching.clear();
         std::mem::forget(state.attendant.take());
         state.busy.clear();
-        state.in_flight = 0;
+        (state.in_flight, state.is_forked) = (0, true);
     }
 }

@@ -64,7 +64,7 @@ impl Sequel {
         unsafe {
             cache.cancel(&event);
             match command.extra.as_deref_mut() {
-                Some(Extra::Batch(batch)) => batch.count.take().map(|it| cache.free(it)),
+                Some(Extra::Batch(batch)) => batch.count.take().map(|it| cache.recycle(it)),
                 Some(Extra::Desk(desk)) => cache.host_signal(&desk.answered).ok(),
                 _ => None,
             };

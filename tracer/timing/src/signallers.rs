@@ -1,6 +1,7 @@
 //! Which commands signal an event of the program's, and whose stamps it ought to have.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use level_zero::ze;
 use rustc_hash::FxHashMap as Map;
@@ -12,6 +13,7 @@ use crate::{Event, EventCache};
 #[derive(Clone, Copy)]
 pub(crate) struct Traits {
     pub(crate) context: ze::ContextHandle,
+    pub(crate) pool: ze::EventPoolHandle,
     pub(crate) has_timestamps: bool,
     pub(crate) is_counter_based: bool,
     /// Whether another process may read its timestamps.
@@ -37,6 +39,16 @@ pub(crate) struct Signaller {
     pub(crate) order: u64,
 }
 
+impl Signaller {
+    /// A spoilt list is reported before it runs. An execution that was refused never is.
+    fn may_run(&self, lists: &Map<u64, List>) -> bool {
+        lists.get(&self.list).is_some_and(|list| {
+            list.spoilt.is_some()
+                || list.reported < self.order && (list.shape.is_immediate || list.is_busy())
+        })
+    }
+}
+
 /// Most of this is kept only for an event with timestamps.
 pub(crate) struct ProgramEvent {
     pub(crate) traits: Traits,
@@ -48,7 +60,8 @@ pub(crate) struct ProgramEvent {
     pub(crate) captured_on: Option<u64>,
     /// Our event on the command that was submitted last with it.
     pub(crate) source: Option<Event>,
-    /// Whether no command was submitted with it, or the host has reset it since the last one ended.
+    /// Whether `source` tells nothing of its next stamps: there was none, or it was refused, or the host has since
+    /// written the event.
     pub(crate) is_spent: bool,
     /// The regular list that was last given it, or was last executed with it.
     pub(crate) recorded_in: Option<u64>,
@@ -85,6 +98,13 @@ impl ProgramEvent {
         }
     }
 
+    pub(crate) fn release_source(&mut self, caches: &mut Map<ze::ContextHandle, EventCache>) {
+        if let Some((source, cache)) = self.source.take().zip(caches.get_mut(&self.traits.context))
+        {
+            cache.release(source);
+        }
+    }
+
     /// Keeps only the marks that may yet prove to be the last.
     pub(crate) fn offer(&mut self, mark: Mark) {
         self.marks
@@ -114,11 +134,7 @@ impl ProgramEvent {
             cache.release(old);
         }
 
-        self.unread.retain(|it| {
-            lists
-                .get(&it.list)
-                .is_some_and(|list| list.reported < it.order)
-        });
+        self.unread.retain(|it| it.may_run(lists));
         // A queue takes its commands in turn, and we let a list run only once at a time. But where
         // the host reads the event, any command of the same execution or of another list may get there first.
         let is_rival = |it: &Signaller| match lists[&it.list].shape.computes {
@@ -137,11 +153,63 @@ impl ProgramEvent {
 }
 
 impl State {
+    /// The event is to be reset, by this list or else by the host. The driver refuses that for a counter-based one.
+    pub(crate) fn note_reset(
+        &mut self,
+        handle: ze::EventHandle,
+        list: Option<ze::CommandListHandle>,
+    ) -> Option<()> {
+        let theirs = self.events.get_mut(&handle);
+        let theirs = theirs.filter(|it| !self.finished && !it.traits.is_counter_based)?;
+        theirs.settled = None;
+        if let Some(list) = list {
+            let list = self.list_ids.get(&list).map(|id| &self.lists[id]);
+            theirs.is_reset_by_list |= list.is_none_or(|it| !it.shape.is_immediate);
+        } else if let Some(source) = &theirs.source {
+            let cache = self.caches.get_mut(&theirs.traits.context)?;
+            theirs.is_spent = cache.wait(source, Duration::ZERO).ok()?;
+        }
+        Some(())
+    }
+
+    /// The host is to signal the event, which then has the stamps of no command that has ended.
+    pub(crate) fn note_host_signal(&mut self, handle: ze::EventHandle) -> Option<()> {
+        self.note_reset(handle, None)?;
+        self.events.get(&handle)?.source.as_ref()?;
+        self.collect(None);
+        self.events.get_mut(&handle)?.marks.clear();
+        Some(())
+    }
+
+    /// The lists besides `own` on which a command with one of these events is not known to have ended.
+    pub(crate) fn rivals<'a>(
+        &self,
+        own: u64,
+        events: impl IntoIterator<Item = &'a ze::EventHandle>,
+    ) -> Vec<u64> {
+        let unread = events.into_iter().filter_map(|it| self.events.get(it));
+        let unread = unread.flat_map(|it| &it.unread);
+        let rivals = unread.filter(|it| it.list != own && it.may_run(&self.lists));
+        let mut rivals = Vec::from_iter(rivals.map(|it| it.list));
+        rivals.sort_unstable();
+        rivals.dedup();
+        rivals
+    }
+
+    /// What is found to have ended is certain to come before what is submitted next.
+    pub(crate) fn catch_up(&mut self, lists: Vec<u64>) {
+        for id in lists {
+            self.collect_list(id, None);
+            self.settle(id);
+        }
+    }
+
     /// Takes the marks from a regular list that has run unread, and has ended.
     pub(crate) fn keep_marks(&mut self, id: u64) -> Option<()> {
         let list = self.lists.get(&id)?;
         let cache = self.caches.get_mut(&list.shape.context)?;
-        for (handle, &index) in &list.signallers {
+        for (handle, indices) in &list.signallers {
+            let index = *indices.last()?;
             let stamps = list.commands[index]
                 .stand_in()
                 .and_then(|it| cache.timestamps(it).ok()?);
@@ -172,13 +240,15 @@ impl State {
         // Where a saver is still to run, or a list is spoilt, a command that has ended is not collected.
         let is_behind = |list: &&List| {
             let front = list.executions.front();
-            list.shape.context == theirs.traits.context
-                && (list.spoilt.is_some()
-                    || front.is_some_and(|it| it.saver.is_some() || !it.is_confirmed))
+            list.spoilt.is_some() || front.is_some_and(|it| it.saver.is_some() || !it.is_confirmed)
         };
-        let uncollected = self.lists.values().filter(is_behind).flat_map(|list| {
-            let signallers = list.commands.iter().filter(|it| it.stamped == Some(handle));
-            signallers.map(move |command| (list, command))
+        let lists = theirs
+            .unread
+            .iter()
+            .filter_map(|it| self.lists.get(&it.list));
+        let uncollected = lists.filter(is_behind).flat_map(|list| {
+            let signallers = list.signallers.get(&handle).into_iter().flatten();
+            signallers.map(move |&index| (list, &list.commands[index]))
         });
         let uncollected = uncollected.filter_map(|(list, command)| {
             let stamps = cache.timestamps(command.stand_in()?).ok()??;

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread::JoinHandle;
 
 use level_zero::{ApiId, CallError, Driver, LevelZero, ze};
-use rustc_hash::FxHashMap as Map;
+use rustc_hash::{FxHashMap as Map, FxHashSet as Set};
 
 use crate::attendant::Crossing;
 use crate::batch::Batch;
@@ -41,6 +41,7 @@ impl Shared {
             list_ids: Map::default(),
             next_list: 0,
             busy: Vec::new(),
+            queues: Set::default(),
             pools: Map::default(),
             events: Map::default(),
             kernels: Map::default(),
@@ -55,6 +56,7 @@ impl Shared {
             is_watched: false,
             attendant: None,
             finished: false,
+            is_forked: false,
         };
         Arc::new_cyclic(|shared| Self {
             state: Mutex::new(state(Weak::clone(shared))),
@@ -83,6 +85,8 @@ pub(crate) struct State {
     pub(crate) next_list: u64,
     /// The lists that have work in flight.
     pub(crate) busy: Vec<u64>,
+    /// What has been given regular lists.
+    pub(crate) queues: Set<Queue>,
     pub(crate) pools: Map<ze::EventPoolHandle, Traits>,
     pub(crate) events: Map<ze::EventHandle, ProgramEvent>,
     pub(crate) kernels: Map<ze::KernelHandle, Kernel>,
@@ -107,6 +111,8 @@ pub(crate) struct State {
     pub(crate) attendant: Option<JoinHandle<()>>,
     /// Whether the driver is no longer to be called.
     pub(crate) finished: bool,
+    /// Whether this is the child of a fork. It shares the device's memory with its parent, and must destroy none.
+    pub(crate) is_forked: bool,
 }
 
 /// The tool's sink. Its panics must not leave our books half kept.
@@ -134,6 +140,8 @@ impl Outlet {
 
 pub(crate) struct Device {
     pub(crate) handle: ze::DeviceHandle,
+    /// The device that it is a part of, or itself.
+    pub(crate) root: ze::DeviceHandle,
     pub(crate) driver: Driver,
     pub(crate) name: Arc<str>,
     pub(crate) clock: Clock,
@@ -156,7 +164,8 @@ pub(crate) struct Shape {
     pub(crate) device: usize,
     pub(crate) ordinal: u32,
     pub(crate) is_immediate: bool,
-    pub(crate) in_order: bool,
+    /// Whether it runs its commands in turn. That is not known of one that we never saw made.
+    pub(crate) in_order: Option<bool>,
     /// Whether it is known to run more than copies, and so can query timestamps.
     pub(crate) computes: bool,
     /// Why it must hold no event of ours: its commands may be changed or copied behind our back.
@@ -164,11 +173,15 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
+    pub(crate) fn is_in_order(self) -> bool {
+        self.in_order == Some(true)
+    }
+
     /// The kind of event that its commands get.
     pub(crate) fn event_kind(self) -> EventKind {
         // Without this, Intel's driver would have our queries wait for the command.
         EventKind {
-            in_order: self.is_immediate && self.in_order,
+            in_order: self.is_immediate && self.in_order != Some(false),
             ..EventKind::TIMESTAMP
         }
     }
@@ -178,8 +191,12 @@ pub(crate) struct List {
     pub(crate) shape: Shape,
     /// Whether the program has reset or destroyed it, so that only its work in flight is left.
     pub(crate) is_retired: bool,
+    /// Whether the call that destroys it may yet be refused.
+    pub(crate) is_parting: bool,
     /// On an immediate list those in flight, and on a regular one all.
     pub(crate) commands: VecDeque<Command>,
+    /// The `order` of each of those that has a desk, and perhaps of some that have left.
+    pub(crate) desks: VecDeque<u64>,
     /// The order of the last command that was reported.
     pub(crate) reported: u64,
     /// Until this order is reported, the device may be waiting for the host.
@@ -196,8 +213,8 @@ pub(crate) struct List {
     pub(crate) executions: VecDeque<Execution>,
     /// The order of the latest.
     pub(crate) last_execution: u64,
-    /// The index of the last command with each of the program's events that has timestamps.
-    pub(crate) signallers: Map<ze::EventHandle, usize>,
+    /// The indices of the commands with each of the program's events that has timestamps.
+    pub(crate) signallers: Map<ze::EventHandle, Vec<usize>>,
     /// In a mutable list, the index for each id that the driver has given.
     pub(crate) command_ids: Map<u64, usize>,
     /// Whether a command has an [`Extra`], which no saver keeps.
@@ -223,7 +240,9 @@ impl List {
         Self {
             shape,
             is_retired: false,
+            is_parting: false,
             commands: VecDeque::new(),
+            desks: VecDeque::new(),
             reported: 0,
             attend_until: 0,
             holds: 0,
@@ -376,7 +395,7 @@ impl Command {
                 }))
                 | Some(Extra::Capture(Capture {
                     memory: Some(memory),
-                })) => cache.free(memory),
+                })) => cache.recycle(memory),
                 Some(Extra::Desk(desk)) => desk.free(cache),
                 _ => {}
             }
@@ -394,6 +413,10 @@ pub(crate) struct Execution {
     pub(crate) saver: Option<Prelude>,
     /// What holds it back until the execution before it has been read, where no saver could do that.
     pub(crate) gate: Option<Prelude>,
+    /// Whether the execution before it may be on another queue.
+    pub(crate) is_crossing: bool,
+    /// The saver in front of it, once that is read. The device is still in that list when it signals.
+    pub(crate) leader: Option<Prelude>,
 }
 
 /// How a command, or a whole regular list, was handed to the device.
