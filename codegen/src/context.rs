@@ -29,6 +29,12 @@ pub(crate) fn ident(name: &str) -> Ident {
     Ident::new(name, Span::call_site())
 }
 
+/// The model's enums are open, but this crate takes exactly one version of it and handles all of that.
+#[track_caller]
+pub(crate) fn unhandled(part: impl std::fmt::Debug) -> ! {
+    unreachable!("no emitter handles {part:?}")
+}
+
 impl<'a> Context<'a> {
     pub(crate) fn new(model: &'a Model) -> Self {
         // Older items choose first, so that a new release takes no name away. Before all come
@@ -137,7 +143,7 @@ impl<'a> Context<'a> {
     fn behind(&self, name: &str) -> Option<&'a Item> {
         let item = self.model.get(name)?;
         match &item.kind {
-            Kind::Alias { of } => self.by_value(of),
+            Kind::Alias { of, .. } => self.by_value(of),
             _ => Some(item),
         }
     }
@@ -214,5 +220,6 @@ fn primitive_name(primitive: Primitive) -> String {
         Primitive::Float(bits) => format!("f{bits}"),
         Primitive::Signed(bits) => format!("i{bits}"),
         Primitive::Unsigned(bits) => format!("u{bits}"),
+        other => unhandled(other),
     }
 }

@@ -21,7 +21,7 @@ pub(crate) fn of_namespace(namespace: Namespace) -> &'static str {
 }
 
 /// The item's place in the spec's pages.
-pub(crate) fn link(item: &Item) -> Option<String> {
+fn link(item: &Item) -> Option<String> {
     let section = item
         .namespace
         .section()
@@ -79,7 +79,7 @@ fn summary(item: &Item) -> String {
         || code(&item.name),
         |link| format!("[`{}`]({link})", item.name),
     );
-    let Origin::Derived { role, of } = &item.origin else {
+    let Origin::Derived { role, of, .. } = &item.origin else {
         let versions = item
             .namespace
             .section()
@@ -133,12 +133,12 @@ fn usage(field: &Field) -> String {
         Some(Count::Fixed(count)) => format!(", {count} of them"),
         Some(Count::Value(name)) => format!(", `{name}` of them"),
         Some(Count::Behind(name)) => format!(", `*{name}` of them"),
-        Some(Count::Unknown) | None => String::new(),
+        _ => String::new(),
     };
     let ownership = match field.ownership {
         Some(Ownership::Creates) => ", created",
         Some(Ownership::Releases) => ", released",
-        None => "",
+        _ => "",
     };
     let optional = if field.optional { ", optional" } else { "" };
     format!("`{}`: {direction}{optional}{count}{ownership}", field.name)

@@ -9,8 +9,11 @@
 //! assert!(dir.path().join("sys/Cargo.toml").exists());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! Items that these docs do not show serve this project's other crates, and may change in any release.
 
 mod api;
+mod command;
 mod context;
 mod docs;
 mod names;
@@ -25,6 +28,7 @@ mod templates;
 use level_zero_spec::Model;
 use rayon::prelude::*;
 
+pub use command::Command;
 pub use output::{Files, OutputError};
 pub use source::{Source, SourceError};
 
@@ -46,11 +50,13 @@ pub fn generate(model: &Model) -> Files {
 }
 
 /// The reference page `availability.md`.
+#[doc(hidden)]
 pub fn reference(model: &Model) -> Files {
     Files::new([("availability.md".to_owned(), reference::page(model))])
 }
 
 /// The source of a program that prints each size, offset and value of `level-zero-sys` by C name.
+#[doc(hidden)]
 pub fn abi_probe(model: &Model) -> String {
     probe::program(&Context::new(model))
 }

@@ -1,25 +1,13 @@
 //! The generator, for use outside the project's checkout.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use level_zero_codegen::{Source, generate};
+use level_zero_codegen::{Command, generate};
 use level_zero_spec::{Model, Snapshot};
 
-/// Generate the crates level-zero-sys and level-zero-api from the Level Zero spec
-#[derive(Parser)]
-#[command(name = "level-zero-codegen", version)]
-struct Args {
-    #[command(flatten)]
-    source: Source,
-    /// Where to put the folders `sys` and `api`
-    #[arg(long, value_name = "DIR")]
-    out: PathBuf,
-}
-
 fn main() -> ExitCode {
-    match run(&Args::parse()) {
+    match run(&Command::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -28,7 +16,7 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(args: &Args) -> anyhow::Result<()> {
+fn run(args: &Command) -> anyhow::Result<()> {
     let snapshot = args
         .source
         .load(Snapshot::pinned, |warning| eprintln!("warning: {warning}"))?;

@@ -14,8 +14,11 @@ pub struct Files(BTreeMap<String, String>);
 
 /// Why files could not be written or compared.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum OutputError {
+#[error(transparent)]
+pub struct OutputError(Cause);
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
     /// A file that was not generated is in the way.
     #[error("{} was not generated, and would be overwritten\n   = help: move it away, or choose another folder", .0.display())]
     Foreign(PathBuf),
@@ -25,7 +28,7 @@ pub enum OutputError {
 }
 
 fn at(path: &Path) -> impl Fn(io::Error) -> OutputError {
-    |error| OutputError::Io(path.to_owned(), error)
+    |error| OutputError(Cause::Io(path.to_owned(), error))
 }
 
 fn marker(path: &str) -> String {
@@ -102,7 +105,7 @@ impl Files {
             match fs::read(&path).map(|old| clean(&old)) {
                 Ok(old) if old == text => continue,
                 Ok(old) if !old.is_empty() && !old.contains(&marker(name)) => {
-                    return Err(OutputError::Foreign(path));
+                    return Err(OutputError(Cause::Foreign(path)));
                 }
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
                     return Err(at(&path)(error));

@@ -9,6 +9,7 @@ use level_zero_spec::{Diagnostic, Options, Reading, Snapshot, Version};
 /// The command-line flags that choose a release of the spec.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Source {
     /// A checkout of the spec, its `scripts` folder, a git URL, or a stored snapshot [default: the pin]
     #[arg(long, value_name = "DIR|GIT_URL")]
@@ -24,6 +25,7 @@ pub struct Source {
 /// Why a [`Source`] gave no snapshot.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum SourceError {
     /// The spec, or the way to it, is at fault.
     #[error(transparent)]
@@ -55,7 +57,12 @@ impl Source {
 
     /// Reads the chosen release's YAML. The pin and a stored snapshot have none.
     pub fn read(&self) -> Result<Option<Reading>, SourceError> {
-        let is_stored = |it: &Path| it.is_file() && it.extension().is_some_and(|it| it == "json");
+        let is_stored = |it: &Path| {
+            it.is_file()
+                && it
+                    .extension()
+                    .is_some_and(|it| it.eq_ignore_ascii_case("json"))
+        };
         let Some(spec) = self.spec.as_deref().filter(|it| !is_stored(it)) else {
             return Ok(None);
         };

@@ -19,7 +19,8 @@ fn with(yaml: &str) -> Model {
     fs::write(spec.join("scripts/core/added.yml"), yaml).unwrap();
     fs::write(spec.join("scripts/core/blank.yml"), "").unwrap();
     let reading = read(&spec, &Options::default()).unwrap();
-    assert_eq!(reading.warnings, []);
+    let warnings: Vec<_> = reading.warnings.iter().map(|it| &it.message).collect();
+    assert_eq!(warnings, ["this file defines nothing"]);
     Model::new(reading.snapshot).unwrap()
 }
 

@@ -332,6 +332,33 @@ fn an_unknown_key_or_document_type_is_only_a_warning() {
 }
 
 #[test]
+fn a_file_that_adds_nothing_is_a_warning() {
+    let (case, clean) = (Case::new(), Case::new().generate());
+    let handle = "type: handle\nname: $x_added_handle_t\n";
+    for (name, text) in [("a.yml", ""), ("b.yaml", handle), ("c.YML", handle)] {
+        write(&case.spec.join("scripts/core").join(name), text);
+    }
+    assert_says(
+        &case.run(),
+        &[
+            "defines nothing\n  --> core/a.yml:1",
+            "left out\n  --> core/b.yaml:1",
+            "left out\n  --> core/c.YML:1",
+        ],
+    );
+    assert!(contents(&case.out) == clean);
+}
+
+#[test]
+fn a_snapshot_may_have_its_extension_in_capitals() {
+    let case = Case::new();
+    let stored = case.dir.path().join("SNAPSHOT.JSON");
+    write(&stored, include_str!("samples/snapshot-1.json"));
+    case.codegen().arg("--spec").arg(stored).success();
+    assert!(case.out.join("sys/src/ze/widget.rs").exists());
+}
+
+#[test]
 fn crlf_and_a_byte_order_mark_change_nothing() {
     let case = Case::new();
     for (file, text) in contents(&case.spec) {

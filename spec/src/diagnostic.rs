@@ -14,6 +14,7 @@ pub struct Location {
 
 impl Location {
     /// The line `line` of `file`.
+    #[doc(hidden)]
     pub fn new(file: &str, line: u32) -> Self {
         let file = file.to_owned();
         Self { file, line }
@@ -34,6 +35,7 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     /// A fault with no place yet.
+    #[doc(hidden)]
     pub fn new(message: impl Into<String>) -> Self {
         Self {
             message: message.into(),
@@ -43,12 +45,14 @@ impl Diagnostic {
     }
 
     /// Sets the place.
+    #[doc(hidden)]
     pub fn at(mut self, location: impl Into<Option<Location>>) -> Self {
         self.location = location.into();
         self
     }
 
     /// Sets the advice.
+    #[doc(hidden)]
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self

@@ -12,6 +12,8 @@
 //! assert_eq!(function.availability.since.to_string(), "1.14");
 //! # Ok::<(), level_zero_spec::Diagnostic>(())
 //! ```
+//!
+//! Items that these docs do not show serve this project's other crates, and may change in any release.
 
 mod diagnostic;
 mod model;
@@ -23,7 +25,11 @@ mod version;
 mod yaml;
 
 pub use diagnostic::{Diagnostic, Location};
-pub use model::*;
+pub use model::{
+    Availability, Constant, Count, Direction, DriverRelease, Enum, Enumerator, Field, Function,
+    Item, Kind, Length, Namespace, Offer, Origin, Ownership, Preset, Primitive, Role, Route,
+    Signature, Struct, Table, Type, snake_case, stem,
+};
 pub use read::{Options, Reading, read};
 pub use resolve::Model;
 pub use snapshot::Snapshot;

@@ -12,19 +12,26 @@ use crate::{Diagnostic, Item, Location, Result, Table, Version};
 const FORMAT: u32 = 1;
 
 /// The facts of one release as its YAML states them, before any overlay.
+///
+/// [`Model::new`](crate::Model::new) makes them readable.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Snapshot {
     format: u32,
     /// The release, such as `1.17.24`, if its tag or folder told.
+    #[doc(hidden)]
     pub release: Option<String>,
     /// The version that the release defines.
+    #[doc(hidden)]
     pub spec_version: Version,
     /// The version up to which items were taken.
+    #[doc(hidden)]
     pub api_version: Version,
     /// The items, by section, then by file, then in the file's order.
+    #[doc(hidden)]
     pub items: Vec<Item>,
     /// The dispatch tables, in the order of each namespace's `*_dditable_t`.
+    #[doc(hidden)]
     pub tables: Vec<Table>,
     /// For each version that moved a table, the names of the tables in the order before it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -125,6 +132,7 @@ impl Snapshot {
     }
 
     /// The release, or failing that its version, for people to read.
+    #[doc(hidden)]
     pub fn name(&self) -> String {
         self.release
             .clone()

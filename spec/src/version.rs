@@ -17,7 +17,7 @@ pub struct Version {
 
 impl Version {
     /// The first version, which is that of everything the spec gives no version.
-    pub const FIRST: Self = Self::new(1, 0);
+    pub(crate) const FIRST: Self = Self::new(1, 0);
 
     /// The version `major.minor`.
     pub const fn new(major: u8, minor: u8) -> Self {
@@ -25,7 +25,7 @@ impl Version {
     }
 
     /// The value of `ZE_MAKE_VERSION`.
-    pub const fn packed(self) -> u32 {
+    pub(crate) const fn packed(self) -> u32 {
         (self.major as u32) << 16 | self.minor as u32
     }
 

@@ -3,25 +3,25 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use clap::CommandFactory;
+use clap_complete::Shell;
 use level_zero_tests::build::{self, Artefact};
 use xshell::cmd;
+
+const CODEGEN: &str = "level-zero-codegen";
 
 /// Each package, what it builds, and the folder for that.
 const BUILT: [(&str, Artefact, &str); 3] = [
     ("zetrace", Artefact::Bin("zetrace"), "bin"),
-    (
-        "level-zero-codegen",
-        Artefact::Bin("level-zero-codegen"),
-        "bin",
-    ),
+    (CODEGEN, Artefact::Bin(CODEGEN), "bin"),
     ("level-zero-softgpu", Artefact::Cdylib("ze_softgpu"), "lib"),
 ];
 
-/// Each shell, and where it looks below `share`.
-const COMPLETIONS: [(&str, &str); 3] = [
-    ("bash", "bash-completion/completions/zetrace"),
-    ("fish", "fish/vendor_completions.d/zetrace.fish"),
-    ("zsh", "zsh/site-functions/_zetrace"),
+/// Each shell, and what comes before and after a command's name where it looks below `share`.
+const COMPLETIONS: [(Shell, &str, &str); 3] = [
+    (Shell::Bash, "bash-completion/completions/", ""),
+    (Shell::Fish, "fish/vendor_completions.d/", ".fish"),
+    (Shell::Zsh, "zsh/site-functions/_", ""),
 ];
 
 const TEXTS: [&str; 4] = ["README.md", "LICENSE-APACHE", "LICENSE-MIT", "NOTICE"];
@@ -68,9 +68,17 @@ impl Args {
 
         let (zetrace, share) = (top.join("bin/zetrace"), top.join("share"));
         cmd!(sh, "{zetrace} man {share}/man/man1").quiet().run()?;
-        for (shell, path) in COMPLETIONS {
-            let script = cmd!(sh, "{zetrace} completions {shell}").read()?;
-            sh.write_file(share.join(path), script + "\n")?;
+        let mut codegen = level_zero_codegen::Command::command();
+        clap_mangen::generate_to(codegen.clone(), share.join("man/man1"))?;
+        for (shell, before, after) in COMPLETIONS {
+            let path = |command: &str| share.join(format!("{before}{command}{after}"));
+            let name = shell.to_string();
+            let script = cmd!(sh, "{zetrace} completions {name}").read()?;
+            sh.write_file(path("zetrace"), script + "\n")?;
+
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut codegen, CODEGEN, &mut script);
+            sh.write_file(path(CODEGEN), script)?;
         }
 
         let texts = share.join("doc/level-zero");

@@ -8,7 +8,7 @@ use level_zero_spec::{
 };
 
 use super::tables::{availability, versions};
-use crate::context::{Context, Group};
+use crate::context::{Context, Group, unhandled};
 use crate::names;
 use crate::render::{self, Text};
 
@@ -161,6 +161,7 @@ fn fields(cx: &Context<'_>, item: &Item, layout: &Item) -> Vec<String> {
             let ownership = field.ownership.map(|ownership| match ownership {
                 Ownership::Creates => "creates()",
                 Ownership::Releases => "releases()",
+                other => unhandled(other),
             });
             let versions =
                 own_versions(field.availability, item).map(|it| format!("available({it})"));
@@ -222,6 +223,7 @@ fn shape(cx: &Context<'_>, owner: &Item, field: &Field) -> (String, Option<Strin
         Some(Count::Fixed(count)) => format!("Fixed({count})"),
         Some(Count::Value(name)) => format!("Value({})", sibling(name)),
         Some(Count::Behind(name)) => format!("Behind({})", sibling(name)),
+        Some(other) => unhandled(other),
         None if element == "void" || element == "char" => return (value_type(cx, &field.ty), None),
         None => return (element, Some("pointer()".to_owned())),
     };

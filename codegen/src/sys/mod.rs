@@ -8,7 +8,7 @@ use level_zero_spec::{Constant, Enum, Item, Kind, Namespace, Signature, Type};
 use proc_macro2::{Literal, TokenStream};
 use quote::quote;
 
-use crate::context::{Context, Group, ident};
+use crate::context::{Context, Group, ident, unhandled};
 use crate::render::{self, Text};
 use crate::{docs, names};
 
@@ -20,7 +20,7 @@ pub(crate) fn file(cx: &Context<'_>, group: &Group<'_>) -> (String, String) {
             Kind::Constant(it) => text.item(constant(cx, item, it)),
             Kind::Preset(it) => text.item(structs::preset(cx, item, it)),
             Kind::Handle => text.invocation("handle", handle(cx, item)),
-            Kind::Alias { of } => text.item(alias(cx, item, of)),
+            Kind::Alias { of, .. } => text.item(alias(cx, item, of)),
             Kind::Enum(it) => text.invocation(
                 if it.flags { "flags" } else { "open_enum" },
                 enumeration(cx, item, it),
@@ -30,6 +30,7 @@ pub(crate) fn file(cx: &Context<'_>, group: &Group<'_>) -> (String, String) {
             // No library exports these.
             Kind::Function(_) if item.namespace == Namespace::Zex => {}
             Kind::Function(it) => declarations.push(declaration(cx, item, &it.signature)),
+            other => unhandled(other),
         }
     }
     if !declarations.is_empty() {
@@ -84,6 +85,7 @@ fn constant(cx: &Context<'_>, item: &Item, constant: &Constant) -> TokenStream {
             quote!(&CStr),
             Literal::c_string(&CString::new(text.as_str()).expect("the model has checked it")),
         ),
+        other => unhandled(other),
     };
     quote! {
         #docs

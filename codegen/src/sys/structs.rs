@@ -62,11 +62,21 @@ fn definition(
     } else {
         quote!(struct)
     };
+    // Each release adds slots and tables, which must not break code that fills these.
+    let grows = matches!(
+        item.origin,
+        Origin::Derived {
+            role: Role::Table | Role::Tables | Role::DriverTables,
+            ..
+        }
+    );
+    let grows = grows.then(|| quote!(#[non_exhaustive]));
     let debug = debug.then(|| quote!(, Debug));
     quote! {
         #docs
         #[repr(C)]
         #[derive(Clone, Copy #debug)]
+        #grows
         pub #keyword #name { #(#members,)* }
     }
 }

@@ -25,13 +25,6 @@ pub enum Namespace {
     Zex,
 }
 
-impl Namespace {
-    /// The prefix, such as `zes`.
-    pub const fn prefix(self) -> &'static str {
-        ["ze", "zet", "zes", "zer", "zex"][self as usize]
-    }
-}
-
 impl ApiId {
     /// How many functions there are.
     pub const COUNT: usize = Self::ALL.len();

@@ -13,6 +13,8 @@
 //! | Printing or encoding any argument | [`describe`] |
 //!
 //! The namespace modules also re-export all of [`sys`], so one import serves both.
+//!
+//! Items that these docs do not show serve this project's other crates, and may change in any release.
 
 #![no_std]
 #![warn(missing_docs)]

@@ -4,12 +4,16 @@
 
 use core::ffi::c_void;
 
-/// A struct that starts with `stype` and `pNext`.
+/// A struct of this crate that starts with `stype` and `pNext`.
+pub trait Chainable: Sealed + Copy + Default {}
+
+/// Keeps [`Chainable`] to the generated structs. A driver writes as many bytes as an `stype` says,
+/// so safe code that chains `T::default()` relies on that being the struct's own.
 ///
 /// # Safety
 ///
 /// It must be `repr(C)`, and start with a 32-bit structure type and a pointer.
-pub unsafe trait Chainable: Copy + Default {}
+pub unsafe trait Sealed {}
 
 /// A struct that a driver understands in the `pNext` chain of `Base`.
 pub trait Extends<Base>: Chainable {}

@@ -12,6 +12,7 @@
 //! - `Default` gives a zeroed struct with its `stype` set.
 //! - `push_next` chains a struct onto one that it [`Extends`].
 //! - [`ze::Result::check`] makes a result work with `?`.
+//! - Dispatch tables grow with each release, so they can be made only by `Default`.
 //! - Arrays of `char` that hold text are [`FixedStr`].
 //!
 //! Nothing is linked or loaded, unless the feature `link` asks for the loader's functions.

@@ -5,6 +5,7 @@ use crate::Version;
 /// A release of Intel's GPU driver.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct DriverRelease {
     /// The year and the week, as in 25.22.
     pub name: Version,
@@ -25,6 +26,7 @@ impl std::fmt::Display for DriverRelease {
 /// A run of driver releases that offer a function.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Offer {
     /// How they offer it.
     pub route: Route,
@@ -36,6 +38,7 @@ pub struct Offer {
 
 /// How a driver offers a function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum Route {
     /// In a dispatch table.
     Table,

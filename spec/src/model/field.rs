@@ -39,6 +39,7 @@ pub struct Field {
 
 impl Field {
     /// Whether it is an array of `char` that holds a string, and not binary data.
+    #[doc(hidden)]
     pub fn is_fixed_string(&self) -> bool {
         self.length.is_some() && self.ty.is("char") && self.count != Some(Count::Unknown)
     }
@@ -90,6 +91,7 @@ pub enum Direction {
 /// How many elements a pointer has behind it. Those of a `void*` are bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Count {
     /// Always this many.
     Fixed(u16),
@@ -129,6 +131,7 @@ impl Count {
 /// What a call does to the life of a handle or an allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Ownership {
     /// The caller has to release it.
     Creates,

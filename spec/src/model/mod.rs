@@ -2,6 +2,7 @@
 
 mod drivers;
 mod field;
+mod names;
 mod table;
 mod ty;
 
@@ -9,6 +10,8 @@ use serde::{Deserialize, Serialize};
 
 pub use drivers::{DriverRelease, Offer, Route};
 pub use field::{Count, Direction, Field, Length, Ownership};
+pub(crate) use names::is_identifier;
+pub use names::{snake_case, stem};
 pub use table::Table;
 pub use ty::{Primitive, Type};
 
@@ -50,6 +53,7 @@ impl Namespace {
     }
 
     /// The spec's folder for this namespace, such as `sysman`.
+    #[doc(hidden)]
     pub fn section(self) -> Option<&'static str> {
         ["core", "tools", "sysman", "runtime"]
             .get(self as usize)
@@ -125,6 +129,14 @@ impl Item {
         }
     }
 
+    /// The named values of an enum or a flag set.
+    pub(crate) fn enumerators(&self) -> &[Enumerator] {
+        match &self.kind {
+            Kind::Enum(it) => &it.enumerators,
+            _ => &[],
+        }
+    }
+
     /// The function, if it is one.
     pub fn function(&self) -> Option<&Function> {
         match &self.kind {
@@ -134,12 +146,14 @@ impl Item {
     }
 
     /// Whether it is a function that a driver can offer: one of the spec, or one of `zex`.
+    #[doc(hidden)]
     pub fn is_driver_function(&self) -> bool {
         self.function().is_some()
             && (self.origin == Origin::Spec || self.namespace == Namespace::Zex)
     }
 
     /// Whether a field can have it as its type.
+    #[doc(hidden)]
     pub fn is_type(&self) -> bool {
         !matches!(
             self.kind,
@@ -148,6 +162,7 @@ impl Item {
     }
 
     /// Whether Intel's C headers declare it.
+    #[doc(hidden)]
     pub fn in_headers(&self) -> bool {
         match self.origin {
             Origin::Derived {
@@ -187,6 +202,7 @@ pub enum Origin {
     /// An overlay of this crate.
     Overlay,
     /// A rule, applied to something else.
+    #[non_exhaustive]
     Derived {
         /// The rule.
         role: Role,
@@ -224,6 +240,7 @@ pub enum Role {
 /// What an item is.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Kind {
     /// A macro with a value.
     Constant(Constant),
@@ -232,6 +249,7 @@ pub enum Kind {
     /// A pointer to something opaque.
     Handle,
     /// A typedef, or a handle that is another handle.
+    #[non_exhaustive]
     Alias {
         /// The type that it stands for.
         of: Type,
@@ -249,6 +267,7 @@ pub enum Kind {
 /// The value of a macro.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Constant {
     /// A plain decimal number, which is how the spec writes lengths.
     Size(u32),
@@ -262,7 +281,7 @@ pub enum Constant {
 
 impl Constant {
     /// The number, if it is one.
-    pub fn number(&self) -> Option<u64> {
+    pub(crate) fn number(&self) -> Option<u64> {
         match *self {
             Self::Size(value) | Self::U32(value) => Some(value.into()),
             Self::U64(value) => Some(value),
@@ -359,6 +378,7 @@ pub struct Function {
     pub alias_of: Option<String>,
     /// The releases of Intel's GPU driver that offer it, from an overlay.
     #[serde(skip)]
+    #[doc(hidden)]
     pub offers: Vec<Offer>,
 }
 
@@ -370,35 +390,6 @@ impl Function {
             offers: Vec::new(),
         }
     }
-}
-
-/// A function's name without its prefix: `MemFree` for `zeMemFree`.
-pub fn stem(function: &str) -> &str {
-    let prefixes = Namespace::ALL.iter().rev();
-    let mut stems = prefixes.filter_map(|namespace| function.strip_prefix(namespace.prefix()));
-    stems.next().unwrap_or(function)
-}
-
-/// The spec's own snake case: `rtas_builder_exp` for `RTASBuilderExp`.
-pub fn snake_case(name: &str) -> String {
-    let bytes = name.as_bytes();
-    let mut snake = String::with_capacity(name.len() + 8);
-    for (index, c) in name.char_indices() {
-        if c.is_ascii_uppercase() && index > 0 {
-            let (before, after) = (bytes[index - 1], bytes.get(index + 1));
-            let ends_word = before.is_ascii_lowercase() || before.is_ascii_digit();
-            if ends_word || after.is_some_and(u8::is_ascii_lowercase) {
-                snake.push('_');
-            }
-        }
-        snake.push(c.to_ascii_lowercase());
-    }
-    snake
-}
-
-pub(crate) fn is_identifier(name: &str) -> bool {
-    let word = name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
-    word && name.len() <= 200 && name.starts_with(|c: char| !c.is_ascii_digit())
 }
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -32,6 +32,7 @@ impl Table {
     }
 
     /// The name of a function's slot, such as `pfnGetStatus`.
+    #[doc(hidden)]
     pub fn slot_name(&self, function: &str) -> String {
         // `Exp` ends the name of a class, as in `TracerExp`, or marks a class's second table.
         let (stem, class) = (stem(function), &self.class);

@@ -67,6 +67,7 @@ impl Type {
 /// A type that C itself defines. A number is the width in bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the names are C's")]
+#[non_exhaustive]
 pub enum Primitive {
     Void,
     Bool,
@@ -81,7 +82,7 @@ pub enum Primitive {
 
 impl Primitive {
     /// Whether it can count elements.
-    pub fn is_integer(self) -> bool {
+    pub(crate) fn is_integer(self) -> bool {
         !matches!(self, Self::Void | Self::Bool | Self::Char | Self::Float(_))
     }
 }

@@ -57,7 +57,7 @@ pub(super) fn unknown_sections(scripts: &Path) -> Result<Vec<Diagnostic>> {
 }
 
 /// Every file of every section, in the order that decides the slots.
-pub(super) fn files(scripts: &Path) -> Result<Vec<File>> {
+pub(super) fn files(scripts: &Path, warnings: &mut Vec<Diagnostic>) -> Result<Vec<File>> {
     let (mut files, mut total) = (Vec::new(), 0);
     for &namespace in Namespace::ALL {
         let Some(section) = namespace.section().filter(|it| scripts.join(it).exists()) else {
@@ -66,6 +66,18 @@ pub(super) fn files(scripts: &Path) -> Result<Vec<File>> {
         let dir = scripts.join(section);
         for name in list(&dir).map_err(|error| unreadable(&dir, &error))? {
             let path = format!("{section}/{name}");
+            let mut warn = |message: &str, help: &str| {
+                warnings.push(
+                    Diagnostic::new(message)
+                        .at(Location::new(&path, 1))
+                        .help(help),
+                );
+            };
+            // Intel's generator passes such a file over too, so reading it could move a slot.
+            let Some(stem) = name.strip_suffix(".yml").map(str::to_owned) else {
+                warn("this file is left out", "end its name in `.yml`");
+                continue;
+            };
             let text = load(scripts, &path)?;
             total += text.len();
             if total > MAX_TOTAL {
@@ -73,7 +85,9 @@ pub(super) fn files(scripts: &Path) -> Result<Vec<File>> {
                 return Err(Diagnostic::new(message).at(Location::new(&path, 1)));
             }
             let documents = yaml::parse(&path, &text)?;
-            let stem = name.trim_end_matches(".yml").to_owned();
+            if documents.is_empty() {
+                warn("this file defines nothing", "restore it, or remove it");
+            }
             files.push(File {
                 namespace,
                 path,
@@ -85,12 +99,17 @@ pub(super) fn files(scripts: &Path) -> Result<Vec<File>> {
     Ok(files)
 }
 
+/// The names of a folder's YAML files, sorted.
 fn list(dir: &Path) -> io::Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in fs::read_dir(dir)? {
         let name = entry?.file_name().to_string_lossy().into_owned();
+        let extension = name.rsplit_once('.').unwrap_or_default().1;
+        let is_yaml = ["yml", "yaml"]
+            .iter()
+            .any(|it| extension.eq_ignore_ascii_case(it));
         // Editors and archivers leave hidden twins such as `._device.yml`.
-        if name.ends_with(".yml") && !name.starts_with('.') {
+        if is_yaml && !name.starts_with('.') {
             names.push(name);
         }
     }

@@ -45,7 +45,7 @@ pub struct Reading {
 pub fn read(dir: &Path, options: &Options) -> Result<Reading> {
     let scripts = folder::scripts(dir)?;
     let mut warnings = folder::unknown_sections(&scripts)?;
-    let files = folder::files(&scripts)?;
+    let files = folder::files(&scripts, &mut warnings)?;
 
     let named = || Release::find(&folder::name(&scripts)).map(str::to_owned);
     let tagged = options.tag.as_deref().and_then(Release::find);

@@ -91,11 +91,8 @@ pub(super) fn model(model: &Model) -> Result<()> {
 /// Items and enumerators share C's one scope.
 fn unique_names(items: &[Item]) -> Result<()> {
     let names = items.iter().flat_map(|item| {
-        let enumerators = match &item.kind {
-            Kind::Enum(it) => &it.enumerators[..],
-            _ => &[],
-        };
-        let enumerators = enumerators
+        let enumerators = item
+            .enumerators()
             .iter()
             .map(|it| (&it.name, it.location.as_ref()));
         [(&item.name, item.location.as_ref())]

@@ -43,17 +43,11 @@ impl Model {
             if let Origin::Derived { role, of } = &item.origin {
                 derived.insert((*role, of.clone()), index);
             }
-            match &item.kind {
-                Kind::Constant(it) => values.extend(it.number().map(|it| (item.name.clone(), it))),
-                Kind::Enum(it) => {
-                    values.extend(
-                        it.enumerators
-                            .iter()
-                            .map(|it| (it.name.clone(), it.value.into())),
-                    );
-                }
-                _ => {}
+            if let Kind::Constant(it) = &item.kind {
+                values.extend(it.number().map(|it| (item.name.clone(), it)));
             }
+            let enumerators = item.enumerators().iter();
+            values.extend(enumerators.map(|it| (it.name.clone(), it.value.into())));
         }
         let mut slots = HashMap::new();
         for (index, table) in snapshot.tables.iter().enumerate() {
@@ -116,6 +110,7 @@ impl Model {
     }
 
     /// A function's place in `ze_callbacks_t`, counted in pointers. Only these reach `zetTracerExp`.
+    #[doc(hidden)]
     pub fn callback_slot(&self, function: &str) -> Option<usize> {
         self.callbacks.iter().position(|name| name == function)
     }
@@ -144,6 +139,7 @@ impl Model {
     }
 
     /// The known releases of Intel's GPU driver, oldest first.
+    #[doc(hidden)]
     pub fn driver_releases(&self) -> &[DriverRelease] {
         &self.driver_releases
     }

@@ -70,11 +70,7 @@ pub(super) fn apply(snapshot: &mut Snapshot) -> Result<Applied> {
 
 /// The names that an item defines in C.
 fn names(item: &Item) -> impl Iterator<Item = &String> {
-    let enumerators = match &item.kind {
-        Kind::Enum(it) => &it.enumerators[..],
-        _ => &[],
-    };
-    let enumerators = enumerators.iter().map(|it| &it.name);
+    let enumerators = item.enumerators().iter().map(|it| &it.name);
     [&item.name].into_iter().chain(enumerators)
 }
 

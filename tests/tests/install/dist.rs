@@ -42,11 +42,23 @@ fn tarball_unpacks_into_a_prefix_that_works() {
     assert!(share("man/man1/zetrace-run.1").contains(r"\-\-softgpu"));
     assert!(share("zsh/site-functions/_zetrace").starts_with("#compdef zetrace"));
     assert!(share("fish/vendor_completions.d/zetrace.fish").contains("-l softgpu"));
+    assert!(share("man/man1/level-zero-codegen.1").contains(r"\-\-api\-version"));
+    for script in [
+        "bash-completion/completions/level-zero-codegen",
+        "fish/vendor_completions.d/level-zero-codegen.fish",
+        "zsh/site-functions/_level-zero-codegen",
+    ] {
+        assert!(share(script).contains("api-version"), "{script}");
+    }
     let complete = r#"
         source share/bash-completion/completions/zetrace
         COMP_WORDS=(zetrace run --soft) COMP_CWORD=2
         _zetrace zetrace --soft run
+        echo "${COMPREPLY[@]}"
+        source share/bash-completion/completions/level-zero-codegen
+        COMP_WORDS=(level-zero-codegen --api) COMP_CWORD=1
+        _level-zero-codegen level-zero-codegen --api level-zero-codegen
         echo "${COMPREPLY[@]}""#;
     let offered = Run::new(bash).args(["-c", complete]).dir(prefix).success();
-    assert_eq!(offered.stdout, "--softgpu\n");
+    assert_eq!(offered.stdout, "--softgpu\n--api-version\n");
 }

@@ -187,6 +187,7 @@ fn count(field: &Field) -> String {
         Some(Count::Value(name)) => code(name),
         Some(Count::Behind(name)) => code(format!("*{name}")),
         Some(Count::Unknown) => "unknown".to_owned(),
+        other => unreachable!("the diff does not know {other:?}"),
     }
 }
 
@@ -195,5 +196,6 @@ fn ownership(field: &Field) -> &'static str {
         None => "borrows",
         Some(Ownership::Creates) => "creates",
         Some(Ownership::Releases) => "releases",
+        other => unreachable!("the diff does not know {other:?}"),
     }
 }

@@ -47,7 +47,7 @@ impl Comparison<'_> {
         let what = match &item.kind {
             Kind::Constant(it) => constant(it),
             Kind::Struct(it) => format!("{} bytes", self.new.layout(it).size),
-            Kind::Alias { of } => format!("typedef of {}", code(of)),
+            Kind::Alias { of, .. } => format!("typedef of {}", code(of)),
             Kind::Function(_) => format!("takes {}", list(item.fields().iter().map(|it| &it.name))),
             _ => noun(item).to_owned(),
         };
@@ -77,7 +77,7 @@ impl Comparison<'_> {
                 self.report.change(broken, "values", values);
                 self.ty(topic(new), name, "type", [&a.ty, &b.ty]);
             }
-            (Kind::Alias { of: a }, Kind::Alias { of: b }) => {
+            (Kind::Alias { of: a, .. }, Kind::Alias { of: b, .. }) => {
                 self.ty(topic(new), name, "type", [a, b]);
             }
             (Kind::Enum(a), Kind::Enum(b)) => self.enumerators([old, new], a, b),
@@ -153,12 +153,13 @@ fn is_current(name: &str) -> bool {
 }
 
 pub(super) fn topic(item: &Item) -> Topic {
-    match item.kind {
+    match &item.kind {
         Kind::Constant(_) | Kind::Preset(_) => Topic::Constants,
         Kind::Handle | Kind::Alias { .. } | Kind::Callback(_) => Topic::Types,
         Kind::Enum(_) => Topic::Enums,
         Kind::Struct(_) => Topic::Structs,
         Kind::Function(_) => Topic::Functions,
+        other => unreachable!("the diff does not know {other:?}"),
     }
 }
 
@@ -174,6 +175,7 @@ fn noun(item: &Item) -> &'static str {
         Kind::Struct(_) => "struct",
         Kind::Callback(_) => "callback",
         Kind::Function(_) => "function",
+        other => unreachable!("the diff does not know {other:?}"),
     }
 }
 
@@ -183,6 +185,7 @@ fn constant(value: &Constant) -> String {
         Constant::Size(value) => value.to_string(),
         Constant::U32(value) => number((*value).into()),
         Constant::U64(value) => number(*value),
+        other => unreachable!("the diff does not know {other:?}"),
     }
 }
 

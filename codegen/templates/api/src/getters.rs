@@ -28,8 +28,7 @@ impl Table {
         TABLES.iter().map(|row| Self(row.id))
     }
 
-    /// Its place in [`all`](Self::all).
-    pub const fn index(self) -> usize {
+    const fn index(self) -> usize {
         self.0 as usize
     }
 
@@ -54,6 +53,7 @@ impl Table {
     }
 
     /// The function in each slot of the table as `version` has it, as far as this crate knows.
+    #[doc(hidden)]
     pub fn functions_at(self, version: Version) -> impl Iterator<Item = ApiId> + Clone {
         let functions = self.functions().iter().copied();
         functions.filter(move |id| id.availability().since() <= version)

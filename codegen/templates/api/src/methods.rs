@@ -9,6 +9,7 @@ use crate::{ApiId, Call, Function, RawFn};
 /// # Safety
 ///
 /// `direct` must give only functions that implement the function asked for.
+#[doc(hidden)]
 pub unsafe trait Dispatch {
     /// Why a call failed.
     type Error;
@@ -30,8 +31,9 @@ pub unsafe trait Dispatch {
 /// Every function as a method, named in snake case with its prefix.
 ///
 /// Each gives `Ok` for `SUCCESS`, or the value of one of the few functions that return one.
+/// A `Driver` of the crate `level-zero` has them all, and its `D::Error` is that crate's `CallError`.
 #[repr(transparent)]
-pub struct Methods<D>(pub D);
+pub struct Methods<D>(#[doc(hidden)] pub D);
 
 impl<D: Dispatch> Methods<D> {
     /// # Safety

@@ -175,7 +175,8 @@ macro_rules! opaque_debug {
 macro_rules! chainable {
     ($name:ident $(, extends $base:ty)*) => {
         // SAFETY: the generator says this only of structs that start with `stype` and `pNext`.
-        unsafe impl $crate::Chainable for $name {}
+        unsafe impl $crate::chain::Sealed for $name {}
+        impl $crate::Chainable for $name {}
         $(impl $crate::Extends<$base> for $name {})*
 
         impl $name {

@@ -7,6 +7,7 @@ use crate::prelude::*;
 #[doc(alias = "ze_rtas_builder_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct RtasBuilderDditable {
     /// `pfnCreateExt`.
     #[doc(alias = "pfnCreateExt")]
@@ -39,6 +40,7 @@ pub type PfnGetRtasBuilderProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_rtas_builder_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct RtasBuilderExpDditable {
     /// `pfnCreateExp`.
     #[doc(alias = "pfnCreateExp")]
@@ -66,6 +68,7 @@ pub type PfnGetRtasBuilderExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_rtas_parallel_operation_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct RtasParallelOperationDditable {
     /// `pfnCreateExt`.
     #[doc(alias = "pfnCreateExt")]
@@ -93,6 +96,7 @@ pub type PfnGetRtasParallelOperationProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_rtas_parallel_operation_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct RtasParallelOperationExpDditable {
     /// `pfnCreateExp`.
     #[doc(alias = "pfnCreateExp")]
@@ -120,6 +124,7 @@ pub type PfnGetRtasParallelOperationExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_global_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct GlobalDditable {
     /// `pfnInit`, deprecated in 1.10.
     #[doc(alias = "pfnInit")]
@@ -141,6 +146,7 @@ pub type PfnGetGlobalProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_driver_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct DriverDditable {
     /// `pfnGet`, deprecated in 1.10.
     #[doc(alias = "pfnGet")]
@@ -187,6 +193,7 @@ pub type PfnGetDriverProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_driver_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct DriverExpDditable {
     /// `pfnRTASFormatCompatibilityCheckExp`.
     #[doc(alias = "pfnRTASFormatCompatibilityCheckExp")]
@@ -207,6 +214,7 @@ pub type PfnGetDriverExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_device_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct DeviceDditable {
     /// `pfnGet`.
     #[doc(alias = "pfnGet")]
@@ -322,6 +330,7 @@ pub type PfnGetDeviceProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_device_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct DeviceExpDditable {
     /// `pfnGetFabricVertexExp`.
     #[doc(alias = "pfnGetFabricVertexExp")]
@@ -340,6 +349,7 @@ pub type PfnGetDeviceExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_context_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct ContextDditable {
     /// `pfnCreate`.
     #[doc(alias = "pfnCreate")]
@@ -382,6 +392,7 @@ pub type PfnGetContextProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_command_queue_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct CommandQueueDditable {
     /// `pfnCreate`.
     #[doc(alias = "pfnCreate")]
@@ -424,6 +435,7 @@ pub type PfnGetCommandQueueProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_command_list_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct CommandListDditable {
     /// `pfnCreate`.
     #[doc(alias = "pfnCreate")]
@@ -635,6 +647,7 @@ pub type PfnGetCommandListProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_command_list_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct CommandListExpDditable {
     /// `pfnCreateCloneExp`, deprecated in 1.17.
     #[doc(alias = "pfnCreateCloneExp")]
@@ -689,6 +702,7 @@ pub type PfnGetCommandListExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_image_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct ImageDditable {
     /// `pfnGetProperties`.
     #[doc(alias = "pfnGetProperties")]
@@ -719,6 +733,7 @@ pub type PfnGetImageProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_image_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct ImageExpDditable {
     /// `pfnGetMemoryPropertiesExp`.
     #[doc(alias = "pfnGetMemoryPropertiesExp")]
@@ -743,6 +758,7 @@ pub type PfnGetImageExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_mem_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct MemDditable {
     /// `pfnAllocShared`.
     #[doc(alias = "pfnAllocShared")]
@@ -797,6 +813,7 @@ pub type PfnGetMemProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_mem_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct MemExpDditable {
     /// `pfnGetIpcHandleFromFileDescriptorExp`.
     #[doc(alias = "pfnGetIpcHandleFromFileDescriptorExp")]
@@ -832,6 +849,7 @@ pub type PfnGetMemExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_fence_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct FenceDditable {
     /// `pfnCreate`.
     #[doc(alias = "pfnCreate")]
@@ -862,6 +880,7 @@ pub type PfnGetFenceProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_event_pool_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct EventPoolDditable {
     /// `pfnCreate`.
     #[doc(alias = "pfnCreate")]
@@ -901,6 +920,7 @@ pub type PfnGetEventPoolProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_event_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct EventDditable {
     /// `pfnCreate`.
     #[doc(alias = "pfnCreate")]
@@ -971,6 +991,7 @@ pub type PfnGetEventProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_event_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct EventExpDditable {
     /// `pfnQueryTimestampsExp`.
     #[doc(alias = "pfnQueryTimestampsExp")]
@@ -989,6 +1010,7 @@ pub type PfnGetEventExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_module_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct ModuleDditable {
     /// `pfnCreate`.
     #[doc(alias = "pfnCreate")]
@@ -1031,6 +1053,7 @@ pub type PfnGetModuleProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_module_build_log_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct ModuleBuildLogDditable {
     /// `pfnDestroy`.
     #[doc(alias = "pfnDestroy")]
@@ -1052,6 +1075,7 @@ pub type PfnGetModuleBuildLogProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_kernel_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct KernelDditable {
     /// `pfnCreate`.
     #[doc(alias = "pfnCreate")]
@@ -1105,6 +1129,7 @@ pub type PfnGetKernelProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_kernel_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct KernelExpDditable {
     /// `pfnSetGlobalOffsetExp`.
     #[doc(alias = "pfnSetGlobalOffsetExp")]
@@ -1134,6 +1159,7 @@ pub type PfnGetKernelExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_sampler_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct SamplerDditable {
     /// `pfnCreate`.
     #[doc(alias = "pfnCreate")]
@@ -1155,6 +1181,7 @@ pub type PfnGetSamplerProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_physical_mem_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct PhysicalMemDditable {
     /// `pfnCreate`.
     #[doc(alias = "pfnCreate")]
@@ -1179,6 +1206,7 @@ pub type PfnGetPhysicalMemProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_virtual_mem_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct VirtualMemDditable {
     /// `pfnReserve`.
     #[doc(alias = "pfnReserve")]
@@ -1215,6 +1243,7 @@ pub type PfnGetVirtualMemProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_fabric_vertex_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct FabricVertexExpDditable {
     /// `pfnGetExp`.
     #[doc(alias = "pfnGetExp")]
@@ -1242,6 +1271,7 @@ pub type PfnGetFabricVertexExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_fabric_edge_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct FabricEdgeExpDditable {
     /// `pfnGetExp`.
     #[doc(alias = "pfnGetExp")]
@@ -1266,6 +1296,7 @@ pub type PfnGetFabricEdgeExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_graph_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct GraphDditable {
     /// `pfnCreateExt`.
     #[doc(alias = "pfnCreateExt")]
@@ -1302,6 +1333,7 @@ pub type PfnGetGraphProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_executable_graph_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct ExecutableGraphDditable {
     /// `pfnGetSourceGraphExt`.
     #[doc(alias = "pfnGetSourceGraphExt")]
@@ -1323,6 +1355,7 @@ pub type PfnGetExecutableGraphProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "ze_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Dditable {
     /// `RTASBuilder`.
     #[doc(alias = "RTASBuilder")]
@@ -1427,6 +1460,7 @@ default!(Dditable);
 #[doc(alias = "ze_dditable_driver_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct DditableDriver {
     /// `version`.
     pub version: ze::ApiVersion,

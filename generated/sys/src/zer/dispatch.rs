@@ -7,6 +7,7 @@ use crate::prelude::*;
 #[doc(alias = "zer_global_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct GlobalDditable {
     /// `pfnGetLastErrorDescription`.
     #[doc(alias = "pfnGetLastErrorDescription")]
@@ -38,6 +39,7 @@ pub type PfnGetGlobalProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zer_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Dditable {
     /// `Global`.
     #[doc(alias = "Global")]
@@ -49,6 +51,7 @@ default!(Dditable);
 #[doc(alias = "zer_dditable_driver_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct DditableDriver {
     /// `version`.
     pub version: ze::ApiVersion,

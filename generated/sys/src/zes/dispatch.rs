@@ -7,6 +7,7 @@ use crate::prelude::*;
 #[doc(alias = "zes_global_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct GlobalDditable {
     /// `pfnInit`.
     #[doc(alias = "pfnInit")]
@@ -25,6 +26,7 @@ pub type PfnGetGlobalProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_device_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct DeviceDditable {
     /// `pfnGetProperties`.
     #[doc(alias = "pfnGetProperties")]
@@ -156,6 +158,7 @@ pub type PfnGetDeviceProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_device_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct DeviceExpDditable {
     /// `pfnGetSubDevicePropertiesExp`.
     #[doc(alias = "pfnGetSubDevicePropertiesExp")]
@@ -182,6 +185,7 @@ pub type PfnGetDeviceExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_driver_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct DriverDditable {
     /// `pfnEventListen`.
     #[doc(alias = "pfnEventListen")]
@@ -214,6 +218,7 @@ pub type PfnGetDriverProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_driver_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct DriverExpDditable {
     /// `pfnGetDeviceByUuidExp`.
     #[doc(alias = "pfnGetDeviceByUuidExp")]
@@ -232,6 +237,7 @@ pub type PfnGetDriverExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_overclock_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct OverclockDditable {
     /// `pfnGetDomainProperties`.
     #[doc(alias = "pfnGetDomainProperties")]
@@ -276,6 +282,7 @@ pub type PfnGetOverclockProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_scheduler_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct SchedulerDditable {
     /// `pfnGetProperties`.
     #[doc(alias = "pfnGetProperties")]
@@ -321,6 +328,7 @@ pub type PfnGetSchedulerProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_performance_factor_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct PerformanceFactorDditable {
     /// `pfnGetProperties`.
     #[doc(alias = "pfnGetProperties")]
@@ -345,6 +353,7 @@ pub type PfnGetPerformanceFactorProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_power_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct PowerDditable {
     /// `pfnGetProperties`.
     #[doc(alias = "pfnGetProperties")]
@@ -393,6 +402,7 @@ pub type PfnGetPowerProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_frequency_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct FrequencyDditable {
     /// `pfnGetProperties`.
     #[doc(alias = "pfnGetProperties")]
@@ -459,6 +469,7 @@ pub type PfnGetFrequencyProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_engine_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct EngineDditable {
     /// `pfnGetProperties`.
     #[doc(alias = "pfnGetProperties")]
@@ -483,6 +494,7 @@ pub type PfnGetEngineProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_standby_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct StandbyDditable {
     /// `pfnGetProperties`.
     #[doc(alias = "pfnGetProperties")]
@@ -507,6 +519,7 @@ pub type PfnGetStandbyProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_firmware_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct FirmwareDditable {
     /// `pfnGetProperties`.
     #[doc(alias = "pfnGetProperties")]
@@ -534,6 +547,7 @@ pub type PfnGetFirmwareProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_firmware_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct FirmwareExpDditable {
     /// `pfnGetSecurityVersionExp`.
     #[doc(alias = "pfnGetSecurityVersionExp")]
@@ -555,6 +569,7 @@ pub type PfnGetFirmwareExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_memory_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct MemoryDditable {
     /// `pfnGetProperties`.
     #[doc(alias = "pfnGetProperties")]
@@ -579,6 +594,7 @@ pub type PfnGetMemoryProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_fabric_port_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct FabricPortDditable {
     /// `pfnGetProperties`.
     #[doc(alias = "pfnGetProperties")]
@@ -618,6 +634,7 @@ pub type PfnGetFabricPortProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_temperature_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct TemperatureDditable {
     /// `pfnGetProperties`.
     #[doc(alias = "pfnGetProperties")]
@@ -645,6 +662,7 @@ pub type PfnGetTemperatureProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_psu_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct PsuDditable {
     /// `pfnGetProperties`.
     #[doc(alias = "pfnGetProperties")]
@@ -666,6 +684,7 @@ pub type PfnGetPsuProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_fan_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct FanDditable {
     /// `pfnGetProperties`.
     #[doc(alias = "pfnGetProperties")]
@@ -699,6 +718,7 @@ pub type PfnGetFanProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_led_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct LedDditable {
     /// `pfnGetProperties`.
     #[doc(alias = "pfnGetProperties")]
@@ -726,6 +746,7 @@ pub type PfnGetLedProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_ras_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct RasDditable {
     /// `pfnGetProperties`.
     #[doc(alias = "pfnGetProperties")]
@@ -753,6 +774,7 @@ pub type PfnGetRasProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_ras_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct RasExpDditable {
     /// `pfnGetStateExp`.
     #[doc(alias = "pfnGetStateExp")]
@@ -786,6 +808,7 @@ pub type PfnGetRasExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_diagnostics_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct DiagnosticsDditable {
     /// `pfnGetProperties`.
     #[doc(alias = "pfnGetProperties")]
@@ -810,6 +833,7 @@ pub type PfnGetDiagnosticsProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_vf_management_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct VfManagementExpDditable {
     /// `pfnGetVFPropertiesExp`, deprecated in 1.11.
     #[doc(alias = "pfnGetVFPropertiesExp")]
@@ -862,6 +886,7 @@ pub type PfnGetVfManagementExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zes_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Dditable {
     /// `Global`.
     #[doc(alias = "Global")]
@@ -942,6 +967,7 @@ default!(Dditable);
 #[doc(alias = "zes_dditable_driver_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct DditableDriver {
     /// `version`.
     pub version: ze::ApiVersion,

@@ -7,6 +7,7 @@ use crate::prelude::*;
 #[doc(alias = "zet_metric_programmable_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct MetricProgrammableExpDditable {
     /// `pfnGetExp`.
     #[doc(alias = "pfnGetExp")]
@@ -36,6 +37,7 @@ pub type PfnGetMetricProgrammableExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_metric_tracer_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct MetricTracerExpDditable {
     /// `pfnCreateExp`.
     #[doc(alias = "pfnCreateExp")]
@@ -69,6 +71,7 @@ pub type PfnGetMetricTracerExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_metric_decoder_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct MetricDecoderExpDditable {
     /// `pfnCreateExp`.
     #[doc(alias = "pfnCreateExp")]
@@ -95,6 +98,7 @@ pub type PfnGetMetricDecoderExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_device_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct DeviceDditable {
     /// `pfnGetDebugProperties`.
     #[doc(alias = "pfnGetDebugProperties")]
@@ -113,6 +117,7 @@ pub type PfnGetDeviceProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_device_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct DeviceExpDditable {
     /// `pfnGetConcurrentMetricGroupsExp`.
     #[doc(alias = "pfnGetConcurrentMetricGroupsExp")]
@@ -144,6 +149,7 @@ pub type PfnGetDeviceExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_context_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct ContextDditable {
     /// `pfnActivateMetricGroups`.
     #[doc(alias = "pfnActivateMetricGroups")]
@@ -162,6 +168,7 @@ pub type PfnGetContextProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_command_list_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct CommandListDditable {
     /// `pfnAppendMetricStreamerMarker`.
     #[doc(alias = "pfnAppendMetricStreamerMarker")]
@@ -193,6 +200,7 @@ pub type PfnGetCommandListProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_command_list_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct CommandListExpDditable {
     /// `pfnAppendMarkerExp`.
     #[doc(alias = "pfnAppendMarkerExp")]
@@ -211,6 +219,7 @@ pub type PfnGetCommandListExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_module_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct ModuleDditable {
     /// `pfnGetDebugInfo`.
     #[doc(alias = "pfnGetDebugInfo")]
@@ -229,6 +238,7 @@ pub type PfnGetModuleProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_kernel_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct KernelDditable {
     /// `pfnGetProfileInfo`.
     #[doc(alias = "pfnGetProfileInfo")]
@@ -247,6 +257,7 @@ pub type PfnGetKernelProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_metric_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct MetricDditable {
     /// `pfnGet`.
     #[doc(alias = "pfnGet")]
@@ -268,6 +279,7 @@ pub type PfnGetMetricProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_metric_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct MetricExpDditable {
     /// `pfnCreateFromProgrammableExp`, deprecated.
     #[doc(alias = "pfnCreateFromProgrammableExp")]
@@ -296,6 +308,7 @@ pub type PfnGetMetricExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_metric_group_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct MetricGroupDditable {
     /// `pfnGet`.
     #[doc(alias = "pfnGet")]
@@ -320,6 +333,7 @@ pub type PfnGetMetricGroupProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_metric_group_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct MetricGroupExpDditable {
     /// `pfnCalculateMultipleMetricValuesExp`.
     #[doc(alias = "pfnCalculateMultipleMetricValuesExp")]
@@ -366,6 +380,7 @@ pub type PfnGetMetricGroupExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_metric_streamer_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct MetricStreamerDditable {
     /// `pfnOpen`.
     #[doc(alias = "pfnOpen")]
@@ -390,6 +405,7 @@ pub type PfnGetMetricStreamerProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_metric_query_pool_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct MetricQueryPoolDditable {
     /// `pfnCreate`.
     #[doc(alias = "pfnCreate")]
@@ -411,6 +427,7 @@ pub type PfnGetMetricQueryPoolProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_metric_query_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct MetricQueryDditable {
     /// `pfnCreate`.
     #[doc(alias = "pfnCreate")]
@@ -438,6 +455,7 @@ pub type PfnGetMetricQueryProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_tracer_exp_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct TracerExpDditable {
     /// `pfnCreate`, deprecated.
     #[doc(alias = "pfnCreate")]
@@ -468,6 +486,7 @@ pub type PfnGetTracerExpProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_debug_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct DebugDditable {
     /// `pfnAttach`.
     #[doc(alias = "pfnAttach")]
@@ -521,6 +540,7 @@ pub type PfnGetDebugProcAddrTable = unsafe extern "C" fn(
 #[doc(alias = "zet_dditable_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Dditable {
     /// `MetricProgrammableExp`.
     #[doc(alias = "MetricProgrammableExp")]
@@ -586,6 +606,7 @@ default!(Dditable);
 #[doc(alias = "zet_dditable_driver_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct DditableDriver {
     /// `version`.
     pub version: ze::ApiVersion,
