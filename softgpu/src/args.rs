@@ -124,7 +124,7 @@ impl Count for usize {}
 /// # Safety
 ///
 /// `place` must be null or valid for writes.
-pub(crate) unsafe fn fill<T: Chainable>(place: *mut T, value: T) {
+unsafe fn fill<T: Chainable>(place: *mut T, value: T) {
     let header = size_of::<ze::BaseDesc>();
     if !place.is_null() {
         // SAFETY: the caller's promise, and a `Chainable` is at least a header long.
@@ -149,7 +149,7 @@ fn stype<T: Chainable>() -> ze::StructureType {
 /// # Safety
 ///
 /// The chain must be the caller's, in a call in progress.
-pub(crate) unsafe fn find<T: Chainable>(mut next: *const c_void) -> Option<*mut T> {
+unsafe fn find<T: Chainable>(mut next: *const c_void) -> Option<*mut T> {
     let wanted = stype::<T>();
     // SAFETY: every link of the caller's chain starts with a header.
     unsafe {

@@ -70,6 +70,14 @@ impl Handlers {
     }
 }
 
+/// Implements several functions with one body. The parameters that it uses have the same names in each.
+macro_rules! alike {
+    ($h:ident, $($function:ty),+ => |$driver:ident, $p:ident| $body:expr) => {
+        $($h.add(|$driver, $p: &$function| $body);)+
+    };
+}
+pub(crate) use alike;
+
 struct Implemented;
 
 // SAFETY: it gives no function.

@@ -13,6 +13,8 @@
 //! assert_eq!(gpu.calls()["zeInit"], 1);
 //! # Ok::<(), ze_softgpu::Error>(())
 //! ```
+//!
+//! The exported symbol `softgpu_control_1` serves [`SoftGpu::open`] alone, and may change in any release.
 
 mod api;
 mod args;

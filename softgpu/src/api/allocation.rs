@@ -7,7 +7,7 @@ use level_zero_api::{Arg, Version, ze};
 use super::INVALID;
 use crate::args::{Chain, Input, Output};
 use crate::driver::Driver;
-use crate::entry::Handlers;
+use crate::entry::{Handlers, alike};
 use crate::memory::{MAX_ALLOCATION, PAGE};
 use crate::{Result, ensure};
 
@@ -62,9 +62,8 @@ pub(super) fn register(h: &mut Handlers) {
             p.alignment.get(),
         )?)
     });
-    h.add(|d, p: &ze::MemFree| d.state().memory.free(p.h_context.get(), p.ptr.get()));
     // Commands keep their memory alive, so every free is a deferred one.
-    h.add(|d, p: &ze::MemFreeExt| d.state().memory.free(p.h_context.get(), p.ptr.get()));
+    alike!(h, ze::MemFree, ze::MemFreeExt => |d, p| d.state().memory.free(p.h_context.get(), p.ptr.get()));
 
     h.add(|d, p: &ze::MemGetAllocProperties| {
         let memory = &d.state().memory;
@@ -92,6 +91,7 @@ pub(super) fn register(h: &mut Handlers) {
         p.p_base.write(block.pointer())?;
         p.p_size.write(block.size())
     });
-    h.add(|d, p: &ze::ContextMakeMemoryResident| residency(d, p.ptr.get(), p.size.get()));
-    h.add(|d, p: &ze::ContextEvictMemory| residency(d, p.ptr.get(), p.size.get()));
+    alike!(h, ze::ContextMakeMemoryResident, ze::ContextEvictMemory => |d, p| {
+        residency(d, p.ptr.get(), p.size.get())
+    });
 }

@@ -10,7 +10,7 @@ use super::device::MAX_PATTERN;
 use super::list::{Command, append};
 use crate::args::Input;
 use crate::engine::{Action, Transfer};
-use crate::entry::Handlers;
+use crate::entry::{Handlers, alike};
 use crate::memory::{Memory, Place};
 use crate::{Result, ensure};
 
@@ -134,21 +134,8 @@ pub(super) fn register(h: &mut Handlers) {
     });
 
     // Hints change nothing where all memory is the host's.
-    h.add(|d, p: &ze::CommandListAppendMemoryPrefetch| {
-        append(
-            d,
-            d.state(),
-            p.h_command_list.get(),
-            Command::new(id(p), Action::Nothing),
-        )
-    });
-    h.add(|d, p: &ze::CommandListAppendMemAdvise| {
-        append(
-            d,
-            d.state(),
-            p.h_command_list.get(),
-            Command::new(id(p), Action::Nothing),
-        )
+    alike!(h, ze::CommandListAppendMemoryPrefetch, ze::CommandListAppendMemAdvise => |d, p| {
+        append(d, d.state(), p.h_command_list.get(), Command::new(id(p), Action::Nothing))
     });
 
     h.add(|d, p: &ze::CommandListAppendSignalEvent| {

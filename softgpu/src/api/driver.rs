@@ -9,7 +9,7 @@ use super::INVALID;
 use crate::args::{self, Chain, Input, Output};
 use crate::driver::Driver;
 use crate::ensure;
-use crate::entry::{self, Handlers};
+use crate::entry::{self, Handlers, alike};
 
 /// The version of the driver, in the form that Intel's gives.
 pub(super) fn version_text(driver: &Driver) -> String {
@@ -145,8 +145,7 @@ pub(super) fn register(h: &mut Handlers) {
         p.p_driver_version.list(&p.p_version_size, &text)
     });
 
-    h.add(|d, p: &ze::ContextCreate| p.ph_context.write(d.state().contexts.insert(())?));
-    h.add(|d, p: &ze::ContextCreateEx| p.ph_context.write(d.state().contexts.insert(())?));
+    alike!(h, ze::ContextCreate, ze::ContextCreateEx => |d, p| p.ph_context.write(d.state().contexts.insert(())?));
     h.add(|d, p: &ze::ContextDestroy| {
         let mut state = d.state();
         ensure(p.h_context.get() != state.default_context, INVALID)?;

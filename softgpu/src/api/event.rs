@@ -136,17 +136,14 @@ fn stamped<T>(
 }
 
 fn query_mapped(driver: &Driver, p: &ze::EventQueryKernelTimestampsExt) -> Result {
-    let mapped = driver
-        .state()
-        .events
-        .get(p.h_event.get())?
-        .flags
-        .contains(ze::EventPoolFlags::KERNEL_MAPPED_TIMESTAMP);
-    driver
-        .state()
-        .events
-        .get(p.h_event.get())?
-        .check_timestamps()?;
+    let mapped = {
+        let state = driver.state();
+        let event = state.events.get(p.h_event.get())?;
+        event.check_timestamps()?;
+        event
+            .flags
+            .contains(ze::EventPoolFlags::KERNEL_MAPPED_TIMESTAMP)
+    };
     let (asked, results) = (p.p_count.read()?, p.p_results.read());
     p.p_count.write(1)?;
     let (1.., Ok(results)) = (asked, results) else {

@@ -14,7 +14,7 @@ use super::queue::Queue;
 use crate::args::Output;
 use crate::driver::Driver;
 use crate::engine::{Action, Signal, Work};
-use crate::entry::Handlers;
+use crate::entry::{Handlers, alike};
 use crate::state::State;
 use crate::{Result, ensure};
 
@@ -280,42 +280,34 @@ fn answer(driver: &Driver, is_true: bool) -> ze::Result {
     }
 }
 
-/// The same graphs, as Intel's driver gave them by name before the spec had any.
-fn register_experimental(h: &mut Handlers) {
-    h.add(|d, p: &zex::GraphCreateExp| {
+/// The `zex` functions are the same graphs, as Intel's driver gave them by name before the spec had any.
+pub(super) fn register(h: &mut Handlers) {
+    alike!(h, ze::GraphCreateExt, zex::GraphCreateExp => |d, p| {
         p.ph_graph.write(d.state().graphs.insert(Graph::default())?)
     });
-    h.add(|d, p: &zex::GraphDestroyExp| destroy(d, p.h_graph.get()));
-    h.add(|d, p: &zex::CommandListBeginGraphCaptureExp| begin(d, p.h_command_list.get(), None));
-    h.add(|d, p: &zex::CommandListBeginCaptureIntoGraphExp| {
+    alike!(h, ze::GraphDestroyExt, zex::GraphDestroyExp => |d, p| destroy(d, p.h_graph.get()));
+    alike!(h, ze::CommandListBeginGraphCaptureExt, zex::CommandListBeginGraphCaptureExp => |d, p| {
+        begin(d, p.h_command_list.get(), None)
+    });
+    alike!(h, ze::CommandListBeginCaptureIntoGraphExt, zex::CommandListBeginCaptureIntoGraphExp => |d, p| {
         begin(d, p.h_command_list.get(), Some(p.h_graph.get()))
     });
-    h.add(|d, p: &zex::CommandListEndGraphCaptureExp| end(d, p.h_command_list.get(), &p.ph_graph));
+    alike!(h, ze::CommandListEndGraphCaptureExt, zex::CommandListEndGraphCaptureExp => |d, p| {
+        end(d, p.h_command_list.get(), &p.ph_graph)
+    });
+    alike!(h, ze::GraphInstantiateExt, zex::CommandListInstantiateGraphExp => |d, p| {
+        p.ph_executable_graph.write(instantiate(d, p.h_graph.get())?)
+    });
+    alike!(h, ze::CommandListAppendGraphExt, zex::CommandListAppendGraphExp => |d, p| {
+        run(d, p.h_command_list.get(), p.h_graph.get(), command!(p, Action::Nothing))
+    });
+    alike!(h, ze::ExecutableGraphDestroyExt, zex::ExecutableGraphDestroyExp => |d, p| {
+        d.state().executables.remove(p.h_graph.get()).map(drop)
+    });
+
     h.add_value(|d, p: &zex::CommandListIsGraphCaptureEnabledExp| {
         Ok(capture_of(&d.state(), p.h_command_list.get()).map_or(EXP_FALSE, |_| EXP_TRUE))
     });
-    h.add(|d, p: &zex::CommandListInstantiateGraphExp| {
-        p.ph_executable_graph
-            .write(instantiate(d, p.h_graph.get())?)
-    });
-    h.add(|d, p: &zex::CommandListAppendGraphExp| {
-        let events = command!(p, Action::Nothing);
-        run(d, p.h_command_list.get(), p.h_graph.get(), events)
-    });
-    h.add(|d, p: &zex::ExecutableGraphDestroyExp| {
-        d.state().executables.remove(p.h_graph.get()).map(drop)
-    });
-}
-
-pub(super) fn register(h: &mut Handlers) {
-    register_experimental(h);
-    h.add(|d, p: &ze::GraphCreateExt| p.ph_graph.write(d.state().graphs.insert(Graph::default())?));
-    h.add(|d, p: &ze::GraphDestroyExt| destroy(d, p.h_graph.get()));
-    h.add(|d, p: &ze::CommandListBeginGraphCaptureExt| begin(d, p.h_command_list.get(), None));
-    h.add(|d, p: &ze::CommandListBeginCaptureIntoGraphExt| {
-        begin(d, p.h_command_list.get(), Some(p.h_graph.get()))
-    });
-    h.add(|d, p: &ze::CommandListEndGraphCaptureExt| end(d, p.h_command_list.get(), &p.ph_graph));
     h.add_value(|d, p: &ze::CommandListIsGraphCaptureEnabledExt| {
         Ok(answer(
             d,
@@ -341,19 +333,8 @@ pub(super) fn register(h: &mut Handlers) {
         )?;
         Ok(answer(d, graph.commands.is_empty()))
     });
-    h.add(|d, p: &ze::GraphInstantiateExt| {
-        p.ph_executable_graph
-            .write(instantiate(d, p.h_graph.get())?)
-    });
-    h.add(|d, p: &ze::CommandListAppendGraphExt| {
-        let events = command!(p, Action::Nothing);
-        run(d, p.h_command_list.get(), p.h_graph.get(), events)
-    });
     h.add(|d, p: &ze::ExecutableGraphGetSourceGraphExt| {
         p.ph_source_graph
             .write(d.state().executables.get(p.h_graph.get())?.source)
-    });
-    h.add(|d, p: &ze::ExecutableGraphDestroyExt| {
-        d.state().executables.remove(p.h_graph.get()).map(drop)
     });
 }

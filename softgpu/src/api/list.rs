@@ -10,7 +10,7 @@ use super::{INVALID, graph};
 use crate::args::{Chain, Input, Output};
 use crate::driver::Driver;
 use crate::engine::{Action, Work};
-use crate::entry::Handlers;
+use crate::entry::{Handlers, alike};
 use crate::handles::Handle;
 use crate::state::State;
 use crate::{Result, ensure};
@@ -292,26 +292,11 @@ pub(super) fn register(h: &mut Handlers) {
         drop(state);
         drain(d, p.h_command_list.get(), p.timeout.get())
     });
-    h.add(|d, p: &ze::CommandListImmediateAppendCommandListsExp| {
+    alike!(h, ze::CommandListImmediateAppendCommandListsExp, ze::CommandListImmediateAppendCommandListsWithParameters => |d, p| {
         let lists = p.ph_command_lists.slice(&p.num_command_lists)?;
-        submit_between(
-            d,
-            p.h_command_list_immediate.get(),
-            super::append::command!(p, Action::Nothing),
-            |state, queue| execution(state, queue, lists),
-        )
+        let events = super::append::command!(p, Action::Nothing);
+        submit_between(d, p.h_command_list_immediate.get(), events, |state, queue| execution(state, queue, lists))
     });
-    h.add(
-        |d, p: &ze::CommandListImmediateAppendCommandListsWithParameters| {
-            let lists = p.ph_command_lists.slice(&p.num_command_lists)?;
-            submit_between(
-                d,
-                p.h_command_list_immediate.get(),
-                super::append::command!(p, Action::Nothing),
-                |state, queue| execution(state, queue, lists),
-            )
-        },
-    );
 
     h.add(|d, p: &ze::CommandListGetDeviceHandle| {
         p.ph_device

@@ -202,7 +202,7 @@ impl Engine {
         work.take_effect(&self.clock, end);
         if let Some(signal) = &work.signal {
             match work.action {
-                Action::Since(start) => signal.finish(start, end),
+                Action::Since(first) => signal.finish(first, end),
                 _ => signal.finish(start, end),
             }
         }
