@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use level_zero_tests::{Run, TempDir, build, need, program, root, scratch};
+use level_zero_tests::{Missing, Run, TempDir, build, need, program, root, scratch};
 use serde_json::Value;
 
 use crate::{TEXTS, assert_tools_work, read, traced};
@@ -15,6 +15,9 @@ const UNPUBLISHED: [&str; 4] = ["--exclude", "xtask", "--exclude", "level-zero-t
 /// One test, because the steps share what they build, and all of that must be gone for the last.
 #[test]
 fn git_and_packages_give_tools_that_outlive_their_sources() {
+    need!(packages_workspaces(
+        &build::cargo().arg("--version").success().stdout
+    ));
     let kept = scratch();
     let traced = need!(traced(kept.path()));
     let stranger = Stranger::new(&need!(program("git")));
@@ -31,6 +34,28 @@ fn git_and_packages_give_tools_that_outlive_their_sources() {
     for tools in [from_git, from_packages] {
         assert_tools_work(&tools.join("bin"), &traced);
     }
+}
+
+/// Before 1.90, Cargo cannot package a crate that depends on another which is in no registry yet.
+fn packages_workspaces(printed: &str) -> Result<(), Missing> {
+    let mut numbers = printed
+        .split([' ', '.'])
+        .skip(1)
+        .map(|it| it.parse::<u32>().unwrap());
+    if (numbers.next(), numbers.next()) >= (Some(1), Some(90)) {
+        return Ok(());
+    }
+    Err(Missing::new(format!(
+        "Cargo 1.90 or later for `cargo package --workspace`, and this is {}",
+        printed.trim_end()
+    )))
+}
+
+#[test]
+fn only_a_cargo_before_1_90_is_a_reason_to_skip() {
+    let skips = ["1.88.0", "1.89.1", "1.90.0", "1.100.0-nightly", "2.0.0"]
+        .map(|version| packages_workspaces(&format!("cargo {version} (0 2025-01-01)\n")).is_err());
+    assert_eq!(skips, [true, true, false, false, false]);
 }
 
 /// Someone with a clone, and with nothing built.
