@@ -105,7 +105,12 @@ impl TracerBuilder {
         before: impl Fn(&Call<'_>) -> S + Send + Sync + 'static,
         after: impl Fn(&Call<'_>, S) + Send + Sync + 'static,
     ) -> Self {
-        self.add(None, move |call| Some(before(call)), after)
+        self.add(
+            None,
+            #[inline(always)]
+            move |call| Some(before(call)),
+            after,
+        )
     }
 
     /// Runs before every call. If it gives an error, the call fails with it and the driver is not called.

@@ -88,7 +88,7 @@ impl Hook {
 }
 
 impl<B, A, S> Closures<B, A, S> {
-    #[inline]
+    #[inline(always)]
     fn contain<T>(&self, hook: impl FnOnce() -> T) -> Option<T> {
         let value = super::contain(hook);
         if value.is_none() {
@@ -104,7 +104,12 @@ where
     A: Fn(&Call<'_>, S) + Send + Sync,
 {
     unsafe fn before(&self, call: &mut Call<'_>, state: *mut u8) {
-        let value = self.contain(|| (self.before)(call)).flatten();
+        let value = self
+            .contain(
+                #[inline(always)]
+                || (self.before)(call),
+            )
+            .flatten();
         // SAFETY: the caller's promise.
         unsafe { state.cast::<Option<S>>().write(value) }
     }
@@ -112,7 +117,10 @@ where
     unsafe fn after(&self, call: &mut Call<'_>, state: *mut u8) {
         // SAFETY: the caller's promise.
         if let Some(value) = unsafe { state.cast::<Option<S>>().read() } {
-            self.contain(|| (self.after)(call, value));
+            self.contain(
+                #[inline(always)]
+                || (self.after)(call, value),
+            );
         }
     }
 
@@ -126,7 +134,12 @@ where
     ) {
         let mut call = Call::new(raw, handles, [0; 2]);
         thread.silence.set(ALL_SILENT);
-        let value = self.contain(|| (self.before)(&mut call)).flatten();
+        let value = self
+            .contain(
+                #[inline(always)]
+                || (self.before)(&mut call),
+            )
+            .flatten();
         thread.silence.set(0);
         if call.raw_result().is_none() {
             call.note_room(counts);
@@ -135,7 +148,10 @@ where
         }
         if let Some(value) = value {
             thread.silence.set(ALL_SILENT);
-            self.contain(|| (self.after)(&call, value));
+            self.contain(
+                #[inline(always)]
+                || (self.after)(&call, value),
+            );
             thread.silence.set(0);
         }
     }

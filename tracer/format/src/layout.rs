@@ -77,7 +77,7 @@ pub(crate) const MAX_NUMBER: usize = 10;
 /// # Safety
 ///
 /// `at` must be valid for writing [`MAX_NUMBER`] bytes.
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn write_number(at: *mut u8, number: u64) -> usize {
     const MORE: u64 = 0x8080_8080_8080_8080;
     // SAFETY: the caller's promise.
@@ -90,6 +90,11 @@ pub(crate) unsafe fn write_number(at: *mut u8, number: u64) -> usize {
             at.cast::<[u8; 2]>()
                 .write([number as u8 | 0x80, (number >> 7) as u8]);
             return 2;
+        }
+        if number < 0x20_0000 {
+            let bits = number & 0x7f | (number & 0x3f80) << 1 | (number & 0x1f_c000) << 2 | 0x8080;
+            at.cast::<[u8; 4]>().write((bits as u32).to_le_bytes());
+            return 3;
         }
         // Handles take seven bytes, so 56 bits are spread over eight at once.
         let mut bits = number & 0x0fff_ffff | (number << 4) & 0x0fff_ffff_0000_0000;

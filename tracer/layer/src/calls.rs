@@ -6,7 +6,7 @@ use level_zero::{ApiId, Call, TracerBuilder, ze};
 use zetrace_format::Config;
 use zetrace_format::write::Arguments;
 
-use crate::output;
+use crate::output::{self, Handle};
 
 /// A parameter's index, and how to read it.
 type Parameter = (u8, Way);
@@ -99,40 +99,63 @@ pub(crate) fn tracer(builder: TracerBuilder, config: &Config) -> TracerBuilder {
         Plan::new(ApiId::ALL[index])
     })));
     let control = output::control();
-    let before = move |call: &Call<'_>| {
-        let (index, plan) = (call.id().index(), &plans[call.id().index()]);
-        // SAFETY: the params struct points at each argument, and the first is a handle.
-        let subject = || unsafe { call.raw_params().read().cast::<usize>().read() } as u64;
-        let enter = |out: &mut output::Output| {
-            let (time, subject) = (out.clock.now(), plan.has_subject.then(subject));
-            out.stream
-                .enter_on(index, time, subject, |to| encode(call, &plan.inputs, to))
-        };
-        !control.is_paused() && output::with(enter) == Some(true)
-    };
-    let after = move |call: &Call<'_>, is_recorded: bool| {
-        if is_recorded {
-            let succeeded = call.status() == Some(ze::Result::SUCCESS);
-            let outputs = if succeeded {
-                &*plans[call.id().index()].outputs
-            } else {
-                &[]
-            };
-            output::with(|out| {
-                out.stream
-                    .leave(out.clock.now(), call.raw_result().unwrap_or(0), |to| {
-                        encode(call, outputs, to)
-                    })
-            });
-        }
-    };
     let is_wanted = |id: ApiId| {
         config
             .functions
             .as_ref()
             .is_none_or(|names| names.iter().any(|name| name == id.name()))
     };
-    builder.only(is_wanted).around_every(before, after)
+    builder.only(is_wanted).around_every(
+        #[inline(always)]
+        move |call| {
+            if control.is_paused() {
+                None
+            } else {
+                enter(call, plans)
+            }
+        },
+        #[inline(always)]
+        move |call, entered| {
+            if let Some(handle) = entered {
+                leave(call, plans, handle);
+            }
+        },
+    )
+}
+
+#[inline(always)]
+fn enter(call: &Call<'_>, plans: &[Plan; ApiId::COUNT]) -> Option<Handle> {
+    let (index, plan) = (call.id().index(), &plans[call.id().index()]);
+    let handle = Handle::current()?;
+    let out = &mut *handle.borrow()?;
+    // SAFETY: the params struct points at each argument, and the first is a handle.
+    let subject = || unsafe { call.raw_params().read().cast::<usize>().read() } as u64;
+    let (time, subject) = (out.clock.now(), plan.has_subject.then(subject));
+    let is_recorded = out.stream.enter_on(
+        index,
+        time,
+        subject,
+        #[inline(always)]
+        |to| encode(call, &plan.inputs, to),
+    );
+    is_recorded.then_some(handle)
+}
+
+#[inline(always)]
+fn leave(call: &Call<'_>, plans: &[Plan; ApiId::COUNT], handle: Handle) -> Option<()> {
+    let out = &mut *handle.borrow()?;
+    let outputs = match call.status() {
+        Some(ze::Result::SUCCESS) => &*plans[call.id().index()].outputs,
+        _ => &[],
+    };
+    let (time, result) = (out.clock.now(), call.raw_result().unwrap_or(0));
+    out.stream.leave(
+        time,
+        result,
+        #[inline(always)]
+        |to| encode(call, outputs, to),
+    );
+    Some(())
 }
 
 #[inline(always)]

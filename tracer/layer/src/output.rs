@@ -1,6 +1,6 @@
 //! Each thread's way to the process's file, across forks and the ends of threads.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::error::Error;
 use std::ffi::c_void;
 use std::sync::atomic::AtomicPtr;
@@ -52,7 +52,8 @@ fn thread_id() -> u32 {
 pub(crate) fn start(config: Config) -> Result<&'static Config, Box<dyn Error>> {
     extern "C" fn forked() {
         // The parent's chunks are shared memory, and its locks may be held by threads that are gone.
-        OUTPUT.set(None);
+        // A call that is in progress still has the output, so that stays borrowed for good.
+        std::mem::forget(OUTPUT.take().map(RefCell::try_borrow_mut));
         FILE.store(Box::leak(Box::default()), Release);
     }
     extern "C" fn ended() {
@@ -102,11 +103,28 @@ pub(crate) fn control() -> &'static Control {
     &LAUNCH.wait().1
 }
 
+/// A thread's output, from the start of a call to its end.
+#[derive(Clone, Copy)]
+pub(crate) struct Handle(&'static RefCell<Output>);
+
+impl Handle {
+    /// This thread's, if it can have one.
+    #[inline]
+    pub(crate) fn current() -> Option<Self> {
+        OUTPUT.get().or_else(open).map(Self)
+    }
+
+    /// It gives nothing in the child of a fork that was made since, where the call has no start.
+    #[inline]
+    pub(crate) fn borrow(self) -> Option<RefMut<'static, Output>> {
+        self.0.try_borrow_mut().ok()
+    }
+}
+
 /// Runs `write` on this thread's output, if it can have one.
 #[inline]
 pub(crate) fn with<T>(write: impl FnOnce(&mut Output) -> T) -> Option<T> {
-    let mut output = OUTPUT.get().or_else(open)?.try_borrow_mut().ok()?;
-    Some(write(&mut output))
+    Some(write(&mut *Handle::current()?.borrow()?))
 }
 
 #[cold]

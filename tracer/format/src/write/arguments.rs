@@ -30,8 +30,7 @@ impl Arguments<'_> {
 
     #[inline(always)]
     fn tagged(&mut self, tag: u8, number: u64) {
-        self.0.number(tag.into());
-        self.0.number(number);
+        self.0.tagged(tag, number);
     }
 
     /// Any other number, enum, handle or address.

@@ -1,7 +1,7 @@
 //! A process's file, and handing out its chunks.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, IoSlice, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
@@ -13,7 +13,7 @@ use std::time::SystemTime;
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::unnoticed;
-use crate::layout::{BLOCK, header};
+use crate::layout::{BLOCK, MAX_CHUNK, header};
 use crate::{Config, Control, Error, Identity, VERSION, run};
 
 /// The `.calls` file of this process.
@@ -163,7 +163,10 @@ impl ProcessFile {
         let written = loop {
             // SAFETY: it touches no memory.
             match unsafe { libc::posix_fallocate(file.as_raw_fd(), end as _, size as _) } {
-                0 => break file.write_all_at(start, end),
+                0 => {
+                    cache_zeros(&file, end, size);
+                    break file.write_all_at(start, end);
+                }
                 libc::EINTR => {}
                 error => break Err(io::Error::from_raw_os_error(error)),
             }
@@ -174,6 +177,22 @@ impl ProcessFile {
         let _ = map.advise(memmap2::Advice::PopulateWrite);
         Ok(map)
     }
+}
+
+/// One large write gets the pages in large runs, which on ext4 halves the cost of mapping them.
+fn cache_zeros(file: &File, offset: u64, size: usize) {
+    static ZEROS: [u8; BLOCK] = [0; BLOCK];
+    let blocks = [IoSlice::new(&ZEROS); MAX_CHUNK / BLOCK];
+    let count = blocks.len().min(size / BLOCK);
+    // SAFETY: an `IoSlice` is an `iovec`, and there are that many. The range holds only zeros already.
+    unsafe {
+        libc::pwritev(
+            file.as_raw_fd(),
+            blocks.as_ptr().cast(),
+            count as _,
+            offset as _,
+        )
+    };
 }
 
 /// Writing past `RLIMIT_FSIZE` would kill the program with a signal.

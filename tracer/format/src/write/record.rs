@@ -1,5 +1,7 @@
 //! The content of a call's record. A short one is encoded in its place in the chunk, with no copy.
 
+use std::ptr::{dangling_mut, null_mut};
+
 use super::Arguments;
 use crate::layout::{MAX_NUMBER, write_number};
 
@@ -9,8 +11,9 @@ pub(super) const SHORT: usize = 0x7f;
 /// Bytes in a window that the caller has lent, or, once they outgrow that, in a vector.
 pub(super) struct Record<'a> {
     start: *mut u8,
-    length: usize,
-    capacity: usize,
+    at: *mut u8,
+    /// The last place at which any number fits.
+    limit: *mut u8,
     spill: &'a mut Vec<u8>,
 }
 
@@ -19,20 +22,29 @@ impl<'a> Record<'a> {
     ///
     /// `window` must be valid for writing [`SHORT`] bytes, for as long as the record is in use.
     #[inline(always)]
-    pub(super) unsafe fn new(window: Option<*mut u8>, spill: &'a mut Vec<u8>) -> Self {
-        let start = window.unwrap_or(std::ptr::dangling_mut());
-        let capacity = if window.is_some() { SHORT } else { 0 };
+    pub(super) unsafe fn in_window(window: *mut u8, spill: &'a mut Vec<u8>) -> Self {
         Self {
-            start,
-            length: 0,
-            capacity,
+            start: window,
+            at: window,
+            limit: window.wrapping_add(SHORT - MAX_NUMBER),
+            spill,
+        }
+    }
+
+    /// It has no room until it is first written to.
+    #[inline(always)]
+    pub(super) fn in_vector(spill: &'a mut Vec<u8>) -> Self {
+        Self {
+            start: dangling_mut(),
+            at: dangling_mut(),
+            limit: null_mut(),
             spill,
         }
     }
 
     #[inline(always)]
     pub(super) fn len(&self) -> usize {
-        self.length
+        self.at.addr() - self.start.addr()
     }
 
     /// Lends a copy. While no function gets its address, the record itself can stay in registers.
@@ -40,65 +52,78 @@ impl<'a> Record<'a> {
     pub(super) fn apart(&mut self, work: impl FnOnce(&mut Arguments<'_>)) {
         let mut copy = Arguments(Record {
             start: self.start,
-            length: self.length,
-            capacity: self.capacity,
+            at: self.at,
+            limit: self.limit,
             spill: self.spill,
         });
         // If `work` panics after it has moved the vector, nothing may be written at the old place.
-        (self.length, self.capacity) = (0, 0);
+        (self.start, self.at, self.limit) = (dangling_mut(), dangling_mut(), null_mut());
         work(&mut copy);
-        (self.start, self.length, self.capacity) = (copy.0.start, copy.0.length, copy.0.capacity);
+        (self.start, self.at, self.limit) = (copy.0.start, copy.0.at, copy.0.limit);
     }
 
-    /// Where to write up to `bytes` more.
+    /// Makes room for `bytes` and then one number. A slice's length cannot make the sum overflow.
     #[inline(always)]
-    fn room(&mut self, bytes: usize) -> *mut u8 {
-        if self.capacity - self.length < bytes {
+    fn room(&mut self, bytes: usize) {
+        if self.at.addr() + bytes > self.limit.addr() {
             self.apart(|copy| copy.0.grow(bytes));
         }
-        self.start.wrapping_add(self.length)
     }
 
     #[cold]
     fn grow(&mut self, bytes: usize) {
-        if self.capacity <= SHORT {
+        let length = self.len();
+        if self.start == self.spill.as_mut_ptr() {
+            // SAFETY: that much of the vector has been written.
+            unsafe { self.spill.set_len(length) };
+        } else {
             self.spill.clear();
             // SAFETY: that much of the window has been written.
             self.spill
-                .extend_from_slice(unsafe { std::slice::from_raw_parts(self.start, self.length) });
-        } else {
-            // SAFETY: that much of the vector has been written.
-            unsafe { self.spill.set_len(self.length) };
+                .extend_from_slice(unsafe { std::slice::from_raw_parts(self.start, length) });
         }
-        // More than a window, so that the capacity tells the two apart.
-        self.spill.reserve(bytes.max(SHORT + 1));
-        (self.start, self.capacity) = (self.spill.as_mut_ptr(), self.spill.capacity());
+        self.spill.reserve(bytes + MAX_NUMBER);
+        self.start = self.spill.as_mut_ptr();
+        self.at = self.start.wrapping_add(length);
+        self.limit = self.start.wrapping_add(self.spill.capacity() - MAX_NUMBER);
     }
 
     #[inline(always)]
     pub(super) fn number(&mut self, number: u64) {
-        let at = self.room(MAX_NUMBER);
+        self.room(0);
         // SAFETY: there is room.
-        self.length += unsafe { write_number(at, number) };
+        unsafe { self.at = self.at.add(write_number(self.at, number)) };
+    }
+
+    /// A tag, which is a number of one byte, and another number.
+    #[inline(always)]
+    pub(super) fn tagged(&mut self, tag: u8, number: u64) {
+        self.room(1);
+        // SAFETY: there is room.
+        unsafe {
+            self.at.write(tag);
+            self.at = self.at.add(1 + write_number(self.at.add(1), number));
+        }
     }
 
     pub(super) fn bytes(&mut self, bytes: &[u8]) {
+        self.room(bytes.len());
         // SAFETY: there is room, and no caller can borrow from it.
         unsafe {
-            self.room(bytes.len())
-                .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
-        };
-        self.length += bytes.len();
+            self.at
+                .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            self.at = self.at.add(bytes.len());
+        }
     }
 
-    /// Its length, if it is in the window. Otherwise the vector now holds it.
+    /// Its length, if it is in this window. Otherwise the vector now holds it.
     #[inline(always)]
-    pub(super) fn finish(self) -> Option<usize> {
-        if self.capacity == SHORT {
-            return Some(self.length);
+    pub(super) fn finish(self, window: *mut u8) -> Option<usize> {
+        if self.start == window {
+            return Some(self.len());
         }
         // SAFETY: that much of the vector has been written.
-        unsafe { self.spill.set_len(self.length) };
+        unsafe { self.spill.set_len(self.len()) };
         None
     }
 }
@@ -107,8 +132,7 @@ impl<'a> Record<'a> {
 fn caught_panic_leaves_no_pointer_into_a_vector_that_has_moved() {
     use std::panic::{AssertUnwindSafe, catch_unwind};
     let mut spill = Vec::new();
-    // SAFETY: there is no window.
-    let mut record = unsafe { Record::new(None, &mut spill) };
+    let mut record = Record::in_vector(&mut spill);
     record.bytes(&[1; 10]);
     let outgrow = |to: &mut Arguments<'_>| {
         to.0.bytes(&vec![2; 1 << 20]);
@@ -116,6 +140,6 @@ fn caught_panic_leaves_no_pointer_into_a_vector_that_has_moved() {
     };
     catch_unwind(AssertUnwindSafe(|| record.apart(outgrow))).unwrap_err();
     record.bytes(&[3]);
-    assert_eq!(record.finish(), None);
+    assert_eq!(record.finish(null_mut()), None);
     assert_eq!(spill, [3]);
 }

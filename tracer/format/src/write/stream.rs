@@ -1,5 +1,6 @@
 //! One thread's records.
 
+use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -26,6 +27,8 @@ pub struct Stream {
     id: u32,
     thread: u32,
     chunk: Option<MmapRaw>,
+    /// The address of the chunk, or 0.
+    start: usize,
     chunks: u32,
     size: usize,
     used: usize,
@@ -48,6 +51,7 @@ impl Stream {
             id,
             thread,
             chunk: None,
+            start: 0,
             chunks: 0,
             size: 0,
             used: 0,
@@ -86,9 +90,6 @@ impl Stream {
         subject: Option<u64>,
         inputs: impl FnOnce(&mut Arguments<'_>),
     ) -> bool {
-        if self.chunk.is_none() {
-            self.time = time;
-        }
         let (kind, subject) = match subject {
             None => (record::ENTER, None),
             same if same == self.subject => (record::ENTER_AGAIN, None),
@@ -97,37 +98,36 @@ impl Stream {
                 (record::ENTER_ON, other)
             }
         };
-        let inputs = |to: &mut Arguments<'_>| {
-            if let Some(handle) = subject {
-                to.bare(handle);
-            }
-            inputs(to);
-        };
+        let keep = self.reserved + BARE_LEAVE;
         if !self.call(
             kind,
             time,
             function as u64,
-            self.reserved + BARE_LEAVE,
-            inputs,
+            keep,
+            #[inline(always)]
+            |to| {
+                if let Some(handle) = subject {
+                    to.bare(handle);
+                }
+                inputs(to);
+            },
         ) {
             self.file.count_dropped();
             return false;
         }
-        self.reserved += BARE_LEAVE;
-        self.time = self.time.max(time);
+        self.reserved = keep;
         true
     }
 
     /// Records the end of the innermost call. `outputs` gives nothing for a call that has failed.
-    #[inline]
+    #[inline(always)]
     pub fn leave(&mut self, time: u64, result: u64, outputs: impl FnOnce(&mut Arguments<'_>)) {
         self.reserved = self.reserved.saturating_sub(BARE_LEAVE);
         self.call(record::LEAVE, time, result, self.reserved, outputs);
-        self.time = self.time.max(time);
     }
 
     /// Appends the start or the end of a call, if that leaves `keep` bytes free.
-    #[inline]
+    #[inline(always)]
     fn call(
         &mut self,
         kind: u8,
@@ -136,40 +136,48 @@ impl Stream {
         keep: usize,
         values: impl FnOnce(&mut Arguments<'_>),
     ) -> bool {
-        let has_room = self.used + PREFIX + SHORT + keep <= self.size;
-        let start = self
-            .chunk
-            .as_ref()
-            .map_or(std::ptr::null_mut(), MmapRaw::as_mut_ptr);
-        let at = start.wrapping_add(self.used);
-        // SAFETY: the window is in the chunk, beyond its records, and no other thread writes there.
-        let mut to =
-            Arguments(unsafe { Record::new(has_room.then(|| at.add(2)), &mut self.record) });
-        to.0.number(time.saturating_sub(self.time));
+        let (start, used) = (with_exposed_provenance_mut::<u8>(self.start), self.used);
+        let (at, window) = (start.wrapping_add(used), start.wrapping_add(used + 2));
+        let mut to = Arguments(if used + PREFIX + SHORT + keep <= self.size {
+            // SAFETY: the window is in the chunk, beyond its records, and no other thread writes there.
+            unsafe { Record::in_window(window, &mut self.record) }
+        } else {
+            if self.chunk.is_none() {
+                self.time = time;
+            }
+            Record::in_vector(&mut self.record)
+        });
+        let time = time.max(self.time);
+        to.0.number(time - self.time);
         to.0.number(number);
         let bare = to.0.len();
         values(&mut to);
-        let Some(length) = to.0.finish() else {
-            return self.commit_call(kind, bare, keep);
+        let Some(length) = to.0.finish(window) else {
+            return self.commit_call(kind, time, bare, keep);
         };
+        self.time = time;
         // SAFETY: the record is in the window, so the two bytes before it are in the chunk too.
         unsafe {
             at.cast::<[u8; 2]>().write([kind, length as u8]);
-            self.publish(start, self.used + 2 + length);
+            self.publish(start, used + 2 + length);
         }
         true
     }
 
     /// A call may lose its values: those that no chunk could hold, or any rather than its end.
     #[inline(never)]
-    fn commit_call(&mut self, kind: u8, bare: usize, keep: usize) -> bool {
+    fn commit_call(&mut self, kind: u8, time: u64, bare: usize, keep: usize) -> bool {
         // The record may lose its subject here, or start a chunk, which should not need the one before.
         self.subject = None;
-        self.commit(kind, keep)
+        let is_written = self.commit(kind, keep)
             || (kind == record::LEAVE || self.record.len() > MAX_INPUTS) && {
                 self.record.truncate(bare);
                 self.commit(kind, keep)
-            }
+            };
+        if is_written {
+            self.time = time;
+        }
+        is_written
     }
 
     /// Makes the records up to `used` part of the file.
@@ -322,6 +330,7 @@ impl Stream {
             return false;
         };
         (self.size, self.used) = (map.len(), chunk::RECORDS);
+        self.start = map.as_mut_ptr().expose_provenance();
         (self.chunk, self.chunks) = (Some(map), self.chunks.wrapping_add(1));
         true
     }
