@@ -46,7 +46,8 @@ fn empty_recording_names_its_cause_then_and_later() {
 }
 
 fn needs(path: impl AsRef<std::ffi::OsStr>) -> Value {
-    serde_json::from_str(&zetrace(["needs", "--json"]).arg(path).success().stdout).unwrap()
+    let needs = zetrace(["needs", "--format", "json"]).arg(path);
+    serde_json::from_str(&needs.success().stdout).unwrap()
 }
 
 #[test]

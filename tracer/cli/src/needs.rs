@@ -11,7 +11,8 @@ use serde_json::json;
 use zetrace_format::{Event, Recording};
 
 use crate::elf::Elf;
-use crate::{reading, text};
+use crate::reading;
+use crate::text::{self, Format};
 
 /// Tell the oldest spec version and Intel GPU driver that have a program's functions
 #[derive(clap::Args)]
@@ -19,9 +20,9 @@ pub(crate) struct Args {
     /// A recording, or a program or library that is linked to the loader
     #[arg(value_name = "DIR|BINARY")]
     path: PathBuf,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
+    /// The form of the output
+    #[arg(long, value_enum, default_value = "table")]
+    format: Format,
 }
 
 /// The C names of the functions that a program uses.
@@ -71,7 +72,7 @@ impl Uses {
                 let mut events = process.events(thread);
                 while let Some(event) = events.next(&process) {
                     if let Event::Call(call) = event {
-                        let is_refused = call.end.is_some_and(|it| refusals.contains(&it.1));
+                        let is_refused = call.end.is_some_and(|it| refusals.contains(&it.result));
                         seen[call.function][usize::from(is_refused)] = true;
                     }
                 }
@@ -94,8 +95,14 @@ impl Uses {
         }
         uses.refused.retain(|name| !uses.needed.contains(name));
         // They tell of filters and pauses, and of why a recording is empty.
-        let notes = recording.runs().flatten().flat_map(|run| run.notes);
-        for note in notes.collect::<BTreeSet<_>>() {
+        let mut notes = BTreeSet::new();
+        for run in recording.runs() {
+            match reading::readable(run)? {
+                Ok(run) => notes.extend(run.notes),
+                Err(warning) => text::warn(warning),
+            }
+        }
+        for note in notes {
             let _ = writeln!(io::stderr(), "note: {}", text::inert(&note));
         }
         ensure!(!uses.needed.is_empty(), "{dir:?} holds no call");
@@ -164,7 +171,7 @@ impl Args {
         } = Needs::new(&uses);
         let refused: Vec<_> = uses.refused.iter().map(String::as_str).collect();
         let mut out = io::stdout().lock();
-        if self.json {
+        if let Format::Json = self.format {
             let last = last_driver.map(|it| json!({"release": it.0.name(), "decided_by": it.1}));
             let answer = json!({
                 "functions": uses.needed,

@@ -14,6 +14,7 @@ use crate::Error;
 /// What to record, and where.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Config {
     /// The recording's folder, as an absolute path.
     #[serde(with = "any_path")]
@@ -63,6 +64,7 @@ mod any_path {
 /// A fault to put into calls of one function.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Injection {
     /// The function's C name.
     pub function: String,
@@ -78,6 +80,7 @@ pub struct Injection {
 
 /// What the launcher and all its processes share while they run.
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct Control(MmapRaw);
 
 impl Control {

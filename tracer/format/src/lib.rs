@@ -1,23 +1,49 @@
-//! The recordings of zetrace. `docs/recording-format.md` describes the bytes.
+//! Reads the recordings of zetrace. `docs/recording-format.md` describes the bytes.
 //!
 //! A recording is a folder. Each launch of `zetrace run` puts a [`Run`] and a [`Schema`] there, and
 //! each traced process a file of its own, so that any number of hosts can share the folder with no
-//! lock. [`write`](mod@write) is the traced process's side, and [`Recording`] the reader's.
+//! lock. Start at [`Recording`].
+//!
+//! ```
+//! use zetrace_format::{Event, Recording};
+//!
+//! # let dir = std::path::Path::new("tests/samples/version-1");
+//! let (recording, mut failed) = (Recording::open(dir)?, Vec::new());
+//! for path in recording.process_files() {
+//!     let process = recording.process(path)?;
+//!     for thread in 0..process.threads.len() {
+//!         let mut events = process.events(thread);
+//!         while let Some(event) = events.next(&process) {
+//!             if let Event::Call(call) = event && call.is_error() {
+//!                 failed.push(call.signature().name.clone());
+//!             }
+//!         }
+//!     }
+//! }
+//! assert_eq!(failed, ["zeKernelSetArgumentValue"]);
+//! # Ok::<(), zetrace_format::Error>(())
+//! ```
+//!
+//! Items that these docs do not show, the writer among them, serve this project's other crates, and
+//! may change in any release.
 
+mod command;
 mod config;
 mod layout;
 mod read;
 mod run;
 mod schema;
 mod value;
+#[doc(hidden)]
 pub mod write;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+pub use command::{Command, CommandKind, Timing};
 pub use config::{Config, Control, Injection};
-pub use read::{Call, Event, Events, Process, Recording, Thread};
-pub use run::{Command, CommandKind, Ending, Identity, Run, Timing};
+pub use read::{Call, End, Event, Events, Process, Recording, Thread};
+pub use run::{Ending, Identity, Run};
 pub use schema::{Direction, Field, Function, Kind, Schema, Type};
 pub use value::Value;
 
@@ -31,20 +57,25 @@ pub enum Error {
     /// The file system refused.
     #[error("cannot use {path:?}: {cause}")]
     #[allow(missing_docs)]
+    #[non_exhaustive]
     Io { path: PathBuf, cause: io::Error },
     /// The file is not what its name says.
     #[error("{path:?} is damaged: {cause}")]
     #[allow(missing_docs)]
+    #[non_exhaustive]
     Damaged { path: PathBuf, cause: String },
     /// A later zetrace wrote the file.
     #[error(
         "{path:?} has format {version}, and this zetrace reads up to {VERSION}: use a newer zetrace"
     )]
     #[allow(missing_docs)]
+    #[non_exhaustive]
     Newer { path: PathBuf, version: u32 },
     /// The folder has none of a recording's files.
-    #[error("{0:?} holds no recording: it has no *.run or *.calls file")]
-    Empty(PathBuf),
+    #[error("{path:?} holds no recording: it has no *.run or *.calls file")]
+    #[allow(missing_docs)]
+    #[non_exhaustive]
+    Empty { path: PathBuf },
 }
 
 impl Error {

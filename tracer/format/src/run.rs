@@ -1,8 +1,7 @@
-//! The parts of a recording that are not calls: launches, processes and device commands.
+//! Who made a recording: its launches and its processes.
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +42,7 @@ pub enum Ending {
 
 impl Run {
     /// A launch of `command` on this host, with a new id.
+    #[doc(hidden)]
     pub fn new(command: Vec<String>) -> Self {
         let (host, mechanism) = (host(), "layer".to_owned());
         Self {
@@ -59,6 +59,7 @@ impl Run {
     }
 
     /// Writes it into a recording's folder, in place of its earlier state.
+    #[doc(hidden)]
     pub fn store(&self, dir: &Path) -> Result<(), Error> {
         let json = serde_json::to_vec(self).expect("it is plain data");
         crate::replace(&dir.join(format!("{}.run", self.id)), &json)
@@ -93,6 +94,7 @@ pub struct Identity {
     /// The [`Run::id`] of its launch.
     pub run: String,
     /// The file name of its [`Schema`](crate::Schema).
+    #[doc(hidden)]
     pub schema: String,
     /// The host's name.
     pub host: String,
@@ -108,70 +110,4 @@ pub struct Identity {
     pub started_ns: u64,
     /// The same moment in nanoseconds since 1970, which puts hosts on one timeline.
     pub started_unix_ns: u64,
-}
-
-/// One execution of a kernel, a copy or a fill.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Command {
-    /// A kernel's own name. Otherwise the function with the direction, as in `zeCommandListAppendMemoryCopy(M2D)`.
-    pub name: Arc<str>,
-    /// What it is.
-    pub kind: CommandKind,
-    /// The index in the schema of the function that appended it.
-    pub function: usize,
-    /// The handle of its device.
-    pub device: u64,
-    /// The device's name.
-    pub device_name: Arc<str>,
-    /// The handle of the queue, or of the immediate list, that ran it.
-    pub queue: u64,
-    /// The bytes that it copied or filled.
-    pub bytes: u64,
-    /// A kernel's number of groups, where that is known.
-    pub groups: [u32; 3],
-    /// The size of each of its groups, where that is known.
-    pub group_size: [u32; 3],
-    /// The id of the thread that appended it.
-    pub thread: u32,
-    /// A moment early in the call that appended it.
-    pub append_ns: u64,
-    /// How long that call took from then.
-    pub append_duration_ns: u64,
-    /// When it was handed to the device.
-    pub submit_ns: u64,
-    /// When it ran.
-    pub timing: Timing,
-}
-
-/// What a [`Command`] is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum CommandKind {
-    /// Work that is none of the others, such as a graph.
-    #[default]
-    Other = 0,
-    /// A kernel.
-    Kernel = 1,
-    /// A copy.
-    Copy = 2,
-    /// A fill.
-    Fill = 3,
-}
-
-/// When a [`Command`] ran, on the host's clock, or why that is not known.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Timing {
-    Timed { start_ns: u64, end_ns: u64 },
-    Untimed { reason: Arc<str> },
-}
-
-impl Default for Timing {
-    fn default() -> Self {
-        Self::Timed {
-            start_ns: 0,
-            end_ns: 0,
-        }
-    }
 }

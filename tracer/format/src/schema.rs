@@ -150,6 +150,7 @@ fn fields(fields: describe::Fields, are_params: bool) -> Vec<Field> {
 
 impl Schema {
     /// That of this build. Its indices are those of [`ApiId::index`] and [`describe::Type::index`].
+    #[doc(hidden)]
     pub fn current() -> Self {
         let function = |id: &ApiId| Function {
             name: id.name().to_owned(),
@@ -175,6 +176,7 @@ impl Schema {
     }
 
     /// Writes it into a recording's folder, and gives its file name. Equal schemas share one file.
+    #[doc(hidden)]
     pub fn store(&self, dir: &Path) -> Result<String, Error> {
         let (json, mut hasher) = (
             serde_json::to_vec(self).expect("it is plain data"),

@@ -1,6 +1,6 @@
 //! Rows for the executions of one queue. They may overlap, and those of one track must not.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A lane remembers this many executions. The gaps between older ones count as taken.
 const REMEMBERED: usize = 1024;
@@ -12,7 +12,7 @@ pub(super) struct Lanes {
     /// For each lane, the end of each execution by its start.
     searched: Vec<BTreeMap<u64, u64>>,
     /// The other lanes, by the end of their last execution.
-    further: std::collections::BTreeSet<(u64, usize)>,
+    further: BTreeSet<(u64, usize)>,
 }
 
 impl Lanes {

@@ -109,7 +109,7 @@ impl Args {
             file.persist_noclobber(path)
         };
         persisted.map_err(|failure| failure.error)?;
-        let _ = warnings.write(&mut io::stderr(), "warning", String::clone);
+        warnings.warn();
         Ok(())
     }
 }

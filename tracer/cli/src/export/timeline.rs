@@ -26,7 +26,7 @@ pub(super) fn write(recording: &Recording, sink: &mut dyn Sink) -> Result<Few<St
         }
     }
     if found.is_empty() {
-        let _ = warnings.write(&mut io::stderr(), "warning", String::clone);
+        warnings.warn();
     }
     ensure!(
         !found.is_empty(),
@@ -117,9 +117,7 @@ impl Tracks<'_> {
                     Event::Command(_) if with_commands.last() != Some(&index) => {
                         with_commands.push(index)
                     }
-                    Event::Note(note) => {
-                        warnings.insert(String::from_utf8_lossy(note).into_owned())
-                    }
+                    Event::Note(note) => warnings.insert(note.into_owned()),
                     _ => {}
                 }
                 meter.tick(&events);
@@ -168,7 +166,7 @@ impl Tracks<'_> {
     }
 
     fn call(&mut self, thread: u32, call: &Call<'_>) -> io::Result<()> {
-        let (function, end_ns) = (call.signature(), call.end.map(|it| it.0));
+        let (function, end_ns) = (call.signature(), call.end.map(|it| it.time_ns));
         let span = self
             .spans
             .entry((thread, call.function))
@@ -188,9 +186,7 @@ impl Tracks<'_> {
         match call.end {
             Some(_) if returns.kind == Kind::Void => {}
             // No parameter can have this name.
-            Some((_, result)) => {
-                details.push(("return", text::scalar(returns, result).to_string()))
-            }
+            Some(end) => details.push(("return", text::scalar(returns, end.result).to_string())),
             None => details.push(("return", "<in progress>".to_owned())),
         }
         let slice = Slice {

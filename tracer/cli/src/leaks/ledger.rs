@@ -77,6 +77,14 @@ impl Change {
     }
 }
 
+/// A creation that no release has followed yet.
+struct Live {
+    order: u64,
+    time: u64,
+    change: Change,
+    call: String,
+}
+
 fn kind<'a>(schema: &'a Schema, param: &Field) -> &'a str {
     let ty = &schema.types[param.ty];
     if ty.kind == Kind::Handle {
@@ -131,17 +139,9 @@ impl Ledger {
             let param = &schema.functions[change.function].params[change.param];
             let key = (kind(schema, param), change.value);
             if param.releases {
-                if let Some((
-                    _,
-                    _,
-                    Change {
-                        function, bytes, ..
-                    },
-                    _,
-                )) = live.remove(&key)
-                {
-                    *held.entry(function).or_default() -= u128::from(bytes);
-                    all -= u128::from(bytes);
+                if let Some(Live { change: made, .. }) = live.remove(&key) {
+                    *held.entry(made.function).or_default() -= u128::from(made.bytes);
+                    all -= u128::from(made.bytes);
                 }
             } else {
                 // A driver may hand out one object twice.
@@ -153,12 +153,12 @@ impl Ledger {
                     *peak = (*peak).max(*held);
                     ledger.peak_bytes = ledger.peak_bytes.max(clamp(all));
                     ledger.created += 1;
-                    (
-                        ledger.created,
+                    Live {
+                        order: ledger.created,
                         time,
                         change,
-                        String::from_utf8_lossy(&content[Change::SIZE..]).into_owned(),
-                    )
+                        call: String::from_utf8_lossy(&content[Change::SIZE..]).into_owned(),
+                    }
                 });
             }
             Ok(())
@@ -171,10 +171,14 @@ impl Ledger {
             .collect();
         ledger.leaked_bytes = clamp(all);
         let mut live = Vec::from_iter(live);
-        live.sort_by_key(|(_, (order, ..))| *order);
-        let leaks = live
-            .into_iter()
-            .map(|((kind, value), (_, time, change, call))| Leak {
+        live.sort_by_key(|(_, it)| it.order);
+        let leaks = live.into_iter().map(
+            |(
+                (kind, value),
+                Live {
+                    time, change, call, ..
+                },
+            )| Leak {
                 kind: kind.to_owned(),
                 value: format!("{value:#x}"),
                 bytes: change.bytes,
@@ -182,7 +186,8 @@ impl Ledger {
                 call,
                 thread: change.thread,
                 time_ns: time.saturating_sub(process.identity.started_ns),
-            });
+            },
+        );
         ledger.leaks = leaks.collect();
         Ok(ledger)
     }
@@ -210,14 +215,9 @@ impl Ledger {
         for (index, thread) in process.threads.iter().enumerate() {
             let (mut events, mut meter) = (process.events(index), Meter::new(progress, thread));
             while let Some(event) = events.next(process) {
-                if let Event::Call(
-                    call @ Call {
-                        end: Some((end_ns, _)),
-                        function,
-                        ..
-                    },
-                ) = event
-                    && wanted[function]
+                if let Event::Call(call) = event
+                    && let Some(end) = call.end
+                    && wanted[call.function]
                     && !call.is_error()
                 {
                     for (param, (field, argument)) in call.arguments().enumerate() {
@@ -225,7 +225,7 @@ impl Ledger {
                             let bytes = if field.releases { 0 } else { allocated(&call) };
                             content.clear();
                             Change {
-                                function,
+                                function: call.function,
                                 param,
                                 value,
                                 bytes,
@@ -236,7 +236,7 @@ impl Ledger {
                                 return changes.push(call.start_ns, &content);
                             }
                             content.extend(text::call(schema, &call).to_string().as_bytes());
-                            changes.push(end_ns, &content)
+                            changes.push(end.time_ns, &content)
                         };
                         if let Some(value) = argument.filter(|_| matters(field)) {
                             each_object(&value, &mut push)?;

@@ -13,7 +13,7 @@ use zetrace_format::Recording;
 
 use self::ledger::Ledger;
 use crate::reading::{self, Few};
-use crate::text::{self, Table};
+use crate::text::{self, Format, Table};
 
 /// List the handles and allocations that were never released, and the peak of memory
 #[derive(clap::Args)]
@@ -23,12 +23,6 @@ pub(crate) struct Args {
     /// The form of the output
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Table,
-    Json,
 }
 
 #[derive(Default, Serialize)]

@@ -96,7 +96,7 @@ impl Source {
         let (seconds, nanos) = (time / 1_000_000_000, time % 1_000_000_000);
         let took = call
             .end
-            .map(|(end_ns, _)| text::duration(end_ns - call.start_ns));
+            .map(|end| text::duration(end.time_ns - call.start_ns));
         let (took, call) = (
             took.unwrap_or_default(),
             text::call(&self.process.schema, call),

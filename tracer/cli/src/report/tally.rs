@@ -110,14 +110,14 @@ impl Tally {
         while let Some(event) = events.next(process) {
             match event {
                 Event::Call(call) => {
-                    let (row, (end_ns, _)) =
-                        (&mut rows[call.function], call.end.unwrap_or_default());
+                    let row = &mut rows[call.function];
+                    let end_ns = call.end.map_or(0, |end| end.time_ns);
                     row.times.push(end_ns.saturating_sub(call.start_ns));
                     row.own.errors += u64::from(call.is_error());
                     self.last_ns = self.last_ns.max(end_ns);
                 }
                 Event::Command(command) => self.push(command),
-                Event::Note(note) => remark(Remark::Note(String::from_utf8_lossy(note).into())),
+                Event::Note(note) => remark(Remark::Note(note.into_owned())),
                 _ => {}
             }
             meter.tick(&events);

@@ -31,7 +31,7 @@ pub(crate) fn call(schema: &Schema, call: &Call<'_>) -> impl Display {
         match call.end {
             None => f.write_str(") = <in progress>"),
             Some(_) if returns.kind == Kind::Void => f.write_char(')'),
-            Some((_, result)) => write!(f, ") = {}", scalar(returns, result)),
+            Some(end) => write!(f, ") = {}", scalar(returns, end.result)),
         }
     })
 }

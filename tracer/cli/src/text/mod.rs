@@ -13,6 +13,13 @@ pub(crate) use table::Table;
 pub(crate) use units::{bandwidth, bytes, count, counted, duration};
 use zetrace_format::Identity;
 
+/// The `--format` of a command whose answer is no single table, and so has no CSV.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum Format {
+    Table,
+    Json,
+}
+
 /// Whether a terminal would obey it, or let it break or reorder a line.
 fn is_active(letter: char) -> bool {
     letter.is_control()

@@ -54,7 +54,7 @@ fn a_bad_file_costs_no_other() {
     for name in ["x.calls", "x.run"] {
         let made = with_calls(3);
         fs::write(made.dir().join(name), "nonsense").unwrap();
-        for args in COMMANDS {
+        for args in COMMANDS.into_iter().chain([&["needs"][..]]) {
             let (status, _, warning) = made.run(args);
             assert!(status == 0 && warning.contains(name), "{args:?}: {warning}");
         }

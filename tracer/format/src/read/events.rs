@@ -1,12 +1,13 @@
 //! The records of one thread, one chunk in memory at a time.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use super::Process;
+use super::{Call, End, Process};
 use crate::layout::{Cursor, MAX_NAMES, MAX_TEXT, chunk, record, u32_at, u64_at};
-use crate::{Command, CommandKind, Direction, Field, Function, Kind, Schema, Timing, Value};
+use crate::{Command, CommandKind, Schema, Timing};
 
 /// Calls within calls. The recorder sees at most eight.
 const MAX_OPEN: usize = 64;
@@ -20,68 +21,7 @@ pub enum Event<'a> {
     /// A device's command. It need not be this thread that appended it.
     Command(&'a Command),
     /// Something that the recorder wants a reader to be told.
-    Note(&'a [u8]),
-}
-
-/// A recorded call.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Call<'a> {
-    /// The index of its function in the schema.
-    pub function: usize,
-    /// When it started.
-    pub start_ns: u64,
-    /// When it ended, and what it returned. A call that was in progress at the end has neither.
-    pub end: Option<(u64, u64)>,
-    schema: &'a Schema,
-    /// Its first argument, if that is not among the inputs.
-    subject: Option<u64>,
-    inputs: &'a [u8],
-    outputs: &'a [u8],
-}
-
-impl<'a> Call<'a> {
-    /// Its function.
-    #[inline]
-    pub fn signature(&self) -> &'a Function {
-        &self.schema.functions[self.function]
-    }
-
-    /// Whether it ended in an error. `NOT_READY`, `QUERY_TRUE` and `QUERY_FALSE` are answers.
-    #[inline]
-    pub fn is_error(&self) -> bool {
-        const ANSWERS: [u64; 4] = [0, 1, 0x7800_0022, 0x7800_0023];
-        self.end.is_some_and(
-            |(_, result)| match self.schema.types[self.signature().returns].kind {
-                Kind::Enum => !ANSWERS.contains(&result),
-                Kind::Handle | Kind::Address => result == 0,
-                Kind::Unsigned => result == u64::from(u32::MAX),
-                _ => false,
-            },
-        )
-    }
-
-    /// Each parameter with its last recorded value. An output has none unless the call succeeded.
-    pub fn arguments(&self) -> impl Iterator<Item = (&'a Field, Option<Value<'a>>)> + use<'a> {
-        let (schema, mut sides) = (self.schema, [self.inputs, self.outputs].map(Cursor));
-        let mut subject = self.subject;
-        self.signature().params.iter().map(move |param| {
-            if let Some(handle) = subject.take() {
-                return (param, Some(Value::Scalar(&schema.types[param.ty], handle)));
-            }
-            let mut read = |side: usize, skipped| {
-                let value = (param.direction != skipped)
-                    .then(|| Value::read(schema, param, &mut sides[side], 0))?;
-                // What follows a damaged value would be misread.
-                value.or_else(|| {
-                    sides[side].0 = &[];
-                    None
-                })
-            };
-            let (input, output) = (read(0, Direction::Out), read(1, Direction::In));
-            (param, output.or(input))
-        })
-    }
+    Note(Cow<'a, str>),
 }
 
 /// A call that has started.
@@ -97,7 +37,7 @@ struct Open {
 /// What a record gave, as places in the reader.
 enum Found {
     Nothing,
-    Call(Open, (u64, u64), Range<usize>),
+    Call(Open, End, Range<usize>),
     Command,
     Note(Range<usize>),
 }
@@ -109,6 +49,8 @@ pub struct Events {
     /// The current chunk, and how much of it has been loaded.
     chunk: usize,
     loaded: usize,
+    /// Where the current chunk is in the file.
+    offset: u64,
     /// The sequence number that the next chunk should have.
     sequence: u32,
     /// The size of the chunks before it.
@@ -148,7 +90,9 @@ impl Events {
                     return Some(Event::Call(self.call(process, open, Some(end), outputs)));
                 }
                 Some(Found::Command) => return Some(Event::Command(&self.command)),
-                Some(Found::Note(text)) => return Some(Event::Note(&self.buffer[text])),
+                Some(Found::Note(text)) => {
+                    return Some(Event::Note(String::from_utf8_lossy(&self.buffer[text])));
+                }
                 None => self.skip_damage("has a broken record"),
             }
         }
@@ -161,6 +105,7 @@ impl Events {
     }
 
     /// How many of the thread's [`bytes`](crate::Thread::bytes) lie behind it, to show progress.
+    #[doc(hidden)]
     pub fn bytes_passed(&self) -> u64 {
         self.passed
     }
@@ -175,7 +120,7 @@ impl Events {
         &'a self,
         process: &'a Process,
         open: Open,
-        end: Option<(u64, u64)>,
+        end: Option<End>,
         outputs: Range<usize>,
     ) -> Call<'a> {
         let (inputs, outputs) = (&self.buffer[open.inputs], &self.buffer[outputs]);
@@ -193,7 +138,7 @@ impl Events {
     #[cold]
     fn note_damage(&mut self, what: &str) {
         self.damage
-            .get_or_insert_with(|| format!("chunk {} of a thread {what}", self.chunk));
+            .get_or_insert_with(|| format!("the chunk at byte {} {what}", self.offset));
     }
 
     /// Forgets the open calls too, or the end of some later call would be taken for theirs.
@@ -222,6 +167,7 @@ impl Events {
             let (&(offset, size), mut start) = (chunks.get(self.chunk)?, [0; chunk::RECORDS]);
             let _ = process.file.read_at(&mut start, offset);
             if self.loaded == 0 {
+                self.offset = offset;
                 (self.loaded, self.time) = (chunk::RECORDS, u64_at(&start, chunk::TIME));
                 let sequence = u32_at(&start, chunk::SEQUENCE);
                 if sequence != self.sequence {
@@ -294,7 +240,10 @@ impl Events {
                 let Some(open) = self.open.pop() else {
                     return Some(Found::Nothing);
                 };
-                let end = (self.time.max(open.start_ns), result);
+                let end = End {
+                    time_ns: self.time.max(open.start_ns),
+                    result,
+                };
                 Some(Found::Call(open, end, left(content)))
             }
             record::COMMAND => {

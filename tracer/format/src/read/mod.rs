@@ -1,5 +1,6 @@
 //! The reader's side. It streams, and takes from a damaged file whatever is whole.
 
+mod call;
 mod events;
 mod process;
 
@@ -7,7 +8,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use events::{Call, Event, Events};
+pub use call::{Call, End};
+pub use events::{Event, Events};
 pub use process::{Process, Thread};
 
 use crate::{Error, Run, Schema};
@@ -34,7 +36,9 @@ impl Recording {
             }
         }
         if runs.is_empty() && processes.is_empty() {
-            return Err(Error::Empty(dir.to_owned()));
+            return Err(Error::Empty {
+                path: dir.to_owned(),
+            });
         }
         runs.sort();
         processes.sort();

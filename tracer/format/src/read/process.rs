@@ -42,9 +42,8 @@ pub struct Process {
 pub struct Thread {
     /// Its id. The system may give that to a later thread too.
     pub id: u32,
-    /// No call of it started before this.
-    pub first_ns: u64,
     /// The bytes of the file that it has.
+    #[doc(hidden)]
     pub bytes: u64,
     /// The offset and the size of each chunk.
     pub(super) chunks: Vec<(u64, usize)>,
@@ -141,11 +140,8 @@ impl Process {
                 .by_stream
                 .entry(u32_at(&start, chunk::STREAM))
                 .or_insert_with(|| {
-                    let (id, first_ns) =
-                        (u32_at(&start, chunk::THREAD), u64_at(&start, chunk::TIME));
                     self.threads.push(Thread {
-                        id,
-                        first_ns,
+                        id: u32_at(&start, chunk::THREAD),
                         bytes: 0,
                         chunks: Vec::new(),
                     });

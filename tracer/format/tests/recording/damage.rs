@@ -82,7 +82,7 @@ fn a_lost_chunk_invents_no_call_and_spares_the_later_ones() {
         lines.damage,
         [
             "it has no chunk at byte 8192",
-            "chunk 1 of a thread follows one that is lost"
+            "the chunk at byte 16384 follows one that is lost"
         ]
     );
 }

@@ -37,7 +37,7 @@ fn call(call: Call<'_>) -> String {
     let error = if call.is_error() { "!" } else { "" };
     let end = call
         .end
-        .map(|(ns, result)| format!("{ns} = {result:#x}{error}"));
+        .map(|end| format!("{} = {:#x}{error}", end.time_ns, end.result));
     format!(
         "{name}({values}) {}..{}",
         call.start_ns,
@@ -50,7 +50,7 @@ pub(crate) fn rest(events: &mut Events, process: &Process) -> Vec<String> {
     let line = |event: Event<'_>| match event {
         Event::Call(it) => call(it),
         Event::Command(command) => format!("{command:?}"),
-        Event::Note(note) => format!("note: {}", String::from_utf8_lossy(note)),
+        Event::Note(note) => format!("note: {note}"),
         _ => panic!("{event:?} needs a test"),
     };
     std::iter::from_fn(|| events.next(process).map(line)).collect()

@@ -47,13 +47,24 @@ fn a_failed_call_keeps_its_inputs_and_an_answer_is_no_error() {
         ze::Result::NOT_READY,
         ze::Result::QUERY_TRUE,
         ze::Result::QUERY_FALSE,
+        ze::Result(0x7fff_0000),
+        ze::Result(0x7fff_0001),
+        ze::Result::ERROR_UNKNOWN,
         ze::Result::ERROR_DEVICE_LOST,
     ];
     for result in results {
         stream.enter(GET, 1, |to| to.scalar(3));
         stream.leave(1, result.0.into(), |_| {});
     }
-    let expected = ["0x1", "0x78000022", "0x78000023", "0x70000001!"];
+    let expected = [
+        "0x1",
+        "0x78000022",
+        "0x78000023",
+        "0x7fff0000",
+        "0x7fff0001",
+        "0x7ffffffe!",
+        "0x70000001!",
+    ];
     assert_eq!(
         recorder.lines().finished,
         expected.map(|it| format!("zeDriverGet(3, _) 1..1 = {it}"))

@@ -77,7 +77,7 @@ fn a_newer_version_of_any_file_says_so() {
         fs::write(&path, bytes).unwrap();
         let error = lines::read(dir.path()).unwrap_err();
         assert!(
-            matches!(&error, Error::Newer { path: it, version: 2 } if *it == path),
+            matches!(&error, Error::Newer { path: it, version: 2, .. } if *it == path),
             "{error}"
         );
     }

@@ -1,0 +1,65 @@
+//! Remarks of which a recording can hold any number.
+
+use std::collections::BTreeSet;
+use std::io;
+
+/// The least thousand of any number of things, whatever order they come in.
+#[derive(serde::Serialize)]
+#[serde(transparent)]
+pub(crate) struct Few<T> {
+    items: BTreeSet<T>,
+    #[serde(skip)]
+    left_out: u64,
+}
+
+impl<T> Default for Few<T> {
+    fn default() -> Self {
+        Self {
+            items: BTreeSet::new(),
+            left_out: 0,
+        }
+    }
+}
+
+impl<T: Ord> Few<T> {
+    pub(crate) fn insert(&mut self, item: T) {
+        if self.items.insert(item) && self.items.len() > 1000 {
+            self.items.pop_last();
+            self.left_out += 1;
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+
+    /// Writes a line for each of the first ten, and says how many more there are.
+    pub(crate) fn write(
+        &self,
+        out: &mut dyn io::Write,
+        label: &str,
+        show: impl Fn(&T) -> String,
+    ) -> io::Result<()> {
+        const SHOWN: usize = 10;
+        for item in self.items.iter().take(SHOWN) {
+            writeln!(out, "{label}: {}", crate::text::inert(&show(item)))?;
+        }
+        match self.items.len().saturating_sub(SHOWN) as u64 + self.left_out {
+            0 => Ok(()),
+            more => writeln!(out, "{label}: … and {} more", crate::text::count(more)),
+        }
+    }
+}
+
+impl Few<String> {
+    /// Puts them on stderr as warnings, if that is still open.
+    pub(crate) fn warn(&self) {
+        let _ = self.write(&mut io::stderr(), "warning", String::clone);
+    }
+}
+
+impl<T: Ord> Extend<T> for Few<T> {
+    fn extend<I: IntoIterator<Item = T>>(&mut self, items: I) {
+        items.into_iter().for_each(|item| self.insert(item));
+    }
+}

@@ -1,0 +1,78 @@
+//! A call as it was recorded.
+
+use crate::layout::Cursor;
+use crate::{Direction, Field, Function, Kind, Schema, Value};
+
+/// `SUCCESS`, `NOT_READY`, `QUERY_TRUE`, `QUERY_FALSE`, and the true and false of Intel's graph queries.
+const ANSWERS: [u64; 6] = [0, 1, 0x7800_0022, 0x7800_0023, 0x7fff_0000, 0x7fff_0001];
+
+/// A recorded call.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Call<'a> {
+    /// The index of its function in the schema.
+    pub function: usize,
+    /// When it started.
+    pub start_ns: u64,
+    /// How it ended, unless it was still in progress when the recording did.
+    pub end: Option<End>,
+    pub(super) schema: &'a Schema,
+    /// Its first argument, if that is not among the inputs.
+    pub(super) subject: Option<u64>,
+    pub(super) inputs: &'a [u8],
+    pub(super) outputs: &'a [u8],
+}
+
+/// The end of a [`Call`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct End {
+    /// When it returned, which is not before its start.
+    pub time_ns: u64,
+    /// What it returned, widened with zeros. [`Function::returns`] tells how to read it.
+    pub result: u64,
+}
+
+impl<'a> Call<'a> {
+    /// Its function.
+    #[inline]
+    pub fn signature(&self) -> &'a Function {
+        &self.schema.functions[self.function]
+    }
+
+    /// Whether it ended in an error. `NOT_READY`, `QUERY_TRUE` and `QUERY_FALSE` are answers,
+    /// and so are the numbers that Intel's driver gives for the last two.
+    #[inline]
+    pub fn is_error(&self) -> bool {
+        self.end.is_some_and(|End { result, .. }| {
+            match self.schema.types[self.signature().returns].kind {
+                Kind::Enum => !ANSWERS.contains(&result),
+                Kind::Handle | Kind::Address => result == 0,
+                Kind::Unsigned => result == u64::from(u32::MAX),
+                _ => false,
+            }
+        })
+    }
+
+    /// Each parameter with its last recorded value. An output has none unless the call succeeded.
+    pub fn arguments(&self) -> impl Iterator<Item = (&'a Field, Option<Value<'a>>)> + use<'a> {
+        let (schema, mut sides) = (self.schema, [self.inputs, self.outputs].map(Cursor));
+        let mut subject = self.subject;
+        self.signature().params.iter().map(move |param| {
+            if let Some(handle) = subject.take() {
+                return (param, Some(Value::Scalar(&schema.types[param.ty], handle)));
+            }
+            let mut read = |side: usize, skipped| {
+                let value = (param.direction != skipped)
+                    .then(|| Value::read(schema, param, &mut sides[side], 0))?;
+                // What follows a damaged value would be misread.
+                value.or_else(|| {
+                    sides[side].0 = &[];
+                    None
+                })
+            };
+            let (input, output) = (read(0, Direction::Out), read(1, Direction::In));
+            (param, output.or(input))
+        })
+    }
+}
