@@ -1,6 +1,7 @@
-//! `report`, `log` and `leaks`, on recordings whose every number is known.
+//! The commands that read a recording, on ones whose every number is known.
 
 mod bad_input;
+mod damaged;
 mod leaks;
 mod live;
 mod log;
