@@ -328,6 +328,26 @@ fn list_that_runs_untimed_is_a_rival_for_an_exported_event_until_it_has_ended() 
 }
 
 #[test]
+fn command_with_no_event_of_ours_is_a_rival_for_as_long_as_its_list_lasts() {
+    timed(VIRTUAL, |r| {
+        let ([event, _], queue, immediate) = (exported(r), r.queue(0), r.immediate());
+        r.gpu
+            .configure("fail=zeMemAllocHost:OUT_OF_HOST_MEMORY:1")
+            .unwrap();
+        let list = r.regular(|list| r.work(list, event));
+        r.execute(queue, &[list]);
+        r.sync(r.immediate());
+        r.work(immediate, event);
+        r.sync(immediate);
+        r.drain(queue);
+        unsafe { r.ze.ze_command_list_destroy(list) }.unwrap();
+        r.work(immediate, event);
+        r.sync(immediate);
+        r.check(1, &[Untimed::NoResources, Untimed::EventObserved]);
+    });
+}
+
+#[test]
 fn exported_event_of_a_queue_that_only_copies_is_read_before_the_host_resets_it() {
     timed(VIRTUAL, |r| {
         let ([event, _], memory) = (exported(r), r.host_memory(4096));
@@ -356,23 +376,32 @@ fn exported_event_of_a_queue_that_only_copies_is_read_before_the_host_resets_it(
 }
 
 #[test]
-fn kernel_that_had_ended_before_the_next_was_appended_is_not_taken_for_it_after_a_wrap() {
-    bare("newest+clock=virtual+bits=36/12", |r| {
-        // The barrier is held up, until the clock shows what it did at the end of the kernel before.
-        let (gpu, three_wraps) = (r.gpu, 640_000);
-        let delay =
-            level_zero::Tracer::builder().after(move |_: &ze::CommandListAppendLaunchKernel, _| {
-                gpu.advance(Duration::from_nanos(three_wraps));
-            });
-        let delay = delay.attach(&r.lz).unwrap();
-        delay.disable();
-        let _timing = r.attach(level_zero::Tracer::builder());
-        let (lists, event) = ([r.immediate(), r.immediate()], r.event(STAMPED));
-        r.work(lists[0], event);
-        gpu.advance(Duration::from_nanos(nanos(1)));
-        delay.enable();
-        r.work(lists[1], event);
-        r.sync(lists[1]);
-        assert_of(&r, read(&r, event), "k2");
-    });
+fn barrier_that_comes_late_is_not_taken_for_that_of_an_earlier_kernel() {
+    // After three wraps the clock shows the end of the earlier kernel again. Before one, it seems nearer to that.
+    for (has_ended, delay) in [(true, 640_000), (false, 180_000)] {
+        bare(
+            &format!("{VIRTUAL}+bits=36/12+devices={}", 1 + u8::from(has_ended)),
+            |r| {
+                let gpu = r.gpu;
+                let late = move |_: &ze::CommandListAppendLaunchKernel, _| {
+                    gpu.advance(Duration::from_nanos(delay))
+                };
+                let late = level_zero::Tracer::builder()
+                    .after(late)
+                    .attach(&r.lz)
+                    .unwrap();
+                late.disable();
+                let _timing = r.attach(level_zero::Tracer::builder());
+                let (lists, event) = ([r.immediate(), r.immediate()], r.event(STAMPED));
+                r.work(lists[0], event);
+                if has_ended {
+                    gpu.advance(Duration::from_nanos(nanos(1)));
+                }
+                late.enable();
+                r.work(lists[1], event);
+                r.sync(lists[1]);
+                assert_of(&r, read(&r, event), "k2");
+            },
+        );
+    }
 }

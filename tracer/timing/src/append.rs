@@ -314,6 +314,7 @@ impl State {
                 list: id,
                 queue: list.shape.handle.0.addr(),
                 order: command.order,
+                is_blind: false,
             };
             theirs.submitted(command, place, &self.lists, cache);
         } else {

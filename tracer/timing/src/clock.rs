@@ -89,6 +89,11 @@ impl Clock {
             + (u128::from(host.saturating_sub(anchor.host)) * self.frequency / NANOS) as i128
     }
 
+    /// How far `stamp` is after `base`, if it cannot be before it.
+    pub(crate) fn since(&self, base: u64, stamp: u64) -> i128 {
+        (i128::from(stamp) - i128::from(base)) & (self.period - 1)
+    }
+
     /// How far `stamp` is after `base`, or before it if that is nearer.
     pub(crate) fn distance(&self, base: u64, stamp: u64) -> i128 {
         (i128::from(stamp) - i128::from(base) + self.period / 2).rem_euclid(self.period)

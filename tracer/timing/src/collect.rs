@@ -61,6 +61,7 @@ impl Reader<'_> {
         match (stamps, command.extra.as_deref(), theirs) {
             (Ok(stamps), None, Some((_, theirs))) => theirs.offer(Mark {
                 list: self.id,
+                queue: Some(submit.queue),
                 device: list.shape.device,
                 order,
                 seen: self.now,
@@ -105,10 +106,9 @@ impl Reader<'_> {
         while let Some(command @ Command { record, .. }) = list.commands.get(ended)
             && let Some(stamps) = self.read(&command.event)
         {
-            let (queue, time) = record.as_ref().map_or((0, 0), |it| (it.queue, it.submit));
             let submit = Submit {
-                queue,
-                time,
+                queue: list.shape.handle.0.addr(),
+                time: record.as_ref().map_or(0, |it| it.submit),
                 anchor: command.anchor,
                 order: 0,
                 counts: true,

@@ -162,6 +162,7 @@ impl State {
                     list: id,
                     queue: submit.queue,
                     order: submit.order + command.order,
+                    is_blind: command.event.is_err(),
                 };
                 theirs.submitted(command, place, &self.lists, cache);
             }

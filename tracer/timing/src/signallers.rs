@@ -24,6 +24,7 @@ pub(crate) struct Traits {
 #[derive(Clone, Copy)]
 pub(crate) struct Mark {
     pub(crate) list: u64,
+    pub(crate) queue: Option<usize>,
     pub(crate) device: usize,
     pub(crate) order: u64,
     /// What is submitted from this order on, comes after it.
@@ -37,13 +38,16 @@ pub(crate) struct Signaller {
     pub(crate) list: u64,
     pub(crate) queue: usize,
     pub(crate) order: u64,
+    /// Whether nothing will tell when it has ended: it is in a regular list, and has no event of ours.
+    pub(crate) is_blind: bool,
 }
 
 impl Signaller {
     /// A spoilt list is reported before it runs. An execution that was refused never is.
     fn may_run(&self, lists: &Map<u64, List>) -> bool {
         lists.get(&self.list).is_some_and(|list| {
-            list.spoilt.is_some()
+            self.is_blind
+                || list.spoilt.is_some()
                 || list.reported < self.order && (list.shape.is_immediate || list.is_busy())
         })
     }
@@ -107,9 +111,17 @@ impl ProgramEvent {
 
     /// Keeps only the marks that may yet prove to be the last.
     pub(crate) fn offer(&mut self, mark: Mark) {
-        self.marks
-            .retain(|it| it.list != mark.list && it.seen > mark.order);
-        self.marks.push(mark);
+        // Our barriers keep the commands of one list, or of one queue, in turn.
+        let in_turn =
+            |it: &Mark| it.list == mark.list || it.queue.is_some() && it.queue == mark.queue;
+        if !self
+            .marks
+            .iter()
+            .any(|it| in_turn(it) && it.order > mark.order)
+        {
+            self.marks.retain(|it| !in_turn(it) && it.seen > mark.order);
+            self.marks.push(mark);
+        }
     }
 
     /// A command that was given it goes to the device.
@@ -124,6 +136,7 @@ impl ProgramEvent {
             list: id,
             queue,
             order,
+            ..
         } = place;
         let ours = command.stand_in();
         if ours.is_none() {
@@ -138,7 +151,7 @@ impl ProgramEvent {
         // A queue takes its commands in turn, and we let a list run only once at a time. But where
         // the host reads the event, any command of the same execution or of another list may get there first.
         let is_rival = |it: &Signaller| match lists[&it.list].shape.computes {
-            true => it.list != id && it.queue != queue,
+            true => it.list != id && (it.queue != queue || it.is_blind),
             false => it.list != id || it.order >= order - command.order,
         };
         if self.unread.iter().any(is_rival) {
@@ -216,6 +229,7 @@ impl State {
             if let (Some(theirs), Some(stamps)) = (self.events.get_mut(handle), stamps) {
                 theirs.offer(Mark {
                     list: id,
+                    queue: None,
                     device: list.shape.device,
                     order: list.last_execution + index as u64,
                     seen: self.order,
@@ -265,9 +279,9 @@ impl State {
             });
         let nearest = candidates.min_by_key(|&(stamps, device, order)| {
             let clock = &self.devices[device].clock;
-            let gap = clock.distance(stamps.global.kernel_end, own.global.kernel_end);
+            let gap = clock.since(stamps.global.kernel_end, own.global.kernel_end);
             // A counter-based event stands for the command that was last submitted with it.
-            let gap = (!theirs.traits.is_counter_based).then_some(gap.unsigned_abs());
+            let gap = (!theirs.traits.is_counter_based).then_some(gap);
             (gap, Reverse(order))
         });
         nearest.map(|(stamps, device, _)| (stamps, device))
