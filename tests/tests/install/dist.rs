@@ -57,7 +57,8 @@ fn tarball_unpacks_into_a_prefix_that_works() {
         echo "${COMPREPLY[@]}"
         source share/bash-completion/completions/level-zero-codegen
         COMP_WORDS=(level-zero-codegen --api) COMP_CWORD=1
-        _level-zero-codegen level-zero-codegen --api level-zero-codegen
+        registered=($(complete -p level-zero-codegen))
+        ${registered[-2]} level-zero-codegen --api level-zero-codegen
         echo "${COMPREPLY[@]}""#;
     let offered = Run::new(bash).args(["-c", complete]).dir(prefix).success();
     assert_eq!(offered.stdout, "--softgpu\n--api-version\n");
