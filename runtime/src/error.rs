@@ -77,6 +77,14 @@ impl CallError {
         }
     }
 
+    pub(crate) fn at_the_end(function: ApiId) -> Self {
+        Self {
+            function,
+            status: ze::Result::ERROR_UNINITIALIZED,
+            cause: Cause::Teardown,
+        }
+    }
+
     /// The function that was called.
     pub fn function(self) -> ApiId {
         self.function

@@ -2,6 +2,8 @@
 //!
 //! A resolved call leaves no mark, since that would cost more than the call. So this asks the kernel
 //! instead: a thread that was inside a short call has left it once it has run for a while, or sleeps.
+//! That narrows the race and cannot close it: Intel's driver frees its objects without a lock, and a
+//! thread may also sleep inside a call, or get no processor for as long as the exit waits.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};

@@ -44,9 +44,14 @@ pub use error::{CallError, Error};
 pub use exit::at_exit;
 pub use library::LevelZero;
 pub use query::{Device, list, query};
-#[doc(hidden)]
-pub use trace::layer::fill as __fill_layer;
 pub use trace::{Mechanism, Tracer, TracerBuilder, untraced};
+
+/// What [`layer!`] expands to. It may change in any release.
+#[doc(hidden)]
+pub mod __layer {
+    pub use crate::trace::chain::{get_version, set_logger};
+    pub use crate::trace::layer::fill;
+}
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -70,10 +70,10 @@ pub(crate) struct Library {
     /// The tracers on our own wrappers.
     pub(crate) hub: Hub,
     pub(crate) native: Native,
-    /// The drivers that initialisation reported.
+    /// The drivers that initialisation reported. A layer has no such fixed list.
     pub(crate) listed: OnceLock<Vec<Driver>>,
     /// Every driver that has been asked for.
-    drivers: Mutex<Vec<Driver>>,
+    known: Mutex<Vec<Driver>>,
     ending: AtomicBool,
     watched: Once,
 }
@@ -90,7 +90,7 @@ impl Library {
             hub: Hub::new(),
             native: Native::new(),
             listed: OnceLock::new(),
-            drivers: Mutex::new(Vec::new()),
+            known: Mutex::new(Vec::new()),
             ending: AtomicBool::new(false),
             watched: Once::new(),
         }
@@ -117,7 +117,7 @@ impl Library {
     /// The handle must be that of a driver of this library.
     pub(crate) unsafe fn driver(&'static self, handle: ze::DriverHandle) -> Driver {
         self.watched.call_once(|| self.watch_exit());
-        let mut drivers = lock(&self.drivers);
+        let mut drivers = lock(&self.known);
         drivers
             .iter()
             .copied()
@@ -127,6 +127,26 @@ impl Library {
                 drivers.push(driver);
                 driver
             })
+    }
+
+    /// The drivers behind these handles, each once.
+    ///
+    /// # Safety
+    ///
+    /// As for [`driver`](Self::driver).
+    pub(crate) unsafe fn drivers(
+        &'static self,
+        handles: impl Iterator<Item = ze::DriverHandle>,
+    ) -> Vec<Driver> {
+        let mut drivers = Vec::new();
+        for handle in handles {
+            // SAFETY: the caller's promise.
+            let driver = unsafe { self.driver(handle) };
+            if !drivers.contains(&driver) {
+                drivers.push(driver);
+            }
+        }
+        drivers
     }
 
     /// Exit handlers run last to first. So one that is set now runs before the destructors that the
@@ -142,7 +162,8 @@ impl Library {
                 library.ending.store(true, Relaxed);
                 library.hub.close_shortcuts();
                 // The hub gives up if another thread has its lock.
-                for driver in library.listed.get().into_iter().flatten() {
+                let known = library.known.try_lock().ok().map(|it| it.clone());
+                for driver in known.iter().chain(library.listed.get()).flatten() {
                     driver.0.0.close();
                 }
                 // In a layer, the program's threads and its way of ending are its own affair.
@@ -170,13 +191,12 @@ pub struct LevelZero(pub(crate) &'static Library);
 impl LevelZero {
     /// The drivers. There is at least one.
     ///
-    /// In a [layer](crate::layer) this initialises nothing, so it fails until the program has.
+    /// In a [layer](crate::layer) this initialises nothing: it gives those that the program has so far.
     pub fn drivers(&self) -> Result<&'static [Driver], Error> {
-        if let Some(listed) = self.0.listed.get() {
-            return Ok(listed);
+        match self.0.listed.get() {
+            Some(listed) => Ok(listed),
+            None => crate::trace::layer::drivers(),
         }
-        let listed = crate::trace::layer::drivers()?;
-        Ok(self.0.listed.get_or_init(|| listed))
     }
 
     /// The driver behind a handle, such as one that a hook has seen.

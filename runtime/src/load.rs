@@ -131,11 +131,11 @@ unsafe fn open(
 
 /// # Safety
 ///
-/// As for [`open`].
-unsafe fn open_for_good(path: &OsStr) -> Result<Unix, String> {
+/// The file's initialisers must be sound to run.
+pub(crate) unsafe fn open_for_good(path: &OsStr) -> Result<Unix, String> {
     // To `dlopen`, an empty name means the program itself.
     if path.is_empty() {
-        return Err("the file's name is empty".to_owned());
+        return Err("an empty name is no file's".to_owned());
     }
     // SAFETY: the caller's promise.
     let file = unsafe { Unix::open(Some(path), libc::RTLD_LAZY | libc::RTLD_NODELETE) };
@@ -147,7 +147,10 @@ unsafe fn open_for_good(path: &OsStr) -> Result<Unix, String> {
 fn initialise(library: Library) -> Result<LevelZero, Error> {
     let library: &'static Library = Box::leak(Box::new(library));
     let new = match has_sound_init_drivers(library) {
-        true => init_drivers(library),
+        true => init_drivers(
+            library,
+            ze::InitDriverTypeFlags::GPU | ze::InitDriverTypeFlags::NPU,
+        ),
         false => Ok(Vec::new()),
     };
     // Under a loader, `zeInitDrivers` leaves out each driver that lacks it, so `zeInit` has to follow.
@@ -155,15 +158,9 @@ fn initialise(library: Library) -> Result<LevelZero, Error> {
         Ok(found) if library.kind == Kind::Driver && !found.is_empty() => Ok(Vec::new()),
         _ => init(library).and_then(|()| driver_handles(library)),
     };
-    let mut handles = old.clone().unwrap_or_default();
-    let further: Vec<_> = new
-        .iter()
-        .flatten()
-        .filter(|handle| !handles.contains(handle))
-        .copied()
-        .collect();
-    handles.extend(further);
-    if handles.is_empty() {
+    // SAFETY: the library has just reported these handles.
+    let drivers = unsafe { library.drivers(old.iter().chain(&new).flatten().copied()) };
+    if drivers.is_empty() {
         let failure = old.and(new).err().map(CallError::status);
         let absence = (library.kind == Kind::Loader).then(why_no_driver).flatten();
         return Err(match (absence, failure) {
@@ -173,13 +170,7 @@ fn initialise(library: Library) -> Result<LevelZero, Error> {
             (None, None) => Error::InitFailed(ze::Result::ERROR_UNINITIALIZED),
         });
     }
-    library.listed.get_or_init(|| {
-        handles
-            .into_iter()
-            // SAFETY: the library has just reported these handles.
-            .map(|it| unsafe { library.driver(it) })
-            .collect()
-    });
+    library.listed.get_or_init(|| drivers);
     Ok(LevelZero(library))
 }
 
@@ -211,8 +202,10 @@ fn init(library: &Library) -> Result<(), CallError> {
     call::<ze::Init>(library, |init| unsafe { init(ze::InitFlags::empty()) })
 }
 
-fn init_drivers(library: &Library) -> Result<Vec<ze::DriverHandle>, CallError> {
-    let flags = ze::InitDriverTypeFlags::GPU | ze::InitDriverTypeFlags::NPU;
+pub(crate) fn init_drivers(
+    library: &Library,
+    flags: ze::InitDriverTypeFlags,
+) -> Result<Vec<ze::DriverHandle>, CallError> {
     let mut desc = ze::InitDriverTypeDesc {
         flags,
         ..Default::default()
@@ -223,7 +216,7 @@ fn init_drivers(library: &Library) -> Result<Vec<ze::DriverHandle>, CallError> {
     })
 }
 
-/// The library must have been initialised.
+/// `zeInit` must have succeeded.
 pub(crate) fn driver_handles(library: &Library) -> Result<Vec<ze::DriverHandle>, CallError> {
     // SAFETY: `list` gives a count and an array that fit.
     list(|count, handles| call::<ze::DriverGet>(library, |get| unsafe { get(count, handles) }))
@@ -231,11 +224,12 @@ pub(crate) fn driver_handles(library: &Library) -> Result<Vec<ze::DriverHandle>,
 
 /// A loader gives the same answer whether it found no driver, or its drivers found no device.
 fn why_no_driver() -> Option<String> {
-    let chosen = std::env::var_os("ZE_ENABLE_ALT_DRIVERS").filter(|names| !names.is_empty());
+    // To a loader, an empty variable is a list too, and keeps it from its default drivers.
+    let chosen = std::env::var_os("ZE_ENABLE_ALT_DRIVERS");
     let names = chosen.as_deref().unwrap_or(OsStr::new(DRIVERS)).as_bytes();
     let mut causes = Vec::new();
     for name in names.split(|&byte| byte == b',').map(OsStr::from_bytes) {
-        // SAFETY: the loader has already run the initialisers of these files.
+        // SAFETY: these are the files that the loader was to open as drivers.
         let file = unsafe { open_for_good(name) };
         // SAFETY: the symbol is not used.
         let is_driver =
@@ -250,6 +244,7 @@ fn why_no_driver() -> Option<String> {
     causes.retain(|cause| chosen.is_some() || !DRIVERS.split(',').any(|it| cause.starts_with(it)));
     Some(match causes.is_empty() {
         true => "none was found".to_owned(),
+        false if chosen.is_some() => format!("in ZE_ENABLE_ALT_DRIVERS, {}", causes.join("; ")),
         false => causes.join("; "),
     })
 }

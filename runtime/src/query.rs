@@ -41,6 +41,8 @@ impl Driver {
     }
 
     /// The API version that it reports. That does not tell which functions it has: ask [`route`](Self::route).
+    ///
+    /// Intel's GPU driver reports its package's version, which may be behind that of its tables.
     pub fn api_version(&self) -> Result<Version, CallError> {
         // SAFETY: as in `properties`.
         query(|out| unsafe { self.ze_driver_get_api_version(self.handle(), out) })

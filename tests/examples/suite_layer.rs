@@ -31,3 +31,9 @@ extern "C" fn run_suite() {
         mechanism,
     });
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn count_drivers() -> usize {
+    let drivers = LAYER.get().and_then(|lz| lz.drivers().ok());
+    drivers.map_or(0, <[_]>::len)
+}

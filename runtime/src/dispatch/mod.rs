@@ -16,7 +16,7 @@ pub(crate) use translation::translate;
 use crate::error::Cause;
 use crate::library::{Library, Slots};
 use crate::trace::Handles;
-use crate::{ApiId, CallError, DriverRelease, Function, LevelZero, api, ze};
+use crate::{ApiId, CallError, DriverRelease, Function, api, ze};
 use routes::Routes;
 
 /// One driver. It has a method for every function: see [`Methods`].
@@ -56,11 +56,6 @@ impl Driver {
     /// Its handle.
     pub fn handle(&self) -> ze::DriverHandle {
         self.0.0.handle
-    }
-
-    /// The loader, or the library, that it came from.
-    pub fn level_zero(&self) -> LevelZero {
-        LevelZero(self.0.0.library)
     }
 
     /// How a call of `F` reaches this driver, as far as that is known without making one.
@@ -168,11 +163,7 @@ unsafe impl Dispatch for Dispatcher {
     unsafe fn dispatch(&self, call: &mut api::Call<'_>) -> Result<(), CallError> {
         let (id, mut cause) = (call.id(), Cause::Driver);
         if self.library.is_ending() {
-            return Err(CallError {
-                function: id,
-                status: ze::Result::ERROR_UNINITIALIZED,
-                cause: Cause::Teardown,
-            });
+            return Err(CallError::at_the_end(id));
         }
         let hub = &self.library.hub;
         // SAFETY: what is resolved implements its function, and the caller has not made the call.
@@ -182,6 +173,11 @@ unsafe impl Dispatch for Dispatcher {
         }
         let hooked = hub.trace(call, Handles::Loader, |call| {
             match self.resolved[call.id()].get() {
+                // The exit does not wait for a thread that sleeps in a prologue.
+                _ if self.library.is_ending() => {
+                    cause = Cause::Teardown;
+                    call.fail(ze::Result::ERROR_UNINITIALIZED);
+                }
                 // SAFETY: it implements this function, and the caller has not made the call.
                 Some(function) => unsafe { call.invoke(function) },
                 // SAFETY: the caller has not made the call.
@@ -200,6 +196,7 @@ unsafe impl Dispatch for Dispatcher {
         }
         match cause {
             Cause::Driver => Ok(()),
+            Cause::Teardown => Err(CallError::at_the_end(id)),
             Cause::MaybeMissing => Err(CallError {
                 function: id,
                 status: call.status().unwrap_or(ze::Result::ERROR_UNKNOWN),

@@ -106,6 +106,13 @@ fn may_be_absent(call: &api::Call<'_>) -> bool {
     }
 }
 
+/// Whether an answer shows that the function is there. An error may be a validation layer's.
+///
+/// Besides `SUCCESS` these are `NOT_READY`, warnings, the answers of queries, and a driver's own codes.
+fn is_from_the_function(status: ze::Result) -> bool {
+    status.name().is_none_or(|name| !name.contains("ERROR"))
+}
+
 impl Dispatcher {
     /// Every way that may work, in order. Each is looked for only when it is reached.
     fn ways(&self, id: ApiId) -> impl Iterator<Item = Way> {
@@ -193,7 +200,7 @@ impl Dispatcher {
 
     /// Makes the call by the first way that takes it.
     ///
-    /// Only success is remembered. So a refusal that depends on the arguments closes no way: if the
+    /// No error is remembered. So a refusal that depends on the arguments closes no way: if the
     /// remembered one refuses some call, the others get their turn again.
     ///
     /// # Safety
@@ -217,10 +224,7 @@ impl Dispatcher {
         {
             // SAFETY: as above.
             if unsafe { self.take(&way, call) } {
-                if matches!(
-                    call.status(),
-                    Some(ze::Result::SUCCESS | ze::Result::NOT_READY)
-                ) {
+                if call.status().is_some_and(is_from_the_function) {
                     let way = proven.get_or_init(|| way);
                     // An alias may refuse what the function itself takes, so that keeps its turn.
                     if refusal.is_none() || !matches!(way.route(id), Route::Alias(_)) {

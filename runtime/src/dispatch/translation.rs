@@ -8,7 +8,7 @@ use level_zero_api::describe::{Count, Direction, Kind, Shape, Type};
 
 use super::Dispatcher;
 use crate::library::{self, Library};
-use crate::{ApiId, api, zel};
+use crate::{ApiId, LevelZero, api, zel};
 
 /// The handles among a function's parameters. It is empty if the loader does not wrap any.
 #[derive(Clone, Default)]
@@ -58,7 +58,7 @@ pub(super) fn of(driver: &Dispatcher, id: ApiId) -> Option<Translation> {
     // SAFETY: the handle is this driver's.
     let is_wrapped = match unsafe { translate(library, zel::HandleType::DRIVER, driver.handle.0) } {
         Some(own) => own != driver.handle.0,
-        None => library.listed.get().is_none_or(|drivers| drivers.len() > 1),
+        None => !LevelZero(library).drivers().is_ok_and(|it| it.len() == 1),
     };
     if !is_wrapped {
         return Some(Translation::default());

@@ -1,18 +1,15 @@
 //! Our wrappers inside a loader, in the place of its validation layer.
 
 use std::ffi::c_void;
-use std::io::{self, Write};
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Once, OnceLock};
+use std::sync::Once;
 
 use level_zero_api::{Hooks, RawFn, TableRequest};
 use libloading::os::unix::Library as Unix;
 
 use super::hub::Handles;
+use super::{chain, initialised};
 use crate::library::{Kind, Library, Slots};
-use crate::load::{self, Getter};
-use crate::{ApiId, Driver, Error, Function, LevelZero, api, ze};
+use crate::{ApiId, Driver, Error, Function, LevelZero, api, load, ze};
 
 /// Makes this `cdylib` a layer, which traces every call of an unmodified program.
 ///
@@ -42,20 +39,32 @@ use crate::{ApiId, Driver, Error, Function, LevelZero, api, ze};
 macro_rules! layer {
     ($start:expr) => {
         const _: () = {
-            struct Layer;
+            struct __Layer;
 
-            impl $crate::api::Provider for Layer {
+            impl $crate::api::Provider for __Layer {
                 fn fill(request: $crate::api::TableRequest<'_>) -> $crate::ze::Result {
+                    // The user's expression must stay outside the `unsafe` block.
+                    let start = |lz| ($start)(lz).map_err(|error| error.to_string());
                     // SAFETY: the request is a loader's, to a layer.
-                    unsafe {
-                        $crate::__fill_layer(request, &|lz| {
-                            ($start)(lz).map_err(|error| error.to_string())
-                        })
-                    }
+                    unsafe { $crate::__layer::fill(request, &start) }
                 }
             }
 
-            $crate::api::export_getters!(Layer);
+            $crate::api::export_getters!(__Layer);
+
+            #[unsafe(export_name = "zelLoaderSetLogger")]
+            unsafe extern "C" fn __set_logger(logger: *mut ::core::ffi::c_void) {
+                // SAFETY: only a loader calls it.
+                unsafe { $crate::__layer::set_logger(logger) }
+            }
+
+            #[unsafe(export_name = "zelLoaderGetVersion")]
+            unsafe extern "C" fn __get_version(
+                version: *mut $crate::zel::ComponentVersion,
+            ) -> $crate::ze::Result {
+                // SAFETY: only a loader calls it.
+                unsafe { $crate::__layer::get_version(version) }
+            }
         };
     };
 }
@@ -64,8 +73,6 @@ static LAYER: Library = Library::new(Kind::Layer);
 static BYPASS: Slots = Slots::new();
 /// What the loader had in each slot, before any layer.
 static BELOW: Slots = Slots::new();
-/// Whether the program has initialised the core API.
-static INITIALISED: AtomicBool = AtomicBool::new(false);
 /// What drivers have given by name. Two drivers give different functions, so there are two lanes.
 static NAMED: [Slots; 2] = [const { Slots::new() }; 2];
 
@@ -87,12 +94,15 @@ pub unsafe fn fill(
             LAYER.loader.get_or_init(|| loader.into());
         }
         if let Some(Err(error)) = super::contain(|| start(LevelZero(&LAYER))) {
-            warn(&error);
+            chain::warn(&error);
         }
     });
 
+    // SAFETY: the caller's promise.
+    if unsafe { is_trial_of_a_driver(&request) } {
+        return ze::Result::SUCCESS;
+    }
     // A loader asks several times, and may bring back a table that holds our wrappers.
-    let is_ours = |id: ApiId, function: RawFn| std::ptr::fn_addr_eq(function, wrapper(id));
     // SAFETY: the caller's promise, and each slot gets a function for its own id.
     unsafe {
         for slot in request.slots() {
@@ -102,11 +112,7 @@ pub unsafe fn fill(
                 None => {}
             }
         }
-        if let Some(Ok(getter)) =
-            next_layer().map(|it| it.get::<Getter>(request.table().getter().to_bytes_with_nul()))
-        {
-            let _ = getter(request.version().into(), request.as_ptr());
-        }
+        chain::wrap(&request);
         for slot in request.slots().filter(|slot| slot.get().is_some()) {
             LAYER.functions[slot.id()].set(slot.get());
             slot.set(Some(wrapper(slot.id())));
@@ -116,35 +122,32 @@ pub unsafe fn fill(
     ze::Result::SUCCESS
 }
 
-fn warn(message: &str) {
-    let _ = writeln!(io::stderr(), "level-zero layer: {message}");
+fn is_ours(id: ApiId, function: RawFn) -> bool {
+    std::ptr::fn_addr_eq(function, wrapper(id))
 }
 
-fn next_layer() -> Option<&'static Unix> {
-    static NEXT: OnceLock<Option<Unix>> = OnceLock::new();
-    let open = || {
-        // SAFETY: the user has named this file as a layer.
-        let layer = unsafe { Unix::new(std::env::var_os("LEVEL_ZERO_NEXT_LAYER")?) };
-        layer
-            .inspect_err(|error| warn(&format!("cannot open LEVEL_ZERO_NEXT_LAYER: {error}")))
-            .ok()
+/// After its own tables, an old loader brings one for each driver, with only that driver's `zeInit`.
+///
+/// Wrapping it would send the program's `zeInit` to the last driver, which may have failed and be unloaded.
+///
+/// # Safety
+///
+/// The table must have been filled.
+unsafe fn is_trial_of_a_driver(request: &TableRequest<'_>) -> bool {
+    let mut slots = request.slots();
+    let (Some(slot), None) = (slots.next(), slots.next()) else {
+        return false;
     };
-    NEXT.get_or_init(open).as_ref()
+    let is_another =
+        |(new, old): (RawFn, RawFn)| !std::ptr::fn_addr_eq(new, old) && !is_ours(slot.id(), new);
+    // SAFETY: the caller's promise.
+    let functions = unsafe { slot.get() }.zip(BELOW[slot.id()].get());
+    slot.id() == ApiId::zeInit && functions.is_some_and(is_another)
 }
 
-/// The drivers, once the program has initialised them.
-pub(crate) fn drivers() -> Result<Vec<Driver>, Error> {
-    let not_yet = || Error::NoDriver("the program has not initialised one".to_owned());
-    if !INITIALISED.load(Acquire) || LAYER.is_ending() {
-        return Err(not_yet());
-    }
-    let handles = load::driver_handles(&LAYER)
-        .ok()
-        .filter(|handles| !handles.is_empty())
-        .ok_or_else(not_yet)?;
-    // SAFETY: the loader has just reported each handle.
-    let driver = |handle| unsafe { LAYER.driver(handle) };
-    Ok(handles.into_iter().map(driver).collect())
+/// The drivers that the program has initialised so far.
+pub(crate) fn drivers() -> Result<&'static [Driver], Error> {
+    initialised::drivers(&LAYER)
 }
 
 /// The hooks of a function in a table.
@@ -235,7 +238,7 @@ unsafe fn call_on<H: Hooks>(call: &mut api::Call<'_>) {
 #[cold]
 fn succeeded(call: &api::Call<'_>) {
     let Some(params) = call.params::<ze::DriverGetExtensionFunctionAddress>() else {
-        return INITIALISED.store(true, Release);
+        return initialised::note(call);
     };
     // A function that is fetched by name passes through no table, so it is wrapped here.
     // SAFETY: the call has succeeded, so the name is a string, and the output is null or a function.

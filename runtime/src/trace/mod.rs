@@ -1,9 +1,11 @@
 //! One API for hooks, over three ways of getting between a caller and a driver.
 
 mod builder;
+pub(crate) mod chain;
 mod hazard;
 mod hook;
 mod hub;
+mod initialised;
 pub(crate) mod layer;
 mod native;
 mod thread;
@@ -100,15 +102,22 @@ pub(crate) fn stay_loaded() {
     if DONE.swap(true, Relaxed) {
         return;
     }
-    // SAFETY: all zeros is a valid `Dl_info`, and `RTLD_NOLOAD` runs no initialiser.
+    // SAFETY: the name is that of a loaded file, and `RTLD_NOLOAD` runs no initialiser.
     unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        if libc::dladdr(stay_loaded as *const _, &mut info) != 0
-            && libc::dlopen(info.dli_fname, RESIDENT).is_null()
+        if let Some(file) = file_of(stay_loaded as *const _)
+            && libc::dlopen(file.dli_fname, RESIDENT).is_null()
         {
             // It is the program itself, which must not find an error of ours.
             libc::dlerror();
         }
+    }
+}
+
+fn file_of(address: *const std::ffi::c_void) -> Option<libc::Dl_info> {
+    // SAFETY: all zeros is a valid `Dl_info`, and the address is not followed.
+    unsafe {
+        let mut info = std::mem::zeroed();
+        (libc::dladdr(address, &mut info) != 0).then_some(info)
     }
 }
 

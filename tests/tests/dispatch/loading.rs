@@ -177,3 +177,14 @@ fn loading_again_from_any_thread_gives_the_same_drivers() {
         });
     }
 }
+
+#[test]
+fn empty_list_of_drivers_is_named_as_the_cause() {
+    for loader in need!(stack::loaders()) {
+        let setup = |run: Run| run.loader(&loader).drivers([""]);
+        isolated(loader.version, setup, || {
+            let error = LevelZero::load().unwrap_err();
+            assert!(error.to_string().contains("an empty name"), "{error}");
+        });
+    }
+}

@@ -209,3 +209,23 @@ fn launch_mix(route: Route, sizes: [u32; 4]) {
     }
     assert_eq!(driver.route::<LaunchWithArguments>(), route);
 }
+
+#[test]
+fn current_driver_reports_an_older_api_than_its_tables_have() {
+    let real = need!(RealDriver::current());
+    isolated(
+        "only",
+        |run| run.real_driver(&real),
+        || {
+            let driver = rig::load(&None).unwrap().drivers().unwrap()[0];
+            // SAFETY: this driver's handles start with a pointer to its tables, and those with a version.
+            let tables = unsafe { **driver.handle().0.cast::<*const ze::ApiVersion>() };
+            assert_eq!(driver.release().unwrap().api_version(), tables.into());
+            assert_eq!(driver.api_version().unwrap().to_string(), "1.15");
+
+            let device = driver.devices().unwrap()[0];
+            let limits = device.compute_properties().unwrap();
+            assert_eq!(limits.max_total_group_size, 1024);
+        },
+    );
+}

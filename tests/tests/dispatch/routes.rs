@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-use level_zero::{DriverRelease, LevelZero, Route, Version, query, ze, zex};
+use level_zero::{ApiId, DriverRelease, LevelZero, Route, Version, query, ze, zex};
 use level_zero_tests::{Run, isolated, need, scratch, softgpu, stack};
 
 use crate::rig::{self, LaunchWithArguments, Objects, Rig, address, assert_made_from, word};
@@ -250,6 +250,56 @@ fn route_on_an_unknown_release_is_unknown_until_a_call() {
                 let note = "this driver may lack it; it came in spec 1.14 and is in Intel's GPU driver from 25.22";
                 assert!(error.to_string().ends_with(note), "{error}");
             }
+        });
+    }
+}
+
+/// As with the driver of an NPU on a machine that has none.
+#[test]
+fn functions_by_name_work_beside_a_driver_that_did_not_start() {
+    for loader in need!(stack::loaders()) {
+        for intercept in ["0", "1"] {
+            let personas = [
+                "24.35+fail=zeInit:UNINITIALIZED",
+                "25.40+kernel=sum:1000:8/4/0/1",
+            ];
+            let setup = |run: Run| {
+                let run = run.loader(&loader).softgpus(&personas);
+                run.env("ZE_ENABLE_LOADER_INTERCEPT", intercept)
+            };
+            isolated(format!("{} {intercept}", loader.version), setup, || {
+                let driver = LevelZero::load().unwrap().drivers().unwrap()[0];
+                Objects::new(driver).launch(1).unwrap();
+                assert_eq!(driver.route::<LaunchWithArguments>(), Route::ByName);
+            });
+        }
+    }
+}
+
+#[test]
+fn answer_that_is_no_error_settles_the_route_and_an_error_does_not() {
+    const QUERY: ApiId = ApiId::zeCommandListIsGraphCaptureEnabledExp;
+    const LOOK_UP: &str = "zeDriverGetExtensionFunctionAddress";
+    for (answer, look_ups) in [
+        (None, 1),
+        (Some(ze::Result::QUERY_TRUE), 1),
+        (Some(ze::Result::QUERY_FALSE), 1),
+        (Some(ze::Result::WARNING_DROPPED_DATA), 1),
+        (Some(ze::Result::ERROR_INVALID_ARGUMENT), 3),
+        (Some(ze::Result::EXP_ERROR_REMOTE_DEVICE), 3),
+    ] {
+        let fault = answer.map(|it| format!("+fail={QUERY}:{it}"));
+        let persona = format!("25.40{}", fault.unwrap_or_default());
+        rig::on(&None, &[&persona], |rigs| {
+            let (rig, before) = (&rigs[0], rigs[0].calls(LOOK_UP));
+            for _ in 0..3 {
+                // SAFETY: the list is this driver's.
+                let outcome =
+                    unsafe { (rig.driver).ze_command_list_is_graph_capture_enabled_exp(rig.list) };
+                let expected = answer.unwrap_or(ze::Result(0x7fff_0001));
+                assert_eq!(outcome.unwrap_err().status(), expected);
+            }
+            assert_eq!(rig.calls(LOOK_UP) - before, look_ups);
         });
     }
 }

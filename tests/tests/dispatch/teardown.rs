@@ -1,11 +1,11 @@
 //! Calls while the process ends.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{OnceLock, mpsc};
-use std::thread;
+use std::sync::{Barrier, Mutex, OnceLock, mpsc};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use level_zero::{CallError, Driver, ze, zex};
+use level_zero::{CallError, Driver, Tracer, Version, ze, zex};
 use level_zero_tests::stack::{self, Loader};
 use level_zero_tests::{Run, isolated, need};
 
@@ -165,4 +165,33 @@ fn exit_lets_a_short_call_in_flight_return() {
         },
     );
     assert!(outcome.is_none_or(|it| it.stderr.contains("> inside: false")));
+}
+
+/// The exit does not wait for a thread that sleeps, as one does whose hook writes to a full pipe.
+#[test]
+fn call_whose_hook_outlasts_the_driver_does_not_reach_it() {
+    static INSIDE: Barrier = Barrier::new(2);
+    static CALLER: Mutex<Option<JoinHandle<Result<Version, CallError>>>> = Mutex::new(None);
+    extern "C" fn after_the_runtimes_handler() {
+        INSIDE.wait();
+        let outcome = CALLER.lock().unwrap().take().unwrap().join().unwrap();
+        eprintln!("> {:?}", outcome.map_err(|it| it.to_string()));
+    }
+    let outcome = isolated(
+        "only",
+        |run| run.softgpu("newest"),
+        || {
+            // SAFETY: the handler lives as long as the program.
+            unsafe { libc::atexit(after_the_runtimes_handler) };
+            let lz = load(&None).unwrap();
+            let driver = lz.drivers().unwrap()[0];
+            driver.api_version().unwrap();
+            let sleep = |_: &ze::DriverGetApiVersion| _ = [INSIDE.wait(), INSIDE.wait()];
+            Tracer::builder().before(sleep).attach(&lz).unwrap().keep();
+            *CALLER.lock().unwrap() = Some(thread::spawn(move || driver.api_version()));
+            INSIDE.wait();
+        },
+    );
+    let outcome = outcome.unwrap();
+    assert!(outcome.stderr.contains("was not called"), "{outcome}");
 }

@@ -1,14 +1,19 @@
 //! Our wrappers as a layer in real loaders, under programs that know nothing of them.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::ptr::null_mut;
 
+use level_zero::{Function, LevelZero, ze, zel};
 use level_zero_tests::build::{self, Artefact};
 use level_zero_tests::layer::LayerFolder;
 use level_zero_tests::softgpu::{Log, LogFile, SYCL_MODES};
 use level_zero_tests::stack::{self, Loader};
-use level_zero_tests::{Outcome, Run, isolated, need, program, scratch};
+use level_zero_tests::{Missing, Outcome, Run, isolated, need, program, scratch};
 
 const WORKLOAD: &str = include_str!("../../programs/workload.c");
+const VALIDATION: &str = "libze_validation_layer.so.1";
+const NEXT: &str = "LEVEL_ZERO_NEXT_LAYER";
 
 /// The example that prints each call on stderr.
 fn printer(loader: &Loader) -> LayerFolder {
@@ -159,4 +164,133 @@ fn valgrind_finds_nothing_in_a_traced_c_program() {
         outcome.stderr.contains("zeCommandListAppendLaunchKernel("),
         "{outcome}"
     );
+}
+
+/// As with the driver of an NPU on a machine that has none.
+#[test]
+fn layer_changes_nothing_beside_a_driver_that_did_not_start() {
+    const BROKEN: &str = "24.35+fail=zeInit:UNINITIALIZED";
+    let dir = scratch();
+    let program = need!(stack::compile_c(WORKLOAD, dir.path()));
+    for loader in need!(stack::loaders()) {
+        let folder = printer(&loader);
+        for personas in [["25.40", BROKEN], [BROKEN, "25.40"]] {
+            let run = Run::new(&program).loader(&loader).softgpus(&personas);
+            let (alone, traced) = (run.success(), run.layer(&folder).success());
+            assert_eq!(traced.stdout, alone.stdout);
+            assert!(traced.stderr.contains("zeInit("), "{traced}");
+        }
+    }
+}
+
+fn misuse(loader: &Loader, dir: &Path) -> Result<Run, Missing> {
+    let program = stack::compile_c(include_str!("../../programs/misuse.c"), dir)?;
+    Ok(Run::new(program).loader(loader).softgpu("newest"))
+}
+
+#[test]
+fn layer_below_ours_logs_as_it_does_alone() {
+    let dir = scratch();
+    for version in ["1.29.0", "1.33.1"] {
+        let loader = need!(stack::loader(version));
+        let run = need!(misuse(&loader, dir.path()))
+            .env("ZE_ENABLE_VALIDATION_LAYER", "1")
+            .env("ZE_ENABLE_PARAMETER_VALIDATION", "1")
+            .env("ZEL_ENABLE_LOADER_LOGGING", "1")
+            .env("ZEL_LOADER_LOGGING_LEVEL", "trace")
+            .env("ZEL_LOADER_LOG_CONSOLE", "1")
+            .env("HOME", dir.path());
+        let errors = |run: &Run| run.success().stderr.matches("ERROR (").count();
+        let (alone, folder) = (errors(&run), printer(&loader));
+        let chained = run.layer(&folder).env(NEXT, loader.lib.join(VALIDATION));
+        assert!(alone > 0, "{version}");
+        assert_eq!(errors(&chained), alone, "{version}");
+    }
+}
+
+#[test]
+fn loader_lists_the_layer_below_ours_among_its_parts() {
+    for loader in need!(stack::loaders()) {
+        for (next, expected) in [(loader.lib.join(VALIDATION), 1), (PathBuf::new(), 0)] {
+            let mut folder = None;
+            let setup = |run: Run| {
+                let run = run.layer(folder.insert(printer(&loader)));
+                run.softgpu("newest").env(NEXT, &next)
+            };
+            isolated(format!("{} {expected}", loader.version), setup, || {
+                LevelZero::load().unwrap();
+                let mut parts = [zel::ComponentVersion::default(); 8];
+                // SAFETY: the loader is initialised, the symbol has this type, and the count fits.
+                unsafe {
+                    let loader = libloading::Library::new("libze_loader.so.1").unwrap();
+                    let get = loader.get::<zel::PfnLoaderGetVersions>(b"zelLoaderGetVersions");
+                    get.unwrap()(&mut 8, parts.as_mut_ptr()).check().unwrap();
+                }
+                let names = parts.iter().map(|it| it.component_name.to_string());
+                assert_eq!(names.filter(|it| it.contains("valid")).count(), expected);
+            });
+        }
+    }
+}
+
+/// Both read one variable, so the lower one finds itself named as its next layer.
+#[test]
+fn two_layers_of_this_crate_chain_and_none_chains_to_itself() {
+    let (dir, loader) = (scratch(), need!(stack::loader("1.33.1")));
+    let (folder, copy) = (printer(&loader), dir.path().join("second.so"));
+    std::fs::copy(build::debug(Artefact::Example("layer")), &copy).unwrap();
+    let run = need!(misuse(&loader, dir.path())).layer(&folder);
+    for (next, layers) in [(&*copy, 2), (VALIDATION.as_ref(), 1), ("".as_ref(), 1)] {
+        let outcome = run.clone().env(NEXT, next).success();
+        let seen = outcome.stderr.matches("zeContextGetStatus(").count();
+        assert_eq!(seen, layers, "{outcome}");
+        assert!(!outcome.stderr.contains(NEXT), "{outcome}");
+    }
+}
+
+#[test]
+fn next_layer_that_is_too_old_for_the_loader_is_reported_once() {
+    let (dir, loader) = (scratch(), need!(stack::loader("1.33.1")));
+    let (folder, old) = (printer(&loader), need!(stack::loader("1.21.2")));
+    let run = need!(misuse(&loader, dir.path())).layer(&folder);
+    let outcome = run.env(NEXT, old.lib.join(VALIDATION)).success();
+    assert_eq!(
+        outcome.stderr.matches("misses calls").count(),
+        1,
+        "{outcome}"
+    );
+}
+
+/// A loader drops for good each driver that answers `zeDriverGet` before it has been initialised.
+#[test]
+fn drivers_in_a_layer_are_those_that_the_program_has_initialised_so_far() {
+    for version in ["1.29.0", "1.33.1"] {
+        let (loader, mut folder) = (need!(stack::loader(version)), None);
+        let setup = |run: Run| {
+            let library = build::debug(Artefact::Example("suite_layer"));
+            run.layer(folder.insert(LayerFolder::new(&library, &loader)))
+                .softgpus(&["newest", "24.35"])
+        };
+        // SAFETY: the files are the loader and our layer, and those are the types of their functions.
+        isolated(version, setup, || unsafe {
+            let open = |name| libloading::Library::new(name).unwrap();
+            let (loader, layer) = (open("libze_loader.so.1"), open(VALIDATION));
+            let in_layer = layer.get::<extern "C" fn() -> usize>(b"count_drivers");
+            let in_layer = in_layer.unwrap();
+            let (mut count, mut desc) = (0, ze::InitDriverTypeDesc::default());
+            desc.flags = ze::InitDriverTypeFlags::GPU;
+            let new = loader.get::<<ze::InitDrivers as Function>::Pfn>(b"zeInitDrivers");
+            new.unwrap()(&mut count, null_mut(), &mut desc)
+                .check()
+                .unwrap();
+            assert_eq!((count, in_layer()), (1, 1));
+
+            let old = loader.get::<<ze::Init as Function>::Pfn>(b"zeInit");
+            old.unwrap()(Default::default()).check().unwrap();
+            let get = loader.get::<<ze::DriverGet as Function>::Pfn>(b"zeDriverGet");
+            count = 0;
+            get.unwrap()(&mut count, null_mut()).check().unwrap();
+            assert_eq!((count, in_layer()), (2, 2));
+        });
+    }
 }

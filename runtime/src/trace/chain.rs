@@ -1,0 +1,93 @@
+//! The layer below ours, which `LEVEL_ZERO_NEXT_LAYER` names. It gets all that a loader gives a layer.
+
+use std::ffi::{CStr, c_void};
+use std::io::{self, Write};
+use std::sync::{Once, OnceLock};
+
+use level_zero_api::TableRequest;
+use libloading::os::unix::Library as Unix;
+
+use crate::load::{Getter, open_for_good};
+use crate::{ze, zel};
+
+const VARIABLE: &str = "LEVEL_ZERO_NEXT_LAYER";
+
+pub(super) fn warn(message: &str) {
+    let _ = writeln!(io::stderr(), "level-zero layer: {message}");
+}
+
+fn next_layer() -> Option<&'static Unix> {
+    static NEXT: OnceLock<Option<Unix>> = OnceLock::new();
+    let open = || {
+        let path = std::env::var_os(VARIABLE).filter(|path| !path.is_empty())?;
+        // SAFETY: the user has named this file as a layer.
+        let layer = unsafe { open_for_good(&path) };
+        let layer = layer.inspect_err(|error| warn(&format!("cannot open {VARIABLE}: {error}")));
+        // If that layer is made with this crate too, it reads the same variable, and finds itself.
+        layer.ok().filter(|layer| !is_this_file(layer))
+    };
+    NEXT.get_or_init(open).as_ref()
+}
+
+fn is_this_file(layer: &Unix) -> bool {
+    let base = |address: *const c_void| super::file_of(address).map(|it| it.dli_fbase);
+    // SAFETY: the symbol is taken as no more than an address.
+    let getter = unsafe { layer.get::<*const c_void>(b"zeGetGlobalProcAddrTable\0") };
+    getter.is_ok_and(|getter| base(*getter) == base(is_this_file as *const _))
+}
+
+/// # Safety
+///
+/// `T` must be the type of what a layer exports under this name.
+unsafe fn symbol<T: Copy>(name: &CStr) -> Option<T> {
+    // SAFETY: the caller's promise, and the layer is never closed.
+    let symbol = unsafe { next_layer()?.get::<T>(name.to_bytes_with_nul()) };
+    symbol.ok().map(|symbol| *symbol)
+}
+
+/// Has it wrap a table. If it cannot, the program runs on without it, and is told once.
+///
+/// # Safety
+///
+/// The table must have been filled.
+pub(super) unsafe fn wrap(request: &TableRequest<'_>) {
+    static WARNED: Once = Once::new();
+    let (name, version) = (request.table().getter(), request.version());
+    // SAFETY: a getter has this type, and the request is a loader's.
+    let status = unsafe { symbol::<Getter>(name).map(|get| get(version.into(), request.as_ptr())) };
+    if next_layer().is_some() && status != Some(ze::Result::SUCCESS) {
+        WARNED.call_once(|| {
+            warn(&format!(
+                "{VARIABLE} misses calls: it has no {} for API {version}; name the layer that came with this loader",
+                name.to_string_lossy()
+            ));
+        });
+    }
+}
+
+/// The body of `zelLoaderSetLogger`, without which Intel's newer layers log nothing.
+///
+/// # Safety
+///
+/// `logger` must be what a loader has passed.
+pub unsafe fn set_logger(logger: *mut c_void) {
+    // SAFETY: that is its type, and the rest is the caller's promise.
+    unsafe {
+        if let Some(set) = symbol::<unsafe extern "C" fn(*mut c_void)>(c"zelLoaderSetLogger") {
+            set(logger);
+        }
+    }
+}
+
+/// The body of `zelLoaderGetVersion`. A loader lists among its parts each layer that answers.
+///
+/// # Safety
+///
+/// `version` must be valid for a write.
+pub unsafe fn get_version(version: *mut zel::ComponentVersion) -> ze::Result {
+    // SAFETY: that is its type, and the rest is the caller's promise.
+    unsafe {
+        let get = symbol::<zel::PfnGetLoaderVersion>(c"zelLoaderGetVersion");
+        get.map_or(ze::Result::ERROR_UNSUPPORTED_FEATURE, |get| get(version))
+    }
+}
