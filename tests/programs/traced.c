@@ -146,6 +146,19 @@ static void hand_over(void) {
     pthread_exit(NULL);
 }
 
+static void tell(int signal) { CHECK(write(1, signal == SIGUSR2 ? "end\n" : "+", signal == SIGUSR2 ? 4 : 1) < 0); }
+
+// Prints a plus for each signal, and ends the line at SIGUSR2, until its input ends.
+static void count_signals(void) {
+    struct sigaction action = {.sa_handler = tell, .sa_flags = SA_RESTART};
+    int signals[] = {SIGINT, SIGTERM, SIGUSR2, SIGRTMIN + 1};
+    sigfillset(&action.sa_mask);
+    for (int i = 0; i < 4; i++) CHECK(sigaction(signals[i], &action, NULL));
+    printf("%d\n", getpid());
+    fflush(stdout);
+    getchar();
+}
+
 int main(int argc, char **argv) {
     ze_context_desc_t desc = {ZE_STRUCTURE_TYPE_CONTEXT_DESC};
     uint32_t one = 1;
@@ -161,6 +174,8 @@ int main(int argc, char **argv) {
         else if (!strcmp(*word, "allocate")) allocate();
         else if (!strcmp(*word, "obey")) obey();
         else if (!strcmp(*word, "by-name")) by_name();
+        else if (!strcmp(*word, "signals")) count_signals();
+        else if (!strcmp(*word, "leave-group")) CHECK(setpgid(0, 0));
         else if (!strcmp(*word, "churn")) churn();
         else if (!strcmp(*word, "cancel")) cancel();
         else if (!strcmp(*word, "hand-over")) hand_over();

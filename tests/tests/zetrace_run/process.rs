@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use level_zero_tests::zetrace::{Trace, zetrace};
 use level_zero_tests::{Run, need, scratch};
 
-use crate::{HOST_ONLY, Live, assert_has, eventually, polls, traced};
+use crate::{HOST_ONLY, Live, assert_has, eventually, kill, polls, traced};
 
 fn shell(script: &str) -> Run {
     Run::new("sh").args(["-c", script])
@@ -40,6 +40,40 @@ fn signal_to_zetrace_reaches_the_program() {
         live.signal(signal);
         assert_eq!(live.stdout(), "caught");
         assert_eq!(live.finish().code(), Some(7));
+    }
+}
+
+#[test]
+fn signal_reaches_the_program_once_whoever_else_it_is_sent_to() {
+    for words in [&["signals"][..], &["leave-group", "signals"]] {
+        let trace = Trace::default();
+        let mut live = Live::start(&need!(traced(words)).recorded(&trace, HOST_ONLY));
+        let (zetrace, program) = (live.0.id() as i32, live.stdout().parse::<i32>().unwrap());
+        // Lower numbers overtake, so each end mark waits until nothing else is pending.
+        let mut count = || {
+            let waits = |pid| {
+                let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+                !status.contains("ShdPnd:\t0000000000000000")
+            };
+            eventually(|| !waits(zetrace));
+            kill(zetrace, libc::SIGUSR2);
+            let first = live.stdout();
+            eventually(|| !waits(program));
+            kill(zetrace, libc::SIGUSR2);
+            (first + &live.stdout()).matches('+').count()
+        };
+        assert_eq!(count(), 0);
+        // Real-time signals queue, so a second one cannot hide in the first.
+        for signal in [libc::SIGRTMIN() + 1, libc::SIGINT, libc::SIGTERM] {
+            for target in [-zetrace, zetrace, -zetrace, -zetrace, zetrace] {
+                kill(target, signal);
+                assert_eq!(count(), 1, "{words:?}: {signal} to {target}");
+            }
+        }
+        (0..5).for_each(|_| kill(-zetrace, libc::SIGRTMIN() + 1));
+        assert_eq!(count(), 5, "{words:?}");
+        live.0.stdin.take();
+        assert!(live.finish().success());
     }
 }
 

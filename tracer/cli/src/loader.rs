@@ -115,7 +115,8 @@ impl Loader {
 
     /// The layer with this file name that it would open if zetrace were not there.
     pub(crate) fn companion(&self, name: &str, search: &Search) -> Option<Elf> {
-        let chosen = env::var_os("ZEL_LIBRARY_PATH").filter(|it| !it.is_empty());
+        let chosen = env::var_os("ZEL_LIBRARY_PATH");
+        let chosen = chosen.filter(|it| !it.is_empty() && self.takes_library_path());
         let folder = chosen.map_or_else(|| self.0.folder().into(), PathBuf::from);
         let beside = Elf::open(&folder.join(name)).ok();
         beside.or_else(|| search.find(name.as_ref(), &self.0.rpath(), &self.0.runpath()))

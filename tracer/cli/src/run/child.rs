@@ -10,6 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use libc::{c_int, sigset_t};
 use zetrace_format::Ending;
 
+use super::witness::Witness;
+
+const FROM_A_TERMINAL: [c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGWINCH];
+
 /// Rust ignores `SIGPIPE` before `main`, and so hides what zetrace's parent had chosen.
 static IGNORED_SIGPIPE: AtomicBool = AtomicBool::new(false);
 
@@ -89,30 +93,41 @@ impl Signals {
         }
     }
 
-    /// Passes on each signal that `take` declines, until the program ends.
+    /// Passes on each signal that `take` declines and the program has not had, until it ends.
     pub(super) fn wait(
         self,
         child: &Child,
         mut take: impl FnMut(c_int) -> bool,
     ) -> io::Result<ExitStatus> {
-        let pid = child.id() as libc::pid_t;
+        let (pid, mut witness) = (child.id() as libc::pid_t, Witness::start());
         loop {
             while let Some((ended, status)) = reap()? {
                 if ended == pid {
                     return Ok(status);
                 }
+                witness.forget(ended);
             }
             // SAFETY: the pointers are valid. The child has not been reaped, so the id is its own.
             unsafe {
                 let mut info: libc::siginfo_t = std::mem::zeroed();
                 let signal = libc::sigwaitinfo(&self.held, &mut info);
-                // A terminal signals the whole job, except that only its leader hears of a hang-up.
-                let is_for_program = match info.si_code {
-                    1.. => signal == libc::SIGHUP && libc::getsid(0) == libc::getpid(),
-                    // A write to a closed pipe counts as sent by the writer.
-                    _ => ![pid, libc::getpid()].contains(&info.si_pid()),
+                if signal <= 0 {
+                    continue;
+                }
+                let is_meant = !take(signal)
+                    && match info.si_code {
+                        // Of the kernel's signals, only a terminal's concern the program.
+                        1.. => FROM_A_TERMINAL.contains(&signal),
+                        // A write to a closed pipe counts as sent by the writer.
+                        _ => ![pid, libc::getpid()].contains(&info.si_pid()),
+                    };
+                let went_to_job = witness.has_had(signal, is_meant) || {
+                    // A terminal signals the whole job, except that only its leader hears of a hang-up.
+                    let is_leader = libc::getsid(0) == libc::getpid();
+                    info.si_code > 0 && !(signal == libc::SIGHUP && is_leader)
                 };
-                if signal > 0 && !take(signal) && is_for_program {
+                // A program may leave the job, as `timeout` does.
+                if is_meant && !(went_to_job && libc::getpgid(pid) == libc::getpgrp()) {
                     libc::kill(pid, signal);
                 }
             }

@@ -7,6 +7,7 @@ mod forwarder;
 mod private;
 mod rules;
 mod setup;
+mod witness;
 
 use std::ffi::OsString;
 use std::io::{self, Write};

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
-// Naming one of these crates in any other way would link its exports and constructors into zetrace.
+// Naming one of the first two crates in any other way would link its constructors into zetrace.
 pub(super) static LAYER: &[u8] = zetrace_embed::cdylib!(zetrace_layer);
 pub(super) static PRELOAD: &[u8] = zetrace_embed::cdylib!(zetrace_preload);
 pub(super) static SOFTGPU: &[u8] = zetrace_embed::cdylib!(ze_softgpu);

@@ -28,8 +28,13 @@ pub(crate) struct Stack {
     #[arg(long, value_name = "FILE")]
     pub(crate) loader: Option<PathBuf>,
     /// Use the built-in software GPU as the only driver; PERSONA is as in 24.35+devices=2
-    #[arg(long, value_name = "PERSONA", require_equals = true)]
+    #[arg(long, value_name = "PERSONA", require_equals = true, value_parser = persona)]
     pub(crate) softgpu: Option<Option<String>>,
+}
+
+/// Only the driver knows all that a persona may say, so this starts one, which stays idle.
+fn persona(text: &str) -> Result<String, ze_softgpu::Error> {
+    ze_softgpu::SoftGpu::in_process(text).map(|_| text.to_owned())
 }
 
 /// A way into the process.
