@@ -1,9 +1,10 @@
 //! A program that reads its event's timestamps gets its kernel's.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use level_zero::{query, ze};
-use level_zero_timing::Untimed;
+use level_zero::{Tracer, query, ze};
+use level_zero_timing::{Timing, Untimed};
 
 use crate::rig::*;
 
@@ -235,7 +236,7 @@ fn query_of_several_events_keeps_its_offsets_and_signals_after_the_answer() {
 #[test]
 fn list_with_a_query_still_runs_when_the_timing_has_gone() {
     bare(VIRTUAL, |r| {
-        let timing = r.attach(level_zero::Tracer::builder());
+        let timing = r.attach(Tracer::builder());
         let (queue, event, mut result) = (r.queue(0), r.event(STAMPED), None);
         let work = r.regular(|list| r.work(list, event));
         let queries = r.regular(|list| result = Some(append_query(&r, list, event)));
@@ -348,6 +349,31 @@ fn command_with_no_event_of_ours_is_a_rival_for_as_long_as_its_list_lasts() {
 }
 
 #[test]
+fn rival_that_ends_and_is_read_during_the_append_is_still_a_rival() {
+    bare(VIRTUAL, |r| {
+        static LATER: OnceLock<(Timing, Event)> = OnceLock::new();
+        let (gpu, driver) = (r.gpu, r.ze);
+        let meanwhile = move |_: &ze::CommandListAppendLaunchKernel, _| {
+            if let Some((timing, gate)) = LATER.get() {
+                gpu.advance(Duration::from_millis(1));
+                unsafe { driver.ze_event_host_signal(*gate) }.unwrap();
+                gpu.advance(Duration::from_millis(1));
+                timing.flush(Duration::ZERO);
+            }
+        };
+        let _earlier = Tracer::builder().after(meanwhile).attach(&r.lz).unwrap();
+        let timing = r.attach(Tracer::builder());
+        let ([event, _], lists) = (exported(&r), [r.immediate(), r.immediate()]);
+        let gate = r.gate(lists[0]);
+        r.work(lists[0], event);
+        LATER.set((timing, gate)).unwrap();
+        r.work(lists[1], event);
+        r.sync(lists[1]);
+        r.check(0, &[Untimed::EventObserved; 2]);
+    });
+}
+
+#[test]
 fn exported_event_of_a_queue_that_only_copies_is_read_before_the_host_resets_it() {
     timed(VIRTUAL, |r| {
         let ([event, _], memory) = (exported(r), r.host_memory(4096));
@@ -386,12 +412,9 @@ fn barrier_that_comes_late_is_not_taken_for_that_of_an_earlier_kernel() {
                 let late = move |_: &ze::CommandListAppendLaunchKernel, _| {
                     gpu.advance(Duration::from_nanos(delay))
                 };
-                let late = level_zero::Tracer::builder()
-                    .after(late)
-                    .attach(&r.lz)
-                    .unwrap();
+                let late = Tracer::builder().after(late).attach(&r.lz).unwrap();
                 late.disable();
-                let _timing = r.attach(level_zero::Tracer::builder());
+                let _timing = r.attach(Tracer::builder());
                 let (lists, event) = ([r.immediate(), r.immediate()], r.event(STAMPED));
                 r.work(lists[0], event);
                 if has_ended {

@@ -30,6 +30,7 @@ pub(crate) struct Appending {
     counts: bool,
     /// Whether it keeps the program's event, so that ours is signalled by a [`Capture`](crate::capture::Capture).
     is_captured: bool,
+    is_announced: bool,
     query: Option<Box<Query>>,
 }
 
@@ -100,6 +101,7 @@ impl State {
             start,
             counts,
             is_captured: false,
+            is_announced: false,
             query,
         };
         if let Some(reason) = refusal {
@@ -107,6 +109,11 @@ impl State {
         } else if let Some((id, shape)) = list {
             appending.event = self.lend(call.id(), (id, shape), role, &mut appending);
             appending.is_captured &= appending.event.is_ok();
+            let theirs = (is_stamped && shape.is_immediate).then(|| self.events.get_mut(&signal));
+            if let Some(theirs) = theirs.flatten().filter(|it| it.is_observed) {
+                theirs.announce(id, &self.lists);
+                appending.is_announced = true;
+            }
         }
         if let (Ok(event), false) = (&appending.event, appending.is_captured) {
             // SAFETY: the event is of the list's context, and fits the list.
@@ -235,8 +242,12 @@ impl State {
             start,
             counts,
             is_captured,
+            is_announced,
             mut query,
         } = appending;
+        if is_announced && let Some(theirs) = self.events.get_mut(&signal) {
+            theirs.end_announcement(self.order);
+        }
         let (append, mut command) = (Span { start, end: now() }, Command::new(event, anchor));
         if let Some(query) = &mut query {
             query.restore(call, &mut command);

@@ -77,6 +77,8 @@ pub(crate) struct ProgramEvent {
     pub(crate) unread: Vec<Signaller>,
     /// The signallers up to this order may have overwritten each other's stamps.
     pub(crate) contested_until: u64,
+    /// How many appends to immediate lists are under way with it.
+    announced: usize,
     /// The order of the last command that signalled it with no barrier of ours.
     pub(crate) last_direct: u64,
     marks: Vec<Mark>,
@@ -97,6 +99,7 @@ impl ProgramEvent {
             is_reset_by_list: false,
             unread: Vec::new(),
             contested_until: order - 1,
+            announced: 0,
             last_direct: order - 1,
             marks: Vec::new(),
         }
@@ -124,6 +127,35 @@ impl ProgramEvent {
         }
     }
 
+    /// Whether a command of list `id` may meet another. `since` is the order of its execution, or 0.
+    fn has_rival(&mut self, id: u64, queue: usize, since: u64, lists: &Map<u64, List>) -> bool {
+        self.unread.retain(|it| it.may_run(lists));
+        // A queue takes its commands in turn, and we let a list run only once at a time. But where
+        // the host reads the event, any command of the same execution or of another list may get there first.
+        self.unread
+            .iter()
+            .any(|it| match lists[&it.list].shape.computes {
+                true => it.list != id && (it.queue != queue || it.is_blind),
+                false => it.list != id || it.order >= since,
+            })
+    }
+
+    /// A command of an immediate list may run before its call returns, and so before it has an order.
+    pub(crate) fn announce(&mut self, id: u64, lists: &Map<u64, List>) {
+        if self.announced > 0 || self.has_rival(id, lists[&id].shape.handle.0.addr(), 0, lists) {
+            self.contested_until = u64::MAX;
+        }
+        self.announced += 1;
+    }
+
+    /// That call has ended, and the command is about to get this order.
+    pub(crate) fn end_announcement(&mut self, order: u64) {
+        self.announced = self.announced.saturating_sub(1);
+        if self.announced == 0 {
+            self.contested_until = self.contested_until.min(order);
+        }
+    }
+
     /// A command that was given it goes to the device.
     pub(crate) fn submitted(
         &mut self,
@@ -147,15 +179,11 @@ impl ProgramEvent {
             cache.release(old);
         }
 
-        self.unread.retain(|it| it.may_run(lists));
-        // A queue takes its commands in turn, and we let a list run only once at a time. But where
-        // the host reads the event, any command of the same execution or of another list may get there first.
-        let is_rival = |it: &Signaller| match lists[&it.list].shape.computes {
-            true => it.list != id && (it.queue != queue || it.is_blind),
-            false => it.list != id || it.order >= order - command.order,
-        };
-        if self.unread.iter().any(is_rival) {
-            self.contested_until = order;
+        if self.has_rival(id, queue, order - command.order, lists) {
+            self.contested_until = self.contested_until.max(order);
+        }
+        if self.announced > 0 {
+            self.contested_until = u64::MAX;
         }
         self.unread.retain(|it| it.list != id);
         self.settled = self
