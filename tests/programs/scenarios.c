@@ -204,17 +204,35 @@ static void destroyed_events(void) {
 }
 
 // A barrier's stamps would be far less than 5 microseconds apart.
-static void own_timestamps(void) {
+static void require_kernel(ze_kernel_timestamp_result_t stamps) {
     ze_device_properties_t about = {ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2};
     CHECK(zeDeviceGetProperties(device, &about));
+    uint32_t ticks = stamps.global.kernelEnd - stamps.global.kernelStart;
+    REQUIRE(discarded || ticks >= about.timerResolution / 200000);
+}
+
+static void own_timestamps(void) {
     TIMES(LAUNCHES) {
         ze_event_handle_t event = event_in(pools[STAMPED], i);
         ze_kernel_timestamp_result_t stamps;
         launch(immediate, event);
         CHECK(zeEventHostSynchronize(event, timeout));
         CHECK(zeEventQueryKernelTimestamp(event, &stamps));
-        uint32_t ticks = stamps.global.kernelEnd - stamps.global.kernelStart;
-        REQUIRE(discarded || ticks >= about.timerResolution / 200000);
+        require_kernel(stamps);
+    }
+}
+
+// One list, which is recorded before any launch, reads the timestamps of each.
+static void query_in_list(void) {
+    ze_event_handle_t event = event_in(pools[STAMPED], 0);
+    CHECK(zeCommandListAppendQueryKernelTimestamps(regular, 1, &event, host, NULL, NULL, 1, &event));
+    CHECK(zeCommandListClose(regular));
+    TIMES(LAUNCHES) {
+        launch(immediate, event);
+        execute(NULL);
+        wait_for_queue();
+        require_kernel(*(ze_kernel_timestamp_result_t *)host);
+        CHECK(zeEventHostReset(event));
     }
 }
 
@@ -378,7 +396,7 @@ static const struct {
     {"immediate-list", immediate_list_only}, {"no-event", no_event}, {"plain-events", plain_events},
     {"counter-based-event", counter_based_event}, {"shared-event", shared_event}, {"reset-by-host", reset_by_host},
     {"reset-in-list", reset_in_list}, {"destroyed-events", destroyed_events}, {"own-timestamps", own_timestamps},
-    {"executed-again", executed_again}, {"executed-again-at-once", executed_again_at_once},
+    {"query-in-list", query_in_list}, {"executed-again", executed_again}, {"executed-again-at-once", executed_again_at_once},
     {"never-executed", never_executed}, {"wait-by-fence", wait_by_fence}, {"wait-by-device", wait_by_device},
     {"wait-by-polling", wait_by_polling}, {"wait-on-thread", wait_on_thread}, {"wait-never", wait_never},
     {"exit-in-flight", exit_in_flight}, {"destroyed-early", destroyed_early}, {"with-arguments", with_arguments},

@@ -49,7 +49,7 @@ impl DriverRelease {
         self.row().driver_version
     }
 
-    /// What it reports as its API version. That does not tell which functions it offers.
+    /// The API version of its dispatch tables. It may report an older one, and neither tells which functions it offers.
     pub fn api_version(self) -> Version {
         self.row().api_version
     }

@@ -56,7 +56,8 @@ fn every_kernel_is_timed_whatever_the_program_does_with_its_events() {
     let run =
         run.softgpu("+kernel-time=100000+by-name=zeCommandListAppendLaunchKernelWithParameters");
     for name in scenarios(&run, &NOT_ALL_TIMED) {
-        let traced = Traced::new(run.clone().arg(&name), &[]);
+        let corrections = if name == "query-in-list" { 100 } else { 0 };
+        let traced = Traced::new(run.clone().arg(&name), &[]).without_corrections(corrections);
         let kernels = if name == "never-executed" { 0 } else { 100 };
         assert_eq!(traced.log.kernels().len(), kernels, "{name}");
         traced.assert_all_timed();

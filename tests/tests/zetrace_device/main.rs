@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 
 const WORKLOAD: &str = include_str!("../../programs/workload.c");
 const SCENARIOS: &str = include_str!("../../programs/scenarios.c");
-/// Scenarios in which timing gives up by design, and one that races with the signal for its pause.
-const NOT_ALL_TIMED: [&str; 3] = ["ipc-events", "two-queues", "paused"];
+/// It races with the signal for its pause.
+const NOT_ALL_TIMED: [&str; 1] = ["paused"];
 /// One tick of the software GPU's clock, rounded up.
 const TICK_NS: u64 = 53;
 
@@ -51,6 +51,20 @@ impl Traced {
             log: file.read(),
             report: trace.report(),
         }
+    }
+
+    /// Leaves out of the log the copies by which timing corrects `query-in-list`. No scenario has a copy of its own.
+    #[track_caller]
+    fn without_corrections(mut self, count: usize) -> Self {
+        let copies = self
+            .log
+            .executions
+            .extract_if(.., |it| it.function.ends_with("MemoryCopy"));
+        assert_eq!(
+            copies.map(|it| it.bytes).collect::<Vec<_>>(),
+            vec![32; count]
+        );
+        self
     }
 
     /// Holds the report's rows against what the driver ran, and gives their names.

@@ -28,18 +28,18 @@ pub(crate) struct Appending {
     anchor: Anchor,
     start: u64,
     counts: bool,
-    /// Whether it keeps the program's event, so that ours is signalled by a [`Capture`](crate::capture::Capture).
-    is_captured: bool,
+    /// Whether it keeps the program's event, so that ours is signalled by a [`Readback`](crate::readback::Readback).
+    is_read_back: bool,
     is_announced: bool,
     query: Option<Box<Query>>,
 }
 
 impl Appending {
-    /// What has to go before the command. Once the program has its signal, a capture must wait for nothing else.
+    /// What has to go before the command. Once the program has its signal, a readback must wait for nothing else.
     pub(crate) fn barrier(&self, state: &State) -> Option<impl FnOnce() + use<>> {
         let (_, shape) = self
             .list
-            .filter(|(_, it)| self.is_captured && !it.is_in_order())?;
+            .filter(|(_, it)| self.is_read_back && !it.is_in_order())?;
         let driver: Driver = state.devices[shape.device].driver;
         let none = ze::EventHandle::NULL;
         Some(move || {
@@ -81,8 +81,8 @@ impl State {
         // SAFETY: the caller's promise.
         let joins_graph = holds.is_some_and(|it| unsafe { self.joins_graph(call, it) });
         let refusal = list.and_then(|(_, shape)| {
-            let is_captured = shape.is_immediate && joins_graph || self.is_in_graph(shape);
-            shape.refusal.or(is_captured.then_some(Untimed::Immutable))
+            let is_in_graph = joins_graph || self.is_in_graph(shape);
+            shape.refusal.or(is_in_graph.then_some(Untimed::Immutable))
         });
         if refusal == Some(Untimed::Immutable) {
             self.give_away(signal, list);
@@ -100,7 +100,7 @@ impl State {
             anchor: Anchor::default(),
             start,
             counts,
-            is_captured: false,
+            is_read_back: false,
             is_announced: false,
             query,
         };
@@ -108,14 +108,14 @@ impl State {
             appending.event = Err(reason);
         } else if let Some((id, shape)) = list {
             appending.event = self.lend(call.id(), (id, shape), role, &mut appending);
-            appending.is_captured &= appending.event.is_ok();
+            appending.is_read_back &= appending.event.is_ok();
             let theirs = (is_stamped && shape.is_immediate).then(|| self.events.get_mut(&signal));
             if let Some(theirs) = theirs.flatten().filter(|it| it.is_observed) {
                 theirs.announce(id, &self.lists);
                 appending.is_announced = true;
             }
         }
-        if let (Ok(event), false) = (&appending.event, appending.is_captured) {
+        if let (Ok(event), false) = (&appending.event, appending.is_read_back) {
             // SAFETY: the event is of the list's context, and fits the list.
             unsafe {
                 let own = || self.lz.translate(zel::HandleType::EVENT, event.handle().0);
@@ -155,11 +155,11 @@ impl State {
         if !signal.is_null() {
             let theirs = self.events.get(&signal).filter(fits);
             // The signal of a query has to follow the host's answer, whoever reads its stamps.
-            appending.is_captured = theirs.ok_or(Untimed::UnknownObject)?.is_observed
+            appending.is_read_back = theirs.ok_or(Untimed::UnknownObject)?.is_observed
                 && !appending.query.as_ref().is_some_and(|it| it.is_guess);
         }
         // Once it has its signal, the program may free the count that we would copy.
-        if appending.is_captured
+        if appending.is_read_back
             && function == ApiId::zeCommandListAppendLaunchMultipleKernelsIndirect
         {
             return Err(Untimed::EventObserved);
@@ -170,7 +170,7 @@ impl State {
             }
             let waiting = self.lists[&id].commands.len();
             // On a queue that only copies, an unread command of the same list is a rival too.
-            if waiting > 0 && (waiting.is_multiple_of(BATCH) || appending.is_captured) {
+            if waiting > 0 && (waiting.is_multiple_of(BATCH) || appending.is_read_back) {
                 self.collect_list(id, None);
             }
             self.make_room()?;
@@ -212,7 +212,7 @@ impl State {
     ) -> Option<Forward> {
         let ([passed, signal], (id, shape)) = (appending.signal, appending.list?);
         // What we have left alone may be an earlier tracer's, which has put the program's back by now.
-        if appending.event.is_err() || appending.is_captured {
+        if appending.event.is_err() || appending.is_read_back {
             return None;
         }
         // SAFETY: it is the program's own argument.
@@ -241,7 +241,7 @@ impl State {
             anchor,
             start,
             counts,
-            is_captured,
+            is_read_back,
             is_announced,
             mut query,
         } = appending;
@@ -285,8 +285,8 @@ impl State {
 
         // What is particular to few commands: each needs more commands of ours behind it.
         let own_steps = shape
-            .filter(|_| is_captured)
-            .and_then(|it| self.capture(it, signal, &mut command));
+            .filter(|_| is_read_back)
+            .and_then(|it| self.read_back(it, signal, &mut command));
         // SAFETY: as above.
         let follower = unsafe {
             match query.zip(shape) {

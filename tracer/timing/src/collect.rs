@@ -67,10 +67,10 @@ impl Reader<'_> {
                 seen: self.now,
                 stamps,
             }),
-            (Ok(marker), Some(Extra::Capture(capture)), theirs) => {
+            (Ok(marker), Some(Extra::Readback(readback)), theirs) => {
                 let theirs = theirs.map(|(handle, it)| (handle, &*it));
                 // SAFETY: the stamps are as promised, and an event leaves the books before it is destroyed.
-                let own = unsafe { capture.stamps(marker, order, theirs, self.device) };
+                let own = unsafe { readback.stamps(marker, order, theirs, self.device) };
                 stamps = own.ok_or(Untimed::EventObserved);
             }
             (Ok(_), Some(Extra::Batch(batch)), _) => {

@@ -195,7 +195,7 @@ impl State {
         };
         let mut follower = Command::new(Ok(done), command.anchor);
         follower.reads = std::mem::take(&mut command.reads);
-        // The barrier that passes its signal on is a rival of captures until the desk has ended.
+        // The barrier that passes its signal on is a rival of readbacks until the desk has ended.
         let is_observed = |it: &mut _| self.events.get(it).is_some_and(|it| it.is_observed);
         follower.stamped = command.stamped.take_if(is_observed);
         follower.extra = Some(Box::new(Extra::Desk(desk)));

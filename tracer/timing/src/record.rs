@@ -85,7 +85,7 @@ pub enum Untimed {
     TooManyInFlight,
     /// Its list or its event was made where the timing could not see it.
     UnknownObject,
-    /// It is a graph, or its list is mutable, cloneable or being captured. Our events must not get in there.
+    /// It is a graph, or its list is mutable or cloneable. Our events must not get in there.
     Immutable,
     /// Its list was executed on a second queue while the first was holding it back.
     Overlapped,

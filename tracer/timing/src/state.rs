@@ -12,11 +12,11 @@ use rustc_hash::{FxHashMap as Map, FxHashSet as Set};
 
 use crate::attendant::Crossing;
 use crate::batch::Batch;
-use crate::capture::Capture;
 use crate::clock::{Anchor, Clock};
 use crate::device_query::Desk;
 use crate::lists::Queue;
 use crate::prelude::Prelude;
+use crate::readback::Readback;
 use crate::signallers::{ProgramEvent, Traits};
 use crate::{Event, EventCache, EventKind, Record, Sink, Untimed};
 
@@ -329,7 +329,7 @@ pub(crate) struct Command {
 /// What a command stands for if its event is signalled by a [`Sequel`](crate::sequel::Sequel).
 pub(crate) enum Extra {
     Batch(Batch),
-    Capture(Capture),
+    Readback(Readback),
     Desk(Desk),
 }
 
@@ -393,7 +393,7 @@ impl Command {
                     count: Some(memory),
                     ..
                 }))
-                | Some(Extra::Capture(Capture {
+                | Some(Extra::Readback(Readback {
                     memory: Some(memory),
                 })) => cache.recycle(memory),
                 Some(Extra::Desk(desk)) => desk.free(cache),

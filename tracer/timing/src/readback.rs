@@ -10,16 +10,16 @@ use crate::sequel::Step;
 use crate::signallers::ProgramEvent;
 use crate::state::{Command, Device, Extra, Shape, Shared, Stamps, State};
 
-/// A capture follows its command at once. This is for a device that has stopped.
+/// A readback follows its command at once. This is for a device that has stopped.
 const PATIENCE: Duration = Duration::from_millis(500);
 
 /// Our event marks the end of the command, and does not have its stamps.
-pub(crate) struct Capture {
+pub(crate) struct Readback {
     /// Where a query of ours puts them. A queue that only copies has none, so the host reads the event.
     pub(crate) memory: Option<Memory>,
 }
 
-impl Capture {
+impl Readback {
     /// The command's stamps, unless something else may have written to the event first.
     ///
     /// # Safety
@@ -52,7 +52,7 @@ impl Capture {
 
 impl State {
     /// Gives what has to follow a command that has signalled `theirs`, and not its event of ours.
-    pub(crate) fn capture(
+    pub(crate) fn read_back(
         &mut self,
         shape: Shape,
         theirs: ze::EventHandle,
@@ -76,12 +76,12 @@ impl State {
             to: it.pointer(),
             signal: ours,
         });
-        command.extra = Some(Box::new(Extra::Capture(Capture { memory })));
+        command.extra = Some(Box::new(Extra::Readback(Readback { memory })));
         Some([Step::Barrier].into_iter().chain(query).collect())
     }
 
     /// Collects, and tells whether the event has been signalled by a command that is still unread.
-    fn is_being_captured(&mut self, handle: ze::EventHandle) -> Option<bool> {
+    fn is_being_read_back(&mut self, handle: ze::EventHandle) -> Option<bool> {
         self.events.get(&handle).filter(|it| it.is_observed)?;
         self.collect(None);
         let theirs = self.events.get(&handle)?;
@@ -96,7 +96,7 @@ impl State {
 }
 
 impl Shared {
-    /// Waits for any capture that is about to read an event which the call overwrites or ends.
+    /// Waits for any readback that is about to read an event which the call overwrites or ends.
     pub(crate) fn read_first(&self, call: &Call<'_>) -> Option<()> {
         let reset = call.params::<ze::EventHostReset>().map(|p| p.h_event.get());
         let written = reset.or(call
@@ -104,7 +104,7 @@ impl Shared {
             .map(|p| p.h_event.get()));
         let (ended, mut start) = (self.ended_events(call)?, None);
         for handle in written.into_iter().chain(ended) {
-            while self.lock()?.is_being_captured(handle) == Some(true)
+            while self.lock()?.is_being_read_back(handle) == Some(true)
                 && start.get_or_insert_with(Instant::now).elapsed() < PATIENCE
             {
                 std::thread::sleep(Duration::from_micros(20));
