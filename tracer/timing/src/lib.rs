@@ -67,7 +67,8 @@ pub struct Timing {
 impl Timing {
     /// Gives `sink` one [`Record`] for each execution of a kernel, a copy or a fill.
     ///
-    /// `builder` chooses the mechanism, and should have no hooks: see [`TracerBuilder::whole_process`].
+    /// `builder` chooses the mechanism, as with [`TracerBuilder::whole_process`]. Its `only` is replaced by the
+    /// functions that timing needs, so attach hooks of your own as a separate tracer.
     pub fn attach(lz: &LevelZero, builder: TracerBuilder, sink: impl Sink) -> Result<Self, Error> {
         let shared = Shared::new(*lz, Box::new(sink));
         Ok(Self {

@@ -87,7 +87,7 @@ pub enum Untimed {
     UnknownObject,
     /// It is a graph, or its list is mutable or cloneable. Our events must not get in there.
     Immutable,
-    /// Its list was executed on a second queue while the first was holding it back.
+    /// Its list was executed on a second queue, while on the first none of its commands ended for half a second.
     Overlapped,
     /// The driver gave no timestamps, or ones that cannot be this execution's.
     BadTimestamps,
@@ -126,7 +126,9 @@ impl fmt::Display for Untimed {
 /// Receives the records. A closure that takes a [`Record`] is one, and so is an `Arc` of a sink that
 /// the tool reads later.
 ///
-/// It runs on the program's threads, one at a time, and must not flush or drop the timing.
+/// It runs on the program's threads or on the timing's, one at a time. It must not flush or drop the timing, wait
+/// for the device or end the process. Any flush or traced call may run it, so hold no lock of its own across one.
+/// If it panics, that record is lost.
 pub trait Sink: Send + Sync + 'static {
     /// One execution has ended, or has been given up. Each submitted command gets exactly one.
     fn record(&self, record: &Record);
