@@ -7,9 +7,9 @@
 
 use std::ptr::null_mut;
 use std::sync::PoisonError;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
-use super::sync::{AtomicPtr, Mutex};
+use super::sync::{AtomicPtr, Mutex, heavy_fence, light_fence};
 
 /// Where a reader shows which value it is using.
 pub(super) struct Hazard(AtomicPtr<()>);
@@ -46,10 +46,11 @@ impl<T: Send + Sync> Published<T> {
     pub(super) fn protect(&self, hazard: &Hazard) -> Option<*const T> {
         let value = self.current.load(Relaxed);
         // Either the writer's scan sees this, or the load below sees the writer's swap.
-        hazard.0.store(value.cast(), SeqCst);
+        hazard.0.store(value.cast(), Release);
+        light_fence();
         let now = self.current.load(SeqCst);
         if now != value {
-            hazard.0.store(null_mut(), SeqCst);
+            hazard.0.store(null_mut(), Release);
             return None;
         }
         Some(now)
@@ -59,15 +60,18 @@ impl<T: Send + Sync> Published<T> {
     #[inline]
     #[must_use]
     pub(super) fn release(&self, hazard: &Hazard) -> bool {
+        let held = hazard.0.load(Relaxed);
         // Either the writer's scan sees this and frees the value, or the load sees the writer's swap.
-        let held = hazard.0.swap(null_mut(), SeqCst);
+        hazard.0.store(null_mut(), Release);
+        light_fence();
         self.current.load(SeqCst) != held.cast()
     }
 
     /// The caller has to [collect](Self::collect) afterwards.
     pub(super) fn replace(&self, value: Box<T>) {
         let old = self.current.swap(Box::into_raw(value), SeqCst);
-        if !old.is_null() {
+        // With no fence a reader's hazard may be out of sight, so then the value is never freed.
+        if heavy_fence() && !old.is_null() {
             let mut retired = self.retired.lock().unwrap_or_else(PoisonError::into_inner);
             retired.push(Retired(old));
         }

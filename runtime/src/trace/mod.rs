@@ -2,6 +2,7 @@
 
 mod builder;
 pub(crate) mod chain;
+mod fence;
 mod hazard;
 mod hook;
 mod hub;
@@ -13,6 +14,8 @@ mod thread;
 mod sync {
     pub(super) use std::sync::Mutex;
     pub(super) use std::sync::atomic::AtomicPtr;
+
+    pub(super) use super::fence::{heavy_fence, light_fence};
 }
 
 use std::fmt;

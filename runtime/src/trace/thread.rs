@@ -87,6 +87,11 @@ pub(super) fn hazards() -> impl Iterator<Item = &'static Hazard> {
         .map(|frame| &frame.hazard)
 }
 
+/// Whether no other thread has ever had a record. One that gets the first will see all that came before.
+pub(super) fn is_alone() -> bool {
+    all().all(|it| CURRENT.get().is_some_and(|own| std::ptr::eq(own, it)))
+}
+
 impl Thread {
     #[inline]
     pub(super) fn current() -> &'static Self {

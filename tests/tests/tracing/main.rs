@@ -4,6 +4,7 @@ mod layer;
 mod mechanisms;
 mod model;
 mod printing;
+mod sandbox;
 mod suite;
 
 use level_zero::LevelZero;

@@ -1,7 +1,7 @@
 //! The runtime's own `hazard.rs` under shuttle: attaching and detaching against calls in flight.
 //!
 //! Shuttle tries interleavings, but runs each in order. So the atomics here add the one reordering
-//! that the protocol has to forbid: a write that is not `SeqCst` takes effect after the next load.
+//! that the protocol has to forbid: other threads see a write late, unless a pair of fences hurries it.
 
 #[path = "../../../runtime/src/trace/hazard.rs"]
 mod hazard;
@@ -14,12 +14,16 @@ use std::sync::{Arc, Mutex};
 use hazard::{Hazard, Published};
 use shuttle::thread;
 
-/// The writes that count as weaker than the code has made them.
+/// What goes wrong with the writer's fence.
 #[derive(Clone, Copy, PartialEq)]
 enum Weakened {
     Nothing,
+    /// It misses the write that sets a hazard.
     Protect,
+    /// It misses the write that clears one.
     Release,
+    /// It does nothing, and says so.
+    Refused,
 }
 
 thread_local! {
@@ -28,54 +32,113 @@ thread_local! {
 }
 
 mod sync {
-    use std::cell::Cell;
+    use std::cell::RefCell;
+    use std::marker::PhantomData;
+    use std::sync::LockResult;
     use std::sync::atomic::Ordering::{self, SeqCst};
 
-    pub(super) use shuttle::sync::Mutex;
-    use shuttle::sync::atomic::AtomicPtr as InOrder;
+    use shuttle::rand::{Rng, thread_rng};
+    use shuttle::sync::MutexGuard;
+    use shuttle::thread::{self, ThreadId};
 
     use super::{WEAKENED, Weakened};
 
-    shuttle::thread_local! {
-        static BUFFER: Cell<Option<(*const InOrder<()>, *mut ())>> = Cell::new(None);
+    type Place = std::sync::atomic::AtomicPtr<()>;
+
+    /// A write that only its own thread can see so far.
+    pub(super) struct Pending {
+        thread: ThreadId,
+        place: *const Place,
+        value: *mut (),
+        /// Until its thread passes a light fence, the compiler may not even have issued it.
+        is_issued: bool,
     }
 
-    fn flush() {
-        if let Some((place, value)) = BUFFER.with(Cell::take) {
-            // SAFETY: in the protocol a load follows each such write, while its place is borrowed.
-            unsafe { &*place }.store(value, SeqCst);
+    thread_local! {
+        pub(super) static PENDING: RefCell<Vec<Pending>> = const { RefCell::new(Vec::new()) };
+    }
+
+    fn is_own(write: &Pending) -> bool {
+        write.thread == thread::current().id()
+    }
+
+    fn flush(is_due: impl Fn(&Pending) -> bool) {
+        PENDING.with_borrow_mut(|pending| {
+            for write in pending.extract_if(.., |it| is_due(it)) {
+                // SAFETY: each scenario starts with none pending, and its hazards outlive its threads.
+                unsafe { &*write.place }.store(write.value, SeqCst);
+            }
+        });
+    }
+
+    /// Lets other threads run, and now and then lets this one's write be seen for no reason.
+    fn step() {
+        if thread_rng().gen_ratio(1, 4) {
+            flush(is_own);
+        }
+        thread::sleep(Default::default());
+    }
+
+    pub(super) fn light_fence() {
+        PENDING.with_borrow_mut(|all| all.iter_mut().for_each(|it| it.is_issued |= is_own(it)));
+    }
+
+    pub(super) fn heavy_fence() -> bool {
+        step();
+        let is_reached = |write: &Pending| match WEAKENED.get() {
+            Weakened::Nothing => true,
+            Weakened::Protect => write.value.is_null(),
+            Weakened::Release => !write.value.is_null(),
+            Weakened::Refused => false,
+        };
+        flush(|write| write.is_issued && is_reached(write));
+        WEAKENED.get() != Weakened::Refused
+    }
+
+    pub(super) struct Mutex<T>(shuttle::sync::Mutex<T>);
+
+    impl<T> Mutex<T> {
+        pub(super) const fn new(value: T) -> Self {
+            Self(shuttle::sync::Mutex::new(value))
+        }
+
+        /// The next holder sees what this thread has written.
+        pub(super) fn lock(&self) -> LockResult<MutexGuard<'_, T>> {
+            let guard = self.0.lock();
+            flush(is_own);
+            guard
         }
     }
 
-    pub(super) struct AtomicPtr<T>(InOrder<()>, std::marker::PhantomData<fn() -> T>);
+    pub(super) struct AtomicPtr<T>(Place, PhantomData<fn() -> T>);
 
     impl<T> AtomicPtr<T> {
         pub(super) const fn new(value: *mut T) -> Self {
-            Self(InOrder::new(value.cast()), std::marker::PhantomData)
+            Self(Place::new(value.cast()), PhantomData)
         }
 
         pub(super) fn load(&self, _: Ordering) -> *mut T {
-            let value = self.0.load(SeqCst);
-            flush();
-            value.cast()
+            step();
+            let is_latest = |it: &&Pending| is_own(it) && std::ptr::eq(it.place, &self.0);
+            let own = PENDING.with_borrow(|all| all.iter().find(is_latest).map(|it| it.value));
+            own.unwrap_or_else(|| self.0.load(SeqCst)).cast()
         }
 
-        pub(super) fn store(&self, value: *mut T, order: Ordering) {
-            flush();
-            if order == SeqCst && (value.is_null() || WEAKENED.get() != Weakened::Protect) {
-                return self.0.store(value.cast(), SeqCst);
-            }
-            BUFFER.with(|it| it.set(Some((&self.0, value.cast()))));
+        pub(super) fn store(&self, value: *mut T, _: Ordering) {
+            step();
+            flush(is_own);
+            let write = Pending {
+                thread: thread::current().id(),
+                place: &self.0,
+                value: value.cast(),
+                is_issued: false,
+            };
+            PENDING.with_borrow_mut(|pending| pending.push(write));
         }
 
-        pub(super) fn swap(&self, value: *mut T, order: Ordering) -> *mut T {
-            flush();
-            if order == SeqCst && !(value.is_null() && WEAKENED.get() == Weakened::Release) {
-                return self.0.swap(value.cast(), SeqCst).cast();
-            }
-            let old = self.0.load(SeqCst);
-            BUFFER.with(|it| it.set(Some((&self.0, value.cast()))));
-            old.cast()
+        pub(super) fn swap(&self, value: *mut T, _: Ordering) -> *mut T {
+            step();
+            self.0.swap(value.cast(), SeqCst).cast()
         }
     }
 }
@@ -121,6 +184,7 @@ impl World {
 
 fn scenario(callers: usize, changes: usize) -> impl Fn() + Send + Sync {
     move || {
+        sync::PENDING.take();
         let world = Arc::new(World {
             plan: Published::new(),
             hazards: [Hazard::new(), Hazard::new()],
@@ -134,7 +198,11 @@ fn scenario(callers: usize, changes: usize) -> impl Fn() + Send + Sync {
         let callers: Vec<_> = (0..callers).map(caller).collect();
         (0..changes).for_each(|_| world.change());
         callers.into_iter().for_each(|it| it.join().unwrap());
-        assert!(world.freed.lock().unwrap().len() == changes, "never freed");
+        let is_freed = world.freed.lock().unwrap().len() == changes;
+        assert!(
+            is_freed || WEAKENED.get() == Weakened::Refused,
+            "never freed"
+        );
     }
 }
 
@@ -155,6 +223,11 @@ fn a_plan_is_freed_right_after_its_last_call() {
 #[test]
 fn so_it_is_with_two_calls_and_three_changes() {
     explore(Weakened::Nothing, 2, 3);
+}
+
+#[test]
+fn no_plan_is_freed_early_if_the_fence_is_refused() {
+    explore(Weakened::Refused, 2, 3);
 }
 
 #[test]
