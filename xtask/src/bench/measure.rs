@@ -34,6 +34,7 @@ pub(super) fn median(values: impl IntoIterator<Item = f64>) -> f64 {
 pub(super) fn cost(run: &Run) -> Result<Cost> {
     let (mut command, log) = (run.command(), tempfile::NamedTempFile::new()?);
     command.stdout(Stdio::null()).stderr(log.reopen()?);
+    forget_own_peak()?;
     let start = Instant::now();
     let (success, peak_mb) = peak_of(&mut command)?;
     let ms = start.elapsed().as_secs_f64() * 1e3;
@@ -43,6 +44,17 @@ pub(super) fn cost(run: &Run) -> Result<Cost> {
         std::fs::read_to_string(&log)?
     );
     Ok(Cost { ms, peak_mb })
+}
+
+/// A child starts with its parent's peak, which an earlier group may have raised.
+fn forget_own_peak() -> Result<()> {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        // SAFETY: it gives back only memory that is free.
+        unsafe { libc::malloc_trim(0) };
+        std::fs::write("/proc/self/clear_refs", "5")?;
+    }
+    Ok(())
 }
 
 #[cfg(target_os = "linux")]
@@ -101,6 +113,7 @@ mod tests {
         let dd = Run::new(need!(program("dd"))).args(["if=/dev/zero", "count=1"]);
         let peak = |size| cost(&dd.clone().arg(size)).unwrap().peak_mb;
         assert!((100.0..130.0).contains(&peak("bs=100MB")));
+        drop(std::hint::black_box(vec![1u8; 100_000_000]));
         assert!(peak("bs=1") < 50.0);
     }
 
