@@ -10,19 +10,32 @@ use crate::{ApiId, DriverRelease, Mechanism, ze};
 pub enum Error {
     /// The loader could not be opened.
     #[error(
-        "no Level Zero loader: {0}\n  help: install the package libze1 or level-zero, or put the folder of libze_loader.so.1 on LD_LIBRARY_PATH"
+        "no Level Zero loader: {reason}\n  help: install the package libze1 or level-zero, or put the folder of libze_loader.so.1 on LD_LIBRARY_PATH"
     )]
-    NoLoader(String),
+    #[non_exhaustive]
+    NoLoader {
+        /// What was wrong.
+        reason: String,
+    },
     /// There is no driver, or the one asked for could not be opened.
     #[error(
-        "no Level Zero driver: {0}\n  help: install one, such as libze-intel-gpu1, or name one in ZE_ENABLE_ALT_DRIVERS; libze_softgpu.so needs no GPU"
+        "no Level Zero driver: {reason}\n  help: install one, such as libze-intel-gpu1, or name one in ZE_ENABLE_ALT_DRIVERS; libze_softgpu.so needs no GPU"
     )]
-    NoDriver(String),
+    #[non_exhaustive]
+    NoDriver {
+        /// What was wrong.
+        reason: String,
+    },
     /// There is a driver, but it did not start.
     #[error(
         "the Level Zero driver did not start: {0}\n  help: check that it supports this machine's device, and that you may open /dev/dri/renderD* or /dev/accel/*"
     )]
     InitFailed(ze::Result),
+    /// A layer has asked for Level Zero before the program has initialised it.
+    #[error(
+        "the program has not initialised Level Zero yet\n  help: in a layer, use the `LevelZero` that `start` is given, and ask for its drivers in a hook"
+    )]
+    NotInitialised,
     /// A call failed.
     #[error(transparent)]
     Call(#[from] CallError),
@@ -38,6 +51,14 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn no_loader(reason: String) -> Self {
+        Self::NoLoader { reason }
+    }
+
+    pub(crate) fn no_driver(reason: String) -> Self {
+        Self::NoDriver { reason }
+    }
+
     pub(crate) fn cannot_trace(
         mechanism: impl Into<Option<Mechanism>>,
         reason: impl Into<String>,
@@ -122,7 +143,9 @@ impl fmt::Display for CallError {
             Cause::Missing => {
                 write!(f, "this driver or loader lacks {function}, which")?;
                 origin(function, f)?;
-                f.write_str("\n  help: update both, or supply it with `Driver::emulate`")
+                f.write_str(
+                    "\n  help: update both if they are older, or supply it with `Driver::emulate`",
+                )
             }
             Cause::MaybeMissing => {
                 write!(

@@ -45,7 +45,7 @@ impl LevelZero {
                 library.functions[id].set(unsafe { library.symbol::<RawFn>(id.c_name()) });
             }
             if library.functions[ApiId::zeInit].get().is_none() {
-                return Err(Error::NoLoader(format!(
+                return Err(Error::no_loader(format!(
                     "{} exports no zeInit",
                     path.as_ref().display()
                 )));
@@ -82,7 +82,7 @@ impl LevelZero {
             }
             if library.functions[ApiId::zeDriverGet].get().is_none() {
                 let cause = format!("{} fills no dispatch table", path.as_ref().display());
-                return Err(refusal.map_or(Error::NoDriver(cause), Error::InitFailed));
+                return Err(refusal.map_or(Error::no_driver(cause), Error::InitFailed));
             }
             initialise(library)
         };
@@ -91,6 +91,8 @@ impl LevelZero {
     }
 
     /// Initialises a driver that is linked into this program, such as `ze_softgpu::function`.
+    ///
+    /// Each call gives a separate `LevelZero`, with drivers and tracers of its own.
     ///
     /// # Safety
     ///
@@ -112,9 +114,13 @@ unsafe fn open(
     kind: Kind,
     start: impl FnOnce(libloading::Library) -> Result<LevelZero, Error>,
 ) -> Result<LevelZero, Error> {
+    // The loader is in the middle of its own start, and would wait for itself.
+    if crate::trace::layer::is_starting() {
+        return Err(Error::NotInitialised);
+    }
     let error = match kind {
-        Kind::Driver => Error::NoDriver,
-        _ => Error::NoLoader,
+        Kind::Driver => Error::no_driver,
+        _ => Error::no_loader,
     };
     // SAFETY: the caller's promise.
     let handle = unsafe { open_for_good(path) }.map_err(error)?.into_raw();
@@ -164,7 +170,7 @@ fn initialise(library: Library) -> Result<LevelZero, Error> {
         let failure = old.and(new).err().map(CallError::status);
         let absence = (library.kind == Kind::Loader).then(why_no_driver).flatten();
         return Err(match (absence, failure) {
-            (Some(cause), _) => Error::NoDriver(cause),
+            (Some(cause), _) => Error::no_driver(cause),
             (None, Some(status)) => Error::InitFailed(status),
             // It is there, and has found nothing to drive.
             (None, None) => Error::InitFailed(ze::Result::ERROR_UNINITIALIZED),

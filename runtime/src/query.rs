@@ -85,7 +85,7 @@ impl Driver {
 }
 
 /// A device or a sub-device. It lives as long as its driver.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Device {
     driver: Driver,
     handle: ze::DeviceHandle,

@@ -5,11 +5,17 @@ mod suite;
 
 use std::sync::OnceLock;
 
-use level_zero::{LevelZero, Mechanism};
+use level_zero::{Error, LevelZero, Mechanism};
 
 static LAYER: OnceLock<LevelZero> = OnceLock::new();
 
-level_zero::layer!(|lz| LAYER.set(lz).map_err(|_| "started twice"));
+fn start(lz: LevelZero) -> Result<(), &'static str> {
+    assert!(matches!(LevelZero::load(), Err(Error::NotInitialised)));
+    assert!(matches!(lz.drivers(), Err(Error::NotInitialised)));
+    LAYER.set(lz).map_err(|_| "started twice")
+}
+
+level_zero::layer!(start);
 
 /// The calls enter the loader as any program's do, and reach the tracers only through its tables.
 #[unsafe(no_mangle)]

@@ -26,7 +26,7 @@ pub enum Namespace {
 }
 
 impl ApiId {
-    /// How many functions there are.
+    /// How many functions there are: those of the spec, and Intel's that are fetched by name.
     pub const COUNT: usize = Self::ALL.len();
 
     /// The function with this C name.

@@ -10,6 +10,17 @@ impl ze::Result {
     pub const fn check(self) -> Result<(), Self> {
         if self.0 == 0 { Ok(()) } else { Err(self) }
     }
+
+    /// Whether it is an error or a warning. `NOT_READY`, `QUERY_TRUE` and `QUERY_FALSE` are answers, and so are
+    /// the numbers that Intel's driver gives for the last two.
+    #[inline]
+    pub const fn is_error(self) -> bool {
+        // As numbers, because older releases lack the names.
+        !matches!(
+            self.0,
+            0 | 1 | 0x7800_0022 | 0x7800_0023 | 0x7fff_0000 | 0x7fff_0001
+        )
+    }
 }
 
 impl core::error::Error for ze::Result {}

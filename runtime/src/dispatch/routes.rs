@@ -15,7 +15,7 @@ use crate::library::Kind;
 use crate::{ApiId, DriverRelease, Function, Version, api, lock, untraced, ze};
 
 /// How calls of a function reach a driver. The routes are tried in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Route {
     /// Through the driver's dispatch table.

@@ -1,5 +1,6 @@
 //! Putting a tracer together, and choosing its mechanism.
 
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -19,6 +20,7 @@ pub struct TracerBuilder {
     selected: Option<Vec<bool>>,
     mechanism: Option<Mechanism>,
     whole_process: bool,
+    innermost: bool,
     answers: bool,
     panics: Arc<AtomicU64>,
 }
@@ -115,7 +117,8 @@ impl TracerBuilder {
 
     /// Runs before every call. If it gives an error, the call fails with it and the driver is not called.
     ///
-    /// Only [`Mechanism::Wrappers`] can do that. It is passed over once another hook has answered.
+    /// Only [`Mechanism::Wrappers`] can do that. It is passed over once another hook has answered. A result
+    /// that claims success becomes `ERROR_UNKNOWN`, since no output has been written.
     pub fn fail_every(
         self,
         hook: impl Fn(&Call<'_>) -> Option<crate::ze::Result> + Send + Sync + 'static,
@@ -132,10 +135,21 @@ impl TracerBuilder {
         .add(None, before, |_, ()| {})
     }
 
-    /// Narrows the hooks on every function to some. The others then cost next to nothing.
+    /// Narrows the hooks on every function to some. The others then cost next to nothing. It replaces an earlier choice.
     pub fn only(self, mut wanted: impl FnMut(ApiId) -> bool) -> Self {
         Self {
             selected: Some(ApiId::ALL.iter().map(|&id| wanted(id)).collect()),
+            ..self
+        }
+    }
+
+    /// Puts it next to the driver: its prologues run after those of other tracers, and its epilogues before theirs.
+    ///
+    /// If it changes an argument and puts it back, they see only the caller's. Several such tracers run in the
+    /// order of attaching.
+    pub fn innermost(self) -> Self {
+        Self {
+            innermost: true,
             ..self
         }
     }
@@ -166,6 +180,7 @@ impl TracerBuilder {
         let set = Arc::new(HookSet {
             hooks: std::mem::take(&mut self.hooks),
             selected,
+            is_innermost: self.innermost,
         });
         let hooked: Vec<_> = ApiId::ALL
             .iter()
@@ -236,5 +251,14 @@ impl TracerBuilder {
             ));
         }
         Ok((hub, unseen))
+    }
+}
+
+impl fmt::Debug for TracerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TracerBuilder")
+            .field("hooks", &self.hooks.len())
+            .field("mechanism", &self.mechanism)
+            .finish_non_exhaustive()
     }
 }

@@ -26,6 +26,7 @@ pub(super) struct HookSet {
     pub(super) hooks: Vec<Hook>,
     /// For each function, whether the hooks on every function apply to it.
     pub(super) selected: Vec<bool>,
+    pub(super) is_innermost: bool,
 }
 
 impl HookSet {
@@ -46,7 +47,14 @@ impl Drop for HookSet {
     }
 }
 
+/// The prologue and the epilogue that come at one place in their orders. They may be of different pairs.
 pub(super) struct Step {
+    before: Half,
+    after: Half,
+}
+
+#[derive(Clone, Copy)]
+struct Half {
     /// It lives in one of the plan's sets.
     pair: *const dyn Pair,
     /// Where its state is in the frame.
@@ -82,16 +90,21 @@ impl Tracers {
     fn plan(&self) -> Plan {
         let function = |index| {
             let (id, mut end) = (ApiId::ALL[index], 0);
-            let hooks = || self.enabled().flat_map(move |set| set.of(id));
-            let steps = hooks().map(|hook| {
-                end += hook.state_size;
-                Step {
-                    pair: &*hook.pair,
-                    offset: end - hook.state_size,
-                }
+            let [outer, inner] = [false, true].map(|is_innermost| {
+                let sets = self.enabled().filter(|it| it.is_innermost == is_innermost);
+                Vec::from_iter(sets.flat_map(|set| set.of(id)).map(|hook| {
+                    end += hook.state_size;
+                    Half {
+                        pair: &*hook.pair,
+                        offset: end - hook.state_size,
+                    }
+                }))
             });
+            let halves = outer.iter().chain(&inner).zip(inner.iter().chain(&outer));
+            let steps = halves.map(|(&before, &after)| Step { before, after });
+            let mut hooks = self.enabled().flat_map(|set| set.of(id));
             // Only a hook on every function is given a call that it can decode.
-            let counts = if hooks().any(|hook| hook.function.is_none()) {
+            let counts = if hooks.any(|hook| hook.function.is_none()) {
                 Counts::of(id)
             } else {
                 Counts::NONE
@@ -118,24 +131,24 @@ pub(super) enum Entered {
     Silent,
 }
 
-/// Gives `half` each step's pair and state with the thread silent, and then restores `silence`.
+/// Gives `half` each one's pair and state with the thread silent, and then restores `silence`.
 ///
 /// # Safety
 ///
-/// The steps must be those of a plan that the frame protects.
+/// The halves must be those of a plan that the frame protects.
 #[inline(always)]
 unsafe fn run(
     thread: &Thread,
     frame: &Frame,
-    steps: &[Step],
+    halves: impl Iterator<Item = Half>,
     silence: usize,
     mut half: impl FnMut(&dyn Pair, *mut u8),
 ) {
     let states = frame.state.get().cast::<u8>();
     thread.silence.set(ALL_SILENT);
-    for step in steps {
+    for Half { pair, offset } in halves {
         // SAFETY: the plan keeps the pairs, and `attach` saw to it that all states fit.
-        unsafe { half(&*step.pair, states.add(step.offset)) };
+        unsafe { half(&*pair, states.add(offset)) };
     }
     thread.silence.set(silence);
 }
@@ -157,16 +170,24 @@ unsafe fn around_all(
     let (frame, mut call) = (&thread.frames[0], Call::new(raw, handles, [0; 2]));
     // SAFETY: the caller's promise, and each prologue leaves its state for its epilogue.
     unsafe {
-        run(thread, frame, steps, 0, |pair, state| {
-            pair.before(&mut call, state)
-        });
+        run(
+            thread,
+            frame,
+            steps.iter().map(|it| it.before),
+            0,
+            |pair, state| pair.before(&mut call, state),
+        );
         if call.raw_result().is_none() {
             call.note_room(counts);
             call.raw_mut().invoke(target);
         }
-        run(thread, frame, steps, 0, |pair, state| {
-            pair.after(&mut call, state)
-        });
+        run(
+            thread,
+            frame,
+            steps.iter().map(|it| it.after),
+            0,
+            |pair, state| pair.after(&mut call, state),
+        );
     }
 }
 
@@ -207,7 +228,7 @@ impl Hub {
         // SAFETY: the hazard keeps the steps, and the frame is this call's until the depth is reset.
         unsafe {
             match steps {
-                [only] => (*only.pair).around(raw, target, thread, counts, handles),
+                [only] => (*only.before.pair).around(raw, target, thread, counts, handles),
                 _ => around_all(steps, raw, target, thread, counts, handles),
             }
         }
@@ -282,9 +303,13 @@ impl Hub {
         let mut call = Call::new(raw, handles, [0; 2]);
         // SAFETY: the hazard keeps the steps, and the frame is this call's until `leave`.
         unsafe {
-            run(thread, frame, steps, silence, |pair, state| {
-                pair.before(&mut call, state)
-            })
+            run(
+                thread,
+                frame,
+                steps.iter().map(|it| it.before),
+                silence,
+                |pair, state| pair.before(&mut call, state),
+            )
         };
         if call.raw_result().is_none() {
             call.note_room(counts);
@@ -314,7 +339,7 @@ impl Hub {
             run(
                 thread,
                 frame,
-                &*frame.steps.get(),
+                (*frame.steps.get()).iter().map(|it| it.after),
                 silence,
                 |pair, state| pair.after(&mut call, state),
             );

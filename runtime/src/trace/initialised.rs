@@ -43,8 +43,7 @@ pub(super) fn drivers(layer: &'static Library) -> Result<&'static [Driver], Erro
     // SAFETY: the loader has just reported each handle.
     let drivers = unsafe { layer.drivers([old, new].into_iter().flatten().flatten().flatten()) };
     if drivers.is_empty() {
-        let cause = "the program has not initialised one";
-        return Err(Error::NoDriver(cause.to_owned()));
+        return Err(Error::NotInitialised);
     }
     let latest = Box::into_raw(Box::new((epoch, drivers)));
     LATEST.store(latest, SeqCst);

@@ -1,5 +1,6 @@
 //! Our wrappers inside a loader, in the place of its validation layer.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::Once;
 
@@ -15,7 +16,7 @@ use crate::{ApiId, Driver, Error, Function, LevelZero, api, load, ze};
 ///
 /// The argument is a `fn(LevelZero) -> Result<(), E>`. It runs once, while the loader starts, and
 /// should [attach](crate::TracerBuilder::attach) and [keep](crate::Tracer::keep) its tracers. It must
-/// not call Level Zero. If it fails, the error goes to stderr and the program runs on. To report at the
+/// not call Level Zero, and [`LevelZero::load`] fails there. If it fails, the error goes to stderr and the program runs on. To report at the
 /// end, it calls [`at_exit`](crate::at_exit).
 ///
 /// ```no_run
@@ -76,6 +77,15 @@ static BELOW: Slots = Slots::new();
 /// What drivers have given by name. Two drivers give different functions, so there are two lanes.
 static NAMED: [Slots; 2] = [const { Slots::new() }; 2];
 
+thread_local! {
+    static IS_STARTING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is inside a layer's `start`.
+pub(crate) fn is_starting() -> bool {
+    IS_STARTING.get()
+}
+
 /// The body of each getter of [`layer!`](crate::layer).
 ///
 /// # Safety
@@ -93,9 +103,11 @@ pub unsafe fn fill(
         if let Ok(loader) = unsafe { Unix::open(Some(load::LOADER), super::RESIDENT) } {
             LAYER.loader.get_or_init(|| loader.into());
         }
+        IS_STARTING.set(true);
         if let Some(Err(error)) = super::contain(|| start(LevelZero(&LAYER))) {
             chain::warn(&error);
         }
+        IS_STARTING.set(false);
     });
 
     // SAFETY: the caller's promise.

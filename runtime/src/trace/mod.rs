@@ -135,6 +135,7 @@ pub(crate) fn is_initialisation(id: ApiId) -> bool {
 /// Hooks that are attached. Dropping it detaches them.
 ///
 /// Tracers run in the order of attaching, both before and after the call: P1 P2 P3, the call, E1 E2 E3.
+/// The exception is one that is [innermost](TracerBuilder::innermost).
 ///
 /// It may be enabled, disabled and dropped at any time, on any thread, and in a hook. None of that
 /// waits for calls in flight: they still get their epilogues, and the closures are dropped after them.

@@ -18,7 +18,7 @@ fn absent_loader_is_an_error_that_names_the_file_and_the_package() {
             for file in ["/nowhere/libze_loader.so.1", "libm.so.6", driver, ""] {
                 // SAFETY: none of these does anything when it is opened.
                 let error = unsafe { LevelZero::load_from(file) }.unwrap_err();
-                assert!(matches!(error, Error::NoLoader(_)), "{error}");
+                assert!(matches!(error, Error::NoLoader { .. }), "{error}");
                 let text = error.to_string();
                 assert!(text.contains(file) && text.contains("libze1"), "{text}");
             }
@@ -39,7 +39,7 @@ fn absent_driver_is_an_error_that_names_the_file() {
                 || {
                     for _ in 0..2 {
                         let error = load(&loader).unwrap_err();
-                        assert!(matches!(error, Error::NoDriver(_)), "{error}");
+                        assert!(matches!(error, Error::NoDriver { .. }), "{error}");
                         assert!(error.to_string().contains(file), "{error}");
                     }
                 },
@@ -59,7 +59,7 @@ fn loader_that_finds_no_driver_says_so() {
                 let has_driver = installed.success().stdout.contains("libze_intel");
                 let outcome = LevelZero::load();
                 assert_eq!(
-                    matches!(outcome, Err(Error::NoDriver(_))),
+                    matches!(outcome, Err(Error::NoDriver { .. })),
                     !has_driver,
                     "{outcome:?}"
                 );

@@ -136,7 +136,7 @@ fn missing_function_names_its_spec_and_its_first_driver() {
                 error.to_string(),
                 "this driver or loader lacks zeCommandListAppendLaunchKernelWithArguments, which \
                  came in spec 1.14 and is in Intel's GPU driver from 25.22\n  \
-                 help: update both, or supply it with `Driver::emulate`"
+                 help: update both if they are older, or supply it with `Driver::emulate`"
             );
             assert_eq!(error.status(), ze::Result::ERROR_UNSUPPORTED_FEATURE);
             let route = rigs[0].driver.route::<LaunchWithArguments>();

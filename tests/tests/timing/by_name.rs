@@ -2,8 +2,8 @@
 
 use std::ptr::{null, null_mut};
 
-use level_zero::{Tracer, query, ze};
-use level_zero_timing::{Kind, Untimed::Immutable};
+use level_zero::{query, ze};
+use level_zero_timing::{Kind, Timing, Untimed::Immutable};
 
 use crate::immutable::{assert_untouched, ran, work_after};
 use crate::rig::*;
@@ -52,7 +52,7 @@ fn graph_counts_once_at_each_append_and_not_in_its_capture() {
             &[persona],
             |run| run,
             |r| {
-                let _timing = r.attach(Tracer::builder());
+                let _timing = r.attach(Timing::builder());
                 let (list, fork) = (r.immediate(), r.immediate());
                 let [forked, joined, done] = [(); 3].map(|()| r.event(PLAIN));
                 let graph = capture(&r, list, || {
@@ -87,7 +87,7 @@ fn capture_from_before_the_timing_gets_nothing_of_ours() {
         let graph = query(|out| r.ze.ze_graph_create_exp(r.context, out, null())).unwrap();
         r.ze.ze_command_list_begin_capture_into_graph_exp(list, graph, null())
             .unwrap();
-        let _timing = r.attach(Tracer::builder());
+        let _timing = r.attach(Timing::builder());
         r.work(list, NONE);
         let graph = end(&r, list);
         assert_untouched(&r, 0);

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use level_zero::Tracer;
 use level_zero_tests::build::{self, Artefact};
 use level_zero_tests::layer::LayerFolder;
 use level_zero_tests::{Run, need, stack};
@@ -45,12 +44,10 @@ fn exit_waits_for_work_in_flight_and_gives_up_on_what_never_ends() {
                     eprintln!(
                         "{} {:?}",
                         it.name,
-                        it.span.map(|it| (it.end - it.start + TICK) / 1000)
+                        it.span.map(|it| (it.end_ns - it.start_ns + TICK) / 1000)
                     )
                 };
-                Timing::attach(&r.lz, Tracer::builder(), print)
-                    .unwrap()
-                    .keep();
+                Timing::builder().attach(&r.lz, print).unwrap().keep();
                 let list = r.immediate();
                 r.launch(list, r.named("slow", Duration::from_millis(50)), NONE);
                 r.gate(list);
@@ -66,7 +63,7 @@ fn exit_waits_for_work_in_flight_and_gives_up_on_what_never_ends() {
 #[test]
 fn kernel_module_and_list_may_go_before_their_work_is_read() {
     bare(VIRTUAL, |r| unsafe {
-        let timing = r.attach(Tracer::builder());
+        let timing = r.attach(Timing::builder());
         let (queue, immediate, kernel) = (r.queue(0), r.immediate(), r.kernel());
         r.ze.ze_kernel_set_group_size(kernel, 8, 4, 2).unwrap();
         let list = r.regular(|list| r.launch(list, kernel, NONE));
@@ -116,7 +113,7 @@ fn context_that_goes_early_takes_all_of_ours_with_it() {
 #[test]
 fn dropping_the_timing_drains_and_leaves_no_object_of_ours() {
     bare(VIRTUAL, |r| {
-        let timing = r.attach(Tracer::builder());
+        let timing = r.attach(Timing::builder());
         let (queue, immediate, event, kernel) =
             (r.queue(0), r.in_order(), r.event(STAMPED), r.kernel());
         let before = r.gpu.live_objects();
@@ -134,7 +131,7 @@ fn dropping_the_timing_drains_and_leaves_no_object_of_ours() {
 #[test]
 fn program_runs_on_after_the_timing_is_dropped() {
     bare(VIRTUAL, |r| {
-        let timing = r.attach(Tracer::builder());
+        let timing = r.attach(Timing::builder());
         let (queue, immediate, [first, second]) =
             (r.queue(0), r.immediate(), [r.event(PLAIN), r.event(PLAIN)]);
         let list = r.regular(|list| r.work(list, first));

@@ -2,8 +2,8 @@
 
 use std::ptr::null_mut;
 
-use level_zero::{ApiId, Tracer, query, ze};
-use level_zero_timing::{Kind, Untimed};
+use level_zero::{ApiId, query, ze};
+use level_zero_timing::{Kind, Timing, Untimed};
 
 use crate::rig::*;
 
@@ -21,7 +21,7 @@ fn hundred_kernels_on_an_immediate_list_are_all_timed_with_an_append_time() {
             &[persona],
             |run| run,
             |r| {
-                let _timing = r.attach(Tracer::builder());
+                let _timing = r.attach(Timing::builder());
                 let (list, last) = (r.immediate(), r.event(PLAIN));
                 let before = level_zero_timing::now();
                 (1..=100).for_each(|number| r.work(list, if number == 100 { last } else { NONE }));
@@ -31,12 +31,13 @@ fn hundred_kernels_on_an_immediate_list_are_all_timed_with_an_append_time() {
                 for (record, number) in r.records().iter().zip(1..) {
                     assert_eq!(*record.name, format!("k{number}"));
                     assert!(
-                        before < record.append.start && record.append.start < record.append.end
+                        before < record.append.start_ns
+                            && record.append.start_ns < record.append.end_ns
                     );
-                    assert!(record.span.unwrap().end < after + 1_000_000);
+                    assert!(record.span.unwrap().end_ns < after + 1_000_000);
                     assert_eq!(
-                        (record.submit, record.queue),
-                        (record.append.start, list.0.addr())
+                        (record.submit_ns, record.queue),
+                        (record.append.start_ns, list.0.addr())
                     );
                     assert_eq!((record.kind, record.device), (Kind::Kernel, r.device));
                     assert_eq!(record.function, ApiId::zeCommandListAppendLaunchKernel);
@@ -227,7 +228,7 @@ fn event_may_be_reset_reused_and_destroyed_before_we_look() {
 fn event_from_before_the_timing_is_left_alone_and_its_command_counted() {
     bare(VIRTUAL, |r| {
         let event = r.event(PLAIN);
-        let _timing = r.attach(Tracer::builder());
+        let _timing = r.attach(Timing::builder());
         r.work(r.immediate(), event);
         r.wait(event);
         r.check(0, &[Untimed::UnknownObject]);

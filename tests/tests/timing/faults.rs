@@ -2,7 +2,7 @@
 
 use std::ptr::null_mut;
 
-use level_zero::{ApiId, Tracer, ze};
+use level_zero::{ApiId, ze};
 use level_zero_timing::{Record, Timing, Untimed};
 
 use crate::rig::*;
@@ -34,7 +34,7 @@ fn command_with_no_event_to_borrow_runs_untimed() {
 fn list_whose_stamps_cannot_be_saved_runs_untimed_and_recovers() {
     bare(VIRTUAL, |r| {
         use ApiId::*;
-        let timing = r.attach(Tracer::builder());
+        let timing = r.attach(Timing::builder());
         let (queue, list) = (r.queue(0), r.regular(|list| r.work(list, NONE)));
         for function in [
             zeEventCreate,
@@ -167,10 +167,9 @@ fn commands_that_a_lost_device_never_ends_are_untimed() {
 #[test]
 fn sink_that_panics_does_not_reach_the_program() {
     let outcome = bare(VIRTUAL, |r| {
-        let timing = Timing::attach(&r.lz, Tracer::builder(), |it: &Record| {
-            panic!("got {}", it.name)
-        })
-        .unwrap();
+        let timing = Timing::builder()
+            .attach(&r.lz, |it: &Record| panic!("got {}", it.name))
+            .unwrap();
         let (list, event) = (r.immediate(), r.event(PLAIN));
         r.work(list, NONE);
         r.work(list, event);
@@ -199,7 +198,7 @@ fn stamps_that_are_zero_or_in_the_future_give_no_time() {
                     });
                     Ok(ze::Result::SUCCESS)
                 });
-                let _timing = r.attach(Tracer::builder());
+                let _timing = r.attach(Timing::builder());
                 let list = r.immediate();
                 r.work(list, NONE);
                 r.sync(list);
@@ -212,7 +211,7 @@ fn stamps_that_are_zero_or_in_the_future_give_no_time() {
 #[test]
 fn multiple_launch_whose_count_cannot_be_read_counts_every_kernel() {
     bare(VIRTUAL, |r| unsafe {
-        let timing = r.attach(Tracer::builder());
+        let timing = r.attach(Timing::builder());
         let (list, event, mut kernels, groups) = (
             r.immediate(),
             r.event(PLAIN),

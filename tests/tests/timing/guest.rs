@@ -12,14 +12,37 @@ use crate::refusals::counter_based;
 use crate::rig::*;
 
 #[test]
+fn tracers_see_the_programs_arguments_whenever_they_were_attached() {
+    bare(VIRTUAL, |r| {
+        let (sender, seen) = channel();
+        let watch = || {
+            let sender = sender.clone();
+            let event = |p: &ze::CommandListAppendLaunchKernel| p.h_signal_event.get().0.addr();
+            let after = move |p: &_, _, before| sender.send([before, event(p)]).unwrap();
+            Tracer::builder()
+                .around(event, after)
+                .attach(&r.lz)
+                .unwrap()
+        };
+        let _all = (watch(), r.attach(Timing::builder()), watch());
+        let (list, event) = (r.immediate(), r.event(PLAIN));
+        r.work(list, event);
+        r.wait(event);
+        r.all_timed(1);
+        assert_eq!(Vec::from_iter(seen.try_iter()), [[event.0.addr(); 2]; 2]);
+    });
+}
+
+#[test]
 fn second_timing_counts_the_same_and_leaves_the_programs_arguments() {
     timed(VIRTUAL, |r| {
         let (sender, records) = channel();
         let sink = move |it: &Record| sender.send(it.span.err()).unwrap();
-        let _second = Timing::attach(&r.lz, Tracer::builder(), sink).unwrap();
+        let _second = Timing::builder().attach(&r.lz, sink).unwrap();
         let (sender, seen) = channel();
         let (counts, queried) = (sender.clone(), sender.clone());
         let _last = Tracer::builder()
+            .innermost()
             .after(move |p: &ze::CommandListAppendLaunchKernel, _| {
                 sender.send(p.h_signal_event.get().0.addr()).unwrap();
             })
@@ -156,7 +179,7 @@ fn our_thread_takes_none_of_the_programs_signals() {
 #[test]
 fn child_of_a_fork_destroys_nothing_of_its_parents() {
     bare("newest+clock=manual", |r| unsafe {
-        let timing = r.attach(Tracer::builder());
+        let timing = r.attach(Timing::builder());
         let list = r.immediate();
         r.work(list, NONE);
         r.run_unseen();

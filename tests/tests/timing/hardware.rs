@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::channel;
 
 use level_zero::{Tracer, query, ze};
-use level_zero_timing::Untimed;
+use level_zero_timing::{Timing, Untimed};
 
 use crate::own_stamps::{append_query, assert_of, exported};
 use crate::rig::*;
@@ -20,7 +20,7 @@ fn query_that_saves_stamps_has_no_offsets() {
             OFFSETS.lock().unwrap().push(p.p_offsets.get().addr());
             Ok(ze::Result::ERROR_OUT_OF_HOST_MEMORY)
         });
-        let _timing = r.attach(Tracer::builder());
+        let _timing = r.attach(Timing::builder());
         let (queue, list) = (r.queue(0), r.regular(|list| r.work(list, NONE)));
         r.execute(queue, &[list, list]);
         r.drain(queue);
@@ -32,7 +32,7 @@ fn query_that_saves_stamps_has_no_offsets() {
 fn saved_stamps_stay_with_their_commands_around_one_that_has_no_event() {
     bare(VIRTUAL, |r| {
         let unknown = r.event(PLAIN);
-        let _timing = r.attach(Tracer::builder());
+        let _timing = r.attach(Timing::builder());
         let signals = [NONE, unknown, NONE];
         let list = r.regular(|list| signals.into_iter().for_each(|it| r.work(list, it)));
         let queue = r.queue(0);
@@ -54,7 +54,7 @@ fn memory_of_ours_is_used_again_and_never_freed_by_a_call_that_could_wait() {
         bare(
             &format!("{VIRTUAL}{option}+devices={}", 1 + u8::from(is_held)),
             |r| {
-                let timing = r.attach(Tracer::builder());
+                let timing = r.attach(Timing::builder());
                 let ([event, _], list) = (exported(&r), r.immediate());
                 for _ in 0..10 {
                     r.work(list, event);
@@ -82,6 +82,7 @@ fn query_on_another_device_is_given_no_event_of_ours() {
     timed("newest+clock=virtual+devices=2", |r| unsafe {
         let (sender, seen) = channel();
         let _spy = Tracer::builder()
+            .innermost()
             .before(move |p: &ze::CommandListAppendQueryKernelTimestamps| {
                 sender.send(p.ph_events.get().read().0.addr()).unwrap();
             })
@@ -164,7 +165,7 @@ fn list_of_ours_is_not_used_again_until_what_follows_it_has_run() {
 fn list_from_before_the_timing_gets_the_events_of_an_in_order_one() {
     bare(VIRTUAL, |r| {
         let early = r.in_order();
-        let _timing = r.attach(Tracer::builder());
+        let _timing = r.attach(Timing::builder());
         for list in [r.in_order(), early] {
             r.work(list, NONE);
             r.sync(list);

@@ -3,8 +3,8 @@
 use std::ptr::{from_ref, null, null_mut};
 use std::time::Duration;
 
-use level_zero::{Tracer, query, ze};
-use level_zero_timing::{Kind, Untimed::Immutable};
+use level_zero::{query, ze};
+use level_zero_timing::{Kind, Timing, Untimed::Immutable};
 
 use crate::rig::*;
 
@@ -127,7 +127,7 @@ fn seen(r: &Rig, event: Event) -> Option<u64> {
 fn with_and_without(program: impl Fn(&Rig)) {
     bare(VIRTUAL, |r| {
         program(&r);
-        let _timing = r.attach(Tracer::builder());
+        let _timing = r.attach(Timing::builder());
         program(&r);
         assert!(!r.records().is_empty());
     });
@@ -399,7 +399,7 @@ fn graph_counts_once_at_each_append_and_not_in_its_capture() {
 #[test]
 fn list_is_timed_before_and_after_its_capture_and_the_graph_outlives_the_timing() {
     bare(VIRTUAL, |r| unsafe {
-        let (timing, list, event) = (r.attach(Tracer::builder()), r.immediate(), r.event(PLAIN));
+        let (timing, list, event) = (r.attach(Timing::builder()), r.immediate(), r.event(PLAIN));
         let graph = query(|out| r.ze.ze_graph_create_ext(r.context, null(), out)).unwrap();
         r.work(list, NONE);
         r.ze.ze_command_list_begin_capture_into_graph_ext(list, graph, null())
@@ -482,7 +482,7 @@ fn capture_from_before_the_timing_gets_nothing_of_ours() {
     bare(VIRTUAL, |r| {
         let list = r.immediate();
         begin(&r, list);
-        let _timing = r.attach(Tracer::builder());
+        let _timing = r.attach(Timing::builder());
         r.work(list, NONE);
         let graph = end(&r, list);
         assert_untouched(&r, 0);

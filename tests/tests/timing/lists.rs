@@ -2,8 +2,8 @@
 
 use std::ptr::null_mut;
 
-use level_zero::{ApiId, Tracer, ze};
-use level_zero_timing::{Kind, Untimed};
+use level_zero::{ApiId, ze};
+use level_zero_timing::{Kind, Timing, Untimed};
 
 use crate::rig::*;
 
@@ -36,7 +36,9 @@ fn each_execution_counts_and_needs_no_list_of_ours_if_the_program_waits() {
             r.drain(queue);
             let last = r.records().pop().unwrap();
             assert!(
-                last.queue == queue.0.addr() && last.append.end < before && before < last.submit
+                last.queue == queue.0.addr()
+                    && last.append.end_ns < before
+                    && before < last.submit_ns
             );
         }
         r.all_timed(20);
@@ -52,7 +54,7 @@ fn assert_own_starts(r: &Rig) {
     let (starts, log): (Vec<_>, _) = (
         r.records()
             .iter()
-            .map(|it| it.span.unwrap().start)
+            .map(|it| it.span.unwrap().start_ns)
             .collect(),
         r.gpu.executions(),
     );
@@ -180,7 +182,7 @@ fn list_that_must_overtake_itself_on_another_queue_does_so_untimed() {
 #[test]
 fn execution_that_waits_for_us_runs_when_the_timing_goes() {
     bare(VIRTUAL, |r| {
-        let timing = r.attach(Tracer::builder());
+        let timing = r.attach(Timing::builder());
         let (queue, mut gate) = (r.queue(1), NONE);
         let list = copies(&r, |list| gate = r.gate(list));
         r.execute(queue, &[list, list, list]);
@@ -297,7 +299,7 @@ fn cloneable_list_is_counted_and_gets_no_event_of_ours() {
 fn lists_from_before_the_timing_are_counted_when_they_run() {
     bare(VIRTUAL, |r| unsafe {
         let (queue, immediate, list) = (r.queue(0), r.immediate(), two_kernels(&r));
-        let _timing = r.attach(Tracer::builder());
+        let _timing = r.attach(Timing::builder());
         r.work(immediate, NONE);
         r.sync(immediate);
         r.all_timed(1);

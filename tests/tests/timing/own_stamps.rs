@@ -236,7 +236,7 @@ fn query_of_several_events_keeps_its_offsets_and_signals_after_the_answer() {
 #[test]
 fn list_with_a_query_still_runs_when_the_timing_has_gone() {
     bare(VIRTUAL, |r| {
-        let timing = r.attach(Tracer::builder());
+        let timing = r.attach(Timing::builder());
         let (queue, event, mut result) = (r.queue(0), r.event(STAMPED), None);
         let work = r.regular(|list| r.work(list, event));
         let queries = r.regular(|list| result = Some(append_query(&r, list, event)));
@@ -361,8 +361,12 @@ fn rival_that_ends_and_is_read_during_the_append_is_still_a_rival() {
                 timing.flush(Duration::ZERO);
             }
         };
-        let _earlier = Tracer::builder().after(meanwhile).attach(&r.lz).unwrap();
-        let timing = r.attach(Tracer::builder());
+        let _earlier = Tracer::builder()
+            .innermost()
+            .after(meanwhile)
+            .attach(&r.lz)
+            .unwrap();
+        let timing = r.attach(Timing::builder());
         let ([event, _], lists) = (exported(&r), [r.immediate(), r.immediate()]);
         let gate = r.gate(lists[0]);
         r.work(lists[0], event);
@@ -412,9 +416,13 @@ fn barrier_that_comes_late_is_not_taken_for_that_of_an_earlier_kernel() {
                 let late = move |_: &ze::CommandListAppendLaunchKernel, _| {
                     gpu.advance(Duration::from_nanos(delay))
                 };
-                let late = Tracer::builder().after(late).attach(&r.lz).unwrap();
+                let late = Tracer::builder()
+                    .innermost()
+                    .after(late)
+                    .attach(&r.lz)
+                    .unwrap();
                 late.disable();
-                let _timing = r.attach(Tracer::builder());
+                let _timing = r.attach(Timing::builder());
                 let (lists, event) = ([r.immediate(), r.immediate()], r.event(STAMPED));
                 r.work(lists[0], event);
                 if has_ended {

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use level_zero::{Driver, LevelZero, Tracer, TracerBuilder, query, ze};
+use level_zero::{Driver, LevelZero, query, ze};
 use level_zero_tests::{Outcome, Run, isolated, need, stack};
-use level_zero_timing::{Record, Sink, Timing, Untimed};
+use level_zero_timing::{Record, Sink, Timing, TimingBuilder, Untimed};
 use ze_softgpu::{Kernel, SoftGpu};
 
 pub(crate) type List = ze::CommandListHandle;
@@ -59,7 +59,7 @@ pub(crate) fn bare(persona: &str, body: impl FnOnce(Rig)) -> Option<Outcome> {
 /// As [`bare`], with the timing attached.
 pub(crate) fn timed(persona: &str, body: impl FnOnce(&Rig)) {
     bare(persona, |rig| {
-        let _timing = rig.attach(Tracer::builder());
+        let _timing = rig.attach(Timing::builder());
         body(&rig);
     });
 }
@@ -130,8 +130,8 @@ impl Rig {
         }
     }
 
-    pub(crate) fn attach(&self, builder: TracerBuilder) -> Timing {
-        Timing::attach(&self.lz, builder, Arc::clone(&self.books)).unwrap()
+    pub(crate) fn attach(&self, builder: TimingBuilder) -> Timing {
+        builder.attach(&self.lz, Arc::clone(&self.books)).unwrap()
     }
 
     pub(crate) fn named(&self, name: &str, time: Duration) -> ze::KernelHandle {
@@ -348,12 +348,12 @@ impl Rig {
                 let name = it.launch.as_ref().map_or(&it.function, |it| &it.name);
                 record.name.split('(').next() == Some(name)
                     && record.bytes == it.bytes as u64
-                    && (span.end - span.start).abs_diff(it.end_ns - it.start_ns) <= TICK
+                    && (span.end_ns - span.start_ns).abs_diff(it.end_ns - it.start_ns) <= TICK
             };
             let found = log.iter().position(is_same);
             log.remove(found.unwrap_or_else(|| panic!("{record:?} is not in {log:#?}")));
             assert!(
-                record.append.start <= record.submit && record.submit <= span.start,
+                record.append.start_ns <= record.submit_ns && record.submit_ns <= span.start_ns,
                 "{record:?}"
             );
         }

@@ -2,11 +2,11 @@
 
 use std::ptr::{null, null_mut};
 
-use level_zero::{ApiId, Mechanism, Route, Tracer, query, ze, zel};
+use level_zero::{ApiId, Mechanism, Route, query, ze, zel};
 use level_zero_tests::build::{self, Artefact};
 use level_zero_tests::layer::LayerFolder;
 use level_zero_tests::{Run, need, stack};
-use level_zero_timing::{Kind, Untimed};
+use level_zero_timing::{Kind, Timing, Untimed};
 
 use crate::rig::*;
 
@@ -179,7 +179,7 @@ fn every_copy_and_fill_is_timed_and_named_by_its_memory() {
 #[test]
 fn each_kernel_of_a_multiple_launch_that_runs_is_counted() {
     bare(VIRTUAL, |r| unsafe {
-        let timing = r.attach(Tracer::builder());
+        let timing = r.attach(Timing::builder());
         let (queue, immediate, event) = (r.queue(0), r.immediate(), r.event(PLAIN));
         let (mut kernels, groups, count) = (
             [(); 3].map(|()| r.kernel()),
@@ -255,7 +255,7 @@ fn launch_by_name_or_by_emulation_counts_once() {
             personas,
             |run| run,
             |r| {
-                let _timing = r.attach(Tracer::builder());
+                let _timing = r.attach(Timing::builder());
                 let (list, event) = (r.immediate(), r.event(PLAIN));
                 with_arguments(&r, list, NONE);
                 with_arguments(&r, list, event);
@@ -339,7 +339,7 @@ fn tracing_layer_of_the_loader_and_tracer_of_the_driver_serve_too() {
             personas,
             |run| run.env(variable, "1"),
             |r| {
-                let timing = r.attach(Tracer::builder().mechanism(mechanism));
+                let timing = r.attach(Timing::builder().mechanism(mechanism));
                 assert_eq!(timing.mechanism(), mechanism);
                 let newer = ApiId::zeCommandListAppendLaunchKernelWithArguments;
                 assert!(mechanism != Mechanism::Zet || timing.unseen().contains(&newer));

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use level_zero::{Tracer, query, ze};
-use level_zero_timing::Untimed;
+use level_zero_timing::{Timing, Untimed};
 
 use crate::rig::*;
 
@@ -48,7 +48,7 @@ fn every_way_of_waiting_collects() {
 #[test]
 fn program_that_never_waits_needs_only_a_few_events() {
     bare(VIRTUAL, |r| {
-        let timing = r.attach(Tracer::builder());
+        let timing = r.attach(Timing::builder());
         let (queue, immediate, kernel) = (r.queue(0), r.immediate(), r.kernel());
         let list = r.regular(|list| r.work(list, NONE));
         for _ in 0..100 {
@@ -65,7 +65,7 @@ fn program_that_never_waits_needs_only_a_few_events() {
 #[test]
 fn commands_past_the_limit_in_flight_are_counted() {
     bare("newest+clock=manual", |r| {
-        let _timing = r.attach(Tracer::builder());
+        let _timing = r.attach(Timing::builder());
         let (list, kernel) = (r.immediate(), r.kernel());
         (0..(1 << 16) + 3).for_each(|_| r.launch(list, kernel, NONE));
         let reasons: Vec<_> = r.records().iter().map(|it| it.span).collect();
@@ -98,10 +98,14 @@ fn pause_is_decided_at_submission() {
 #[test]
 fn pause_that_flips_in_the_middle_of_a_call_changes_nothing_for_it() {
     bare(VIRTUAL, |r| {
-        let _timing = r.attach(Tracer::builder());
+        let _timing = r.attach(Timing::builder());
         let books = r.books.clone();
         let flip = move |_: &ze::CommandListAppendLaunchKernel| _ = books.paused.fetch_not(SeqCst);
-        let _flipper = Tracer::builder().before(flip).attach(&r.lz).unwrap();
+        let _flipper = Tracer::builder()
+            .innermost()
+            .before(flip)
+            .attach(&r.lz)
+            .unwrap();
         let list = r.immediate();
         for _ in 0..4 {
             let event = r.event(PLAIN);
@@ -143,7 +147,7 @@ fn clock_may_wrap_several_times_between_two_looks() {
             r.sync(list);
             r.all_timed(5);
             let (records, log) = (r.records(), r.gpu.executions());
-            let offset = |index: usize| records[index].span.unwrap().start - log[index].start_ns;
+            let offset = |index: usize| records[index].span.unwrap().start_ns - log[index].start_ns;
             (1..5).for_each(|index| {
                 assert!(
                     offset(index).abs_diff(offset(0)) < PERIOD / 2,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use level_zero::{LevelZero, Tracer, ze};
+use level_zero::{LevelZero, ze};
 use level_zero_timing::{Kind, Record, Sink, Timing, Untimed};
 use ze_softgpu::{Execution, Kernel, SoftGpu};
 
@@ -189,12 +189,9 @@ impl Bench {
         let executions = gpu.take_executions().len();
 
         let heard = Arc::new(Mutex::default());
-        let timing = Timing::attach(
-            &self.lz,
-            Tracer::builder(),
-            Listener(gpu, Arc::clone(&heard)),
-        )
-        .unwrap();
+        let timing = Timing::builder()
+            .attach(&self.lz, Listener(gpu, Arc::clone(&heard)))
+            .unwrap();
         if let Some(Fault::Loss(nth)) = fault {
             gpu.configure(&format!("lose={}", 1 + nth % executions.max(1)))
                 .unwrap();
@@ -345,7 +342,10 @@ impl Bench {
                 else {
                     return Err(format!("#{id} was timed before it had run on that queue"));
                 };
-                let (timed, truth) = (span.end - span.start, execution.end_ns - execution.start_ns);
+                let (timed, truth) = (
+                    span.end_ns - span.start_ns,
+                    execution.end_ns - execution.start_ns,
+                );
                 ensure!(
                     timed.abs_diff(truth) <= TICK,
                     "#{id} took {truth} ns, and was timed at {timed} ns"
@@ -360,7 +360,7 @@ impl Bench {
                     record.name
                 );
                 ensure!(
-                    record.append.start <= record.submit && record.submit <= span.start,
+                    record.append.start_ns <= record.submit_ns && record.submit_ns <= span.start_ns,
                     "#{id} has its times out of order: {record:?}"
                 );
                 self.tally.timed += 1;

@@ -20,6 +20,7 @@ pub(crate) struct Subject {
 pub(crate) fn run(subject: Subject) {
     for case in [
         tracers_run_in_the_order_of_attaching,
+        innermost_tracers_run_inside_all_others,
         call_comes_between_prologue_and_epilogue,
         driver_and_later_hooks_see_changed_arguments,
         each_epilogue_gets_its_own_state,
@@ -97,6 +98,24 @@ fn tracers_run_in_the_order_of_attaching(it: Subject) {
     drop(tracers);
     it.call();
     assert_eq!((notes.take().as_str(), notes.closures()), ("", 0));
+}
+
+fn innermost_tracers_run_inside_all_others(it: Subject) {
+    let notes = Notes::default();
+    let _tracers = [1, 2, 3, 4].map(|name| {
+        let (before, after) = (notes.clone(), notes.clone());
+        let builder = Tracer::builder().around(
+            move |_: &Called| (before.add(format!("P{name}")), name).1,
+            move |_, _, state| after.add(format!("E{state}")),
+        );
+        it.attach(if name % 2 == 0 {
+            builder.innermost()
+        } else {
+            builder
+        })
+    });
+    it.call();
+    assert_eq!(notes.take(), "P1 P3 P2 P4 E2 E4 E1 E3");
 }
 
 fn call_comes_between_prologue_and_epilogue(it: Subject) {

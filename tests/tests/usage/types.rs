@@ -53,6 +53,17 @@ fn push_next_links_structs_and_makes_no_loop_of_a_repeat() {
 }
 
 #[test]
+fn answers_are_no_errors() {
+    use ze::Result as It;
+    for answer in [It::SUCCESS, It::NOT_READY, It::QUERY_TRUE, It::QUERY_FALSE] {
+        assert!(!answer.is_error(), "{answer}");
+    }
+    for error in [It::ERROR_DEVICE_LOST, It::ERROR_UNKNOWN, It(2)] {
+        assert!(error.is_error(), "{error}");
+    }
+}
+
+#[test]
 fn results_work_with_the_question_mark() {
     fn run(result: ze::Result) -> Result<(), Box<dyn std::error::Error>> {
         Ok(result.check()?)

@@ -118,6 +118,18 @@ fn mistyped_name_is_wrong_usage_and_suggests_the_nearest() {
 }
 
 #[test]
+fn persona_in_the_programs_place_is_pointed_out() {
+    for (word, is_persona) in [("24.35", true), ("absent", false)] {
+        let outcome = zetrace(["run", "--softgpu", word, "--", "echo"]).output();
+        assert_eq!(
+            outcome.stderr.contains("--softgpu="),
+            is_persona,
+            "{outcome}"
+        );
+    }
+}
+
+#[test]
 fn built_in_gpu_and_a_named_loader_need_no_variables() {
     let program = Run::new(need!(traced_program())).args(["poll", "4", "maps"]);
     for loader in need!(stack::loaders()) {

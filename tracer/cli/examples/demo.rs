@@ -24,7 +24,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 /// it opens the driver that zetrace has named, and attaches the recorder by itself.
 fn level_zero() -> Result<LevelZero, Box<dyn Error>> {
     match (LevelZero::load(), std::env::var_os("ZE_ENABLE_ALT_DRIVERS")) {
-        (Err(level_zero::Error::NoLoader(_)), Some(driver)) => {
+        (Err(level_zero::Error::NoLoader { .. }), Some(driver)) => {
             println!("demo: no Level Zero loader is installed, so the recorder is linked in");
             // SAFETY: that variable names a driver.
             let lz = unsafe { LevelZero::load_driver(driver) }?;

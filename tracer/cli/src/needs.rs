@@ -67,8 +67,8 @@ impl Uses {
                 continue;
             };
             // For each function: whether it was ever served, and whether it was ever refused.
-            let mut seen = vec![[false; 2]; process.schema.functions.len()];
-            for thread in 0..process.threads.len() {
+            let mut seen = vec![[false; 2]; process.schema().functions.len()];
+            for thread in 0..process.threads().len() {
                 let mut events = process.events(thread);
                 while let Some(event) = events.next(&process) {
                     if let Event::Call(call) = event {
@@ -88,7 +88,7 @@ impl Uses {
                     "{path:?} lacks calls that found no room, which may need more"
                 ));
             }
-            for (function, [served, refused]) in process.schema.functions.iter().zip(seen) {
+            for (function, [served, refused]) in process.schema().functions.iter().zip(seen) {
                 uses.needed.extend(served.then(|| function.name.clone()));
                 uses.refused.extend(refused.then(|| function.name.clone()));
             }

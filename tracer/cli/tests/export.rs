@@ -241,6 +241,10 @@ fn an_existing_file_is_replaced_only_on_request() {
     assert!(serde_json::from_str::<Value>(&text).unwrap()["traceEvents"].is_array());
     let folder = export(dir.path(), out.path()).arg("--force").output();
     assert!(folder.stderr.contains("not a regular file"), "{folder}");
+    for (name, cause) in [("-", "stdout"), ("absent/trace", "folder does not exist")] {
+        let refused = export(dir.path(), Path::new(name)).dir(out.path()).output();
+        assert!(refused.stderr.contains(cause), "{refused}");
+    }
 }
 
 #[test]

@@ -7,14 +7,15 @@
 //! ```
 //! use zetrace_format::{Event, Recording};
 //!
-//! # let dir = std::path::Path::new("tests/samples/version-1");
+//! # let dir = "tests/samples/version-1";
 //! let (recording, mut failed) = (Recording::open(dir)?, Vec::new());
 //! for path in recording.process_files() {
 //!     let process = recording.process(path)?;
-//!     for thread in 0..process.threads.len() {
+//!     for thread in 0..process.threads().len() {
 //!         let mut events = process.events(thread);
 //!         while let Some(event) = events.next(&process) {
 //!             if let Event::Call(call) = event && call.is_error() {
+//!                 eprintln!("{call}");
 //!                 failed.push(call.signature().name.clone());
 //!             }
 //!         }
@@ -25,7 +26,7 @@
 //! ```
 //!
 //! Items that these docs do not show, the writer among them, serve this project's other crates, and
-//! may change in any release.
+//! may change in any release. So may the serde traits of these types.
 
 mod command;
 mod config;
@@ -33,6 +34,8 @@ mod layout;
 mod read;
 mod run;
 mod schema;
+#[doc(hidden)]
+pub mod text;
 mod value;
 #[doc(hidden)]
 pub mod write;

@@ -38,12 +38,12 @@ fn fill(command: &mut Command, record: &Record, reasons: &mut Reasons) {
     rename(&mut command.device_name, &record.device_name);
     (command.bytes, command.groups, command.group_size) =
         (record.bytes, record.groups, record.group_size);
-    (command.append_ns, command.submit_ns) = (record.append.start, record.submit);
-    command.append_duration_ns = record.append.end - record.append.start;
+    (command.append_ns, command.submit_ns) = (record.append.start_ns, record.submit_ns);
+    command.append_duration_ns = record.append.end_ns - record.append.start_ns;
     command.timing = match record.span {
         Ok(span) => Timing::Timed {
-            start_ns: span.start,
-            end_ns: span.end,
+            start_ns: span.start_ns,
+            end_ns: span.end_ns,
         },
         Err(untimed) => Timing::Untimed {
             reason: reasons.of(untimed),

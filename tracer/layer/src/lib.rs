@@ -12,7 +12,7 @@ mod output;
 use std::error::Error;
 use std::io::{self, Write};
 
-use level_zero::{LevelZero, Tracer};
+use level_zero::{LevelZero, Mechanism, Tracer};
 use level_zero_timing::Timing;
 use zetrace_format::Config;
 
@@ -22,27 +22,25 @@ level_zero::layer!(record);
 ///
 /// It does nothing in a process that `zetrace run` did not start.
 pub fn record(lz: LevelZero) -> Result<(), Box<dyn Error>> {
-    start(lz, Tracer::builder)
+    start(lz, Mechanism::Wrappers)
 }
 
 /// Initialises Level Zero and records through the loader's tracing layer, where ours cannot be used.
 #[unsafe(no_mangle)]
 pub extern "C" fn zetrace_start_zel() {
-    let builder = || Tracer::builder().mechanism(level_zero::Mechanism::Zel);
-    if let Ok(Err(error)) = std::panic::catch_unwind(|| start(LevelZero::load()?, builder)) {
+    if let Ok(Err(error)) = std::panic::catch_unwind(|| start(LevelZero::load()?, Mechanism::Zel)) {
         let _ = writeln!(io::stderr(), "zetrace: {error}");
     }
 }
 
-fn start(
-    lz: LevelZero,
-    builder: impl Fn() -> level_zero::TracerBuilder,
-) -> Result<(), Box<dyn Error>> {
+fn start(lz: LevelZero, mechanism: Mechanism) -> Result<(), Box<dyn Error>> {
     let Ok(config) = std::env::var(Config::VARIABLE) else {
         return Ok(());
     };
     let config = output::start(serde_json::from_str(&config)?)?;
-    // Tracers run in the order of attaching, so the recorder sees the program's own arguments.
+    // Innermost like the timing, and before it: so the recorder reads the program's own arguments, and
+    // a call's time leaves out the timing's epilogue.
+    let builder = || Tracer::builder().mechanism(mechanism).innermost();
     calls::tracer(builder(), config).attach(&lz)?.keep();
     if !config.injections.is_empty() {
         inject::tracer(builder(), &config.injections)
@@ -51,7 +49,8 @@ fn start(
     }
     // Last, so that a call that was made to fail gets no event of ours.
     if !config.host_only {
-        Timing::attach(&lz, builder(), device::Recorder)?.keep();
+        let timing = Timing::builder().mechanism(mechanism);
+        timing.attach(&lz, device::Recorder)?.keep();
     }
     Ok(())
 }

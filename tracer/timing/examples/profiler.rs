@@ -33,7 +33,7 @@ fn start(lz: LevelZero) -> Result<(), Error> {
         Ok(span) => add("device", &record.name, span.duration()),
         Err(_) => add("untimed", &record.name, Duration::ZERO),
     };
-    Timing::attach(&lz, Tracer::builder(), sink)?.keep();
+    Timing::builder().attach(&lz, sink)?.keep();
     Tracer::builder()
         .around_every(
             |_| Instant::now(),

@@ -248,7 +248,13 @@ impl State {
         if is_announced && let Some(theirs) = self.events.get_mut(&signal) {
             theirs.end_announcement(self.order);
         }
-        let (append, mut command) = (Span { start, end: now() }, Command::new(event, anchor));
+        let (append, mut command) = (
+            Span {
+                start_ns: start,
+                end_ns: now(),
+            },
+            Command::new(event, anchor),
+        );
         if let Some(query) = &mut query {
             query.restore(call, &mut command);
         }

@@ -3,6 +3,7 @@
 mod memory;
 mod pools;
 
+use std::fmt;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -79,6 +80,15 @@ pub struct EventCache {
     respite: usize,
     handles: Vec<ze::EventHandle>,
     memory: memory::Allocations,
+}
+
+impl fmt::Debug for EventCache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EventCache")
+            .field("context", &self.context)
+            .field("created", &self.created())
+            .finish_non_exhaustive()
+    }
 }
 
 impl EventCache {
@@ -338,7 +348,8 @@ impl EventCache {
 
     /// Waits for up to `timeout`, and tells whether the event has been signalled.
     ///
-    /// One that the host cannot see counts as signalled once something that waited for it is.
+    /// It returns at once if nothing is to [`signal`](Self::signal) the event, or if the host cannot see it. That
+    /// kind counts as signalled once a command is seen to have run that had it in its wait list.
     pub fn wait(&mut self, event: &Event, timeout: Duration) -> Result<bool, CallError> {
         self.look(
             self.index(event),
@@ -364,6 +375,8 @@ impl EventCache {
     }
 
     /// The start and the end of its command, in ticks of the device, once that has run.
+    ///
+    /// An event whose kind has no timestamps never gives any.
     pub fn timestamps(
         &mut self,
         event: &Event,

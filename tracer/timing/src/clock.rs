@@ -176,8 +176,8 @@ impl Clock {
         let start =
             (i128::from(nearer.host) + self.nanos(start - nearer.ticks)).max(submit.into()) as u64;
         Ok(Span {
-            start,
-            end: start.saturating_add(self.nanos(length) as u64),
+            start_ns: start,
+            end_ns: start.saturating_add(self.nanos(length) as u64),
         })
     }
 }

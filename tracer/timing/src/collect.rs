@@ -89,7 +89,7 @@ impl Reader<'_> {
         }
         if let Some(record) = command.record.as_mut().filter(|_| submit.counts) {
             let (clock, earlier) = (&mut self.device.clock, &mut list.last_end);
-            (record.queue, record.submit) = (submit.queue, submit.time);
+            (record.queue, record.submit_ns) = (submit.queue, submit.time);
             record.span =
                 stamps.and_then(|it| clock.span(it.global, submit.anchor, submit.time, earlier));
             match command.extra.as_deref() {
@@ -108,7 +108,7 @@ impl Reader<'_> {
         {
             let submit = Submit {
                 queue: list.shape.handle.0.addr(),
-                time: record.as_ref().map_or(0, |it| it.submit),
+                time: record.as_ref().map_or(0, |it| it.submit_ns),
                 anchor: command.anchor,
                 order: 0,
                 counts: true,

@@ -73,7 +73,7 @@ impl State {
                 groups: groups.unwrap_or_default(),
                 thread: crate::process::thread_id(),
                 append,
-                submit: append.start,
+                submit_ns: append.start_ns,
                 span: Err(Untimed::Unfinished),
             }
         }
@@ -129,23 +129,16 @@ pub(crate) unsafe fn memory_kind(
 }
 
 /// Stands for the unknown commands of a list, which `function` has executed.
-pub(crate) fn unseen_list(function: ApiId, queue: usize, submit: u64) -> Record {
+pub(crate) fn unseen_list(function: ApiId, queue: usize, submit_ns: u64) -> Record {
     Record {
-        name: "unknown command list".into(),
-        kind: Kind::List,
-        function,
-        device: ze::DeviceHandle::NULL,
-        device_name: Arc::default(),
         queue,
-        bytes: 0,
-        groups: [0; 3],
-        group_size: [0; 3],
         thread: crate::process::thread_id(),
         append: Span {
-            start: submit,
-            end: submit,
+            start_ns: submit_ns,
+            end_ns: submit_ns,
         },
-        submit,
+        submit_ns,
         span: Err(Untimed::UnknownObject),
+        ..Record::new("unknown command list", Kind::List, function)
     }
 }

@@ -1,11 +1,11 @@
 //! Times every kernel and copy of a Level Zero program on the device, whatever it does with its events.
 //!
 //! ```no_run
-//! use level_zero::{LevelZero, Tracer};
+//! use level_zero::LevelZero;
 //! use level_zero_timing::{Record, Timing};
 //!
 //! let lz = LevelZero::load()?;
-//! let timing = Timing::attach(&lz, Tracer::builder(), |record: &Record| match &record.span {
+//! let timing = Timing::builder().attach(&lz, |record: &Record| match &record.span {
 //!     Ok(span) => eprintln!("{}: {:?}", record.name, span.duration()),
 //!     Err(reason) => eprintln!("{}: untimed, because {reason}", record.name),
 //! })?;
@@ -55,6 +55,34 @@ pub use record::{Kind, Record, Sink, Span, Untimed};
 
 use state::Shared;
 
+/// How a [`Timing`] gets to see the program's calls.
+#[derive(Debug)]
+#[must_use]
+pub struct TimingBuilder(TracerBuilder);
+
+impl TimingBuilder {
+    /// As [`TracerBuilder::whole_process`].
+    pub fn whole_process(self) -> Self {
+        Self(self.0.whole_process())
+    }
+
+    /// As [`TracerBuilder::mechanism`].
+    pub fn mechanism(self, mechanism: Mechanism) -> Self {
+        Self(self.0.mechanism(mechanism))
+    }
+
+    /// Gives `sink` one [`Record`] for each execution of a kernel, a copy or a fill.
+    ///
+    /// It is [innermost](TracerBuilder::innermost), so other tracers see the program's own arguments.
+    pub fn attach(self, lz: &LevelZero, sink: impl Sink) -> Result<Timing, Error> {
+        let shared = Shared::new(*lz, Box::new(sink));
+        Ok(Timing {
+            tracer: hooks::add(self.0, &shared).attach(lz)?,
+            shared,
+        })
+    }
+}
+
 /// Device timing that is attached. Dropping it waits briefly for work in flight, and detaches it.
 ///
 /// So does the end of the process. Attach it before the program creates its lists and events.
@@ -65,16 +93,9 @@ pub struct Timing {
 }
 
 impl Timing {
-    /// Gives `sink` one [`Record`] for each execution of a kernel, a copy or a fill.
-    ///
-    /// `builder` chooses the mechanism, as with [`TracerBuilder::whole_process`]. Its `only` is replaced by the
-    /// functions that timing needs, so attach hooks of your own as a separate tracer.
-    pub fn attach(lz: &LevelZero, builder: TracerBuilder, sink: impl Sink) -> Result<Self, Error> {
-        let shared = Shared::new(*lz, Box::new(sink));
-        Ok(Self {
-            tracer: hooks::add(builder, &shared).attach(lz)?,
-            shared,
-        })
+    /// Starts on a timing.
+    pub fn builder() -> TimingBuilder {
+        TimingBuilder(Tracer::builder().innermost())
     }
 
     /// The mechanism in use.

@@ -34,29 +34,50 @@ pub struct Record {
     /// The call that appended it.
     pub append: Span,
     /// When it was handed to the device. On an immediate list, that is the start of `append`.
-    pub submit: u64,
+    pub submit_ns: u64,
     /// When it ran, or why that is not known.
     pub span: Result<Span, Untimed>,
+}
+
+impl Record {
+    /// One that is unfinished and otherwise empty. Set its fields to test a [`Sink`].
+    pub fn new(name: &str, kind: Kind, function: ApiId) -> Self {
+        Self {
+            name: name.into(),
+            kind,
+            function,
+            device: ze::DeviceHandle::NULL,
+            device_name: Arc::default(),
+            queue: 0,
+            bytes: 0,
+            groups: [0; 3],
+            group_size: [0; 3],
+            thread: 0,
+            append: Span::default(),
+            submit_ns: 0,
+            span: Err(Untimed::Unfinished),
+        }
+    }
 }
 
 /// From when to when, in nanoseconds of the host's clock: see [`now`](crate::now).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Span {
     /// When it began.
-    pub start: u64,
+    pub start_ns: u64,
     /// When it ended.
-    pub end: u64,
+    pub end_ns: u64,
 }
 
 impl Span {
     /// How long it lasted.
     pub fn duration(self) -> Duration {
-        Duration::from_nanos(self.end.saturating_sub(self.start))
+        Duration::from_nanos(self.end_ns.saturating_sub(self.start_ns))
     }
 }
 
 /// What a command is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Kind {
     /// A kernel.
@@ -72,7 +93,7 @@ pub enum Kind {
 }
 
 /// Why an execution has no time. A stale or guessed one would be worse.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Untimed {
     /// It had not ended when its context, the timing or the process did.

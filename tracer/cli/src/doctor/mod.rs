@@ -149,7 +149,7 @@ fn has_calls(dir: &Path) -> bool {
         files.any(|path| {
             recording
                 .process(path)
-                .is_ok_and(|it| !it.threads.is_empty())
+                .is_ok_and(|it| !it.threads().is_empty())
         })
     })
 }

@@ -67,6 +67,15 @@ trait Sink {
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
         let (recording, path) = (Recording::open(&self.dir)?, &self.output);
+        ensure!(
+            path != "-",
+            "a timeline cannot go to stdout: give -o a file's name"
+        );
+        let folder = path.parent().filter(|it| !it.as_os_str().is_empty());
+        ensure!(
+            folder.is_none_or(Path::is_dir),
+            "cannot export to {path:?}: its folder does not exist"
+        );
         if let Ok(existing) = path.symlink_metadata() {
             ensure!(
                 existing.is_file(),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
-use zetrace_format::{Call, Command, CommandKind, Event, Kind, Process, Recording, Timing};
+use zetrace_format::{Call, Command, CommandKind, Event, Process, Recording, Timing};
 
 use super::lanes::Lanes;
 use super::{Sink, Slice, Track};
@@ -109,7 +109,7 @@ struct Tracks<'a> {
 impl Tracks<'_> {
     fn write(&mut self, bar: &ProgressBar, warnings: &mut Few<String>) -> io::Result<()> {
         let (process, mut with_commands) = (self.process, Vec::new());
-        for (index, thread) in process.threads.iter().enumerate() {
+        for (index, thread) in process.threads().iter().enumerate() {
             let (mut events, mut meter) = (process.events(index), Meter::new(bar, thread));
             while let Some(event) = events.next(process) {
                 match event {
@@ -178,15 +178,11 @@ impl Tracks<'_> {
 
         let mut details: Vec<_> = call
             .arguments()
-            .filter_map(|(param, value)| {
-                Some((param.name.as_str(), text::value(&value?).to_string()))
-            })
+            .filter_map(|(param, value)| Some((param.name.as_str(), value?.to_string())))
             .collect();
-        let returns = &self.process.schema.types[function.returns];
+        // No parameter can have this name.
         match call.end {
-            Some(_) if returns.kind == Kind::Void => {}
-            // No parameter can have this name.
-            Some(end) => details.push(("return", text::scalar(returns, end.result).to_string())),
+            Some(_) => details.extend(call.result().map(|it| ("return", it.to_string()))),
             None => details.push(("return", "<in progress>".to_owned())),
         }
         let slice = Slice {
@@ -239,7 +235,9 @@ impl Tracks<'_> {
 
         let mut details = vec![(
             "appended by",
-            self.process.schema.functions[command.function].name.clone(),
+            self.process.schema().functions[command.function]
+                .name
+                .clone(),
         )];
         if name != command.name {
             details.push(("symbol", command.name.to_string()));

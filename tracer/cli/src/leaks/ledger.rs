@@ -9,7 +9,6 @@ use zetrace_format::{Call, Event, Field, Kind, Process, Schema, Value};
 
 use crate::reading::Meter;
 use crate::sorter::Sorter;
-use crate::text;
 
 /// The kind of all that is no handle.
 const MEMORY: &str = "memory";
@@ -130,7 +129,7 @@ impl Ledger {
     pub(super) fn of(process: &Process, progress: &ProgressBar) -> Result<Self> {
         let mut ledger = Self::default();
         let changes = ledger.changes(process, progress)?;
-        let schema = &*process.schema;
+        let schema = process.schema();
         let (mut live, mut held, mut all) = (HashMap::new(), HashMap::<usize, u128>::new(), 0u128);
         let clamp = |bytes: u128| u64::try_from(bytes).unwrap_or(u64::MAX);
         let mut peaks = HashMap::<usize, u128>::new();
@@ -195,7 +194,7 @@ impl Ledger {
     /// One thread may release what another has made, and a third get the same address at once.
     /// So a creation counts from the end of its call, and a release from the start.
     fn changes(&mut self, process: &Process, progress: &ProgressBar) -> Result<Sorter> {
-        let schema = &*process.schema;
+        let schema = process.schema();
         let params = schema.functions.iter().flat_map(|it| &it.params);
         // What no function can release is no leak.
         let kinds: HashSet<_> = params
@@ -212,7 +211,7 @@ impl Ledger {
             .collect();
 
         let (mut changes, mut content) = (Sorter::default(), Vec::new());
-        for (index, thread) in process.threads.iter().enumerate() {
+        for (index, thread) in process.threads().iter().enumerate() {
             let (mut events, mut meter) = (process.events(index), Meter::new(progress, thread));
             while let Some(event) = events.next(process) {
                 if let Event::Call(call) = event
@@ -235,7 +234,7 @@ impl Ledger {
                             if field.releases {
                                 return changes.push(call.start_ns, &content);
                             }
-                            content.extend(text::call(schema, &call).to_string().as_bytes());
+                            content.extend(call.to_string().as_bytes());
                             changes.push(end.time_ns, &content)
                         };
                         if let Some(value) = argument.filter(|_| matters(field)) {

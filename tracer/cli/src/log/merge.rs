@@ -32,7 +32,7 @@ struct Cursor {
 impl Source {
     pub(super) fn new(process: Process, shift: u64, selection: &Selection) -> Self {
         let wanted = process
-            .schema
+            .schema()
             .functions
             .iter()
             .map(|it| selection.has_function(&it.name))
@@ -46,7 +46,7 @@ impl Source {
     }
 
     fn cursor(&self, thread: usize) -> Cursor {
-        let (identity, id) = (&self.process.identity, self.process.threads[thread].id);
+        let (identity, id) = (&self.process.identity, self.process.threads()[thread].id);
         let rank = identity
             .rank
             .map(|rank| format!("rank {rank} "))
@@ -97,10 +97,7 @@ impl Source {
         let took = call
             .end
             .map(|end| text::duration(end.time_ns - call.start_ns));
-        let (took, call) = (
-            took.unwrap_or_default(),
-            text::call(&self.process.schema, call),
-        );
+        let took = took.unwrap_or_default();
         line.clear();
         let _ = writeln!(line, "{seconds:3}.{nanos:09} {label} {took:>7} {call}");
         time

@@ -71,8 +71,11 @@ impl Selection {
         let Identity { pid, rank, .. } = process.identity;
         let is_wanted =
             self.pid.is_none_or(|it| it == pid) && self.rank.is_none_or(|it| Some(it) == rank);
-        (0..process.threads.len()).filter(move |&index| {
-            is_wanted && self.thread.is_none_or(|it| it == process.threads[index].id)
+        (0..process.threads().len()).filter(move |&index| {
+            is_wanted
+                && self
+                    .thread
+                    .is_none_or(|it| it == process.threads()[index].id)
         })
     }
 }
@@ -111,7 +114,7 @@ impl Args {
                 warnings.extend(
                     source.each_line(selection, |key, line| sorter.push(key, line.as_bytes()))?,
                 );
-                progress.inc(source.process.threads.iter().map(|it| it.bytes).sum());
+                progress.inc(source.process.threads().iter().map(|it| it.bytes).sum());
             }
             drop(progress);
             sorter.finish(|_, line| Ok(out.write_all(line)?))?;
@@ -134,7 +137,7 @@ impl Args {
             dropped = dropped.saturating_add(process.dropped);
             let shown = self.selection.threads(&process).count();
             threads += shown;
-            schemas.insert(process.identity.schema.clone(), process.schema);
+            schemas.insert(process.identity.schema.clone(), process.schema().clone());
             found.push((process.identity, (shown > 0).then_some(path.as_path())));
         }
         // The recording may know functions that this build does not.

@@ -10,7 +10,6 @@ use zetrace_format::{Command, Event, Process, Timing};
 use super::busy::Busy;
 use super::figures::{Api, Device, Row, Tables, add};
 use crate::reading::Meter;
-use crate::text;
 
 /// `submitted = timed + untimed`, and the reasons add up to `untimed`.
 #[derive(Default, Serialize)]
@@ -85,7 +84,7 @@ impl Tally {
             by_thread,
             ..Self::default()
         };
-        for thread in 0..process.threads.len() {
+        for thread in 0..process.threads().len() {
             tally.read_thread(process, thread, progress, &mut remark);
         }
         tally.file_recent();
@@ -104,7 +103,7 @@ impl Tally {
         progress: &ProgressBar,
         remark: &mut impl FnMut(Remark),
     ) {
-        let (schema, thread) = (&process.schema, &process.threads[index]);
+        let (schema, thread) = (process.schema(), &process.threads()[index]);
         let mut rows = vec![Row::<Api>::default(); schema.functions.len()];
         let (mut events, mut meter) = (process.events(index), Meter::new(progress, thread));
         while let Some(event) = events.next(process) {
@@ -131,7 +130,7 @@ impl Tally {
                 thread: thread.id,
                 program: identity.program.clone(),
                 name: call.signature().name.clone(),
-                call: text::call(schema, &call).to_string(),
+                call: call.to_string(),
             }));
         }
         if let Some(damage) = events.damage() {

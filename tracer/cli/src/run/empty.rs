@@ -20,7 +20,7 @@ pub(super) fn cause(
     let files = recording.process_files().iter();
     let processes = files.filter_map(|path| recording.process(path).ok());
     for process in processes.filter(|it| it.identity.run == config.run) {
-        if !process.threads.is_empty() {
+        if !process.threads().is_empty() {
             return None;
         }
         (was_loaded, dropped) = (true, dropped + process.dropped);

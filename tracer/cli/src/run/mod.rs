@@ -103,7 +103,16 @@ impl Args {
         );
         let name = &self.command[0];
         let program = loader::which(name);
-        let program = program.with_context(|| format!("cannot find the program {name:?}"))?;
+        let program = program.with_context(|| {
+            let is_persona = self.stack.softgpu == Some(None)
+                && name.to_str().is_some_and(|it| setup::persona(it).is_ok());
+            let hint = if is_persona {
+                "; a persona follows an equals sign, as in --softgpu=24.35"
+            } else {
+                ""
+            };
+            format!("cannot find the program {name:?}{hint}")
+        })?;
         let plan = Plan::new(&self.stack, &program, self.mechanism)?;
         ensure!(
             plan.mechanism == Mechanism::Layer || self.inject.iter().all(|it| it.error.is_none()),

@@ -33,7 +33,7 @@ pub(crate) struct Stack {
 }
 
 /// Only the driver knows all that a persona may say, so this starts one, which stays idle.
-fn persona(text: &str) -> Result<String, ze_softgpu::Error> {
+pub(super) fn persona(text: &str) -> Result<String, ze_softgpu::Error> {
     ze_softgpu::SoftGpu::in_process(text).map(|_| text.to_owned())
 }
 

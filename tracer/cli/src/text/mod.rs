@@ -1,6 +1,5 @@
-//! Text for people: units, tables, calls, and keeping a recording's own text harmless.
+//! Text for people: units, tables, and keeping a recording's own text harmless.
 
-mod call;
 mod table;
 mod units;
 
@@ -8,38 +7,17 @@ use std::borrow::Cow;
 use std::fmt;
 use std::io::{self, Write};
 
-pub(crate) use call::{call, scalar, value};
 pub(crate) use table::Table;
 pub(crate) use units::{bandwidth, bytes, count, counted, duration};
 use zetrace_format::Identity;
+pub(crate) use zetrace_format::text::inert;
+use zetrace_format::text::is_active;
 
 /// The `--format` of a command whose answer is no single table, and so has no CSV.
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(crate) enum Format {
     Table,
     Json,
-}
-
-/// Whether a terminal would obey it, or let it break or reorder a line.
-fn is_active(letter: char) -> bool {
-    letter.is_control()
-        || matches!(letter, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// The text with an escape, such as `\n`, for each character that a terminal would obey.
-pub(crate) fn inert(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_active) {
-        return text.into();
-    }
-    let mut shown = String::new();
-    for letter in text.chars() {
-        if is_active(letter) {
-            shown.extend(letter.escape_default());
-        } else {
-            shown.push(letter);
-        }
-    }
-    shown.into()
 }
 
 /// A cell of a CSV file, which no spreadsheet takes for a formula.

@@ -1,13 +1,12 @@
 //! A call as it was recorded.
 
+use level_zero_api::ze;
+
 use crate::layout::Cursor;
 use crate::{Direction, Field, Function, Kind, Schema, Value};
 
-/// `SUCCESS`, `NOT_READY`, `QUERY_TRUE`, `QUERY_FALSE`, and the true and false of Intel's graph queries.
-const ANSWERS: [u64; 6] = [0, 1, 0x7800_0022, 0x7800_0023, 0x7fff_0000, 0x7fff_0001];
-
-/// A recorded call.
-#[derive(Clone, Copy, Debug)]
+/// A recorded call. It prints as in `zetrace log`.
+#[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct Call<'a> {
     /// The index of its function in the schema.
@@ -40,13 +39,19 @@ impl<'a> Call<'a> {
         &self.schema.functions[self.function]
     }
 
-    /// Whether it ended in an error. `NOT_READY`, `QUERY_TRUE` and `QUERY_FALSE` are answers,
-    /// and so are the numbers that Intel's driver gives for the last two.
+    /// What it returned, unless it is in progress or its function returns nothing.
+    pub fn result(&self) -> Option<Value<'a>> {
+        let ty = &self.schema.types[self.signature().returns];
+        let end = self.end.filter(|_| ty.kind != Kind::Void)?;
+        Some(Value::Scalar(ty, end.result))
+    }
+
+    /// Whether it ended in an error. An answer such as `NOT_READY` is none: see [`ze::Result::is_error`].
     #[inline]
     pub fn is_error(&self) -> bool {
         self.end.is_some_and(|End { result, .. }| {
             match self.schema.types[self.signature().returns].kind {
-                Kind::Enum => !ANSWERS.contains(&result),
+                Kind::Enum => ze::Result(result as u32).is_error(),
                 Kind::Handle | Kind::Address => result == 0,
                 Kind::Unsigned => result == u64::from(u32::MAX),
                 _ => false,

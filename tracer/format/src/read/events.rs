@@ -43,8 +43,10 @@ enum Found {
 }
 
 /// Reads a thread's records. See [`Process::events`].
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Events {
+    /// The serial number of its process.
+    process: u64,
     thread: usize,
     /// The current chunk, and how much of it has been loaded.
     chunk: usize,
@@ -68,18 +70,34 @@ pub struct Events {
 }
 
 impl Events {
-    pub(super) fn new(thread: usize) -> Self {
+    pub(super) fn new(process: u64, thread: usize) -> Self {
         Self {
+            process,
             thread,
-            ..Self::default()
+            chunk: 0,
+            loaded: 0,
+            offset: 0,
+            sequence: 0,
+            passed: 0,
+            buffer: Vec::new(),
+            position: 0,
+            time: 0,
+            subject: None,
+            open: Vec::new(),
+            names: Vec::new(),
+            command: Command::default(),
+            damage: None,
         }
     }
 
     /// The next event. After `None`, more may come if the process is still running.
     ///
-    /// `process` must be the one that gave this reader.
+    /// # Panics
+    ///
+    /// If `process` is not the one that gave this reader.
     #[inline]
     pub fn next<'a>(&'a mut self, process: &'a Process) -> Option<Event<'a>> {
+        self.check(process);
         loop {
             if self.position == self.buffer.len() {
                 self.load(process)?;
@@ -100,8 +118,17 @@ impl Events {
 
     /// Once [`next`](Self::next) has given `None`: each call that never ended, the innermost first.
     pub fn unfinished<'a>(&'a mut self, process: &'a Process) -> Option<Call<'a>> {
+        self.check(process);
         let open = self.open.pop()?;
         Some(self.call(process, open, None, 0..0))
+    }
+
+    #[inline]
+    fn check(&self, process: &Process) {
+        assert!(
+            self.process == process.serial,
+            "the reader is another process's"
+        );
     }
 
     /// How many of the thread's [`bytes`](crate::Thread::bytes) lie behind it, to show progress.
@@ -162,7 +189,7 @@ impl Events {
         self.buffer.truncate(kept);
         self.position = kept;
 
-        let chunks = &process.threads.get(self.thread)?.chunks;
+        let chunks = &process.threads[self.thread].chunks;
         loop {
             let (&(offset, size), mut start) = (chunks.get(self.chunk)?, [0; chunk::RECORDS]);
             let _ = process.file.read_at(&mut start, offset);

@@ -25,7 +25,8 @@ pub struct Recording {
 
 impl Recording {
     /// Lists the files of a recording.
-    pub fn open(dir: &Path) -> Result<Self, Error> {
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self, Error> {
+        let dir = dir.as_ref();
         let (mut runs, mut processes) = (Vec::new(), Vec::new());
         for entry in dir.read_dir().map_err(Error::io(dir))? {
             let path = entry.map_err(Error::io(dir))?.path();
@@ -61,7 +62,8 @@ impl Recording {
     }
 
     /// Opens one of the [`process_files`](Self::process_files).
-    pub fn process(&self, path: &Path) -> Result<Process, Error> {
+    pub fn process(&self, path: impl AsRef<Path>) -> Result<Process, Error> {
+        let path = path.as_ref();
         Process::open(path, |name| {
             if Path::new(name).file_name() != Some(name.as_ref()) {
                 return Err(Error::damaged(path, "it names no schema"));

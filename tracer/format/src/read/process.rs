@@ -5,6 +5,8 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Events;
 use crate::layout::{BLOCK, MAX_CHUNK, chunk, header, u32_at, u64_at};
@@ -16,20 +18,20 @@ use crate::{Error, Identity, Schema, VERSION};
 pub struct Process {
     /// Which process it is.
     pub identity: Identity,
-    /// What its records mean.
-    pub schema: Arc<Schema>,
     /// Whether it ran its exit handlers. One that crashes does not, nor one that calls `_exit` or `exec`.
     pub ended: bool,
     /// The calls that found no room.
     pub dropped: u64,
     /// The commands that it submitted. Those that have no record were still in flight, or found no room.
     pub submitted: u64,
-    /// Its threads, in the order of their first records.
-    pub threads: Vec<Thread>,
     /// What is wrong with the file, as far as its list of chunks shows.
     pub damage: Option<String>,
     /// The file.
     pub path: PathBuf,
+    pub(super) schema: Arc<Schema>,
+    pub(super) threads: Vec<Thread>,
+    /// Tells it from every other that was opened.
+    pub(super) serial: u64,
     pub(super) file: File,
     /// How far the file has been searched for chunks.
     scanned: u64,
@@ -72,7 +74,9 @@ impl Process {
             .unwrap_or_default();
         let identity: Identity =
             serde_json::from_slice(json).map_err(|cause| Error::damaged(path, cause))?;
+        static OPENED: AtomicU64 = AtomicU64::new(0);
         let mut process = Self {
+            serial: OPENED.fetch_add(1, Relaxed),
             schema: schema(&identity.schema)?,
             identity,
             ended: false,
@@ -89,14 +93,30 @@ impl Process {
         Ok(process)
     }
 
+    /// What its records mean.
+    pub fn schema(&self) -> &Arc<Schema> {
+        &self.schema
+    }
+
+    /// Its threads, in the order of their first records.
+    pub fn threads(&self) -> &[Thread] {
+        &self.threads
+    }
+
     /// Takes in what a process that is still running has added. [`Events`] go on from where they were.
     pub fn refresh(&mut self) -> Result<(), Error> {
         self.scan().map_err(Error::io(&self.path))
     }
 
     /// Starts on the records of the thread with this index in [`threads`](Self::threads).
+    ///
+    /// # Panics
+    ///
+    /// If there is no such thread.
     pub fn events(&self, thread: usize) -> Events {
-        Events::new(thread)
+        let count = self.threads.len();
+        assert!(thread < count, "{thread} is no index of {count} threads");
+        Events::new(self.serial, thread)
     }
 
     fn scan(&mut self) -> std::io::Result<()> {

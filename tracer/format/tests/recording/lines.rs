@@ -70,7 +70,7 @@ pub(crate) fn read(dir: &Path) -> Result<Lines, Error> {
     for path in recording.process_files() {
         let process = recording.process(path)?;
         lines.damage.extend(process.damage.clone());
-        for thread in 0..process.threads.len() {
+        for thread in 0..process.threads().len() {
             let mut events = process.events(thread);
             lines.finished.extend(rest(&mut events, &process));
             lines

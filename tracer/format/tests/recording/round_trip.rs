@@ -130,7 +130,7 @@ fn nested_calls_stay_open_across_chunks_of_several_threads() {
     assert!(
         recorder
             .process()
-            .threads
+            .threads()
             .iter()
             .all(|it| it.bytes >= 15 * BLOCK as u64)
     );
@@ -185,8 +185,9 @@ fn at_the_limit_every_started_call_still_ends_and_the_rest_are_counted() {
 fn a_reader_follows_a_running_writer_and_sees_each_call_once() {
     let recorder = Recorder::new(None);
     let (mut process, mut stream) = (recorder.process(), recorder.stream(1));
-    let (mut events, mut seen) = (process.events(0), Vec::new());
     stream.enter(INIT, 0, |to| to.bare(77));
+    process.refresh().unwrap();
+    let (mut events, mut seen) = (process.events(0), Vec::new());
     let (sender, turn) = std::sync::mpsc::sync_channel(1);
     let writer = std::thread::spawn(move || {
         let batch = |it: u64| {
@@ -234,7 +235,7 @@ fn a_run_of_calls_on_one_handle_stores_it_once() {
             expected.push(format!("{function}({handle}, 7) {time}..{time} = 0x0"));
         }
         assert_eq!(recorder.lines().finished, expected);
-        recorder.process().threads[0].bytes
+        recorder.process().threads()[0].bytes
     };
     assert!(size(100) < size(1));
 }

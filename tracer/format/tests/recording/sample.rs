@@ -3,13 +3,42 @@
 
 use std::fs;
 
-use zetrace_format::{Command, CommandKind, Ending, Error, Recording, Timing};
+use zetrace_format::{Command, CommandKind, Ending, Error, Event, Process, Recording, Timing};
 
 use crate::{copy_of_sample, lines, sample_dir};
 
+fn sample_process() -> Process {
+    let recording = Recording::open(sample_dir()).unwrap();
+    recording.process(&recording.process_files()[0]).unwrap()
+}
+
+#[test]
+fn call_prints_as_one_line() {
+    let process = sample_process();
+    let mut events = process.events(0);
+    let Some(Event::Call(call)) = events.next(&process) else {
+        panic!("the sample starts with a call");
+    };
+    assert_eq!(call.to_string(), "zeInit(flags: GPU_ONLY) = SUCCESS");
+    assert_eq!(call.result().unwrap().to_string(), "SUCCESS");
+    assert!(format!("{call:?}").len() < 200);
+}
+
+#[test]
+#[should_panic = "the reader is another process's"]
+fn reader_refuses_another_process() {
+    sample_process().events(0).next(&sample_process());
+}
+
+#[test]
+#[should_panic = "41 is no index of 2 threads"]
+fn thread_id_is_not_taken_for_an_index() {
+    sample_process().events(41);
+}
+
 #[test]
 fn version_1_opens_whole() {
-    let recording = Recording::open(&sample_dir()).unwrap();
+    let recording = Recording::open(sample_dir()).unwrap();
     let run = recording.runs().next().unwrap().unwrap();
     assert_eq!((run.rank, run.ending), (Some(2), Some(Ending::Signal(9))));
     let process = recording.process(&recording.process_files()[0]).unwrap();
@@ -22,11 +51,11 @@ fn version_1_opens_whole() {
         (false, 3, 2)
     );
     assert_eq!(
-        process.threads.iter().map(|it| it.id).collect::<Vec<_>>(),
+        process.threads().iter().map(|it| it.id).collect::<Vec<_>>(),
         [41, 42]
     );
-    assert!(process.schema.functions[1].params[2].creates);
-    assert!(process.schema.functions[5].params[0].releases);
+    assert!(process.schema().functions[1].params[2].creates);
+    assert!(process.schema().functions[5].params[0].releases);
 
     let mut timed = Command::default();
     (timed.name, timed.kind, timed.function) = ("tick".into(), CommandKind::Kernel, 4);

@@ -8,7 +8,7 @@ use super::{EventCache, Shelf, Slot, Status};
 pub(super) const CHUNK: u32 = 256;
 
 /// What an event is to be good for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct EventKind {
     /// The host can wait for it, and read it.
