@@ -53,6 +53,12 @@ pub mod __layer {
     pub use crate::trace::layer::fill;
 }
 
+/// What this project's timing needs. It may change in any release.
+#[doc(hidden)]
+pub mod __timing {
+    pub use crate::trace::is_inside_a_call;
+}
+
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// No lock here guards anything that a panic could leave half changed.

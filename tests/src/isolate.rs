@@ -7,6 +7,13 @@ use crate::{Outcome, Run};
 const CASE: &str = "LEVEL_ZERO_TEST_CASE";
 const RECEIPT: &str = "LEVEL_ZERO_TEST_RECEIPT";
 
+/// Ends the body of an [`isolated`] case with success, and its process by `exit`.
+pub fn pass() -> ! {
+    let receipt = env::var_os(RECEIPT).expect("this is no isolated case");
+    fs::write(receipt, "").expect("cannot write the receipt");
+    process::exit(0)
+}
+
 /// Runs `body` in a new process that `setup` configures, and fails the test if that process fails.
 ///
 /// The child runs the current test from its start, passes over every call with another `case`, and
@@ -20,13 +27,12 @@ pub fn isolated(
     body: impl FnOnce(),
 ) -> Option<Outcome> {
     let case = case.to_string();
-    if let (Ok(wanted), Some(receipt)) = (env::var(CASE), env::var_os(RECEIPT)) {
+    if let Ok(wanted) = env::var(CASE) {
         if wanted != case {
             return None;
         }
         body();
-        fs::write(receipt, "").expect("cannot write the receipt");
-        process::exit(0);
+        pass();
     }
 
     let thread = thread::current();

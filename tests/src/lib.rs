@@ -24,7 +24,7 @@ pub mod zetrace;
 
 use std::path::{Path, PathBuf};
 
-pub use isolate::isolated;
+pub use isolate::{isolated, pass};
 pub use run::{Outcome, Run};
 pub use skip::{Missing, SKIP_LOG, program};
 pub use tempfile::TempDir;

@@ -85,6 +85,11 @@ pub fn untraced<T>(body: impl FnOnce() -> T) -> T {
     Thread::silenced(ALL_SILENT, body)
 }
 
+/// Whether this thread is inside a hooked call, a hook or [`untraced`].
+pub fn is_inside_a_call() -> bool {
+    Thread::is_busy()
+}
+
 /// Runs a user's code below a C caller. It gives nothing if that panics.
 #[inline]
 pub(crate) fn contain<T>(body: impl FnOnce() -> T) -> Option<T> {

@@ -106,6 +106,10 @@ impl Thread {
             .filter(|it| it.silence.get() | it.depth.get() == 0)
     }
 
+    pub(super) fn is_busy() -> bool {
+        CURRENT.get().is_some() && Self::outermost().is_none()
+    }
+
     #[cold]
     fn take() -> &'static Self {
         let free = all().find(|it| {

@@ -136,6 +136,10 @@ pub(super) fn register(h: &mut Handlers) {
             .shared
             .as_ref()
             .map(|signals| Arc::clone(&signals[desc.index as usize]));
+        // Whoever has opened the pool must find what its owner has signalled.
+        if let Some(signal) = shared.as_ref().filter(|_| !pool.imported) {
+            signal.reset();
+        }
         let event = Event::new(
             p.h_event_pool.get(),
             pool.flags,

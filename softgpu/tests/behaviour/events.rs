@@ -94,6 +94,8 @@ fn an_opened_ipc_pool_shares_its_events() {
         assert_eq!(status(theirs), NOT_READY);
         API.ze_event_host_signal(event_in(pool))?;
         status(theirs)?;
+        status(event_in(opened))?;
+        assert_eq!(status(event_in(pool)), NOT_READY);
         assert_eq!(API.ze_event_pool_close_ipc_handle(pool), INVALID);
         API.ze_event_pool_close_ipc_handle(opened)?;
         ipc.data[0] ^= 1;

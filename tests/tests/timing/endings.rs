@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use level_zero::{Tracer, ze};
 use level_zero_tests::build::{self, Artefact};
 use level_zero_tests::layer::LayerFolder;
-use level_zero_tests::{Run, need, stack};
+use level_zero_tests::{Outcome, Run, need, stack};
 use level_zero_timing::{Record, Timing, Untimed};
 
 use crate::rig::*;
@@ -58,6 +59,42 @@ fn exit_waits_for_work_in_flight_and_gives_up_on_what_never_ends() {
             assert_eq!(outcome.stderr, "slow Ok(50000)\nk1 Err(Unfinished)\n");
         }
     }
+}
+
+/// Leaves a kernel in flight. The timing's query of it runs `query`.
+fn with_query_at_exit(query: fn() -> !, end: impl FnOnce(Rig)) -> Option<Outcome> {
+    let persona = "newest+clock=manual+without=zeEventQueryKernelTimestamp";
+    let setup = |run: Run| run.timeout(Duration::from_secs(60));
+    under("1.33.1", &[persona], setup, |r| unsafe {
+        r.ze.emulate::<ze::EventQueryKernelTimestamp>(&[], move |_, _| query());
+        r.attach(Timing::builder()).keep();
+        r.work(r.immediate(), NONE);
+        end(r);
+    })
+}
+
+/// As when a signal handler has interrupted the holder of the driver's lock.
+#[test]
+fn exit_goes_on_without_a_driver_that_never_answers() {
+    let hang = || {
+        eprintln!("asked");
+        loop {
+            std::thread::park();
+        }
+    };
+    if let Some(outcome) = with_query_at_exit(hang, drop) {
+        assert_eq!(outcome.stderr, "asked\n");
+    }
+}
+
+#[test]
+fn exit_in_the_middle_of_a_call_leaves_the_driver_alone() {
+    with_query_at_exit(std::process::abort, |r| {
+        let exit = |_: &ze::DriverGetApiVersion| level_zero_tests::pass();
+        Tracer::builder().before(exit).attach(&r.lz).unwrap().keep();
+        r.ze.api_version().unwrap();
+        unreachable!("the hook has ended the process");
+    });
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The one thread of ours. It runs only while a device waits for the host to do something.
+//! A thread of ours, which runs only while a device waits for the host to do something.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::{self, JoinHandle};
@@ -32,15 +32,13 @@ impl State {
         }
         let shared = self.shared.upgrade().filter(|_| !self.finished);
         let shared = shared.ok_or(Untimed::Unfinished)?;
-        let thread = thread::Builder::new().name("ze-timing".into());
         let body = move || {
             // Whatever goes wrong here, the device must not be left waiting.
             if catch_unwind(AssertUnwindSafe(|| level_zero::untraced(|| run(&shared)))).is_err() {
                 level_zero::untraced(|| shared.lock().map(|mut state| state.give_up()));
             }
         };
-        let started = process::with_signals_blocked(|| thread.spawn(body));
-        self.attendant = Some(started.map_err(|_| Untimed::NoResources)?);
+        self.attendant = Some(process::spawn(body).map_err(|_| Untimed::NoResources)?);
         Ok(())
     }
 

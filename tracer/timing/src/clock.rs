@@ -7,8 +7,10 @@ use crate::{Span, Untimed};
 const NANOS: u128 = 1_000_000_000;
 /// How long an anchor is used. The two clocks drift apart by well under a microsecond in that time.
 const MAX_AGE: u64 = 10_000_000;
-/// A reading of the device's clock that took longer was probably interrupted, and is tried again.
-const SLOW_READING: u64 = 200_000;
+/// A reading of the device's clock that took this much longer than the quickest is tried again.
+const SLOW_READING: u64 = 5000;
+/// How far two anchors may disagree by the noise of their readings. More is drift, which must not add up.
+const NOISE: u64 = 200_000;
 
 /// The clock of every [`Record`](crate::Record): nanoseconds of `CLOCK_MONOTONIC`.
 pub fn now() -> u64 {
@@ -28,6 +30,16 @@ pub(crate) struct Anchor {
     ticks: i128,
 }
 
+impl Anchor {
+    /// `host`, put off if that keeps it from coming before this moment when its `ticks` do not.
+    fn order(self, ticks: i128, host: u64) -> u64 {
+        match ticks >= self.ticks && self.host.saturating_sub(host) <= NOISE {
+            true => host.max(self.host),
+            false => host,
+        }
+    }
+}
+
 pub(crate) struct Clock {
     driver: Driver,
     device: ze::DeviceHandle,
@@ -40,6 +52,10 @@ pub(crate) struct Clock {
     slack: i128,
     max_age: u64,
     latest: Option<Anchor>,
+    /// The least time that a reading has taken.
+    quickest: Option<u64>,
+    /// The end of the last command that was timed, on any list.
+    last_end: Anchor,
     /// Ticks that the device is known to have reached. Stamps up to there need no look at a clock.
     reached: i128,
 }
@@ -69,6 +85,8 @@ impl Clock {
             slack,
             max_age: 0,
             latest: None,
+            quickest: None,
+            last_end: Anchor::default(),
             reached: 0,
         };
         clock.max_age = clock.nanos(period / 8).min(MAX_AGE.into()) as u64;
@@ -122,10 +140,11 @@ impl Clock {
     fn look(&mut self) -> Result<Anchor, CallError> {
         let mut best = self.reading()?;
         for _ in 0..2 {
-            if best.0 > SLOW_READING {
+            if best.0 > self.quickest.unwrap_or(0) + SLOW_READING {
                 best = best.min(self.reading()?);
             }
         }
+        self.quickest = Some(self.quickest.map_or(best.0, |it| it.min(best.0)));
         let (host, stamp, period) = (best.1, i128::from(best.2), self.global_period);
         let ticks = self.latest.map_or(stamp, |last| {
             let least = last.ticks + (stamp - last.ticks).rem_euclid(period);
@@ -143,9 +162,9 @@ impl Clock {
         stamps: ze::KernelTimestampData,
         anchor: Anchor,
         submit: u64,
-        earlier: &mut i128,
+        earlier: &mut Anchor,
     ) -> Result<Span, Untimed> {
-        let floor = anchor.ticks.max(*earlier - self.period / 4) - self.slack;
+        let floor = anchor.ticks.max(earlier.ticks - self.period / 4) - self.slack;
         let mask = self.period - 1;
         let mut start = floor + ((i128::from(stamps.kernel_start) - floor) & mask);
         let length = (i128::from(stamps.kernel_end) - i128::from(stamps.kernel_start)) & mask;
@@ -167,17 +186,65 @@ impl Clock {
         if start + length > present || stamps.kernel_end <= 1 && length == 0 {
             return Err(Untimed::BadTimestamps);
         }
-        *earlier = start + length;
         let nearer = if (start - latest.ticks).abs() < start - anchor.ticks {
             latest
         } else {
             anchor
         };
-        let start =
-            (i128::from(nearer.host) + self.nanos(start - nearer.ticks)).max(submit.into()) as u64;
-        Ok(Span {
-            start_ns: start,
-            end_ns: start.saturating_add(self.nanos(length) as u64),
+        let host = i128::from(nearer.host) + self.nanos(start - nearer.ticks);
+        // Commands that ran in turn must not seem to overlap because their anchors differ.
+        let start_ns = earlier.order(start, host.max(submit.into()) as u64);
+        let start_ns = self.last_end.order(start, start_ns);
+        let end_ns = start_ns.saturating_add(self.nanos(length) as u64);
+        self.last_end = Anchor {
+            host: end_ns,
+            ticks: start + length,
+        };
+        *earlier = self.last_end;
+        Ok(Span { start_ns, end_ns })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use level_zero::LevelZero;
+
+    use super::*;
+
+    /// The starts of two commands of 10 µs. The second has an anchor that is early by `error`.
+    fn starts(second: u64, error: u64, is_one_list: bool) -> [u64; 2] {
+        // SAFETY: each function implements the one asked for.
+        let lz = unsafe { LevelZero::from_functions(ze_softgpu::function) }.unwrap();
+        let properties = ze::DeviceProperties {
+            timer_resolution: NANOS as u64,
+            ..Default::default()
+        };
+        let driver = lz.drivers().unwrap()[0];
+        let mut clock = Clock::new(driver, ze::DeviceHandle::NULL, &properties);
+        clock.reached = 1 << 40;
+        let mut ends = [Anchor::default(); 2];
+        [(1000, 0, 0), (second, error, usize::from(!is_one_list))].map(|(start, error, list)| {
+            let stamps = ze::KernelTimestampData {
+                kernel_start: start,
+                kernel_end: start + 10_000,
+            };
+            let host = 1_000_000 - error;
+            let span = clock.span(stamps, Anchor { host, ticks: 0 }, 0, &mut ends[list]);
+            assert_eq!(span.unwrap().duration().as_nanos(), 10_000);
+            span.unwrap().start_ns
         })
+    }
+
+    #[test]
+    fn noise_of_anchors_makes_no_overlap() {
+        for is_one_list in [true, false] {
+            assert_eq!(starts(11_000, 30_000, is_one_list), [1_001_000, 1_011_000]);
+        }
+    }
+
+    #[test]
+    fn true_overlap_and_drift_stay() {
+        assert_eq!(starts(6000, 0, true), [1_001_000, 1_006_000]);
+        assert_eq!(starts(11_000, 300_000, true), [1_001_000, 711_000]);
     }
 }

@@ -1,11 +1,11 @@
 //! Waiting for the work in flight, and ending the timing.
 
-use std::sync::TryLockError;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, TryLockError};
 use std::time::{Duration, Instant};
 
 use crate::state::{Shared, State};
-use crate::{Untimed, attendant};
+use crate::{Untimed, attendant, process};
 
 /// At the end, how long to wait for all work, and for any one command to end.
 const FINAL_WAIT: Duration = Duration::from_secs(2);
@@ -58,6 +58,26 @@ impl Shared {
             std::thread::sleep(Duration::from_micros(20));
         }
         false
+    }
+
+    /// As `finish`, but it returns even if a call of the driver never does. The process must be ending.
+    ///
+    /// A signal handler may have interrupted a call that no hook has seen, and that holds a lock.
+    pub(crate) fn finish_in_time(self: &Arc<Self>) {
+        let is_idle = self.state.try_lock().is_ok_and(|it| it.busy.is_empty());
+        let (shared, start) = (Arc::clone(self), Instant::now());
+        let helper = (!is_idle).then(|| process::spawn(move || _ = shared.finish()));
+        let Some(Ok(helper)) = helper else {
+            self.finish();
+            return;
+        };
+        while !helper.is_finished() {
+            if start.elapsed() > 2 * FINAL_WAIT {
+                return self.abandoned.store(true, Relaxed);
+            }
+            std::thread::sleep(Duration::from_micros(100));
+        }
+        let _ = helper.join();
     }
 
     /// Waits briefly, gives up on the rest, and lends no more events.

@@ -1,9 +1,11 @@
 //! The end of the process, its forks and its signals.
 
 use std::cell::Cell;
+use std::io;
 use std::panic::catch_unwind;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once, PoisonError, Weak};
+use std::thread::{self, JoinHandle};
 
 use crate::Untimed;
 use crate::state::Shared;
@@ -22,8 +24,9 @@ pub(crate) fn thread_id() -> u32 {
     THREAD_ID.get()
 }
 
-/// A thread that `spawn` starts takes none of the signals that are sent to the program.
-pub(crate) fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
+/// Starts a thread that takes none of the signals that are sent to the program.
+pub(crate) fn spawn(body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    let thread = thread::Builder::new().name("ze-timing".into());
     // SAFETY: a set of zeros is valid, and the caller's mask is put back.
     unsafe {
         let [mut sent, mut before]: [libc::sigset_t; 2] = std::mem::zeroed();
@@ -33,7 +36,7 @@ pub(crate) fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
             libc::sigdelset(&mut sent, fault);
         }
         libc::pthread_sigmask(libc::SIG_BLOCK, &sent, &mut before);
-        let thread = spawn();
+        let thread = thread.spawn(body);
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
         thread
     }
@@ -62,7 +65,10 @@ fn timings() -> Vec<Arc<Shared>> {
 }
 
 extern "C" fn ending() {
-    let _ = catch_unwind(|| timings().iter().for_each(|timing| _ = timing.finish()));
+    // A signal handler may end the process in the middle of a call, which holds the driver's lock or ours.
+    if !level_zero::__timing::is_inside_a_call() {
+        let _ = catch_unwind(|| timings().iter().for_each(Shared::finish_in_time));
+    }
 }
 
 /// What was in flight is the parent's to report.

@@ -122,7 +122,7 @@ impl Untimed {
     /// The reason, as the end of a sentence.
     pub fn reason(self) -> &'static str {
         match self {
-            Self::Unfinished => "it had not ended when the program let go of it",
+            Self::Unfinished => "it had not ended when its context or the timing did",
             Self::DeviceLost => "the device was lost",
             Self::NoResources => "the driver refused what timing needs",
             Self::TooManyInFlight => "too many commands were in flight",

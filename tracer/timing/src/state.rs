@@ -24,7 +24,7 @@ pub(crate) type Stamps = ze::KernelTimestampResult;
 
 pub(crate) struct Shared {
     pub(crate) state: Mutex<State>,
-    /// In the child of a fork, the lock may be held by a thread that is gone.
+    /// The lock may be held for good: by a thread that a fork has left behind, or that hangs at the exit.
     pub(crate) abandoned: AtomicBool,
 }
 
@@ -203,8 +203,8 @@ pub(crate) struct List {
     pub(crate) attend_until: u64,
     /// How often it has been given something to wait for that may come from elsewhere.
     pub(crate) holds: u64,
-    /// The end of the last command that was timed, in ticks.
-    pub(crate) last_end: i128,
+    /// The end of the last command that was timed.
+    pub(crate) last_end: Anchor,
     /// The stamps of the last command that was reported.
     pub(crate) last_stamps: Option<Stamps>,
 
@@ -246,7 +246,7 @@ impl List {
             reported: 0,
             attend_until: 0,
             holds: 0,
-            last_end: 0,
+            last_end: Anchor::default(),
             last_stamps: None,
             executions: VecDeque::new(),
             last_execution: 0,

@@ -285,7 +285,7 @@ impl Reader {
         sums.groups.append(&mut groups);
         let (report, who) = (&mut sums.report, text::process(identity));
         report.processes += 1;
-        report.threads += process.threads().len() as u64;
+        report.threads += tally.threads;
         add(&mut report.dropped, process.dropped);
         report.commands.merge(&tally.commands);
         match busy {

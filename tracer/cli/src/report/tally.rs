@@ -69,6 +69,8 @@ pub(super) struct Tally {
     pub(super) busy: Busy,
     /// The end of the last call or command.
     pub(super) last_ns: u64,
+    /// Those that made calls. The timing's own record only commands.
+    pub(super) threads: u64,
     by_thread: bool,
     recent: HashMap<RowKey, (Arc<str>, Row<Device>)>,
 }
@@ -121,7 +123,9 @@ impl Tally {
             }
             meter.tick(&events);
         }
+        let mut has_called = rows.iter().any(|row| row.times.calls > 0);
         while let Some(call) = events.unfinished(process) {
+            has_called = true;
             let identity = &process.identity;
             remark(Remark::InProgress(InProgress {
                 rank: identity.rank,
@@ -133,6 +137,7 @@ impl Tally {
                 call: call.to_string(),
             }));
         }
+        self.threads += u64::from(has_called);
         if let Some(damage) = events.damage() {
             remark(Remark::Damage(damage.to_owned()));
         }
