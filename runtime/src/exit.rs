@@ -20,8 +20,8 @@ const PATIENCE: Duration = Duration::from_millis(500);
 /// Runs `last` when the process exits, which is where a [layer](crate::layer) prints its report.
 ///
 /// These are the C library's exit handlers: they run last to first, in a forked child too, and not
-/// after a crash or `_exit`. One that is set in a layer's `start` runs after device timing has given its
-/// last record, and must not call Level Zero. A panic in it is contained.
+/// after a crash or `_exit`. One that is set in a layer's `start` runs after device timing has had its
+/// chance to finish, and must not call Level Zero. A panic in it is contained.
 pub fn at_exit<F: FnOnce() + Send + 'static>(last: F) {
     unsafe extern "C" {
         // Unlike `atexit` it passes an argument, so there is no list whose lock a fork could inherit.

@@ -145,8 +145,8 @@ impl TracerBuilder {
 
     /// Puts it next to the driver: its prologues run after those of other tracers, and its epilogues before theirs.
     ///
-    /// If it changes an argument and puts it back, they see only the caller's. Several such tracers run in the
-    /// order of attaching.
+    /// If it changes an argument and puts it back, they see only the caller's. That holds among the tracers of
+    /// one mechanism. Several innermost ones run in the order of attaching, so only one should change an argument.
     pub fn innermost(self) -> Self {
         Self {
             innermost: true,

@@ -1,6 +1,7 @@
 //! The report against the software GPU's own log of what it ran.
 
 use level_zero_tests::softgpu::{LogFile, SYCL_MODES};
+use level_zero_tests::zetrace::Trace;
 use level_zero_tests::{Run, need, stack};
 
 use crate::{NOT_ALL_TIMED, SCENARIOS, Traced, WORKLOAD, compile, scenarios};
@@ -62,6 +63,30 @@ fn every_kernel_is_timed_whatever_the_program_does_with_its_events() {
         assert_eq!(traced.log.kernels().len(), kernels, "{name}");
         traced.assert_all_timed();
     }
+}
+
+#[test]
+fn log_has_the_timestamps_that_the_program_got() {
+    let (program, _dir) = need!(compile(SCENARIOS));
+    let run = Run::new(program).loader(&need!(stack::loader("1.33.1")));
+    let (run, trace) = (run.softgpu("+kernel-time=100000"), Trace::default());
+    let only = ["--only", "zeEventQueryKernelTimestamp"];
+    run.arg("own-timestamps").recorded(&trace, &only).success();
+    let log = trace.command("log").success().stdout;
+    let ticks = |line: &str| {
+        let [start, end] = ["kernelStart: ", "kernelEnd: "].map(|label| {
+            let rest = line.split_once(label).unwrap().1;
+            rest.split([',', '}'])
+                .next()
+                .unwrap()
+                .parse::<u32>()
+                .unwrap()
+        });
+        end.wrapping_sub(start)
+    };
+    // 100 µs at 19.2 MHz.
+    let right = log.lines().filter(|line| ticks(line).abs_diff(1920) <= 1);
+    assert_eq!(right.count(), 100, "{log}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use level_zero::api::describe::{Direction, Field, Kind, Shape, Type};
 use level_zero::decode::{Limits, Token};
-use level_zero::{ApiId, Call, TracerBuilder, ze};
+use level_zero::{ApiId, Call, Error, LevelZero, Mechanism, Tracer, TracerBuilder, ze};
 use zetrace_format::Config;
 use zetrace_format::write::Arguments;
 
@@ -94,18 +94,31 @@ impl Plan {
     }
 }
 
-pub(crate) fn tracer(builder: TracerBuilder, config: &Config) -> TracerBuilder {
-    let plans: &[Plan; ApiId::COUNT] = Box::leak(Box::new(std::array::from_fn(|index| {
-        Plan::new(ApiId::ALL[index])
-    })));
-    let control = output::control();
+/// Attaches the recorder. It has to come before the timing.
+pub(crate) fn record(lz: &LevelZero, mechanism: Mechanism, config: &Config) -> Result<(), Error> {
+    let plans = std::array::from_fn(|index| Plan::new(ApiId::ALL[index]));
+    let plans = &*Box::leak(Box::new(plans));
     let is_wanted = |id: ApiId| {
-        config
-            .functions
-            .as_ref()
-            .is_none_or(|names| names.iter().any(|name| name == id.name()))
+        let names = config.functions.as_ref();
+        names.is_none_or(|names| names.iter().any(|name| name == id.name()))
     };
-    builder.only(is_wanted).around_every(
+    // Beside the timing, a call's time leaves out the timing's epilogue. But that corrects the stamps of
+    // an event, and those are to be recorded as the program gets them.
+    let gives_stamps =
+        |id: ApiId| id.name().starts_with("zeEventQuery") && id.name().contains("Timestamp");
+    let builder = || Tracer::builder().mechanism(mechanism);
+    let [beside, outside] =
+        [(builder().innermost(), false), (builder(), true)].map(|(builder, stamps)| {
+            let builder = builder.only(|id| is_wanted(id) && gives_stamps(id) == stamps);
+            hooks(builder, plans).attach(lz).map(Tracer::keep)
+        });
+    // A filter may leave one of the two with no function.
+    outside.or(beside)
+}
+
+fn hooks(builder: TracerBuilder, plans: &'static [Plan; ApiId::COUNT]) -> TracerBuilder {
+    let control = output::control();
+    builder.around_every(
         #[inline(always)]
         move |call| {
             if control.is_paused() {

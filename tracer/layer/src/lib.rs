@@ -38,12 +38,11 @@ fn start(lz: LevelZero, mechanism: Mechanism) -> Result<(), Box<dyn Error>> {
         return Ok(());
     };
     let config = output::start(serde_json::from_str(&config)?)?;
-    // Innermost like the timing, and before it: so the recorder reads the program's own arguments, and
-    // a call's time leaves out the timing's epilogue.
-    let builder = || Tracer::builder().mechanism(mechanism).innermost();
-    calls::tracer(builder(), config).attach(&lz)?.keep();
+    calls::record(&lz, mechanism, config)?;
     if !config.injections.is_empty() {
-        inject::tracer(builder(), &config.injections)
+        // Innermost, so that a delay is part of the recorded call.
+        let builder = Tracer::builder().mechanism(mechanism).innermost();
+        inject::tracer(builder, &config.injections)
             .attach(&lz)?
             .keep();
     }

@@ -31,10 +31,10 @@ pub(crate) struct Anchor {
 }
 
 impl Anchor {
-    /// `host`, put off if that keeps it from coming before this moment when its `ticks` do not.
+    /// `host`, put off by up to [`NOISE`] if it comes before this moment and its `ticks` do not.
     fn order(self, ticks: i128, host: u64) -> u64 {
-        match ticks >= self.ticks && self.host.saturating_sub(host) <= NOISE {
-            true => host.max(self.host),
+        match ticks >= self.ticks {
+            true => self.host.clamp(host, host.saturating_add(NOISE)),
             false => host,
         }
     }
@@ -193,8 +193,10 @@ impl Clock {
         };
         let host = i128::from(nearer.host) + self.nanos(start - nearer.ticks);
         // Commands that ran in turn must not seem to overlap because their anchors differ.
-        let start_ns = earlier.order(start, host.max(submit.into()) as u64);
-        let start_ns = self.last_end.order(start, start_ns);
+        let host = host.max(submit.into()) as u64;
+        let start_ns = earlier
+            .order(start, host)
+            .max(self.last_end.order(start, host));
         let end_ns = start_ns.saturating_add(self.nanos(length) as u64);
         self.last_end = Anchor {
             host: end_ns,
@@ -243,8 +245,8 @@ mod tests {
     }
 
     #[test]
-    fn true_overlap_and_drift_stay() {
+    fn true_overlap_stays_and_no_command_moves_far() {
         assert_eq!(starts(6000, 0, true), [1_001_000, 1_006_000]);
-        assert_eq!(starts(11_000, 300_000, true), [1_001_000, 711_000]);
+        assert_eq!(starts(11_000, 300_000, true), [1_001_000, 911_000]);
     }
 }

@@ -64,6 +64,9 @@ impl Shared {
     ///
     /// A signal handler may have interrupted a call that no hook has seen, and that holds a lock.
     pub(crate) fn finish_in_time(self: &Arc<Self>) {
+        if self.abandoned.load(Relaxed) {
+            return;
+        }
         let is_idle = self.state.try_lock().is_ok_and(|it| it.busy.is_empty());
         let (shared, start) = (Arc::clone(self), Instant::now());
         let helper = (!is_idle).then(|| process::spawn(move || _ = shared.finish()));

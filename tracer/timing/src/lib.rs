@@ -73,7 +73,7 @@ impl TimingBuilder {
 
     /// Gives `sink` one [`Record`] for each execution of a kernel, a copy or a fill.
     ///
-    /// It is [innermost](TracerBuilder::innermost), so other tracers see the program's own arguments.
+    /// It is [innermost](TracerBuilder::innermost), so ordinary tracers on its mechanism see the program's own arguments.
     pub fn attach(self, lz: &LevelZero, sink: impl Sink) -> Result<Timing, Error> {
         let shared = Shared::new(*lz, Box::new(sink));
         Ok(Timing {
@@ -85,7 +85,7 @@ impl TimingBuilder {
 
 /// Device timing that is attached. Dropping it waits briefly for work in flight, and detaches it.
 ///
-/// So does the end of the process. Attach it before the program creates its lists and events.
+/// So does the end of the process, unless that comes in the middle of a traced call. Attach it before the program creates its lists and events.
 #[must_use = "dropping it ends the timing"]
 pub struct Timing {
     shared: Arc<Shared>,

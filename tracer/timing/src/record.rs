@@ -149,9 +149,10 @@ impl fmt::Display for Untimed {
 ///
 /// It runs on the program's threads or on the timing's, one at a time. It must not flush or drop the timing, wait
 /// for the device or end the process. Any flush or traced call may run it, so hold no lock of its own across one.
-/// If it panics, that record is lost.
+/// At the exit it has 4 s for what is left. If it panics, that record is lost.
 pub trait Sink: Send + Sync + 'static {
-    /// One execution has ended, or has been given up. Each submitted command gets exactly one.
+    /// One execution has ended, or has been given up. Each submitted command gets exactly one, unless the
+    /// process crashes, or exits in the middle of a traced call.
     fn record(&self, record: &Record);
 
     /// This many commands were handed to a device.

@@ -117,6 +117,10 @@ impl Events {
     }
 
     /// Once [`next`](Self::next) has given `None`: each call that never ended, the innermost first.
+    ///
+    /// # Panics
+    ///
+    /// As `next` does.
     pub fn unfinished<'a>(&'a mut self, process: &'a Process) -> Option<Call<'a>> {
         self.check(process);
         let open = self.open.pop()?;

@@ -38,7 +38,7 @@ pub struct Process {
     by_stream: HashMap<u32, usize>,
 }
 
-/// A thread that has made calls.
+/// A thread that has records.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Thread {
