@@ -68,7 +68,7 @@ impl Args {
     pub(crate) fn run(self) -> Result<()> {
         let (recording, path) = (Recording::open(&self.dir)?, &self.output);
         ensure!(
-            path != "-",
+            path.as_os_str() != "-",
             "a timeline cannot go to stdout: give -o a file's name"
         );
         let folder = path.parent().filter(|it| !it.as_os_str().is_empty());
