@@ -143,7 +143,7 @@ pub fn old_headers() -> Result<PathBuf, Missing> {
     Ok(part("loaders")?.join("loaders/1.8.12/usr/include/level_zero"))
 }
 
-/// Compiles C text against [`headers`], and returns the program, which is placed in `dir`.
+/// Compiles C text against [`headers`] and those in `tests/programs`, and returns the program, which is placed in `dir`.
 ///
 /// The program starts under any of the loaders, and fails only on a call that its loader lacks.
 #[track_caller]
@@ -155,6 +155,8 @@ pub fn compile_c(source: &str, dir: &Path) -> Result<PathBuf, Missing> {
     Run::new(cc)
         .args(["-O2", "-Wall", "-Werror", "-pthread", "-isystem"])
         .args([headers, file, newest.library()])
+        .arg("-iquote")
+        .arg(crate::root().join("tests/programs"))
         .args(["-Wl,-z,lazy,--allow-shlib-undefined", "-o"])
         .arg(&program)
         .success();

@@ -132,6 +132,7 @@ where
         counts: &Counts,
         handles: Handles,
     ) {
+        // Not shared with `before` and `after`: through common methods, zetrace's recorder takes 8% more instructions.
         let mut call = Call::new(raw, handles, [0; 2]);
         thread.silence.set(ALL_SILENT);
         let value = self

@@ -16,7 +16,7 @@ const ZET: &str = "ZET_ENABLE_API_TRACING_EXP";
 /// Older loaders have no `zelEnableTracingLayer`.
 const SWITCHABLE: [&str; 3] = ["1.21.2", "1.29.0", "1.33.1"];
 
-fn run_suite(lz: LevelZero, mechanism: Mechanism) {
+pub(crate) fn run_suite(lz: LevelZero, mechanism: Mechanism) {
     let driver = lz.drivers().unwrap()[0];
     suite::run(Subject {
         lz,
@@ -29,7 +29,7 @@ fn load() -> LevelZero {
     LevelZero::load().unwrap()
 }
 
-fn counter() -> (TracerBuilder, Arc<AtomicU32>) {
+pub(crate) fn counter() -> (TracerBuilder, Arc<AtomicU32>) {
     let count = Arc::new(AtomicU32::new(0));
     let own = count.clone();
     let hook = move |_: &ze::DriverGetApiVersion| _ = own.fetch_add(1, SeqCst);

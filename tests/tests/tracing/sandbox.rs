@@ -1,13 +1,11 @@
 //! Tracers in a process that may not call `membarrier`, as in some containers.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 
-use level_zero::{Mechanism, Tracer, ze};
+use level_zero::Mechanism;
 use level_zero_tests::isolated;
 
-use crate::suite::{self, Subject};
+use crate::mechanisms::{counter, run_suite};
 
 /// For this thread, and for those that it starts.
 fn refuse_membarrier() {
@@ -48,12 +46,7 @@ fn refuse_membarrier() {
 fn the_suite_passes_without_membarrier() {
     let body = || {
         refuse_membarrier();
-        let lz = crate::in_process();
-        suite::run(Subject {
-            lz,
-            driver: lz.drivers().unwrap()[0],
-            mechanism: Mechanism::Wrappers,
-        });
+        run_suite(crate::in_process(), Mechanism::Wrappers);
     };
     isolated("from the start", |run| run, body);
 }
@@ -61,11 +54,10 @@ fn the_suite_passes_without_membarrier() {
 #[test]
 fn a_tracer_still_ends_if_membarrier_is_taken_away() {
     let body = || {
-        let (lz, count) = (crate::in_process(), Arc::new(AtomicU32::new(0)));
-        let (driver, own) = (lz.drivers().unwrap()[0], count.clone());
+        let (lz, (builder, count)) = (crate::in_process(), counter());
+        let driver = lz.drivers().unwrap()[0];
         let call = move || std::thread::spawn(move || driver.api_version().unwrap()).join();
-        let hook = move |_: &ze::DriverGetApiVersion| _ = own.fetch_add(1, SeqCst);
-        let tracer = Tracer::builder().before(hook).attach(&lz).unwrap();
+        let tracer = builder.attach(&lz).unwrap();
         call().unwrap();
         refuse_membarrier();
         drop(tracer);

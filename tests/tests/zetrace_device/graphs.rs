@@ -5,10 +5,10 @@ use std::path::Path;
 
 use level_zero_tests::softgpu::LogFile;
 use level_zero_tests::stack::RealDriver;
-use level_zero_tests::zetrace::{Trace, zetrace};
 use level_zero_tests::{Run, need, stack};
 use serde_json::Value;
 
+use crate::real_drivers::traced_on;
 use crate::{Traced, compile};
 
 const GRAPHS: &str = include_str!("../../programs/graphs.c");
@@ -90,14 +90,7 @@ fn intels_driver_captures_the_same_graph_as_without_us() {
         let run = run.env("WORK_IS_DISCARDED", "1").arg(functions);
         let alone = run.clone().arg(&files[0]).success();
 
-        // This driver starts under a dynamic linker of its own, which zetrace has to run.
-        let (inner, trace) = (run.arg(&files[1]).command(), Trace::default());
-        let loader = driver.library.with_file_name("libze_loader.so.1");
-        let run = zetrace(["run", "--loader"]).arg(loader).arg("-o");
-        let run = run.arg(trace.path()).arg(inner.get_program());
-        let variables = inner.get_envs().filter_map(|(name, it)| Some((name, it?)));
-        let run = variables.fold(run.args(inner.get_args()), |run, it| run.env(it.0, it.1));
-        let outcome = run.success();
+        let (outcome, trace) = traced_on(&driver, &run.arg(&files[1]));
 
         assert_eq!(outcome.stdout, alone.stdout);
         let persona = Run::new(&program).loader(&need!(stack::loader("1.33.1")));

@@ -2,7 +2,7 @@
 
 use level_zero_tests::stack::RealDriver;
 use level_zero_tests::zetrace::{Trace, zetrace};
-use level_zero_tests::{Run, need, stack};
+use level_zero_tests::{Outcome, Run, need, stack};
 
 use crate::{SCENARIOS, compile, scenarios};
 
@@ -19,14 +19,7 @@ fn assert_all_untimed(driver: &RealDriver, variables: &[&str], except: &[&str]) 
     // `never-executed` submits nothing, and two scenarios add a fill.
     let commands = (names.len() - 1) * 100 + 2;
 
-    // These drivers start under a dynamic linker of their own, which zetrace has to run.
-    let (inner, trace) = (program.args(names).command(), Trace::default());
-    let loader = driver.library.with_file_name("libze_loader.so.1");
-    let run = zetrace(["run", "--loader"]).arg(loader).arg("-o");
-    let run = run.arg(trace.path()).arg(inner.get_program());
-    let variables = inner.get_envs().filter_map(|(name, it)| Some((name, it?)));
-    let run = variables.fold(run.args(inner.get_args()), |run, it| run.env(it.0, it.1));
-    let outcome = run.success();
+    let (outcome, trace) = traced_on(driver, &program.args(names));
 
     let report = trace.report();
     let counts = ["submitted", "timed", "untimed"].map(|key| &report["commands"][key]);
@@ -63,4 +56,16 @@ fn legacy_driver_ends_with_every_copy_untimed() {
         "wait-by-device",
     ];
     assert_all_untimed(&need!(RealDriver::legacy()), &["NO_COMPILER"], &except);
+}
+
+/// These drivers start under a dynamic linker of their own, which zetrace has to run.
+#[track_caller]
+pub(crate) fn traced_on(driver: &RealDriver, program: &Run) -> (Outcome, Trace) {
+    let (inner, trace) = (program.command(), Trace::default());
+    let loader = driver.library.with_file_name("libze_loader.so.1");
+    let run = zetrace(["run", "--loader"]).arg(loader).arg("-o");
+    let run = run.arg(trace.path()).arg(inner.get_program());
+    let variables = inner.get_envs().filter_map(|(name, it)| Some((name, it?)));
+    let run = variables.fold(run.args(inner.get_args()), |run, it| run.env(it.0, it.1));
+    (run.success(), trace)
 }

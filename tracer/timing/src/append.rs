@@ -118,15 +118,8 @@ impl State {
         if let (Ok(event), false) = (&appending.event, appending.is_read_back) {
             // SAFETY: the event is of the list's context, and fits the list.
             unsafe {
-                let own = || self.lz.translate(zel::HandleType::EVENT, event.handle().0);
-                role.signal.set(
-                    call,
-                    if call.has_driver_handles() {
-                        own()
-                    } else {
-                        event.handle().0
-                    },
-                );
+                let ours = self.for_call(call, zel::HandleType::EVENT, event.handle().0);
+                role.signal.set(call, ours);
             }
         }
         Some(appending)

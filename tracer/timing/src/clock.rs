@@ -167,7 +167,7 @@ impl Clock {
         let floor = anchor.ticks.max(earlier.ticks - self.period / 4) - self.slack;
         let mask = self.period - 1;
         let mut start = floor + ((i128::from(stamps.kernel_start) - floor) & mask);
-        let length = (i128::from(stamps.kernel_end) - i128::from(stamps.kernel_start)) & mask;
+        let length = self.since(stamps.kernel_start, stamps.kernel_end);
 
         // Stale stamps, and those of a driver that ran nothing, seem to lie in the future.
         let mut latest = self.latest.unwrap_or(anchor);

@@ -95,11 +95,9 @@ impl State {
                     .begun
                     .push((id, submit.order, prelude.map(|it| it.0)));
                 if let Some((_, mut prelude)) = prelude {
-                    if call.has_driver_handles() {
-                        // SAFETY: it is a live list.
-                        prelude.0 =
-                            unsafe { self.lz.translate(zel::HandleType::COMMAND_LIST, prelude.0) };
-                    }
+                    // SAFETY: it is a live list.
+                    prelude.0 =
+                        unsafe { self.for_call(call, zel::HandleType::COMMAND_LIST, prelude.0) };
                     submission.lists.push(prelude);
                     let _ = PRELUDES.try_with(|it| it.borrow_mut().push(prelude));
                 }

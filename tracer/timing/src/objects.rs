@@ -211,4 +211,22 @@ impl State {
             .filter(|_| call.has_driver_handles());
         other.map_or(handle, |&address| handle.with_addr(address))
     }
+
+    /// A handle of ours, in the form that this call's arguments have.
+    ///
+    /// # Safety
+    ///
+    /// It must be a live handle of this kind.
+    pub(crate) unsafe fn for_call(
+        &self,
+        call: &Call<'_>,
+        kind: zel::HandleType,
+        handle: *mut c_void,
+    ) -> *mut c_void {
+        match call.has_driver_handles() {
+            // SAFETY: the caller's promise.
+            true => unsafe { self.lz.translate(kind, handle) },
+            false => handle,
+        }
+    }
 }

@@ -7,7 +7,7 @@ use level_zero::{Call, ze};
 
 use crate::lists::Queue;
 use crate::signallers::{ProgramEvent, Traits};
-use crate::state::{Kernel, Shared, State};
+use crate::state::{Kernel, State};
 
 pub(crate) enum Parted {
     List(u64),
@@ -18,28 +18,15 @@ pub(crate) enum Parted {
     Kernel(ze::KernelHandle, Kernel),
 }
 
-fn ended_pool(call: &Call<'_>) -> Option<ze::EventPoolHandle> {
+pub(crate) fn ended_pool(call: &Call<'_>) -> Option<ze::EventPoolHandle> {
     let destroyed = call.params::<ze::EventPoolDestroy>();
     let closed = || call.params::<ze::EventPoolCloseIpcHandle>();
     (destroyed.map(|p| p.h_event_pool.get())).or_else(|| closed().map(|p| p.h_event_pool.get()))
 }
 
-impl Shared {
-    /// The events that the call ends, and that we might read.
-    pub(crate) fn ended_events(&self, call: &Call<'_>) -> Option<Vec<ze::EventHandle>> {
-        Some(
-            match (call.params::<ze::EventDestroy>(), ended_pool(call)) {
-                (Some(p), _) => vec![p.h_event.get()],
-                (_, Some(pool)) => self.lock()?.exported_events(pool),
-                _ => Vec::new(),
-            },
-        )
-    }
-}
-
 impl State {
     /// An imported pool may be closed with its events left in it.
-    fn exported_events(&self, pool: ze::EventPoolHandle) -> Vec<ze::EventHandle> {
+    pub(crate) fn exported_events(&self, pool: ze::EventPoolHandle) -> Vec<ze::EventHandle> {
         if self.pools.get(&pool).is_none_or(|it| !it.is_exported) {
             return Vec::new();
         }

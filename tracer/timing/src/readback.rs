@@ -6,6 +6,7 @@ use level_zero::{Call, query, ze};
 
 use crate::cache::Memory;
 use crate::collect::cause;
+use crate::parting::ended_pool;
 use crate::sequel::Step;
 use crate::signallers::ProgramEvent;
 use crate::state::{Command, Device, Extra, Shape, Shared, Stamps, State};
@@ -99,11 +100,15 @@ impl Shared {
     /// Waits for any readback that is about to read an event which the call overwrites or ends.
     pub(crate) fn read_first(&self, call: &Call<'_>) -> Option<()> {
         let reset = call.params::<ze::EventHostReset>().map(|p| p.h_event.get());
-        let written = reset.or(call
-            .params::<ze::EventHostSignal>()
-            .map(|p| p.h_event.get()));
-        let (ended, mut start) = (self.ended_events(call)?, None);
-        for handle in written.into_iter().chain(ended) {
+        let signalled = || Some(call.params::<ze::EventHostSignal>()?.h_event.get());
+        let destroyed = || Some(call.params::<ze::EventDestroy>()?.h_event.get());
+        let one = reset.or_else(signalled).or_else(destroyed);
+        let in_pool = match ended_pool(call) {
+            Some(pool) => self.lock()?.exported_events(pool),
+            None => Vec::new(),
+        };
+        let mut start = None;
+        for handle in one.into_iter().chain(in_pool) {
             while self.lock()?.is_being_read_back(handle) == Some(true)
                 && start.get_or_insert_with(Instant::now).elapsed() < PATIENCE
             {
