@@ -61,6 +61,16 @@ impl Live {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
+        // `nohup`, or a shell's `&`, has the tests ignore these, and a child would inherit that.
+        let heed = || {
+            for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+                // SAFETY: `signal` may be called after a fork.
+                unsafe { libc::signal(signal, libc::SIG_DFL) };
+            }
+            Ok(())
+        };
+        // SAFETY: it neither allocates nor locks.
+        unsafe { command.pre_exec(heed) };
         Self(command.process_group(0).spawn().unwrap())
     }
 
