@@ -183,7 +183,7 @@ impl State {
 
     pub(crate) fn make_room(&mut self) -> Result<(), Untimed> {
         if self.in_flight >= MAX_IN_FLIGHT {
-            self.collect(None);
+            self.collect_thriftily();
         }
         if self.in_flight < MAX_IN_FLIGHT {
             Ok(())

@@ -42,10 +42,10 @@ impl State {
         Ok(())
     }
 
-    /// Collects, which opens gates and passes signals on, and answers the queries that wait.
+    /// Collects the lists that need the host, which opens gates and passes signals on, and answers their queries.
     pub(crate) fn attend(&mut self) {
-        self.collect(None);
         for id in self.duties().collect::<Vec<_>>() {
+            self.collect_list(id, None);
             self.serve(id);
             self.mind_crossing(id);
         }

@@ -9,6 +9,10 @@ use crate::signallers::{Mark, ProgramEvent};
 use crate::state::{Command, Device, Extra, List, Outlet, Stamps, State, Submit};
 use crate::{Event, EventCache, Untimed};
 
+/// How many lists a wait may look at in vain, on average, and how far all waits together may exceed that.
+const IDLE_LOOKS: usize = 16;
+const IDLE_ALLOWANCE: usize = 1 << 16;
+
 /// What a failed call of ours means for the command that it was for.
 pub(crate) fn cause(error: CallError) -> Untimed {
     match error.status() {
@@ -214,6 +218,28 @@ impl State {
     pub(crate) fn collect(&mut self, give_up: Option<Untimed>) {
         for index in (0..self.busy.len()).rev() {
             self.collect_list(self.busy[index], give_up);
+        }
+    }
+
+    /// As `collect`, at a cost that on average does not grow with the lists whose work is held up.
+    ///
+    /// Where that would be exceeded, it looks only at the list that became busy last.
+    pub(crate) fn collect_thriftily(&mut self) {
+        self.idle_looks = self.idle_looks.saturating_sub(IDLE_LOOKS);
+        if self.idle_looks < IDLE_ALLOWANCE {
+            self.collect(None);
+            self.idle_looks += self.busy.len();
+        } else if let Some(&newest) = self.busy.last() {
+            self.collect_list(newest, None);
+        }
+    }
+
+    /// As `collect`, for the lists that may have an unread command with this event of the program's.
+    pub(crate) fn collect_signallers(&mut self, event: ze::EventHandle) {
+        let mut at = 0;
+        while let Some(signaller) = self.events.get(&event).and_then(|it| it.unread.get(at)) {
+            self.collect_list(signaller.list, None);
+            at += 1;
         }
     }
 

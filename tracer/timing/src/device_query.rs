@@ -286,9 +286,11 @@ impl State {
 
     /// Answers the query that the list is waiting at, if any.
     pub(crate) fn serve(&mut self, id: u64) -> Option<()> {
-        self.asking(id)?;
-        // A signaller may have ended since the last look.
-        self.collect(None);
+        // A signaller may have ended since the last look, and so may what is in front of the query.
+        for event in self.asking(id)?.0.events.clone() {
+            self.collect_signallers(event);
+        }
+        self.collect_list(id, None);
         let (desk, order, at) = self.asking(id)?;
         let (events, places) = (desk.events.clone(), desk.memory.pointer().cast::<Stamps>());
         for (index, handle) in events.iter().enumerate() {

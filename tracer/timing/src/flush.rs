@@ -37,6 +37,7 @@ impl Shared {
         let (start, mut progress) = (Instant::now(), (Instant::now(), None));
         for turn in 0.. {
             let Some(mut state) = self.lock() else { break };
+            state.collect(None);
             state.attend();
             let cursors = state
                 .busy

@@ -118,7 +118,7 @@ fn after(shared: &Arc<Shared>, role: &Role, call: &Call<'_>, decided: Decided) -
             state.end_execute(call, role, submission);
         }
         if role.waits {
-            state.collect(None);
+            state.collect_thriftily();
         } else if succeeded && role.append.is_none() && role.execute.is_none() {
             state.after(call);
             state.correct_stamps(call, decided.room);

@@ -9,7 +9,7 @@ impl State {
     /// What to put in the place of `own`, and its device's clock.
     fn corrected(&mut self, event: ze::EventHandle, own: Stamps) -> Option<(Stamps, &Clock)> {
         self.events.get(&event)?.source.as_ref()?;
-        self.collect(None);
+        self.collect_signallers(event);
         let (stamps, device) = self.true_stamps(event, own)?;
         Some((stamps, &self.devices[device].clock))
     }

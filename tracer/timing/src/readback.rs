@@ -84,7 +84,7 @@ impl State {
     /// Collects, and tells whether the event has been signalled by a command that is still unread.
     fn is_being_read_back(&mut self, handle: ze::EventHandle) -> Option<bool> {
         self.events.get(&handle).filter(|it| it.is_observed)?;
-        self.collect(None);
+        self.collect_signallers(handle);
         let theirs = self.events.get(&handle)?;
         let mut lists = theirs.unread.iter().filter_map(|it| {
             let list = self.lists.get(&it.list)?;

@@ -217,7 +217,7 @@ impl State {
     pub(crate) fn note_host_signal(&mut self, handle: ze::EventHandle) -> Option<()> {
         self.note_reset(handle, None)?;
         self.events.get(&handle)?.source.as_ref()?;
-        self.collect(None);
+        self.collect_signallers(handle);
         self.events.get_mut(&handle)?.marks.clear();
         Some(())
     }
@@ -268,7 +268,7 @@ impl State {
         Some(())
     }
 
-    /// The stamps that the event would have without us, and the index of their device. The lists must have been collected.
+    /// The stamps that the event would have without us, and the index of their device. Its signallers must have been collected.
     ///
     /// `own` are those that it has. If they are a barrier's, then the command that ended just before is the one.
     /// That holds in whatever order queues run, and however often the clock has wrapped.

@@ -41,6 +41,7 @@ impl Shared {
             list_ids: Map::default(),
             next_list: 0,
             busy: Vec::new(),
+            idle_looks: 0,
             queues: Set::default(),
             pools: Map::default(),
             events: Map::default(),
@@ -85,6 +86,8 @@ pub(crate) struct State {
     pub(crate) next_list: u64,
     /// The lists that have work in flight.
     pub(crate) busy: Vec<u64>,
+    /// By how many the looks that left one of those busy have exceeded their share.
+    pub(crate) idle_looks: usize,
     /// What has been given regular lists.
     pub(crate) queues: Set<Queue>,
     pub(crate) pools: Map<ze::EventPoolHandle, Traits>,
