@@ -1,7 +1,7 @@
 //! Sorting more than fits in memory.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::binary_heap::{BinaryHeap, PeekMut};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::ops::Range;
@@ -69,11 +69,15 @@ impl Sorter {
         for (index, batch) in batches.iter_mut().enumerate() {
             heads.extend(head(batch, index)?);
         }
-        while let Some(Reverse((key, index, length))) = heads.pop() {
+        while let Some(mut first) = heads.peek_mut() {
+            let Reverse((key, index, length)) = *first;
             content.resize(length, 0);
             batches[index].read_exact(&mut content)?;
             take(key, &content)?;
-            heads.extend(head(&mut batches[index], index)?);
+            match head(&mut batches[index], index)? {
+                Some(next) => *first = next,
+                None => _ = PeekMut::pop(first),
+            }
         }
         Ok(())
     }

@@ -159,6 +159,7 @@ impl<'a> Cursor<'a> {
         self.number()?.try_into().ok()
     }
 
+    #[inline]
     pub(crate) fn time(&mut self, base: u64) -> Option<u64> {
         let number = self.number()?;
         Some(base.wrapping_add(number >> 1 ^ (number & 1).wrapping_neg()))

@@ -1,9 +1,10 @@
 //! Summing up one process.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use indicatif::ProgressBar;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 use zetrace_format::{Command, Event, Process, Timing};
 
@@ -72,7 +73,7 @@ pub(super) struct Tally {
     /// Those that made calls. The timing's own record only commands.
     pub(super) threads: u64,
     by_thread: bool,
-    recent: HashMap<RowKey, (Arc<str>, Row<Device>)>,
+    recent: FxHashMap<RowKey, (Arc<str>, Row<Device>)>,
 }
 
 impl Tally {

@@ -95,7 +95,7 @@ impl Events {
     /// # Panics
     ///
     /// If `process` is not the one that gave this reader.
-    #[inline]
+    #[inline(always)]
     pub fn next<'a>(&'a mut self, process: &'a Process) -> Option<Event<'a>> {
         self.check(process);
         loop {
@@ -235,7 +235,7 @@ impl Events {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&mut self, schema: &Schema) -> Option<Found> {
         let mut rest = Cursor(&self.buffer[self.position..]);
         let (kind, mut content) = (rest.byte()?, Cursor(rest.bytes()?));
@@ -278,9 +278,8 @@ impl Events {
                 Some(Found::Call(open, end, left(content)))
             }
             record::COMMAND => {
-                self.command = command(content, &self.names, self.time)
-                    .filter(|it| it.function < schema.functions.len())?;
-                Some(Found::Command)
+                read_command(&mut self.command, content, &self.names, self.time)?;
+                (self.command.function < schema.functions.len()).then_some(Found::Command)
             }
             record::NAME => {
                 let index = content.index().filter(|&index| index < MAX_NAMES)?;
@@ -297,43 +296,22 @@ impl Events {
     }
 }
 
-fn command(mut bytes: Cursor<'_>, names: &[Arc<str>], time: u64) -> Option<Command> {
+/// Reads over the last command. Its names are often the same, and counting their shares is slow.
+#[inline(never)]
+fn read_command(
+    command: &mut Command,
+    mut bytes: Cursor<'_>,
+    names: &[Arc<str>],
+    time: u64,
+) -> Option<()> {
     // A name may have been in a part that is lost.
     let named = |index: usize| names.get(index).map_or_else(|| "?".into(), Arc::clone);
-    let (outcome, name) = (bytes.index()?, named(bytes.index()?));
-    let kinds = [
-        CommandKind::Other,
-        CommandKind::Kernel,
-        CommandKind::Copy,
-        CommandKind::Fill,
-    ];
-    let (kind, function) = (
-        kinds.get(bytes.index()?).copied().unwrap_or_default(),
-        bytes.index()?,
-    );
-    let (device, device_name) = (bytes.number()?, named(bytes.index()?));
-    let (queue, size) = (bytes.number()?, bytes.number()?);
-    let mut small = || u32::try_from(bytes.number()?).ok();
-    let (thread, groups, group_size) = (
-        small()?,
-        [small()?, small()?, small()?],
-        [small()?, small()?, small()?],
-    );
-    let (append_ns, append_duration_ns) = (bytes.time(time)?, bytes.number()?);
-    let submit_ns = bytes.time(append_ns)?;
-    let timing = match outcome.checked_sub(1) {
-        Some(reason) => Timing::Untimed {
-            reason: named(reason),
-        },
-        None => {
-            let start_ns = bytes.time(submit_ns)?;
-            Timing::Timed {
-                start_ns,
-                end_ns: start_ns.checked_add(bytes.number()?)?,
-            }
+    let rename = |name: &mut Arc<str>, index: usize| {
+        if !names.get(index).is_some_and(|it| Arc::ptr_eq(it, name)) {
+            *name = named(index);
         }
     };
-    Some(Command {
+    let Command {
         name,
         kind,
         function,
@@ -348,5 +326,36 @@ fn command(mut bytes: Cursor<'_>, names: &[Arc<str>], time: u64) -> Option<Comma
         append_duration_ns,
         submit_ns,
         timing,
-    })
+    } = command;
+    let outcome = bytes.index()?;
+    rename(name, bytes.index()?);
+    let kinds = [
+        CommandKind::Other,
+        CommandKind::Kernel,
+        CommandKind::Copy,
+        CommandKind::Fill,
+    ];
+    *kind = kinds.get(bytes.index()?).copied().unwrap_or_default();
+    (*function, *device) = (bytes.index()?, bytes.number()?);
+    rename(device_name, bytes.index()?);
+    (*queue, *size) = (bytes.number()?, bytes.number()?);
+    let mut small = || u32::try_from(bytes.number()?).ok();
+    *thread = small()?;
+    *groups = [small()?, small()?, small()?];
+    *group_size = [small()?, small()?, small()?];
+    (*append_ns, *append_duration_ns) = (bytes.time(time)?, bytes.number()?);
+    *submit_ns = bytes.time(*append_ns)?;
+    *timing = match outcome.checked_sub(1) {
+        Some(reason) => Timing::Untimed {
+            reason: named(reason),
+        },
+        None => {
+            let start_ns = bytes.time(*submit_ns)?;
+            Timing::Timed {
+                start_ns,
+                end_ns: start_ns.checked_add(bytes.number()?)?,
+            }
+        }
+    };
+    Some(())
 }
