@@ -6,6 +6,7 @@
 
 mod by_name;
 mod cache;
+mod crowds;
 mod endings;
 mod events;
 mod faults;

@@ -62,60 +62,6 @@ fn program_that_never_waits_needs_only_a_few_events() {
     });
 }
 
-/// Executes so many lists with a kernel each, and gives the event that holds up each, and the one that it signals.
-fn held_lists(r: &Rig, count: usize) -> Vec<[Event; 2]> {
-    let queue = r.queue(0);
-    let hold = |_| {
-        let (mut gate, done) = (NONE, r.event(PLAIN));
-        let list = r.regular(|list| {
-            gate = r.gate(list);
-            r.work(list, done);
-        });
-        r.execute(queue, &[list]);
-        [gate, done]
-    };
-    (0..count).map(hold).collect()
-}
-
-#[test]
-fn wait_collects_its_list_among_many() {
-    timed(VIRTUAL, |r| {
-        for (before, [gate, done]) in held_lists(r, 200).into_iter().enumerate() {
-            r.signal(gate);
-            r.wait(done);
-            assert_eq!(r.records().len(), before + 1);
-        }
-        r.all_timed(200);
-    });
-}
-
-#[test]
-fn cost_of_a_wait_does_not_grow_with_the_lists_that_are_held_up() {
-    const ROUNDS: usize = 500;
-    timed(VIRTUAL, |r| {
-        let held = held_lists(r, 500);
-        let (list, kernel, event) = (r.immediate(), r.kernel(), r.event(STAMPED));
-        let looks = || {
-            let before = r.calls("zeEventQueryKernelTimestamp");
-            for _ in 0..ROUNDS {
-                r.launch(list, kernel, event);
-                r.wait(event);
-                query(|out| unsafe { r.ze.ze_event_query_kernel_timestamp(event, out) }).unwrap();
-                r.signal(event);
-                r.reset(event);
-            }
-            (r.calls("zeEventQueryKernelTimestamp") - before) as usize / ROUNDS
-        };
-        let [_, steady] = [looks(), looks()];
-        assert!((1..=20).contains(&steady), "{steady} looks in each round");
-
-        // Waits alone still come round to every list.
-        held.iter().for_each(|&[gate, _]| r.signal(gate));
-        held.iter().for_each(|&[_, done]| r.wait(done));
-        r.all_timed(2 * ROUNDS + held.len());
-    });
-}
-
 #[test]
 fn commands_past_the_limit_in_flight_are_counted() {
     bare("newest+clock=manual", |r| {

@@ -183,7 +183,7 @@ impl State {
 
     pub(crate) fn make_room(&mut self) -> Result<(), Untimed> {
         if self.in_flight >= MAX_IN_FLIGHT {
-            self.collect_thriftily();
+            self.collect(None);
         }
         if self.in_flight < MAX_IN_FLIGHT {
             Ok(())

@@ -10,7 +10,7 @@ use crate::state::{Command, Device, Extra, List, Outlet, Stamps, State, Submit};
 use crate::{Event, EventCache, Untimed};
 
 /// How many lists a wait may look at in vain, on average, and how far all waits together may exceed that.
-const IDLE_LOOKS: usize = 16;
+const IDLE_LOOKS: usize = 64;
 const IDLE_ALLOWANCE: usize = 1 << 16;
 
 /// What a failed call of ours means for the command that it was for.
@@ -226,7 +226,10 @@ impl State {
     /// Where that would be exceeded, it looks only at the list that became busy last.
     pub(crate) fn collect_thriftily(&mut self) {
         self.idle_looks = self.idle_looks.saturating_sub(IDLE_LOOKS);
-        if self.idle_looks < IDLE_ALLOWANCE {
+        if self.host_reads_back {
+            // After this wait, a list or another process may reset the event that has the stamps.
+            self.collect(None);
+        } else if self.idle_looks < IDLE_ALLOWANCE {
             self.collect(None);
             self.idle_looks += self.busy.len();
         } else if let Some(&newest) = self.busy.last() {
@@ -238,7 +241,9 @@ impl State {
     pub(crate) fn collect_signallers(&mut self, event: ze::EventHandle) {
         let mut at = 0;
         while let Some(signaller) = self.events.get(&event).and_then(|it| it.unread.get(at)) {
-            self.collect_list(signaller.list, None);
+            if self.lists.get(&signaller.list).is_some_and(List::is_busy) {
+                self.collect_list(signaller.list, None);
+            }
             at += 1;
         }
     }

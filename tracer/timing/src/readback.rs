@@ -64,6 +64,7 @@ impl State {
             command.event.as_ref().ok()?.handle(),
         );
         let is_queried = command.record.is_some() && shape.computes;
+        self.host_reads_back |= command.record.is_some() && !is_queried;
         let memory = match is_queried.then(|| cache.allocate::<Stamps>(1)).transpose() {
             Ok(memory) => memory,
             Err(error) => {

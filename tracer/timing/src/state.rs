@@ -42,6 +42,7 @@ impl Shared {
             next_list: 0,
             busy: Vec::new(),
             idle_looks: 0,
+            host_reads_back: false,
             queues: Set::default(),
             pools: Map::default(),
             events: Map::default(),
@@ -88,6 +89,8 @@ pub(crate) struct State {
     pub(crate) busy: Vec<u64>,
     /// By how many the looks that left one of those busy have exceeded their share.
     pub(crate) idle_looks: usize,
+    /// Whether the host has ever had to take a command's stamps from the program's own event.
+    pub(crate) host_reads_back: bool,
     /// What has been given regular lists.
     pub(crate) queues: Set<Queue>,
     pub(crate) pools: Map<ze::EventPoolHandle, Traits>,
