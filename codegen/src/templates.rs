@@ -24,6 +24,7 @@ pub(crate) fn files(model: &Model) -> impl Iterator<Item = (String, String)> {
         "api/src/id.rs"
         "api/src/lib.rs"
         "api/src/macros.rs"
+        "api/src/meaning.rs"
         "api/src/methods.rs"
         "api/src/tables/mod.rs"
         "api/tests/wrappers/main.rs"

@@ -25,6 +25,8 @@ mod version;
 mod yaml;
 
 pub use diagnostic::{Diagnostic, Location};
+#[doc(hidden)]
+pub use model::{Action, Meaning, Purpose};
 pub use model::{
     Availability, Constant, Count, Direction, DriverRelease, Enum, Enumerator, Field, Function,
     Item, Kind, Length, Namespace, Offer, Origin, Ownership, Preset, Primitive, Role, Route,

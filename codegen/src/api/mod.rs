@@ -1,6 +1,7 @@
 //! The files of `level-zero-api`.
 
 mod descriptors;
+mod meanings;
 mod tables;
 mod wrappers;
 
@@ -56,6 +57,7 @@ pub(crate) fn indexes(cx: &Context<'_>, groups: &[Group<'_>]) -> Vec<(String, St
             ("src/tables/drivers", tables::drivers(cx.model)),
             ("src/tables/extensions", tables::extensions(cx)),
             ("src/tables/functions", tables::functions(cx, &functions)),
+            ("src/tables/meanings", meanings::table(cx.model, &functions)),
             (
                 "src/tables/types/mod",
                 descriptors::index(cx, &functions, &described),

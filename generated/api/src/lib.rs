@@ -7,6 +7,7 @@
 //! |---|---|
 //! | A function as a value, with its version, slot and drivers | [`ApiId`] |
 //! | A function as a type, with its arguments | [`Function`], implemented in [`ze`], [`zes`] and so on |
+//! | Whether a function launches, copies or creates, and which parameter is its signal event | [`Meaning`] |
 //! | Running code around any call | [`Hooks`], [`Call`] |
 //! | Being a driver or a layer | [`export_getters!`] |
 //! | A typed method for every function | [`Methods`] |
@@ -29,6 +30,7 @@ mod drivers;
 mod function;
 mod getters;
 mod id;
+mod meaning;
 mod methods;
 mod tables;
 
@@ -47,6 +49,7 @@ pub use drivers::{DriverRelease, Offer, OfferRoute};
 pub use function::{Arg, Function, RawFn, Visitor};
 pub use getters::{Provider, Slot, Table, TableRequest};
 pub use id::Namespace;
+pub use meaning::{Action, Meaning, Purpose};
 pub use methods::{Dispatch, Methods};
 pub use tables::functions::ApiId;
 

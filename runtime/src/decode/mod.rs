@@ -2,6 +2,7 @@
 //!
 //! [`Call`] prints itself. To encode one, or to print it another way, [walk](Call::walk) it.
 
+mod append;
 mod memory;
 mod print;
 mod walk;
@@ -10,6 +11,7 @@ use std::ptr::NonNull;
 
 use level_zero_api::describe::{Count, Field, Shape};
 
+pub use append::Append;
 pub use walk::{Limits, Token};
 
 use crate::trace::Handles;

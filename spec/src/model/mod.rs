@@ -2,6 +2,7 @@
 
 mod drivers;
 mod field;
+mod meaning;
 mod names;
 mod table;
 mod ty;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use drivers::{DriverRelease, Offer, Route};
 pub use field::{Count, Direction, Field, Length, Ownership};
+pub use meaning::{Action, Meaning, Purpose};
 pub(crate) use names::is_identifier;
 pub use names::{snake_case, stem};
 pub use table::Table;

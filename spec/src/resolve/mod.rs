@@ -2,6 +2,7 @@
 
 mod check;
 mod derive;
+mod meaning;
 mod overlay;
 mod tsv;
 
@@ -21,6 +22,7 @@ pub struct Model {
     derived: HashMap<(Role, String), usize>,
     slots: HashMap<String, (usize, usize)>,
     callbacks: Vec<String>,
+    meanings: HashMap<String, crate::Meaning>,
     driver_releases: Vec<DriverRelease>,
     stale_overlays: Vec<Diagnostic>,
 }
@@ -54,17 +56,23 @@ impl Model {
             let functions = table.functions.iter().enumerate();
             slots.extend(functions.map(|(slot, name)| (name.clone(), (index, slot))));
         }
-        let model = Self {
+        let mut model = Self {
             snapshot,
             by_name,
             values,
             derived,
             slots,
             callbacks,
+            meanings: HashMap::new(),
             driver_releases,
             stale_overlays: stale,
         };
         check::model(&model)?;
+        let derived = meaning::derive(&model)?;
+        model.meanings = derived.meanings;
+        if overlay::must_match(&model.snapshot) {
+            model.stale_overlays.extend(derived.unmatched);
+        }
         Ok(model)
     }
 
@@ -91,6 +99,12 @@ impl Model {
     /// The functions that a driver can offer: those of the spec, and those of `zex`.
     pub fn functions(&self) -> impl Iterator<Item = &Item> {
         self.items().iter().filter(|item| item.is_driver_function())
+    }
+
+    /// What one of [`functions`](Self::functions) does, and what its parameters are for.
+    #[doc(hidden)]
+    pub fn meaning(&self, function: &str) -> Option<&crate::Meaning> {
+        self.meanings.get(function)
     }
 
     /// What was derived in this role from the named function.

@@ -59,13 +59,18 @@ pub(super) fn apply(snapshot: &mut Snapshot) -> Result<Applied> {
         mut stale,
         ..
     } = overlay;
-    if snapshot.exact_release() < WRITTEN_FOR || snapshot.api_version < snapshot.spec_version {
+    if !must_match(snapshot) {
         stale.clear();
     }
     Ok(Applied {
         driver_releases,
         stale,
     })
+}
+
+/// Whether an entry that matches nothing in this snapshot is stale.
+pub(super) fn must_match(snapshot: &Snapshot) -> bool {
+    snapshot.exact_release() >= WRITTEN_FOR && snapshot.api_version >= snapshot.spec_version
 }
 
 /// The names that an item defines in C.

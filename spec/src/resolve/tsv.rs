@@ -24,7 +24,7 @@ macro_rules! rows {
     ($name:literal) => {
         $crate::resolve::tsv::split(
             concat!("spec/data/", $name),
-            include_str!(concat!("../../data/", $name)),
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/data/", $name)),
         )
     };
 }

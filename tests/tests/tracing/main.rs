@@ -1,5 +1,6 @@
 //! Tracers on every mechanism, and printing calls.
 
+mod appends;
 mod layer;
 mod mechanisms;
 mod model;

@@ -4,6 +4,7 @@ mod availability;
 mod descriptors;
 mod getters;
 mod hooks;
+mod meanings;
 mod types;
 
 /// The rows of a table in `../shared/facts`.

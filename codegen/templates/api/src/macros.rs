@@ -106,6 +106,13 @@ macro_rules! function {
     };
 }
 
+macro_rules! meanings {
+    ($($id:ident $action:ident $(, $method:ident $args:tt)*;)*) => {
+        pub(crate) static MEANINGS: [$crate::meaning::MeaningRow; ApiId::COUNT] =
+            [$($crate::meaning::MeaningRow::new(ApiId::$id, $crate::Action::$action)$(.$method $args)*),*];
+    };
+}
+
 macro_rules! functions {
     ($($id:ident $namespace:ident $function:path, $availability:expr $(, $method:ident $args:tt)*;)*) => {
         /// A function of the API, by its C name.

@@ -7,6 +7,7 @@ pub(crate) mod dispatch;
 pub(crate) mod drivers;
 pub(crate) mod extensions;
 pub(crate) mod functions;
+pub(crate) mod meanings;
 pub(crate) mod types;
 
 mod prelude {
