@@ -167,9 +167,11 @@ fn fields(cx: &Context<'_>, item: &Item, layout: &Item) -> Vec<String> {
                 own_versions(field.availability, item).map(|it| format!("available({it})"));
             let head = format!("\"{}\" {member} {ty}", field.name);
             let optional = field.optional.then_some("optional()");
+            let is_guarded = shape.is_some() && field.may_be_unreadable();
             let cells = [
                 Some(&*head),
                 shape.as_deref(),
+                is_guarded.then_some("guarded()"),
                 direction,
                 optional,
                 ownership,

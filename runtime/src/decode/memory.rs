@@ -74,24 +74,57 @@ impl Pages {
     }
 }
 
+/// A copy of `length` bytes, if all are readable. It cannot fault, whatever other threads unmap.
+#[cold]
+pub(super) fn copy(at: *const u8, length: usize) -> Option<Vec<u8>> {
+    // The length may be wild too, so the copy grows only as far as there is memory to read.
+    const STEP: usize = 16 * PAGE;
+    let mut bytes = Vec::new();
+    while bytes.len() < length {
+        let (start, more) = (bytes.len(), STEP.min(length - bytes.len()));
+        bytes.try_reserve(more).ok()?;
+        bytes.resize(start + more, 0);
+        if !read_through_kernel(at.wrapping_add(start), &mut bytes[start..]) {
+            return None;
+        }
+    }
+    Some(bytes)
+}
+
+/// An unsigned integer of up to eight bytes, if it is readable.
+#[cold]
+pub(super) fn try_integer(at: *const u8, size: usize) -> Option<u64> {
+    let mut buffer = [0; 8];
+    let bytes = buffer.get_mut(..size)?;
+    if !read_through_kernel(at, bytes) {
+        return None;
+    }
+    // SAFETY: the buffer has that many bytes.
+    Some(unsafe { integer(bytes.as_ptr(), size) })
+}
+
 fn probe(at: *const u8) -> bool {
-    let mut byte = 0u8;
+    read_through_kernel(at, &mut [0])
+}
+
+/// Fills `to` from `at`, and tells whether all of that was readable.
+fn read_through_kernel(at: *const u8, to: &mut [u8]) -> bool {
     let local = libc::iovec {
-        iov_base: (&raw mut byte).cast(),
-        iov_len: 1,
+        iov_base: to.as_mut_ptr().cast(),
+        iov_len: to.len(),
     };
     let remote = libc::iovec {
         iov_base: at.cast_mut().cast(),
-        iov_len: 1,
+        iov_len: to.len(),
     };
     // The process's id stops naming its memory once the main thread has ended.
     let thread = crate::thread_id();
-    // SAFETY: the kernel writes one byte of ours, and checks the other address itself. The program
-    // must not see `errno` change.
+    // SAFETY: the kernel writes only `to`, and checks the other address itself. The program must not
+    // see `errno` change.
     unsafe {
         let errno = *libc::__errno_location();
         let read = libc::process_vm_readv(thread, &local, 1, &remote, 1, 0);
         *libc::__errno_location() = errno;
-        read == 1
+        usize::try_from(read) == Ok(to.len())
     }
 }

@@ -68,7 +68,8 @@ impl<'a> Call<'a> {
     /// Gives `visit` the value of the parameter with this index, and what it leads to.
     ///
     /// What the driver writes is read only once the call has succeeded. Pointers inside structs, and
-    /// `pNext`, are followed only into memory that is mapped.
+    /// `pNext`, are followed only into memory that is mapped. So is a pointer that
+    /// [may be unreadable](Field::may_be_unreadable).
     #[inline]
     pub fn walk(&self, parameter: usize, limits: Limits, visit: &mut impl FnMut(Token<'_>)) {
         if let Some(field) = self.id().params().get(parameter) {
@@ -87,9 +88,29 @@ impl<'a> std::ops::Deref for Call<'a> {
     }
 }
 
-/// The parameters of a function that point at the length of an array, each with the size of that.
+/// The parameters of a function that point at the length of an array.
 #[derive(Clone, Copy)]
-pub(crate) struct Counts([Option<(u8, u8)>; 2]);
+pub(crate) struct Counts([Option<(u8, Width)>; 2]);
+
+/// How to read the length behind such a parameter.
+#[derive(Clone, Copy, PartialEq)]
+enum Width {
+    U32,
+    U64,
+    /// Through the kernel: the pointer may be unreadable, or the integer has a rare size.
+    Guarded,
+}
+
+impl Width {
+    fn of(parameter: Field) -> Self {
+        match parameter.ty().size() {
+            _ if parameter.may_be_unreadable() => Self::Guarded,
+            4 => Self::U32,
+            8 => Self::U64,
+            _ => Self::Guarded,
+        }
+    }
+}
 
 impl Counts {
     pub(crate) const NONE: Self = Self([None; 2]);
@@ -102,7 +123,7 @@ impl Counts {
         let mut counts = id
             .params()
             .filter_map(count)
-            .map(|it| (it.index() as u8, it.ty().size() as u8));
+            .map(|it| (it.index() as u8, Width::of(it)));
         let first = counts.next();
         Self([first, counts.find(|&count| Some(count) != first)])
     }
@@ -110,18 +131,20 @@ impl Counts {
     /// Their values now. Inlined, it costs nothing for a hook that never decodes.
     #[inline]
     fn read(&self, call: &api::Call<'_>) -> [usize; 2] {
-        // SAFETY: the argument is null, or points at an integer of this size.
-        let read = |(index, size): (u8, u8)| unsafe {
+        // SAFETY: the argument is a pointer. Unless it is null or guarded, it points at an integer
+        // of this width.
+        let read = |(index, width): (u8, Width)| unsafe {
             let pointer = call
                 .raw_params()
                 .add(index.into())
                 .read()
                 .cast::<*const u8>()
                 .read();
-            if pointer.is_null() {
-                0
-            } else {
-                memory::integer(pointer, size.into()) as usize
+            match width {
+                _ if pointer.is_null() => 0,
+                Width::U32 => memory::integer(pointer, 4) as usize,
+                Width::U64 => memory::integer(pointer, 8) as usize,
+                Width::Guarded => guarded_count(call.id(), index, pointer),
             }
         };
         self.0.map(|count| count.map_or(0, read))
@@ -132,4 +155,12 @@ impl Counts {
             .iter()
             .position(|count| count.is_some_and(|(index, _)| usize::from(index) == parameter))
     }
+}
+
+/// The length behind this parameter, or zero if it is not readable.
+#[cold]
+fn guarded_count(id: ApiId, parameter: u8, at: *const u8) -> usize {
+    let size = id.params().get(parameter.into()).map(|it| it.ty().size());
+    let count = size.and_then(|size| memory::try_integer(at, size));
+    count.unwrap_or(0) as usize
 }

@@ -2,7 +2,7 @@
 
 use level_zero_api::describe::{Count, Direction, Field, Kind, Shape, Type};
 
-use super::memory::{Pages, integer};
+use super::memory::{self, Pages, integer};
 use super::{Call, Counts};
 use crate::ze;
 
@@ -38,7 +38,7 @@ impl Default for Limits {
 pub enum Token<'a> {
     /// A number, an enum, a handle or an address, widened with zeros. The type tells how to read it.
     Scalar(Type, u64),
-    /// A pointer that was not followed: it is null, wild, too deep, or its target is not written yet.
+    /// A pointer that was not followed: it is null, unreadable, too deep, or its target is not written yet.
     Pointer(usize),
     /// Text, which need not be UTF-8, and whether there is more of it.
     Text(&'a [u8], bool),
@@ -96,11 +96,10 @@ unsafe fn parameter_count(call: &Call<'_>, field: Field, count: Count) -> Option
     let (Count::Value(index) | Count::Behind(index)) = count else {
         return None;
     };
-    let (index, size) = (
-        usize::from(index),
-        call.id().params().get(index.into())?.ty().size(),
-    );
-    // SAFETY: that parameter is an integer of this size, or null, or a pointer to one.
+    let counter = call.id().params().get(index.into())?;
+    let (index, size) = (counter.index(), counter.ty().size());
+    // SAFETY: that parameter is an integer of this size, or null, or a pointer to one. The pointer
+    // is taken on trust only if it is known to be readable.
     unsafe {
         let at = call
             .raw_params()
@@ -112,7 +111,13 @@ unsafe fn parameter_count(call: &Call<'_>, field: Field, count: Count) -> Option
             return Some(integer(at, size) as usize);
         }
         let behind = at.cast::<*const u8>().read();
-        let now = (!behind.is_null()).then(|| integer(behind, size) as usize)?;
+        if behind.is_null() {
+            return None;
+        }
+        let now = match counter.may_be_unreadable() {
+            true => memory::try_integer(behind, size)?,
+            false => integer(behind, size),
+        } as usize;
         // A driver may answer with the total, which can be more than the array holds.
         match call.status().is_some() || field.direction() != Direction::In {
             true => Some(now.min(call.room[Counts::of(call.id()).position(index)?])),
@@ -169,26 +174,59 @@ impl<V: FnMut(Token<'_>)> Walker<'_, V> {
             }
             _ => None,
         };
+        let Some((ty, length)) =
+            target.filter(|(ty, _)| ty.kind() != Kind::Struct || self.structs < MAX_STRUCTS)
+        else {
+            return (self.visit)(Token::Pointer(pointer.addr()));
+        };
+        if field.may_be_unreadable() {
+            return self.copied_target(ty, pointer, length, depth);
+        }
         // A driver reads what a parameter points at, so that is there. It may ignore all the rest.
         let is_trusted = depth == 0 && field.shape() != Shape::Chain;
-        let target = target.filter(|&(ty, length)| {
-            let shown = length.map_or(1, |length| length.min(self.shown(ty)));
-            (ty.kind() != Kind::Struct || self.structs < MAX_STRUCTS)
-                && (is_trusted
-                    || self
-                        .pages
-                        .are_readable(pointer, shown.saturating_mul(ty.size())))
-        });
-        match target {
+        if is_trusted || self.pages.are_readable(pointer, self.extent(ty, length)) {
             // SAFETY: as much as will be read is there.
-            Some((ty, Some(length))) => unsafe { self.array(ty, pointer, length, depth) },
-            // SAFETY: as much as will be read is there.
-            Some((ty, None)) => unsafe {
-                self.pages.trust(pointer);
-                self.value(ty, pointer, depth);
-            },
-            None => (self.visit)(Token::Pointer(pointer.addr())),
+            unsafe { self.target(ty, pointer, length, depth) }
+        } else {
+            (self.visit)(Token::Pointer(pointer.addr()));
         }
+    }
+
+    /// Walks what a pointer leads to: one value, or an array of `length`.
+    ///
+    /// # Safety
+    ///
+    /// `at` must point at as many bytes as [`extent`](Self::extent) says.
+    #[inline(always)]
+    unsafe fn target(&mut self, ty: Type, at: *const u8, length: Option<usize>, depth: usize) {
+        match length {
+            // SAFETY: the caller's promise.
+            Some(length) => unsafe { self.array(ty, at, length, depth) },
+            // SAFETY: the caller's promise.
+            None => unsafe {
+                self.pages.trust(at);
+                self.value(ty, at, depth);
+            },
+        }
+    }
+
+    /// Walks a copy of what a pointer leads to, or gives the pointer if that is not readable.
+    #[cold]
+    #[inline(never)]
+    fn copied_target(&mut self, ty: Type, at: *const u8, length: Option<usize>, depth: usize) {
+        let Some(copy) = memory::copy(at, self.extent(ty, length)) else {
+            return (self.visit)(Token::Pointer(at.addr()));
+        };
+        // SAFETY: the copy is that long. No pointer inside a struct is taken on trust.
+        unsafe { self.target(ty, copy.as_ptr(), length, depth) };
+        // The copy's pages may be unmapped once it is freed.
+        self.pages = Pages::default();
+    }
+
+    /// How many bytes are read behind a pointer to one value, or to an array of `length`.
+    fn extent(&self, ty: Type, length: Option<usize>) -> usize {
+        let shown = length.map_or(1, |length| length.min(self.shown(ty)));
+        shown.saturating_mul(ty.size())
     }
 
     /// How many elements of an array are read.

@@ -29,6 +29,9 @@ pub struct Field {
     /// Whether the call starts or ends the life of a handle or an allocation.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ownership: Option<Ownership>,
+    /// Set by the overlays, so a snapshot does not store it.
+    #[serde(skip)]
+    pub(crate) readable: Readable,
     /// Its versions. It is never older than its item.
     #[serde(flatten)]
     pub availability: Availability,
@@ -44,6 +47,12 @@ impl Field {
         self.length.is_some() && self.ty.is("char") && self.count != Some(Count::Unknown)
     }
 
+    /// Whether it is a pointer that a valid call may aim at memory that the host cannot read, or
+    /// one that nobody has checked for that.
+    pub fn may_be_unreadable(&self) -> bool {
+        self.readable != Readable::Yes
+    }
+
     pub(crate) fn new(name: impl Into<String>, ty: Type) -> Self {
         Self {
             name: name.into(),
@@ -53,6 +62,7 @@ impl Field {
             optional: false,
             count: None,
             ownership: None,
+            readable: Readable::Yes,
             availability: Availability::default(),
             location: None,
         }
@@ -63,6 +73,18 @@ impl Field {
         let untyped = self.ty.base == "void" && self.ty.pointers.len() == 1;
         self.name == "pNext" && untyped && self.length.is_none()
     }
+}
+
+/// Whether the host can read what a field leads to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Readable {
+    /// It can, or the field is not followed.
+    #[default]
+    Yes,
+    /// Not in every valid call.
+    NotAlways,
+    /// No overlay says.
+    Unchecked,
 }
 
 /// The length of an array.

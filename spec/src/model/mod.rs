@@ -10,6 +10,7 @@ mod ty;
 use serde::{Deserialize, Serialize};
 
 pub use drivers::{DriverRelease, Offer, Route};
+pub(crate) use field::Readable;
 pub use field::{Count, Direction, Field, Length, Ownership};
 pub use meaning::{Action, Meaning, Purpose};
 pub(crate) use names::is_identifier;

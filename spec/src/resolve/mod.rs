@@ -4,6 +4,7 @@ mod check;
 mod derive;
 mod meaning;
 mod overlay;
+mod pointers;
 mod tsv;
 
 use std::collections::HashMap;
@@ -73,6 +74,7 @@ impl Model {
         if overlay::must_match(&model.snapshot) {
             model.stale_overlays.extend(derived.unmatched);
         }
+        pointers::mark_unchecked(&mut model)?;
         Ok(model)
     }
 

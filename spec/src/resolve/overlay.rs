@@ -180,6 +180,7 @@ impl Overlay<'_> {
             };
             match fix {
                 "opaque" => found.count = Some(Count::Unknown),
+                "guarded" => found.readable = crate::model::Readable::NotAlways,
                 "creates" => found.ownership = Some(Ownership::Creates),
                 "releases" => found.ownership = Some(Ownership::Releases),
                 "borrows" => found.ownership = None,

@@ -30,6 +30,9 @@ enum Way {
 
 impl Way {
     fn of(param: Field, is_output: bool) -> Self {
+        if param.may_be_unreadable() {
+            return Self::Walk { is_bare: false };
+        }
         let is_word = |it: Field| {
             (it.shape(), it.direction()) == (Shape::Value, Direction::In)
                 && (it.ty().kind(), it.ty().size()) == (Kind::Unsigned, 4)
@@ -176,7 +179,7 @@ fn encode(call: &Call<'_>, parameters: &[Parameter], to: &mut Arguments<'_>) {
     for &(index, way) in parameters {
         // SAFETY: the params struct points at each argument, and the plan has this function's sizes.
         // Outputs are read only after a success, and so their targets are there. So is an input
-        // that is not null, because the driver reads it.
+        // that is not null, because the driver reads it. A pointer that may be unreadable is walked.
         unsafe {
             let at = call.raw_params().add(index.into()).read();
             let target = || at.cast::<*const u8>().read();

@@ -90,6 +90,7 @@ pub(crate) struct FieldRow {
     pub(super) ty: TypeId,
     pub(super) shape: Shape,
     pub(super) direction: Direction,
+    pub(super) guarded: bool,
     pub(super) optional: bool,
     pub(super) creates: bool,
     pub(super) releases: bool,
@@ -103,6 +104,7 @@ impl FieldRow {
             ty,
             shape: Shape::Value,
             direction: Direction::In,
+            guarded: false,
             optional: false,
             creates: false,
             releases: false,
@@ -134,6 +136,13 @@ impl FieldRow {
     pub(crate) const fn chain(self) -> Self {
         Self {
             shape: Shape::Chain,
+            ..self
+        }
+    }
+
+    pub(crate) const fn guarded(self) -> Self {
+        Self {
+            guarded: true,
             ..self
         }
     }

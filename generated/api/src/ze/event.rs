@@ -355,7 +355,7 @@ function! {
     /// - `numEvents`: in
     /// - `phEvents`: in, `numEvents` of them
     /// - `dstptr`: in and out
-    /// - `pOffsets`: in, optional, `numEvents` of them
+    /// - `pOffsets`: in, optional
     /// - `hSignalEvent`: in, optional
     /// - `numWaitEvents`: in, optional
     /// - `phWaitEvents`: in, optional, `numWaitEvents` of them

@@ -1290,7 +1290,7 @@ unsafe extern "C" {
     /// - `numEvents`: in
     /// - `phEvents`: in, `numEvents` of them
     /// - `dstptr`: in and out
-    /// - `pOffsets`: in, optional, `numEvents` of them
+    /// - `pOffsets`: in, optional
     /// - `hSignalEvent`: in, optional
     /// - `numWaitEvents`: in, optional
     /// - `phWaitEvents`: in, optional, `numWaitEvents` of them

@@ -89,6 +89,15 @@ impl Field {
         self.row.shape
     }
 
+    /// Whether this [`Shape::Pointer`] or [`Shape::Counted`] may lead to memory that the host cannot
+    /// read, even in a valid call. Follow it only in a way that cannot fault.
+    ///
+    /// That holds for each pointer that nobody has checked, such as those that a new release adds.
+    #[inline]
+    pub fn may_be_unreadable(self) -> bool {
+        self.row.guarded
+    }
+
     /// Who writes it.
     #[inline]
     pub fn direction(self) -> Direction {

@@ -88,6 +88,7 @@ pub(crate) struct FieldRow {
     pub(super) ty: TypeId,
     pub(super) shape: Shape,
     pub(super) direction: Direction,
+    pub(super) guarded: bool,
     pub(super) optional: bool,
     pub(super) creates: bool,
     pub(super) releases: bool,
@@ -101,6 +102,7 @@ impl FieldRow {
             ty,
             shape: Shape::Value,
             direction: Direction::In,
+            guarded: false,
             optional: false,
             creates: false,
             releases: false,
@@ -132,6 +134,13 @@ impl FieldRow {
     pub(crate) const fn chain(self) -> Self {
         Self {
             shape: Shape::Chain,
+            ..self
+        }
+    }
+
+    pub(crate) const fn guarded(self) -> Self {
+        Self {
+            guarded: true,
             ..self
         }
     }

@@ -201,7 +201,7 @@ signature! { zeCommandListAppendQueryKernelTimestamps ze::CommandListAppendQuery
     "numEvents" pnum_events uint32_t;
     "phEvents" pph_events ze_event_handle_t, counted(Value(1));
     "dstptr" pdstptr address, in_out();
-    "pOffsets" pp_offsets size_t, counted(Value(1)), optional();
+    "pOffsets" pp_offsets address, optional();
     "hSignalEvent" ph_signal_event ze_event_handle_t, optional();
     "numWaitEvents" pnum_wait_events uint32_t, optional();
     "phWaitEvents" pph_wait_events ze_event_handle_t, counted(Value(6)), optional();

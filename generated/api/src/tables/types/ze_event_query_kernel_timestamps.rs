@@ -40,5 +40,5 @@ signature! { zeEventQueryKernelTimestampsExt ze::EventQueryKernelTimestampsExtPa
     "hEvent" ph_event ze_event_handle_t;
     "hDevice" ph_device ze_device_handle_t;
     "pCount" pp_count uint32_t, pointer(), in_out();
-    "pResults" pp_results ze_event_query_kernel_timestamps_results_ext_properties_t, counted(Fixed(1)), in_out(), optional();
+    "pResults" pp_results ze_event_query_kernel_timestamps_results_ext_properties_t, counted(Fixed(1)), guarded(), in_out(), optional();
 }

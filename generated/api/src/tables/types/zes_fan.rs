@@ -62,7 +62,7 @@ signature! { zesFanGetProperties zes::FanGetPropertiesParams, ze_result_t;
 
 signature! { zesFanGetConfig zes::FanGetConfigParams, ze_result_t;
     "hFan" ph_fan zes_fan_handle_t;
-    "pConfig" pp_config zes_fan_config_t, pointer(), in_out();
+    "pConfig" pp_config zes_fan_config_t, pointer(), guarded(), in_out();
 }
 
 signature! { zesFanSetDefaultMode zes::FanSetDefaultModeParams, ze_result_t;

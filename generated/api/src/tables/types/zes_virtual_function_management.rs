@@ -93,13 +93,13 @@ signature! { zesVFManagementGetVFPropertiesExp zes::VfManagementGetVfPropertiesE
 signature! { zesVFManagementGetVFMemoryUtilizationExp zes::VfManagementGetVfMemoryUtilizationExpParams, ze_result_t;
     "hVFhandle" ph_v_fhandle zes_vf_handle_t;
     "pCount" pp_count uint32_t, pointer(), in_out();
-    "pMemUtil" pp_mem_util zes_vf_util_mem_exp_t, counted(Behind(1)), in_out(), optional();
+    "pMemUtil" pp_mem_util zes_vf_util_mem_exp_t, counted(Behind(1)), guarded(), in_out(), optional();
 }
 
 signature! { zesVFManagementGetVFEngineUtilizationExp zes::VfManagementGetVfEngineUtilizationExpParams, ze_result_t;
     "hVFhandle" ph_v_fhandle zes_vf_handle_t;
     "pCount" pp_count uint32_t, pointer(), in_out();
-    "pEngineUtil" pp_engine_util zes_vf_util_engine_exp_t, counted(Behind(1)), in_out(), optional();
+    "pEngineUtil" pp_engine_util zes_vf_util_engine_exp_t, counted(Behind(1)), guarded(), in_out(), optional();
 }
 
 signature! { zesVFManagementSetVFTelemetryModeExp zes::VfManagementSetVfTelemetryModeExpParams, ze_result_t;

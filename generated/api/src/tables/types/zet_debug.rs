@@ -164,7 +164,7 @@ structure! { zet_debug_regset_properties_t Struct zet::DebugRegsetProperties, at
 signature! { zetDebugGetRegisterSetProperties zet::DebugGetRegisterSetPropertiesParams, ze_result_t;
     "hDevice" ph_device ze_device_handle_t;
     "pCount" pp_count uint32_t, pointer(), in_out();
-    "pRegisterSetProperties" pp_register_set_properties zet_debug_regset_properties_t, counted(Behind(1)), in_out(), optional();
+    "pRegisterSetProperties" pp_register_set_properties zet_debug_regset_properties_t, counted(Behind(1)), guarded(), in_out(), optional();
 }
 
 signature! { zetDebugGetThreadRegisterSetProperties zet::DebugGetThreadRegisterSetPropertiesParams, ze_result_t;

@@ -109,7 +109,7 @@ signature! { zetMetricProgrammableGetParamValueInfoExp zet::MetricProgrammableGe
     "hMetricProgrammable" ph_metric_programmable zet_metric_programmable_exp_handle_t;
     "parameterOrdinal" pparameter_ordinal uint32_t;
     "pValueInfoCount" pp_value_info_count uint32_t, pointer(), in_out();
-    "pValueInfo" pp_value_info zet_metric_programmable_param_value_info_exp_t, counted(Behind(2)), in_out();
+    "pValueInfo" pp_value_info zet_metric_programmable_param_value_info_exp_t, counted(Behind(2)), guarded(), in_out();
 }
 
 signature! { zetMetricCreateFromProgrammableExp2 zet::MetricCreateFromProgrammableExp2Params, ze_result_t;
@@ -124,7 +124,7 @@ signature! { zetMetricCreateFromProgrammableExp2 zet::MetricCreateFromProgrammab
 
 signature! { zetMetricCreateFromProgrammableExp zet::MetricCreateFromProgrammableExpParams, ze_result_t;
     "hMetricProgrammable" ph_metric_programmable zet_metric_programmable_exp_handle_t;
-    "pParameterValues" pp_parameter_values zet_metric_programmable_param_value_exp_t, counted(Value(2)), optional();
+    "pParameterValues" pp_parameter_values zet_metric_programmable_param_value_exp_t, counted(Value(2)), guarded(), optional();
     "parameterCount" pparameter_count uint32_t;
     "pName" pp_name string;
     "pDescription" pp_description string;
