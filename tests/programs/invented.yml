@@ -2,15 +2,15 @@
 ---
 type: header
 desc: "Gizmos"
-version: "1.18"
+version: "1.99"
 ---
 type: handle
-version: "1.18"
+version: "1.99"
 class: $xGizmo
 name: $x_gizmo_handle_t
 ---
 type: enum
-version: "1.18"
+version: "1.99"
 class: $xGizmo
 name: $x_3d_gizmo_flags_t
 etors:
@@ -19,14 +19,14 @@ etors:
     - name: SELF
 ---
 type: enum
-version: "1.18"
+version: "1.99"
 name: $x_self_t
 etors:
     - name: "64BIT"
     - name: TYPE
 ---
 type: struct
-version: "1.18"
+version: "1.99"
 class: $xGizmo
 name: $x_3d_gizmo_desc_t
 base: $x_base_desc_t
@@ -40,7 +40,7 @@ members:
     - { type: uint64_t, name: gen, desc: "[in]" }
 ---
 type: function
-version: "1.18"
+version: "1.99"
 class: $xGizmo
 name: Create
 params:
@@ -49,7 +49,7 @@ params:
     - { type: "$x_gizmo_handle_t*", name: self, desc: "[out]" }
 ---
 type: function
-version: "1.18"
+version: "1.99"
 class: $xGizmo
 name: 3DMatch
 params:
@@ -59,25 +59,25 @@ params:
     - { type: "double*", name: match, desc: "[out][optional][range(0, *fn)]" }
 ---
 type: function
-version: "1.18"
+version: "1.99"
 class: $xGizmo
 name: Destroy
 params:
     - { type: $x_gizmo_handle_t, name: crate, desc: "[in][release]" }
 ---
 type: function
-version: "1.18"
+version: "1.99"
 class: $x
 name: Self
 params: []
 ---
 type: function
-version: "1.18"
+version: "1.99"
 class: $x
 name: 3D
 params:
     - { type: int, name: async, desc: "[in]" }
 ---
 type: class
-version: "1.18"
+version: "1.99"
 name: $xGizmo

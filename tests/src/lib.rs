@@ -12,6 +12,7 @@
 //! }
 //! ```
 
+pub mod abi;
 pub mod build;
 mod isolate;
 pub mod layer;
@@ -19,6 +20,7 @@ mod run;
 pub mod shared;
 mod skip;
 pub mod softgpu;
+pub mod spec;
 pub mod stack;
 pub mod zetrace;
 

@@ -133,7 +133,7 @@ pub fn real_drivers() -> Result<[RealDriver; 2], Missing> {
     Ok([RealDriver::current()?, RealDriver::legacy()?])
 }
 
-/// The folder of `ze_api.h` from loader 1.32, which matches spec 1.17.24.
+/// The folder of `ze_api.h` from loader 1.32, which matches [`crate::spec::OF_HEADERS`].
 pub fn headers() -> Result<PathBuf, Missing> {
     Ok(part("intel")?.join("intel/usr/include/level_zero"))
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use level_zero_tests::build::{self, Artefact};
-use level_zero_tests::{Run, files, need, shared, stack};
+use level_zero_tests::{Run, files, need, spec, stack};
 use serde_json::{Value, json};
 
 const SECTIONS: [(&str, &str); 4] = [
@@ -57,7 +57,7 @@ fn documents(section: &Path) -> Vec<BTreeMap<String, String>> {
 #[test]
 fn all_that_the_yaml_has_is_bound_and_wrapped() {
     let release = COVERAGE["spec"].as_str().unwrap();
-    let scripts = need!(shared::spec(release)).join("scripts");
+    let scripts = need!(spec::release(release)).join("scripts");
     let mut names = BTreeSet::new();
     for (section, prefix) in SECTIONS {
         let mut documents = documents(&scripts.join(section));
@@ -99,6 +99,16 @@ fn exported(header: &str) -> Vec<String> {
     names.collect()
 }
 
+/// Only a pin that has moved past the headers may have names that the headers lack.
+#[track_caller]
+fn assert_covers_headers(ours: &BTreeSet<String>, theirs: &BTreeSet<String>) {
+    assert!(theirs.len() > 200, "{theirs:?}");
+    assert_eq!(theirs - ours, BTreeSet::new(), "only in the headers");
+    if version(&spec::pinned()) <= version(spec::OF_HEADERS) {
+        assert_eq!(ours - theirs, BTreeSet::new(), "not in the headers");
+    }
+}
+
 /// The type of each member of a struct.
 fn members<'a>(header: &'a str, name: &str) -> Vec<&'a str> {
     let (_, body) = header
@@ -116,13 +126,11 @@ fn every_function_of_intels_headers_is_wrapped_and_has_their_slot() {
             .map(|(_, it)| header(&dir, &format!("{it}_{suffix}.h")))
             .concat()
     };
-    assert_eq!(
-        names_with("wrapped"),
-        BTreeSet::from_iter(exported(&all("api")))
-    );
+    let theirs = BTreeSet::from_iter(exported(&all("api")));
+    assert_covers_headers(&names_with("wrapped"), &theirs);
 
     let tables = all("ddi");
-    for (name, row) in functions() {
+    for (name, row) in functions().filter(|(name, _)| theirs.contains(*name)) {
         let (prefix, stem) = name.split_at(name.find(char::is_uppercase).unwrap());
         let slots = members(&tables, row["table"].as_str().unwrap());
         let slot = row["slot"].as_u64().unwrap() as usize;
@@ -140,8 +148,8 @@ fn zel_reaches_what_the_loader_can_register() {
     let ours: BTreeSet<_> = names_with("zel").into_iter().map(register).collect();
     let mut theirs = exported(&header(&dir, "layers/zel_tracing_register_cb.h"));
     theirs.retain(|name| name.ends_with("RegisterCallback"));
-    assert_eq!(names_with("zel").len(), theirs.len());
-    assert_eq!(ours, BTreeSet::from_iter(theirs));
+    assert_eq!(names_with("zel").len(), ours.len());
+    assert_covers_headers(&ours, &BTreeSet::from_iter(theirs));
 }
 
 #[test]

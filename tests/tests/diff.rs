@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use level_zero_tests::build::{self, Artefact};
-use level_zero_tests::{Run, files, need, root, scratch, shared, stack};
+use level_zero_tests::{Run, abi, files, need, root, scratch, spec, stack};
 
 const FIXTURE: &str = "codegen/tests/fixture/v1.2.0";
 
@@ -49,8 +49,8 @@ fn lines(markdown: &str) -> Vec<Line<'_>> {
 
 #[test]
 fn each_step_between_releases_mirrors_the_step_back() {
-    for step in shared::RELEASES.windows(2) {
-        let (old, new) = (need!(shared::spec(step[0])), need!(shared::spec(step[1])));
+    for step in spec::RELEASES.windows(2) {
+        let (old, new) = (need!(spec::release(step[0])), need!(spec::release(step[1])));
         let (forth, back) = (diff(&old, &new), diff(&new, &old));
         let (forth, back) = (lines(&forth), lines(&back));
         let added = forth
@@ -66,8 +66,8 @@ fn each_step_between_releases_mirrors_the_step_back() {
 #[test]
 fn release_1_17_adds_26_functions_and_renumbers_two_flags() {
     let markdown = diff(
-        &need!(shared::spec("1.16.24")),
-        &need!(shared::spec("1.17.24")),
+        &need!(spec::release("1.16.24")),
+        &need!(spec::release("1.17.24")),
     );
     let (breaks, rest) = markdown.split_once("## Additions").unwrap();
     assert!(
@@ -91,9 +91,9 @@ fn release_1_17_adds_26_functions_and_renumbers_two_flags() {
 /// The rows of an ABI table by the diff's topic and name, each with its owner and its figures.
 type Facts = BTreeMap<(&'static str, String), (String, Vec<String>)>;
 
-fn facts(path: &Path) -> Facts {
+fn facts(release: &str) -> Facts {
     let mut facts = Facts::new();
-    for row in fs::read_to_string(path).unwrap().lines() {
+    for row in abi::table(release) {
         let cells: Vec<_> = row.split('\t').collect();
         let owner = cells[1].replace("_flag_t", "_flags_t");
         let is_set = owner
@@ -146,8 +146,7 @@ fn figure(line: &Line<'_>) -> Option<String> {
 fn diffs_agree_with_what_gcc_measures_in_intels_headers() {
     let steps = [["1.15.31", "1.16.24"], ["1.16.24", "1.17.24"]];
     for [from, to] in steps.into_iter().flat_map(|[a, b]| [[a, b], [b, a]]) {
-        let old = facts(&need!(shared::facts(&format!("abi-{from}.tsv"))));
-        let new = facts(&need!(shared::facts(&format!("abi-{to}.tsv"))));
+        let (old, new) = (facts(from), facts(to));
         let mut measured = BTreeSet::new();
         for (verb, here, there) in [("added", &new, &old), ("removed", &old, &new)] {
             for (key @ (topic, name), row @ (owner, _)) in here {
@@ -162,7 +161,7 @@ fn diffs_agree_with_what_gcc_measures_in_intels_headers() {
             }
         }
 
-        let markdown = diff(&need!(shared::spec(from)), &need!(shared::spec(to)));
+        let markdown = diff(&need!(spec::release(from)), &need!(spec::release(to)));
         let mut listed = BTreeSet::new();
         for line in lines(&markdown) {
             let verb = match line.section {
@@ -361,9 +360,8 @@ fn an_unreadable_release_is_named_and_prints_no_diff() {
 }
 
 #[test]
-fn the_release_workflow_passes_actionlint() {
-    let workflow = root().join(".github/workflows/spec.yml");
-    Run::new(need!(stack::tool("actionlint")))
-        .arg(workflow)
-        .success();
+fn the_workflows_pass_actionlint() {
+    let dir = root().join(".github/workflows");
+    let actionlint = Run::new(need!(stack::tool("actionlint")));
+    actionlint.args(files(&dir)).dir(&dir).success();
 }

@@ -5,22 +5,22 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use level_zero_tests::build::{self, Artefact};
-use level_zero_tests::{Missing, Run, files, need, program, root, scratch, shared};
+use level_zero_tests::{Missing, Run, files, need, program, root, scratch, spec};
 
 const DESCRIBED: &str = "\
 before zeGizmoCreate 7
 driver 0x7f3d 2 7
 after Some(1)
-zeGizmoCreate of 1.18.0 in slot 0
+zeGizmoCreate of 1.99.0 in slot 0
   type: Pointer of ze_3d_gizmo_desc_t In
   gen: Value of uint32_t In
   self: Pointer of ze_gizmo_handle_t Out creates
-zeGizmo3DMatch of 1.18.0 in slot 1
+zeGizmo3DMatch of 1.99.0 in slot 1
   self: Value of ze_gizmo_handle_t In
   Self: Value of ze_self_t In
   fn: Pointer of uint32_t InOut
   match: Counted(Behind(2)) of double Out
-zeGizmoDestroy of 1.18.0 in slot 2
+zeGizmoDestroy of 1.99.0 in slot 2
   crate: Value of ze_gizmo_handle_t In releases
 ze_3d_gizmo_desc_t
   type: Value of ze_3d_gizmo_flags_t
@@ -35,9 +35,11 @@ ze_3d_gizmo_desc_t
 
 #[test]
 fn the_workspace_compiles_after_regen_and_knows_the_new_functions() {
-    let (real, sources) = (need!(shared::spec("1.17.24")), need!(sources()));
+    // The workspace may use all that the pin has. A pin that is no tag of upstream has no YAML here.
+    let real = spec::release(&spec::pinned()).or_else(|_| spec::release(spec::OF_HEADERS));
+    let (real, sources) = (need!(real), need!(sources()));
     let dir = scratch();
-    let spec = dir.path().join("v1.18.0");
+    let spec = dir.path().join("v1.99.0");
     invent(&real, &spec);
 
     let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join("invented-release");
@@ -73,7 +75,7 @@ fn the_workspace_compiles_after_regen_and_knows_the_new_functions() {
     assert_eq!(cargo.args(example).success().stdout, DESCRIBED);
 }
 
-/// Writes a real release with one more file, structure type and version.
+/// Writes a real release with one more file, class, structure type and version.
 fn invent(real: &Path, to: &Path) {
     copy(real, &files(real), to);
     let core = to.join("scripts/core");
@@ -85,17 +87,28 @@ fn invent(real: &Path, to: &Path) {
     let mut driver = fs::read_to_string(core.join("driver.yml")).unwrap();
     let stype = "name: 3D_GIZMO_DESC, desc: $x_3d_gizmo_desc_t, value: '0x7f3d'";
     add_enumerator(&mut common, "$x_structure_type_t", stype);
-    let version = "name: '1_18', value: '$X_MAKE_VERSION( 1, 18 )'";
+    let version = "name: '1_99', value: '$X_MAKE_VERSION( 1, 99 )'";
     add_enumerator(&mut driver, "$x_api_version_t", version);
     write(&core.join("common.yml"), common);
     write(&core.join("driver.yml"), driver);
+
+    let order = to.join("scripts/ddi_order.yml");
+    if order.exists() {
+        let mut yaml = fs::read_to_string(&order).unwrap();
+        let start = yaml.find(" core:").expect("the order has the core classes");
+        let list = start + yaml[start..].find("- ").unwrap();
+        let indent = yaml[..list].rsplit('\n').next().unwrap();
+        let class = format!("- {{ name: $xGizmo, ordinal: 999 }}\n{indent}");
+        yaml.insert_str(list, &class);
+        write(&order, yaml);
+    }
 }
 
 /// Puts it first, which moves no value: the enum's own first has an explicit one.
 fn add_enumerator(yaml: &mut String, name: &str, keys: &str) {
     let start = yaml.find(&format!("\nname: {name}\n")).expect(name);
     let list = start + yaml[start..].find("etors:\n").unwrap() + "etors:\n".len();
-    yaml.insert_str(list, &format!("    - {{ {keys}, version: '1.18' }}\n"));
+    yaml.insert_str(list, &format!("    - {{ {keys}, version: '1.99' }}\n"));
 }
 
 /// The files of the checkout that git tracks or would track, as they are now.

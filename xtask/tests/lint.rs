@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use level_zero_tests::{Outcome, Run, files, need, root, scratch, shared};
+use level_zero_tests::{Outcome, Run, files, need, root, scratch, spec};
 
 fn lint() -> Run {
     Run::new(env!("CARGO_BIN_EXE_xtask")).arg("lint")
@@ -97,7 +97,7 @@ const CARD_POWER: &str = "`zesDeviceGetCardPowerDomain` of 1.3 has slot 19";
 
 #[test]
 fn the_known_faults_of_a_real_release_are_found() {
-    let outcome = lint().arg(need!(shared::spec("1.17.24"))).output();
+    let outcome = lint().arg(need!(spec::release("1.17.24"))).output();
     let expected = [
         ("key `results`", "core/RTAS.yml:768"),
         ("key `results`", "core/RTASBuilder.yml:766"),
@@ -128,7 +128,7 @@ fn a_newer_release_is_held_to_the_pins_slots() {
     let create = "class: $xFence\nname: Create\n";
     let first = "class: $xFence\nname: Mend\nordinal: \"0\"\nparams: []\n";
     let edit = format!("{first}---\ntype: function\n{create}");
-    let spec = need!(shared::spec("1.17.24"));
+    let spec = need!(spec::release("1.17.24"));
     let outcome = edited(&spec, "v1.99.0", &[(create, &edit)]);
     let faults = faults(&outcome);
     for words in [

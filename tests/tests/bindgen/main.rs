@@ -6,14 +6,15 @@ mod source;
 
 use std::collections::BTreeMap;
 
-use level_zero_tests::{Missing, need, root, stack};
+use level_zero_tests::build::{self, Artefact};
+use level_zero_tests::{Missing, Run, need, root, scratch, spec, stack};
 
 use facts::Facts;
 use source::Source;
 
 #[test]
 fn declarations_match_the_headers_on_linux() {
-    compare(&need!(intel(&[])), &ours("C"));
+    compare(&need!(intel(&[])), &need!(ours("C")));
 }
 
 /// The one target on which the headers use two calling conventions.
@@ -22,7 +23,7 @@ fn declarations_match_the_headers_on_32_bit_windows() {
     let libc = format!("-I{}", root().join("tests/tests/bindgen/libc").display());
     let intel = need!(intel(&["--target=i686-pc-windows-msvc", &libc]));
     assert!(intel.types["ze_host_function_callback_t"].starts_with("stdcall fn"));
-    compare(&intel, &ours("stdcall"));
+    compare(&intel, &need!(ours("stdcall")));
 }
 
 #[test]
@@ -50,9 +51,19 @@ fn the_notation_tells_apart_types_of_one_size() {
     }
 }
 
-fn ours(system: &str) -> Facts {
-    let source = Source::generated(&root().join("generated/sys/src"));
-    Facts::of(&source, system)
+/// Reads the committed crate or, if the pin has moved on, a crate made from the headers' release.
+fn ours(system: &str) -> Result<Facts, Missing> {
+    let out = scratch();
+    let crates = if spec::pinned() == spec::OF_HEADERS {
+        root().join("generated")
+    } else {
+        let codegen = Run::new(build::debug(Artefact::Bin("level-zero-codegen")));
+        let codegen = codegen.arg("--spec").arg(spec::release(spec::OF_HEADERS)?);
+        codegen.arg("--out").arg(out.path()).success();
+        out.path().to_owned()
+    };
+    let source = Source::generated(&crates.join("sys/src"));
+    Ok(Facts::of(&source, system))
 }
 
 fn intel(clang_args: &[&str]) -> Result<Facts, Missing> {

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use level_zero_tests::build::{self, Artefact};
-use level_zero_tests::{Run, files, need, root, scratch, shared};
+use level_zero_tests::{Run, files, need, root, scratch, spec};
 
 #[test]
 fn every_release_generates_crates_without_warnings() {
-    for release in shared::RELEASES {
-        let (spec, dir) = (need!(shared::spec(release)), scratch());
+    for release in spec::RELEASES {
+        let (spec, dir) = (need!(spec::release(release)), scratch());
         let out = dir.path().join(release);
         generate(&spec, &out);
         crate::check(&out, dir.path(), &[]).success();
@@ -20,8 +20,8 @@ fn every_release_generates_crates_without_warnings() {
 
 #[test]
 fn every_release_generates_the_same_bytes_on_every_run() {
-    for release in shared::RELEASES {
-        let spec = need!(shared::spec(release));
+    for release in spec::RELEASES {
+        let spec = need!(spec::release(release));
         let (first, second) = (scratch(), scratch());
         generate(&spec, first.path());
         generate(&spec.join("scripts"), second.path());
@@ -32,7 +32,7 @@ fn every_release_generates_the_same_bytes_on_every_run() {
 /// `regen --check` ties the committed crates to the snapshot. This ties them to the YAML.
 #[test]
 fn pinned_release_generates_the_committed_crates() {
-    let (spec, out) = (need!(shared::spec("1.17.24")), scratch());
+    let (spec, out) = (need!(spec::release(&spec::pinned())), scratch());
     generate(&spec, out.path());
     for src in ["sys/src", "api/src"] {
         assert_same(&out.path().join(src), &root().join("generated").join(src));
@@ -40,15 +40,17 @@ fn pinned_release_generates_the_committed_crates() {
 }
 
 #[test]
-fn the_pin_and_its_folder_agree_at_older_versions() {
-    let spec = need!(shared::spec("1.17.24"));
-    let pin = level_zero_spec::Snapshot::pinned().unwrap();
+fn a_snapshot_and_its_folder_agree_at_older_versions() {
+    let spec = need!(spec::release("1.17.24"));
+    let whole = level_zero_spec::read(&spec, &Default::default()).unwrap();
+    let json = whole.snapshot.to_json();
+    let stored = level_zero_spec::Snapshot::from_json("stored", &json).unwrap();
     for minor in [0, 1, 2, 3, 4, 5, 7, 9, 12] {
         let version = level_zero_spec::Version::new(1, minor);
         let mut options = level_zero_spec::Options::default();
         options.api_version = Some(version);
         let read = level_zero_spec::read(&spec, &options).unwrap().snapshot;
-        let narrowed = pin.clone().up_to(version).unwrap();
+        let narrowed = stored.clone().up_to(version).unwrap();
         let tables = |it: level_zero_spec::Snapshot| format!("{:#?}", it.tables);
         assert!(tables(read) == tables(narrowed), "at {version}");
     }
@@ -56,7 +58,7 @@ fn the_pin_and_its_folder_agree_at_older_versions() {
 
 #[test]
 fn only_a_changed_file_is_rewritten() {
-    let (spec, out) = (need!(shared::spec("1.17.24")), scratch());
+    let (spec, out) = (need!(spec::release("1.17.24")), scratch());
     generate(&spec, out.path());
     let damaged = out.path().join("sys/src/lib.rs");
     let intact = fs::read_to_string(&damaged).unwrap();
@@ -80,7 +82,10 @@ fn only_a_changed_file_is_rewritten() {
 
 #[test]
 fn generating_over_another_release_leaves_nothing_of_it() {
-    let (old, new) = (need!(shared::spec("1.0.4")), need!(shared::spec("1.17.24")));
+    let (old, new) = (
+        need!(spec::release("1.0.4")),
+        need!(spec::release("1.17.24")),
+    );
     let (fresh, reused) = (scratch(), scratch());
     generate(&old, fresh.path());
     generate(&new, reused.path());

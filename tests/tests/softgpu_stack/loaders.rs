@@ -58,6 +58,9 @@ fn personas_run_side_by_side_under_every_loader() {
 
 #[test]
 fn handles_start_with_the_tables_as_intels_header_lays_them_out() {
+    let headers = need!(stack::headers());
+    let header = |prefix| std::fs::read_to_string(headers.join(format!("{prefix}_ddi.h"))).unwrap();
+    let declared = ["ze", "zet", "zes", "zer"].map(header).concat();
     let mut checks = String::new();
     for table in Table::all() {
         let root = match table.namespace() {
@@ -68,6 +71,10 @@ fn handles_start_with_the_tables_as_intels_header_lays_them_out() {
             _ => continue,
         };
         let getter = table.getter().to_str().unwrap();
+        // The pin may be newer than the headers.
+        if !declared.contains(getter) {
+            continue;
+        }
         let (_, member) = getter.split_once("Get").unwrap();
         let member = member.trim_end_matches("ProcAddrTable");
         writeln!(checks, "SAME({root}, {member}, {getter})").unwrap();

@@ -1,5 +1,5 @@
 use level_zero_api::{ApiId, Availability, DriverRelease, Extension, OfferRoute, Version};
-use level_zero_tests::need;
+use level_zero_tests::root;
 
 fn of(name: &str) -> Availability {
     Availability::of(name).unwrap_or_else(|| panic!("no {name}"))
@@ -55,20 +55,27 @@ fn every_function_is_found_by_name_and_sits_in_its_slot() {
     assert_eq!(aliases, [ApiId::zexCommandListAppendHostFunction]);
 }
 
+/// The rows of a table in `spec/data`, without its comments and its heading.
+fn facts(name: &str) -> Vec<Vec<String>> {
+    let text = std::fs::read_to_string(root().join("spec/data").join(name)).unwrap();
+    let rows = text.lines().filter(|line| !line.starts_with('#')).skip(1);
+    let cells = |line: &str| line.split('\t').map(str::to_owned).collect();
+    rows.map(cells).collect()
+}
+
 #[test]
 fn the_driver_tables_are_the_facts() {
-    let releases = need!(crate::facts("intel-gpu-releases.tsv"));
-    for row in &releases[1..] {
-        let number = u32::from_str_radix(&row[3][2..], 16).unwrap();
+    for row in facts("intel-gpu-releases.tsv") {
+        let number = u32::from_str_radix(&row[1][2..], 16).unwrap();
         let release = DriverRelease::from_driver_version(number).unwrap();
         assert_eq!(
             (release.name(), release.api_version().to_string()),
-            (&*row[0], row[4].clone())
+            (&*row[0], row[2].clone())
         );
-        assert_eq!(release.has_zet_tracer(), row[5] == "opt-in");
+        assert_eq!(release.has_zet_tracer(), row[3] == "opt-in");
     }
 
-    let mut facts = need!(crate::facts("intel-gpu-functions.tsv"));
+    let mut facts = facts("intel-gpu-functions.tsv");
     facts.retain(|row| ApiId::from_name(&row[0]).is_some());
     let rows = ApiId::ALL.iter().flat_map(|id| {
         id.offers().iter().map(|offer| {

@@ -2,7 +2,7 @@ use std::collections::HashSet;
 
 use level_zero_api::ApiId;
 use level_zero_api::describe::{Count, Direction, Field, Kind, Shape, Type};
-use level_zero_tests::{build, need};
+use level_zero_tests::build;
 
 fn param(function: ApiId, name: &str) -> Field {
     function
@@ -51,6 +51,7 @@ fn assert_same_as(table: impl IntoIterator<Item = String>) {
     );
 }
 
+/// `generated/abi.rs` in turn holds rustc's figures to gcc's.
 #[test]
 fn offsets_sizes_and_values_are_those_of_rustc() {
     let xtask = build::debug(build::Artefact::Bin("xtask"));
@@ -59,15 +60,6 @@ fn offsets_sizes_and_values_are_those_of_rustc() {
         .timeout(std::time::Duration::from_secs(300))
         .success();
     assert_same_as(table.stdout.lines().map(str::to_owned));
-}
-
-#[test]
-fn offsets_sizes_and_values_are_those_of_gcc() {
-    let table = need!(crate::facts(&format!(
-        "abi-{}.tsv",
-        level_zero_api::SPEC_RELEASE
-    )));
-    assert_same_as(table.iter().map(|row| row.join("\t")));
 }
 
 #[test]

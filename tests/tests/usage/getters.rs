@@ -3,7 +3,7 @@ use std::ffi::c_void;
 
 use level_zero_api::{ApiId, Provider, RawFn, Table, TableRequest, Version, ze};
 use level_zero_spec::{Model, Options};
-use level_zero_tests::{need, shared};
+use level_zero_tests::{need, spec};
 
 /// Puts each function's index, plus one, in its slot.
 struct Numbering;
@@ -61,8 +61,8 @@ fn a_getter_writes_only_the_slots_of_the_version_asked_for() {
 #[test]
 fn the_slots_of_each_version_are_those_of_its_own_release() {
     let mut different = Vec::new();
-    for release in shared::RELEASES {
-        let reading = level_zero_spec::read(&need!(shared::spec(release)), &Options::default());
+    for release in spec::RELEASES {
+        let reading = level_zero_spec::read(&need!(spec::release(release)), &Options::default());
         let model = Model::new(reading.unwrap().snapshot).unwrap();
         let version = Version::new(1, model.api_version().minor.into());
         let theirs: BTreeMap<_, _> = model

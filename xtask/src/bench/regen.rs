@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use level_zero_tests::build::{self, Artefact};
-use level_zero_tests::{Missing, Run, program, scratch, shared, stack};
+use level_zero_tests::{Missing, Run, program, scratch, spec, stack};
 
 use super::measure::{Cost, cost};
 use super::{Row, optional};
@@ -11,7 +11,7 @@ const RUNS: usize = 9;
 const PEER: &str = "bindgen + rustfmt";
 
 pub(super) fn rows() -> Result<Vec<Row>> {
-    let spec = shared::spec("1.17.24")?;
+    let spec = spec::release(spec::OF_HEADERS)?;
     let codegen = build::release("level-zero-codegen", Artefact::Bin("level-zero-codegen"));
     let codegen = Run::new(codegen).arg("--spec").arg(spec).arg("--out");
     let bindgen = optional(PEER, bindgen())?;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use level_zero_tests::build::{self, Artefact};
-use level_zero_tests::{Run, files, scratch, shared};
+use level_zero_tests::{Run, files, scratch, spec};
 
 use super::Row;
 use super::measure::{Cost, cost};
@@ -15,7 +15,7 @@ const COPIES: usize = 10;
 const RUNS: usize = 5;
 
 pub(super) fn rows() -> Result<Vec<Row>> {
-    let (plain, dir) = (shared::spec(RELEASE)?, scratch());
+    let (plain, dir) = (spec::release(RELEASE)?, scratch());
     let large = dir.path().join(format!("v{RELEASE}"));
     multiply(&plain, &large, COPIES)?;
     let codegen = build::release("level-zero-codegen", Artefact::Bin("level-zero-codegen"));
@@ -93,7 +93,7 @@ mod tests {
 
     #[test]
     fn every_item_and_table_is_multiplied() {
-        let (plain, dir) = (need!(shared::spec(RELEASE)), scratch());
+        let (plain, dir) = (need!(spec::release(RELEASE)), scratch());
         let triple = dir.path().join(format!("v{RELEASE}"));
         multiply(&plain, &triple, 3).unwrap();
         let [plain, triple] = [plain, triple].map(|it| read(&it, &Options::default()).unwrap());

@@ -1,6 +1,7 @@
 //! `cargo xtask stack`. The layout is read by `level_zero_tests::stack`.
 
 mod packages;
+mod spec;
 mod targets;
 
 use std::fs::File;
@@ -16,6 +17,7 @@ use packages::{conda, debian, require};
 /// Install Intel's real software for the tests, into a private folder
 ///
 /// The folder is $LEVEL_ZERO_STACK, or else level-zero-rs/stack in $XDG_CACHE_HOME or ~/.cache.
+/// If $LEVEL_ZERO_SPEC_DIR is set, the spec is copied from its TAG/scripts folders, and not fetched.
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// What to install [default: everything]
@@ -25,6 +27,8 @@ pub(crate) struct Args {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Part {
+    /// The spec's YAML: the pinned release, and those that the generator is tested on
+    Spec,
     /// Five releases of the loader and its layers
     Loaders,
     /// Debian unstable's loader, C headers and two GPU drivers
@@ -43,10 +47,6 @@ enum Part {
 
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
-        ensure!(
-            cfg!(all(target_os = "linux", target_arch = "x86_64")),
-            "the stack exists only for x86-64 Linux"
-        );
         let (sh, dir) = (crate::shell()?, stack::dir());
         sh.create_dir(&dir)?;
         let _lock = lock(&dir)?;
@@ -76,8 +76,16 @@ impl Part {
     }
 
     fn ensure(self, sh: &Shell, dir: &Path) -> Result<()> {
+        ensure!(
+            matches!(self, Self::Spec) || cfg!(all(target_os = "linux", target_arch = "x86_64")),
+            "this part exists only for x86-64 Linux"
+        );
         let marker = stack::marker(&self.name());
-        let outdated = matches!(self, Self::Targets) && !targets::usable();
+        let outdated = match self {
+            Self::Spec => !spec::absent().is_empty(),
+            Self::Targets => !targets::usable(),
+            _ => false,
+        };
         if marker.exists() && !outdated {
             return Ok(());
         }
@@ -89,6 +97,7 @@ impl Part {
 
     fn install(self, sh: &Shell, dir: &Path) -> Result<()> {
         match self {
+            Self::Spec => spec::install(sh, &dir.join("spec")),
             Self::Loaders => loaders(sh, &dir.join("loaders")),
             Self::Intel => {
                 let packages = "libze1 libze-dev libze-intel-gpu1 libze-intel-gpu-legacy1-1 \
