@@ -1,4 +1,7 @@
-//! Allocations. All three kinds are the host's memory.
+//! Allocations. The bytes of all three kinds are in the host's memory.
+//!
+//! With `hidden-memory`, the program gets another address for a device allocation, at which any
+//! access faults. The driver translates that address to the bytes.
 
 use std::alloc::{self, Layout};
 use std::collections::BTreeMap;
@@ -14,24 +17,89 @@ pub(crate) const PAGE: usize = 4096;
 
 /// Bytes that stay until the last command that uses them has gone, even if they are freed first.
 pub(crate) struct Block {
-    start: usize,
+    /// The address of the bytes.
+    bytes: usize,
     layout: Layout,
+    reservation: Option<Reservation>,
 }
 
 impl Block {
+    fn new(layout: Layout, is_hidden: bool) -> Option<Self> {
+        if layout.size() == 0 {
+            return None;
+        }
+        let reservation = match is_hidden {
+            true => Some(Reservation::new(
+                layout.size().checked_add(layout.align())?,
+            )?),
+            false => None,
+        };
+        // SAFETY: the size is not zero.
+        let bytes = unsafe { alloc::alloc(layout) }.expose_provenance();
+        if bytes == 0 {
+            return None;
+        }
+        Some(Self {
+            bytes,
+            layout,
+            reservation,
+        })
+    }
+
+    /// The address that the program has.
+    fn start(&self) -> usize {
+        match &self.reservation {
+            Some(it) => it.start.next_multiple_of(self.layout.align()),
+            None => self.bytes,
+        }
+    }
+
+    /// The pointer that the program has.
     pub(crate) fn pointer(&self) -> *mut c_void {
-        std::ptr::with_exposed_provenance_mut(self.start)
+        std::ptr::with_exposed_provenance_mut(self.start())
     }
 
     pub(crate) fn size(&self) -> usize {
         self.layout.size()
     }
+
+    pub(crate) fn is_hidden(&self) -> bool {
+        self.reservation.is_some()
+    }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
+        let bytes = std::ptr::with_exposed_provenance_mut(self.bytes);
         // SAFETY: it was allocated with this layout, and nothing refers to it any more.
-        unsafe { alloc::dealloc(self.pointer().cast(), self.layout) }
+        unsafe { alloc::dealloc(bytes, self.layout) }
+    }
+}
+
+/// Addresses that nothing else gets, and that the host can neither read nor write.
+struct Reservation {
+    start: usize,
+    size: usize,
+}
+
+impl Reservation {
+    fn new(size: usize) -> Option<Self> {
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: the kernel chooses addresses that are not in use.
+        let start =
+            unsafe { libc::mmap(std::ptr::null_mut(), size, libc::PROT_NONE, flags, -1, 0) };
+        if start == libc::MAP_FAILED {
+            return None;
+        }
+        let start = start.expose_provenance();
+        Some(Self { start, size })
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is this reservation's own.
+        unsafe { libc::munmap(std::ptr::with_exposed_provenance_mut(self.start), self.size) };
     }
 }
 
@@ -46,36 +114,52 @@ pub(crate) struct Allocation {
 /// Memory that a command will read or write.
 #[derive(Clone)]
 pub(crate) struct Place {
+    /// The address of the bytes, which may not be the one that the program has.
     address: usize,
-    _block: Option<Arc<Block>>,
+    block: Option<Arc<Block>>,
 }
 
 impl Place {
     pub(crate) fn pointer(&self) -> *mut u8 {
         std::ptr::with_exposed_provenance_mut(self.address)
     }
+
+    /// `size` bytes further on, unless they are past the end of the allocation.
+    pub(crate) fn offset(&self, offset: usize, size: usize) -> Option<Self> {
+        let address = self.address.checked_add(offset)?;
+        let end = address.checked_add(size)?;
+        if self
+            .block
+            .as_ref()
+            .is_some_and(|it| end > it.bytes + it.size())
+        {
+            return None;
+        }
+        let block = self.block.clone();
+        Some(Self { address, block })
+    }
 }
 
 pub(crate) struct Memory {
     allocations: BTreeMap<usize, Allocation>,
     count: u64,
+    hides_device_memory: bool,
     /// The bytes of device and shared allocations, and how many there may be.
     pub(crate) used: u64,
     pub(crate) capacity: u64,
 }
 
-impl Default for Memory {
-    fn default() -> Self {
+impl Memory {
+    pub(crate) fn new(hides_device_memory: bool) -> Self {
         Self {
             allocations: BTreeMap::new(),
             count: 0,
+            hides_device_memory,
             used: 0,
             capacity: 16 << 30,
         }
     }
-}
 
-impl Memory {
     pub(crate) fn allocate(
         &mut self,
         kind: ze::MemoryType,
@@ -94,16 +178,13 @@ impl Memory {
         };
         ensure(charge <= self.capacity.saturating_sub(self.used), exhausted)?;
         let layout = Layout::from_size_align(size, alignment.max(64)).map_err(|_| exhausted)?;
-        // SAFETY: the size is not zero.
-        let start = unsafe { alloc::alloc(layout) }.expose_provenance();
-        ensure(start != 0, exhausted)?;
-
-        let block = Arc::new(Block { start, layout });
+        let is_hidden = self.hides_device_memory && kind == ze::MemoryType::DEVICE;
+        let block = Arc::new(Block::new(layout, is_hidden).ok_or(exhausted)?);
         let pointer = block.pointer();
         self.used += charge;
         self.count += 1;
         self.allocations.insert(
-            start,
+            pointer.addr(),
             Allocation {
                 block,
                 id: self.count,
@@ -139,14 +220,15 @@ impl Memory {
     pub(crate) fn place<T>(&self, pointer: *const T, size: usize) -> Result<Place> {
         ensure(!pointer.is_null(), ze::Result::ERROR_INVALID_NULL_POINTER)?;
         let block = self.find(pointer.cast()).map(|it| Arc::clone(&it.block));
-        let room = block.as_ref().map_or(isize::MAX as usize, |it| {
-            it.start + it.size() - pointer.addr()
-        });
+        let (address, room) = match &block {
+            Some(block) => {
+                let offset = pointer.addr() - block.start();
+                (block.bytes + offset, block.size() - offset)
+            }
+            None => (pointer.expose_provenance(), isize::MAX as usize),
+        };
         ensure(size <= room, ze::Result::ERROR_INVALID_SIZE)?;
-        Ok(Place {
-            address: pointer.expose_provenance(),
-            _block: block,
-        })
+        Ok(Place { address, block })
     }
 
     pub(crate) fn addresses(&self) -> impl Iterator<Item = usize> {

@@ -8,8 +8,9 @@ use level_zero_api::{ApiId, DriverRelease, OfferRoute, Version, ze};
 use crate::engine::ClockMode;
 
 const OPTIONS: &str = "bits=GLOBAL/KERNEL, by-name=FUNCTION, clock=real|virtual|manual, devices=N, \
-    fail=FUNCTION:ERROR[:NTH], hidden-events, kernel=NAME:NS[:SIZE/SIZE…], kernel-time=NS, \
-    known-kernels, log, lose=NTH, memory=BYTES, unsupported=FUNCTION, without=FUNCTION, wrap[=TICKS]";
+    fail=FUNCTION:ERROR[:NTH], hidden-events, hidden-memory, kernel=NAME:NS[:SIZE/SIZE…], \
+    kernel-time=NS, known-kernels, log, lose=NTH, memory=BYTES, unsupported=FUNCTION, \
+    without=FUNCTION, wrap[=TICKS]";
 
 /// What is fixed once the driver has started.
 #[derive(Clone, Debug)]
@@ -23,6 +24,8 @@ pub(crate) struct Persona {
     pub(crate) devices: u32,
     /// Whether the host is refused events that were not made visible to it.
     pub(crate) hidden_events: bool,
+    /// Whether the host faults on device memory.
+    pub(crate) hidden_memory: bool,
     by_name: Vec<ApiId>,
     unsupported: Vec<ApiId>,
     without: Vec<ApiId>,
@@ -89,6 +92,7 @@ impl Persona {
             ("clock", "manual") => self.clock = ClockMode::Manual,
             ("devices", count) => self.devices = within(count, 1, 64)?,
             ("hidden-events", "") => self.hidden_events = true,
+            ("hidden-memory", "") => self.hidden_memory = true,
             ("unsupported", name) => self.unsupported.push(function(name)?),
             ("without", name) => self.without.push(function(name)?),
             ("wrap", "") => self.wrap = Some(1000),
@@ -128,6 +132,7 @@ impl FromStr for Persona {
             wrap: None,
             devices: 1,
             hidden_events: false,
+            hidden_memory: false,
             by_name: Vec::new(),
             unsupported: Vec::new(),
             without: Vec::new(),

@@ -74,7 +74,7 @@ impl State {
             kernels: Store::new(header),
             tracers: Store::new(header),
             programs: Programs::default(),
-            memory: Memory::default(),
+            memory: Memory::new(persona.hidden_memory),
             engine: Engine::new(persona),
             faults: Vec::new(),
             log: Log::from_environment()?,

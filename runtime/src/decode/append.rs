@@ -6,10 +6,13 @@ use std::fmt;
 use level_zero_api::describe::{Count, Shape};
 use level_zero_api::{Action, Meaning, Purpose};
 
-use super::Call;
+use super::{Call, memory};
 use crate::ze;
 
 /// The arguments of a call that appends a command, whichever function it is of.
+///
+/// A struct that is not readable is `None`, and such an array is empty. That can happen only behind a
+/// pointer that [may be unreadable](crate::api::describe::Field::may_be_unreadable).
 ///
 /// ```
 /// use level_zero::api::Action;
@@ -162,10 +165,14 @@ impl<'a> Append<'a> {
     #[inline]
     unsafe fn structure<T: Copy>(self, purpose: Purpose) -> Option<T> {
         let param = self.meaning.param(purpose)?;
-        // SAFETY: the caller's promise. The driver reads a struct that is not null on the host.
+        // SAFETY: the caller's promise. The driver reads a struct that is not null on the host,
+        // unless the pointer may be unreadable.
         unsafe {
             match param.shape() {
                 Shape::Value => Some(self.argument(param.index())),
+                Shape::Pointer if param.may_be_unreadable() => {
+                    memory::try_read(self.argument(param.index()))
+                }
                 Shape::Pointer => {
                     let pointer: *const T = self.argument(param.index());
                     (!pointer.is_null()).then(|| pointer.read_unaligned())
@@ -177,13 +184,13 @@ impl<'a> Append<'a> {
 
     /// # Safety
     ///
-    /// The purpose must imply an array of `T`.
+    /// The purpose must imply an array of `T`, and any bytes must be a valid `T`.
     #[inline]
-    unsafe fn array<T: 'a>(
+    unsafe fn array<T: Default + 'a>(
         self,
         purpose: Purpose,
     ) -> impl ExactSizeIterator<Item = T> + Clone + 'a {
-        let (mut first, mut count) = (std::ptr::null::<T>(), 0);
+        let (mut first, mut count, mut is_guarded) = (std::ptr::null::<T>(), 0, false);
         if let Some(param) = self.meaning.param(purpose)
             && let Shape::Counted(Count::Value(count_index)) = param.shape()
         {
@@ -193,9 +200,21 @@ impl<'a> Append<'a> {
                 // SAFETY: the count of an array with a purpose is a `uint32_t`.
                 count = unsafe { self.argument::<u32>(count_index.into()) };
             }
+            is_guarded = param.may_be_unreadable();
+            let size = size_of::<T>().saturating_mul(count as usize);
+            if is_guarded && memory::copy(first.cast(), size).is_none() {
+                count = 0;
+            }
         }
-        // SAFETY: the driver reads this many handles on the host, and the call outlives `'a`.
-        (0..count).map(move |index| unsafe { first.add(index as usize).read_unaligned() })
+        (0..count).map(move |index| {
+            let element = first.wrapping_add(index as usize);
+            if is_guarded {
+                // SAFETY: the caller's promise.
+                return unsafe { memory::try_read(element) }.unwrap_or_default();
+            }
+            // SAFETY: the driver reads this many handles on the host, and the call outlives `'a`.
+            unsafe { element.read_unaligned() }
+        })
     }
 }
 

@@ -103,6 +103,18 @@ pub(super) fn try_integer(at: *const u8, size: usize) -> Option<u64> {
     Some(unsafe { integer(bytes.as_ptr(), size) })
 }
 
+/// The value at an address, if it is readable.
+///
+/// # Safety
+///
+/// Any bytes must be a valid `T`.
+#[cold]
+pub(super) unsafe fn try_read<T>(at: *const T) -> Option<T> {
+    let bytes = copy(at.cast(), size_of::<T>())?;
+    // SAFETY: the copy has the size of a `T`, and the rest is the caller's promise.
+    Some(unsafe { bytes.as_ptr().cast::<T>().read_unaligned() })
+}
+
 fn probe(at: *const u8) -> bool {
     read_through_kernel(at, &mut [0])
 }

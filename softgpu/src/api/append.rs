@@ -100,6 +100,29 @@ fn region(
     ))
 }
 
+fn query_timestamps(
+    memory: &Memory,
+    p: &ze::CommandListAppendQueryKernelTimestamps,
+) -> Result<Action> {
+    const SIZE: usize = size_of::<ze::KernelTimestampResult>();
+    let (to, count) = (p.dstptr.get(), p.num_events.get() as usize);
+    let allocation = memory.find(p.p_offsets.get().cast());
+    if allocation.is_some_and(|it| it.block.is_hidden()) {
+        return Ok(Action::QueryTimestampsAtOffsets {
+            to: memory.place(to, SIZE)?,
+            offsets: memory.place(p.p_offsets.get(), count * size_of::<usize>())?,
+        });
+    }
+    let offsets = p.p_offsets.slice(&p.num_events).unwrap_or_default();
+    let place = |index: usize| {
+        let offset = offsets.get(index).copied().unwrap_or(index * SIZE);
+        memory.place(to, offset.saturating_add(SIZE))?;
+        memory.place(to.wrapping_byte_add(offset), SIZE)
+    };
+    let places = (0..count).map(place).collect::<Result<_>>()?;
+    Ok(Action::QueryTimestamps(places))
+}
+
 pub(super) fn register(h: &mut Handlers) {
     // A queue runs one command at a time, so a barrier has only its events to see to.
     appends!(h, ze::CommandListAppendBarrier, ze::CommandListAppendMemoryRangesBarrier => |state, p| Action::Nothing);
@@ -164,27 +187,13 @@ pub(super) fn register(h: &mut Handlers) {
         append(d, state, p.h_command_list.get(), command)
     });
     h.add(|d, p: &ze::CommandListAppendQueryKernelTimestamps| {
-        const SIZE: usize = size_of::<ze::KernelTimestampResult>();
         let (state, queried) = (d.state(), p.ph_events.slice(&p.num_events)?.to_vec());
-        let offsets = p.p_offsets.slice(&p.num_events).unwrap_or_default();
-        let place = |(index, &event): (usize, &ze::EventHandle)| {
+        for &event in &queried {
             state.events.get(event)?.check_timestamps()?;
-            let offset = offsets.get(index).copied().unwrap_or(index * SIZE);
-            state
-                .memory
-                .place(p.dstptr.get(), offset.saturating_add(SIZE))?;
-            state
-                .memory
-                .place(p.dstptr.get().wrapping_byte_add(offset), SIZE)
-        };
-        let places = queried
-            .iter()
-            .enumerate()
-            .map(place)
-            .collect::<Result<_>>()?;
+        }
         let command = Command {
             queried,
-            ..command!(p, Action::QueryTimestamps(places))
+            ..command!(p, query_timestamps(&state.memory, p)?)
         };
         append(d, state, p.h_command_list.get(), command)
     });

@@ -109,7 +109,10 @@ pub(super) fn append(
     // Intel's driver answers a query of timestamps with a kernel of its own.
     let computes = matches!(
         command.action,
-        Action::Kernel(_) | Action::Kernels { .. } | Action::QueryTimestamps(_)
+        Action::Kernel(_)
+            | Action::Kernels { .. }
+            | Action::QueryTimestamps(_)
+            | Action::QueryTimestampsAtOffsets { .. }
     );
     ensure(
         !computes || queue.ordinal == 0,

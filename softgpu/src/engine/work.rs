@@ -112,6 +112,11 @@ pub(crate) enum Action {
     Reset(Arc<Signal>),
     WriteTimestamp(Place),
     QueryTimestamps(Arc<[Place]>),
+    /// A query whose offsets only the device can read, so they are read when the query runs.
+    QueryTimestampsAtOffsets {
+        to: Place,
+        offsets: Place,
+    },
     Host {
         function: ze::HostFunctionCallback,
         data: usize,
@@ -242,6 +247,20 @@ impl Work {
                             .pointer()
                             .cast::<ze::KernelTimestampResult>()
                             .write_unaligned(signal.stamps(clock));
+                    }
+                }
+                Action::QueryTimestampsAtOffsets { to, offsets } => {
+                    for (index, signal) in self.queried.iter().enumerate() {
+                        let offset = offsets.pointer().cast::<usize>().add(index);
+                        let stamps = signal.stamps(clock);
+                        if let Some(place) =
+                            to.offset(offset.read_unaligned(), size_of_val(&stamps))
+                        {
+                            place
+                                .pointer()
+                                .cast::<ze::KernelTimestampResult>()
+                                .write_unaligned(stamps);
+                        }
                     }
                 }
                 Action::Nothing

@@ -155,3 +155,78 @@ fn an_overrun_and_a_bad_free_are_refused() {
         Ok(())
     });
 }
+
+/// Whether the host can read the byte. The kernel refuses to send one that it cannot.
+fn host_can_read(pointer: *mut std::ffi::c_void) -> bool {
+    let (_reader, writer) = std::io::pipe().unwrap();
+    unsafe { libc::write(std::os::fd::AsRawFd::as_raw_fd(&writer), pointer, 1) == 1 }
+}
+
+#[test]
+fn device_memory_is_hidden_from_the_host_on_request() {
+    for (persona, is_readable) in [("", true), ("+hidden-memory", false)] {
+        on(persona, |rig| unsafe {
+            const SIZE: usize = 3 << 12;
+            const ALIGNMENT: usize = 1 << 20;
+            let (context, desc) = (rig.context, Default::default());
+            let device =
+                out(|it| API.ze_mem_alloc_device(context, &desc, SIZE, ALIGNMENT, rig.device, it));
+            let shared = out(|it| {
+                API.ze_mem_alloc_shared(context, &desc, &Default::default(), 1, 0, rig.device, it)
+            });
+            let last = device.byte_add(SIZE - 1);
+            assert_eq!(device.addr() % ALIGNMENT, 0);
+            assert_eq!([device, last].map(host_can_read), [is_readable; 2]);
+            assert!(host_can_read(shared));
+            let base = out(|it| API.ze_mem_get_address_range(context, last, it, null_mut()));
+            assert_eq!(base, device);
+
+            let list = rig.immediate();
+            let copy = |to, from, size| {
+                API.ze_command_list_append_memory_copy(list, to, from, size, NONE, 0, null_mut())
+            };
+            let pattern = [7_u8].as_ptr().cast();
+            API.ze_command_list_append_memory_fill(list, last, pattern, 1, 1, NONE, 0, null_mut())?;
+            copy(shared, last, 1)?;
+            assert_eq!(copy(last, device, 2), Err(ze::Result::ERROR_INVALID_SIZE));
+            finish(list)?;
+            assert_eq!(shared.cast::<u8>().read(), 7);
+            API.ze_mem_free(context, device)
+        });
+    }
+}
+
+#[test]
+fn a_query_reads_hidden_offsets_when_it_runs() {
+    on("+clock=virtual+hidden-memory", |rig| unsafe {
+        let (list, kernel) = (rig.immediate(), rig.kernel(c"tick"));
+        let mut events = [(); 3].map(|()| rig.event());
+        for event in events {
+            launch(list, kernel, event, &[])?;
+        }
+        let copy = |to, from, size| {
+            API.ze_command_list_append_memory_copy(list, to, from, size, NONE, 0, null_mut())
+        };
+        // The last offset is past the end.
+        let (offsets, mut results) = ([32_usize, 0, 33], [ze::KernelTimestampResult::default(); 2]);
+        let (to, hidden) = (rig.allocate(64)?, rig.allocate(size_of_val(&offsets))?);
+        copy(hidden, offsets.as_ptr().cast(), size_of_val(&offsets))?;
+        API.ze_command_list_append_query_kernel_timestamps(
+            list,
+            3,
+            events.as_mut_ptr(),
+            to,
+            hidden.cast(),
+            NONE,
+            0,
+            null_mut(),
+        )?;
+        copy(results.as_mut_ptr().cast(), to, 64)?;
+        finish(list)?;
+        assert_eq!(
+            results.map(|it| [it.global.kernel_start, it.global.kernel_end]),
+            [stamps(events[1]), stamps(events[0])]
+        );
+        Ok(())
+    });
+}

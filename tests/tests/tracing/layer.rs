@@ -69,7 +69,7 @@ fn suite_passes_in_a_layer_of_each_loader() {
         let setup = |run: Run| {
             let library = build::debug(Artefact::Example("suite_layer"));
             run.layer(folder.insert(LayerFolder::new(&library, &loader)))
-                .softgpu("newest")
+                .softgpu(crate::PERSONA)
         };
         // SAFETY: the file is our layer, and that is the type of its function.
         isolated(loader.version, setup, || unsafe {
@@ -132,7 +132,7 @@ fn layer_chains_to_intels_validation_layer() {
     ));
     for loader in need!(stack::loaders()) {
         let folder = printer(&loader);
-        let run = Run::new(&program).layer(&folder).softgpu("newest");
+        let run = Run::new(&program).layer(&folder).softgpu(crate::PERSONA);
         let reached = |next: &str| {
             let run = run
                 .clone()
@@ -158,7 +158,7 @@ fn valgrind_finds_nothing_in_a_traced_c_program() {
     let (dir, valgrind) = (scratch(), need!(program("valgrind")));
     let program = need!(stack::compile_c(WORKLOAD, dir.path()));
     let folder = printer(&need!(stack::loader("1.33.1")));
-    let run = Run::new(program).layer(&folder).softgpu("newest");
+    let run = Run::new(program).layer(&folder).softgpu(crate::PERSONA);
     let outcome = run.under(valgrind, ["--error-exitcode=9"]).success();
     assert!(
         outcome.stderr.contains("zeCommandListAppendLaunchKernel("),
@@ -185,7 +185,7 @@ fn layer_changes_nothing_beside_a_driver_that_did_not_start() {
 
 fn misuse(loader: &Loader, dir: &Path) -> Result<Run, Missing> {
     let program = stack::compile_c(include_str!("../../programs/misuse.c"), dir)?;
-    Ok(Run::new(program).loader(loader).softgpu("newest"))
+    Ok(Run::new(program).loader(loader).softgpu(crate::PERSONA))
 }
 
 #[test]
@@ -215,7 +215,7 @@ fn loader_lists_the_layer_below_ours_among_its_parts() {
             let mut folder = None;
             let setup = |run: Run| {
                 let run = run.layer(folder.insert(printer(&loader)));
-                run.softgpu("newest").env(NEXT, &next)
+                run.softgpu(crate::PERSONA).env(NEXT, &next)
             };
             isolated(format!("{} {expected}", loader.version), setup, || {
                 LevelZero::load().unwrap();

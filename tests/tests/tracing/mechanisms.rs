@@ -54,7 +54,7 @@ fn suite_passes_on_wrappers_in_own_dispatch() {
 #[test]
 fn suite_passes_on_zel_of_each_loader() {
     for loader in need!(stack::loaders()) {
-        let setup = |run: Run| run.loader(&loader).softgpu("newest").env(ZEL, "1");
+        let setup = |run: Run| run.loader(&loader).softgpu(crate::PERSONA).env(ZEL, "1");
         isolated(loader.version, setup, || run_suite(load(), Mechanism::Zel));
     }
 }
@@ -65,7 +65,7 @@ fn zel_is_switched_on_late_and_outlives_later_initialisation() {
         let loader = need!(stack::loader(version));
         isolated(
             version,
-            |run| run.loader(&loader).softgpu("newest"),
+            |run| run.loader(&loader).softgpu(crate::PERSONA),
             || {
                 let (lz, (builder, count)) = (load(), counter());
                 let driver = lz.drivers().unwrap()[0];
@@ -253,7 +253,7 @@ fn zel_that_another_tool_keeps_from_being_switched_on_again_is_an_error() {
     let loader = need!(stack::loader("1.21.2"));
     isolated(
         "shared",
-        |run| run.loader(&loader).softgpu("newest"),
+        |run| run.loader(&loader).softgpu(crate::PERSONA),
         || {
             let lz = load();
             lz.traceable(Mechanism::Zel).unwrap();

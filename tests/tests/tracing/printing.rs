@@ -187,6 +187,31 @@ fn device_memory_is_never_read() {
 }
 
 #[test]
+fn guarded_pointer_is_followed_only_if_it_is_readable() {
+    let values = |pointer, count| {
+        // SAFETY: the call never reaches the driver.
+        let [line, _] = printed(refusing(), |it| unsafe {
+            let (programmable, text) = (Default::default(), null());
+            it.zet_metric_create_from_programmable_exp(
+                programmable,
+                pointer,
+                count,
+                text,
+                text,
+                &mut 0,
+                null_mut(),
+            )
+        });
+        let (_, rest) = line.split_once("pParameterValues: ").unwrap();
+        rest.split_once(", parameterCount").unwrap().0.to_owned()
+    };
+    let mut value = level_zero::zet::MetricProgrammableParamValueExp::default();
+    assert_eq!(values(&mut value, 1), "[{value: <0000000000000000>}]");
+    assert_eq!(values(wild(), 1), "0x7000");
+    assert_eq!(values(wild(), 0), "[]");
+}
+
+#[test]
 fn wild_unknown_and_circular_chains_end() {
     assert!(host_allocation(0, wild()).contains("pNext: 0x7000, flags: 0}"));
     assert!(

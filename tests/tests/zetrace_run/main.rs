@@ -39,7 +39,9 @@ fn traced_program() -> Result<PathBuf, Missing> {
 /// That program, under the newest loader, on the software GPU.
 fn traced(words: &[&str]) -> Result<Run, Missing> {
     let run = Run::new(traced_program()?).args(words);
-    Ok(run.loader(&newest_loader()?).softgpu("newest"))
+    Ok(run
+        .loader(&newest_loader()?)
+        .softgpu("newest+hidden-memory"))
 }
 
 fn polls(trace: &Trace) -> u64 {
