@@ -1,13 +1,15 @@
 //! Documentation: the facts in our own words, and a link to the spec for the rest.
 
 use level_zero_spec::{
-    Availability, Count, Direction, Enumerator, Field, Item, Kind, Namespace, Origin, Ownership,
-    Role,
+    Availability, Count, Direction, Enumerator, Field, Item, Kind, Model, Namespace, Origin,
+    Ownership, Replacement, Role, Version,
 };
 use proc_macro2::TokenStream;
 use quote::quote;
 
-const SPEC: &str = "https://oneapi-src.github.io/level-zero-spec/level-zero/latest";
+const SPEC: &str = "https://oneapi-src.github.io/level-zero-spec/level-zero";
+/// The first version whose pages are split by class and extension, in a layout that still changes.
+const SPLIT_PAGES: Version = Version::new(1, 18);
 
 pub(crate) fn of_namespace(namespace: Namespace) -> &'static str {
     match namespace {
@@ -20,14 +22,21 @@ pub(crate) fn of_namespace(namespace: Namespace) -> &'static str {
     }
 }
 
-/// The item's place in the spec's pages.
-fn link(item: &Item) -> Option<String> {
+/// The item's place in the release's own pages, or a search of them where its place is not fixed.
+fn link(model: &Model, item: &Item) -> Option<String> {
     let section = item
         .namespace
         .section()
         .filter(|_| item.origin == Origin::Spec)?;
-    let anchor = item.name.to_ascii_lowercase().replace('_', "-");
-    Some(format!("{SPEC}/{section}/api.html#{anchor}"))
+    let name = &item.name;
+    Some(match model.tagged_release() {
+        Some(release) if model.spec_version() < SPLIT_PAGES => {
+            let anchor = name.to_ascii_lowercase().replace('_', "-");
+            format!("{SPEC}/{release}/{section}/api.html#{anchor}")
+        }
+        Some(release) => format!("{SPEC}/{release}/search.html?q={name}"),
+        None => format!("{SPEC}/latest/search.html?q={name}"),
+    })
 }
 
 /// Text from the spec, as a code span that can hold no markup.
@@ -42,8 +51,8 @@ pub(crate) fn code(text: &str) -> String {
     format!("`{}`", text.chars().map(plain).collect::<String>())
 }
 
-pub(crate) fn of_item(item: &Item, rust_name: &str) -> TokenStream {
-    let mut lines = vec![summary(item)];
+pub(crate) fn of_item(model: &Model, item: &Item, rust_name: &str) -> TokenStream {
+    let mut lines = vec![summary(model, item)];
     if let Kind::Struct(it) = &item.kind
         && !it.extends.is_empty()
     {
@@ -74,8 +83,8 @@ pub(crate) fn of_item(item: &Item, rust_name: &str) -> TokenStream {
     quote!(#(#docs)* #alias #flag)
 }
 
-fn summary(item: &Item) -> String {
-    let name = link(item).map_or_else(
+fn summary(model: &Model, item: &Item) -> String {
+    let name = link(model, item).map_or_else(
         || code(&item.name),
         |link| format!("[`{}`]({link})", item.name),
     );
@@ -83,7 +92,7 @@ fn summary(item: &Item) -> String {
         let versions = item
             .namespace
             .section()
-            .map(|_| versions(item.availability, None));
+            .map(|_| versions(item.availability, item.replacement.as_ref(), None));
         let extension = item
             .extension
             .as_ref()
@@ -110,16 +119,42 @@ fn summary(item: &Item) -> String {
 }
 
 /// `, since 1.4, deprecated`. It leaves out a version that is the owner's.
-fn versions(availability: Availability, owner: Option<&Item>) -> String {
+fn versions(
+    availability: Availability,
+    replacement: Option<&Replacement>,
+    owner: Option<&Item>,
+) -> String {
     let mut text = String::new();
     if owner.is_none_or(|owner| owner.availability.since < availability.since) {
         text += &format!(", since {}", availability.since);
     }
-    match availability.deprecated_since {
-        Some(version) => text + &format!(", deprecated in {version}"),
-        None if availability.deprecated => text + ", deprecated",
+    match deprecation(availability, replacement) {
+        Some(deprecation) => format!("{text}, {deprecation}"),
         None => text,
     }
+}
+
+/// ``deprecated in 1.10: use `zeInitDrivers` ``.
+pub(crate) fn deprecation(
+    availability: Availability,
+    replacement: Option<&Replacement>,
+) -> Option<String> {
+    let text = match availability.deprecated_since {
+        Some(version) => format!("deprecated in {version}"),
+        None if availability.deprecated => "deprecated".to_owned(),
+        None => return None,
+    };
+    let Some(replacement) = replacement else {
+        return Some(text);
+    };
+    let verb = match replacement {
+        Replacement::Use(_) => "use",
+        _ => "see",
+    };
+    Some(match replacement.is_external() {
+        true => format!("{text}: {verb} <{}>", replacement.target()),
+        false => format!("{text}: {verb} {}", code(replacement.target())),
+    })
 }
 
 /// `` `phEvents`: in, optional, `count` of them ``.
@@ -151,7 +186,7 @@ pub(crate) fn of_member(owner: &Item, field: &Field, rust_name: &str) -> TokenSt
     };
     let doc = doc(&format!(
         "{usage}{}.",
-        versions(field.availability, Some(owner))
+        versions(field.availability, field.replacement.as_ref(), Some(owner))
     ));
     let alias = alias(&field.name, rust_name);
     quote!(#doc #alias)
@@ -161,7 +196,11 @@ pub(crate) fn of_enumerator(owner: &Item, enumerator: &Enumerator) -> TokenStrea
     let name = &enumerator.name;
     let doc = doc(&format!(
         "`{name}`{}.",
-        versions(enumerator.availability, Some(owner))
+        versions(
+            enumerator.availability,
+            enumerator.replacement.as_ref(),
+            Some(owner)
+        )
     ));
     quote!(#doc #[doc(alias = #name)])
 }

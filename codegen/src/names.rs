@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
+use heck::{ToSnakeCase, ToUpperCamelCase};
 use level_zero_spec::{Enumerator, Field, Item, Kind, snake_case, stem};
 
 /// Rust's keywords, and the names that generated code needs for itself.
@@ -16,9 +17,10 @@ fn is_reserved(name: &str) -> bool {
     NAMES.contains(name)
 }
 
-fn words(snake: &str) -> impl Iterator<Item = &str> {
-    let words = snake.split(|c: char| !c.is_ascii_alphanumeric());
-    words.filter(|word| !word.is_empty())
+/// A name in lower case, split into words by Intel's rule and not by `heck`'s, so that a Rust name
+/// has the words of the C names around it. The name of a file can have any characters.
+fn words(name: &str) -> String {
+    snake_case(name).replace(|c: char| !c.is_ascii(), "_")
 }
 
 fn escape(name: String) -> String {
@@ -31,12 +33,11 @@ fn escape(name: String) -> String {
 }
 
 pub(crate) fn snake(name: &str) -> String {
-    escape(words(&snake_case(name)).collect::<Vec<_>>().join("_"))
+    escape(words(name).to_snake_case())
 }
 
 fn camel(name: &str) -> String {
-    let capitalised = |word: &str| word[..1].to_ascii_uppercase() + &word[1..];
-    escape(words(&snake_case(name)).map(capitalised).collect())
+    escape(words(name).to_upper_camel_case())
 }
 
 /// `DEVICE_NAME` for `ZE_DEVICE_NAME`, and `device_t` for `ze_device_t`.
@@ -123,5 +124,12 @@ mod tests {
         assert_eq!(snake("_"), "_0");
         assert_eq!(camel("3d_widget"), "_3dWidget");
         assert_eq!(camel("option"), "Option_");
+        assert_eq!(of_module("naïve-file"), "na_ve_file");
+    }
+
+    #[test]
+    fn words_are_split_as_in_intels_headers_where_heck_differs() {
+        assert_eq!(snake("GetP2PProperties"), "get_p2_p_properties");
+        assert_eq!("GetP2PProperties".to_snake_case(), "get_p2p_properties");
     }
 }

@@ -62,13 +62,7 @@ fn row(model: &Model, item: &Item) -> String {
 
     let zel = model.derived(Role::Register, name).map_or("", |_| ", zel");
     let zet = model.callback_slot(name).map_or("", |_| ", zet");
-    let deprecated = match item.availability.deprecated_since {
-        Some(version) => Some(format!("deprecated in {version}")),
-        None => item
-            .availability
-            .deprecated
-            .then(|| "deprecated".to_owned()),
-    };
+    let deprecated = docs::deprecation(item.availability, item.replacement.as_ref());
     let alias = function
         .alias_of
         .as_ref()

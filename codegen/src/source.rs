@@ -40,7 +40,7 @@ impl Source {
     pub fn load(
         &self,
         pinned: impl FnOnce() -> Result<Snapshot, Diagnostic>,
-        warn: impl FnMut(&Diagnostic),
+        mut warn: impl FnMut(&Diagnostic),
     ) -> Result<Snapshot, SourceError> {
         if let Some(reading) = self.read()? {
             reading.warnings.iter().for_each(warn);
@@ -52,7 +52,11 @@ impl Source {
         let name = stored.display().to_string();
         let json =
             fs::read_to_string(stored).map_err(|it| SourceError::Io(format!("read {name}"), it))?;
-        self.narrow(Snapshot::from_json(&name, &json)?)
+        let snapshot = self.narrow(Snapshot::from_json(&name, &json)?)?;
+        if let Some(warning) = snapshot.withdrawn_slot_order() {
+            warn(&warning);
+        }
+        Ok(snapshot)
     }
 
     /// Reads the chosen release's YAML. The pin and a stored snapshot have none.

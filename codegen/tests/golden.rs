@@ -87,6 +87,6 @@ fn a_snapshot_of_format_1_opens_whole() {
 
 #[test]
 fn a_newer_snapshot_says_so() {
-    let error = Snapshot::from_json("new.json", r#"{"format":2}"#).unwrap_err();
-    assert!(error.message.contains("format 2"), "{error}");
+    let error = Snapshot::from_json("new.json", r#"{"format":3}"#).unwrap_err();
+    assert!(error.message.contains("format 3"), "{error}");
 }

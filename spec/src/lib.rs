@@ -29,11 +29,11 @@ pub use diagnostic::{Diagnostic, Location};
 pub use model::{Action, Meaning, Purpose};
 pub use model::{
     Availability, Constant, Count, Direction, DriverRelease, Enum, Enumerator, Field, Function,
-    Item, Kind, Length, Namespace, Offer, Origin, Ownership, Preset, Primitive, Role, Route,
-    Signature, Struct, Table, Type, snake_case, stem,
+    Item, Kind, Length, Namespace, Offer, Origin, Ownership, Preset, Primitive, Replacement, Role,
+    Route, Signature, Struct, Table, Type, snake_case, stem,
 };
 pub use read::{Options, Reading, read};
-pub use resolve::Model;
+pub use resolve::{Model, Review};
 pub use snapshot::Snapshot;
 pub use version::Version;
 

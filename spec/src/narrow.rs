@@ -73,21 +73,17 @@ pub(crate) fn items(items: &mut Vec<Item>, version: Version) {
     let mut dropped = HashSet::new();
     for item in items.iter_mut() {
         let limit = version.max(item.availability.since);
-        let keep = |availability: &mut Availability| {
+        item.for_each_status(|availability, replacement| {
             if availability.deprecated_since > Some(version) {
-                *availability = Availability::since(availability.since);
+                (*availability, *replacement) = (Availability::since(availability.since), None);
             }
-            availability.since <= limit
-        };
-        keep(&mut item.availability);
+        });
         match &mut item.kind {
-            Kind::Struct(it) => it
-                .members
-                .retain_mut(|member| keep(&mut member.availability)),
+            Kind::Struct(it) => it.members.retain(|it| it.availability.since <= limit),
             Kind::Enum(it) => {
                 let newer = it
                     .enumerators
-                    .extract_if(.., |it| !keep(&mut it.availability));
+                    .extract_if(.., |it| it.availability.since > limit);
                 dropped.extend(newer.map(|enumerator| enumerator.name));
             }
             _ => {}
@@ -100,5 +96,16 @@ pub(crate) fn items(items: &mut Vec<Item>, version: Version) {
         }
         kept.next() == Some(true)
     });
+    drop_missing_bases(items);
     current(items, version);
+}
+
+/// A struct cannot extend what was left out.
+pub(crate) fn drop_missing_bases(items: &mut [Item]) {
+    let names: HashSet<String> = items.iter().map(|item| item.name.clone()).collect();
+    for item in items {
+        if let Kind::Struct(it) = &mut item.kind {
+            it.extends.retain(|base| names.contains(base));
+        }
+    }
 }

@@ -1,15 +1,34 @@
 //! The facts of one release, and the file that stores them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
 use crate::version::Release;
-use crate::{Diagnostic, Item, Location, Result, Table, Version};
+use crate::{Diagnostic, Item, Kind, Location, Result, Table, Version};
 
 /// The version of the file format. A change that an older reader would misread raises it.
-const FORMAT: u32 = 1;
+///
+/// Format 2 added `extends` and `replacement`.
+const FORMAT: u32 = 2;
+
+/// The release that the overlays, and the crates built on the generated ones, are written for.
+const WRITTEN_FOR: Release = Release::new(1, 17, 24);
+
+/// What each struct of the pinned release extends.
+static PINNED_BASES: LazyLock<Result<HashMap<String, Vec<String>>>> = LazyLock::new(|| {
+    let bases = |item: Item| match item.kind {
+        Kind::Struct(it) => Some((item.name, it.extends)),
+        _ => None,
+    };
+    Ok(Snapshot::pinned()?
+        .items
+        .into_iter()
+        .filter_map(bases)
+        .collect())
+});
 
 /// The facts of one release as its YAML states them, before any overlay.
 ///
@@ -137,6 +156,51 @@ impl Snapshot {
         self.release
             .clone()
             .unwrap_or_else(|| self.spec_version.to_string())
+    }
+
+    /// Whether it lacks part of the release that this project is written for.
+    #[doc(hidden)]
+    pub fn predates_overlays(&self) -> bool {
+        self.exact_release() < WRITTEN_FOR || self.api_version < WRITTEN_FOR.version
+    }
+
+    /// Brings it to the current format, and adds the chains that it cannot know.
+    ///
+    /// Format 1 kept no `extends`, and the text of old releases names fewer chains than their drivers
+    /// accept. Both get what the pinned release says of the struct with the same name.
+    #[doc(hidden)]
+    pub fn upgrade(&mut self) -> Result<()> {
+        if self.format == FORMAT && self.exact_release() >= WRITTEN_FOR {
+            return Ok(());
+        }
+        let pinned = PINNED_BASES.as_ref().map_err(Diagnostic::clone)?;
+        for item in &mut self.items {
+            if let (Kind::Struct(it), Some(bases)) = (&mut item.kind, pinned.get(&item.name)) {
+                it.extends.extend_from_slice(bases);
+                it.extends.sort();
+                it.extends.dedup();
+            }
+        }
+        crate::narrow::drop_missing_bases(&mut self.items);
+        self.format = FORMAT;
+        Ok(())
+    }
+
+    /// A warning, if the release implies the order of slots that Intel withdrew.
+    #[doc(hidden)]
+    pub fn withdrawn_slot_order(&self) -> Option<Diagnostic> {
+        if !(Release::new(1, 10, 0)..=Release::new(1, 11, 4)).contains(&self.exact_release()) {
+            return None;
+        }
+        let warning = Diagnostic::new(format!(
+            "release {} implies an order of slots that Intel withdrew as an ABI break: \
+             with other loaders and drivers, a call can reach the wrong function",
+            self.name()
+        ));
+        let version = self.api_version;
+        Some(warning.help(format!(
+            "use v1.11.8 or later, with --api-version {version}"
+        )))
     }
 
     /// A checkout that does not tell its release counts as the last of its version.

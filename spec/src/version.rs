@@ -80,6 +80,11 @@ pub(crate) struct Release {
 }
 
 impl Release {
+    pub(crate) const fn new(major: u8, minor: u8, patch: u32) -> Self {
+        let version = Version::new(major, minor);
+        Self { version, patch }
+    }
+
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let mut parts = text.split('.');
         let version = Version::new(parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);

@@ -323,6 +323,33 @@ fn a_renumbered_structure_type_breaks_its_struct() {
 }
 
 #[test]
+fn a_replacement_and_a_base_are_compatible_changes() {
+    let key = "name: Create\ndeprecated: {since: '1.1', use: $xWidgetList}\n";
+    let polish = "name: $x_widget_polish_ext_desc_t\n";
+    let text = format!("{polish}desc: In pNext of $x_widget_desc_t\n");
+    let expected = [
+        "Compatible zeWidgetCreate: status current → deprecated since 1.1",
+        "Compatible zeWidgetCreate: replacement none → `zeWidgetList`",
+        "Compatible ze_widget_polish_ext_desc_t: extends none → `ze_widget_desc_t`",
+    ];
+    assert_eq!(
+        edited(&[("name: Create\n", key), (polish, &text)]),
+        expected
+    );
+}
+
+#[test]
+fn a_new_function_shows_its_meaning() {
+    let class = "type: class\nname: $xWidget\n";
+    let clone = "type: function\nclass: $xWidget\nname: CreateTwin\nversion: '1.2'\n\
+        params: [{type: $x_widget_handle_t*, name: phTwin, desc: '[out]'}]\n";
+    let lines = edited(&[(class, &format!("{clone}---\n{class}"))]);
+    let expected = "Additions zeWidgetCreateTwin: takes `phTwin`; since 1.2; \
+        meaning: `create (phTwin is destroyed by zeWidgetDestroy)`";
+    assert_eq!(lines[0], expected);
+}
+
+#[test]
 fn a_string_of_the_spec_stays_text() {
     let edit = (
         "$X_FOREVER\nvalue: \"(~(0ULL))\"",

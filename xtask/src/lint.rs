@@ -10,7 +10,7 @@ use level_zero_spec::{Diagnostic, Item, Kind, Location, Model, Origin, Snapshot,
 
 use crate::{pin, print};
 
-/// List the faults of a release of the spec. Of a snapshot, such as the pin, fewer can be seen
+/// List the faults of a release of the spec, and what needs a person. Of a snapshot, such as the pin, fewer can be seen
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The same as --spec
@@ -31,6 +31,7 @@ impl Args {
             }
         };
         let release = snapshot.name();
+        let model = Model::new(snapshot.clone());
         for (name, fault) in check(snapshot, pin::read()?)? {
             // What has no place in the YAML is either stored, or gone since the pin.
             let file = stored.clone().unwrap_or_else(pin::path);
@@ -41,6 +42,12 @@ impl Args {
         for fault in &faults {
             print(&format!("fault: {fault}\n"))?;
         }
+        if let Ok(model) = &model {
+            for stale in model.stale_overlays() {
+                eprintln!("warning: {stale}");
+            }
+            print_reviews(model)?;
+        }
         let plural = if faults.len() == 1 { "" } else { "s" };
         ensure!(
             faults.is_empty(),
@@ -50,6 +57,14 @@ impl Args {
         eprintln!("Spec {release}: no faults");
         Ok(())
     }
+}
+
+/// Lists what the overlays lack. That is no fault of the release, so it fails no command.
+pub(crate) fn print_reviews(model: &Model) -> Result<()> {
+    for review in model.reviews()? {
+        eprintln!("review: {review}");
+    }
+    Ok(())
 }
 
 /// The line of a stored snapshot that defines a name.

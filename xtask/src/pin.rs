@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use level_zero_codegen::Source;
 use level_zero_spec::{Diagnostic, Snapshot};
 
@@ -22,6 +22,18 @@ pub(crate) fn read() -> Result<Snapshot, Diagnostic> {
 /// The release that the flags choose, or else the pin.
 pub(crate) fn load(source: &Source) -> Result<Snapshot> {
     Ok(source.load(read, |warning| eprintln!("warning: {warning}"))?)
+}
+
+/// Refuses a release that lacks functions and types which the workspace's own crates name.
+pub(crate) fn check_age(snapshot: &Snapshot) -> Result<()> {
+    ensure!(
+        !snapshot.predates_overlays(),
+        "spec {}, up to version {}, is too old to be the pin: the workspace needs all of 1.17.24\n   \
+         = help: pass --out DIR to generate its crates and leave the checkout alone",
+        snapshot.name(),
+        snapshot.api_version
+    );
+    Ok(())
 }
 
 pub(crate) fn write(json: &str) -> Result<()> {

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use level_zero_codegen::{Source, generate, reference};
 use level_zero_spec::Model;
 
-use crate::{diff, pin, root};
+use crate::{diff, lint, pin, root};
 
 /// Generate the crates in `generated`. With --spec or --api-version, and no --out, it also moves the pin
 ///
@@ -25,7 +25,11 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
-        let snapshot = pin::load(&self.source)?;
+        let mut snapshot = pin::load(&self.source)?;
+        if self.out.is_none() {
+            pin::check_age(&snapshot)?;
+            snapshot.upgrade()?;
+        }
         let json = self.out.is_none().then(|| snapshot.to_json());
         let model = Model::new(snapshot)?;
         if self.source.spec.is_some() {
@@ -35,6 +39,7 @@ impl Args {
                 Err(error) => eprintln!("warning: no diff against the pin: {error}"),
             }
         }
+        lint::print_reviews(&model)?;
 
         let mut outputs = vec![(
             generate(&model),

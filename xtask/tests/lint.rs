@@ -5,8 +5,12 @@ use std::path::Path;
 
 use level_zero_tests::{Outcome, Run, files, need, root, scratch, spec};
 
+fn xtask() -> Run {
+    Run::new(env!("CARGO_BIN_EXE_xtask"))
+}
+
 fn lint() -> Run {
-    Run::new(env!("CARGO_BIN_EXE_xtask")).arg("lint")
+    xtask().arg("lint")
 }
 
 fn edited(spec: &Path, release: &str, edits: &[(&str, &str)]) -> Outcome {
@@ -49,6 +53,39 @@ fn a_sound_release_passes() {
     let outcome = fixture(&[]);
     assert!(outcome.status.success(), "{outcome}");
     assert_eq!(outcome.stdout, "");
+}
+
+#[test]
+fn lint_and_regen_list_what_needs_a_person_and_still_pass() {
+    let out = scratch();
+    let spec = root().join("codegen/tests/fixture/v1.2.0");
+    let regen = xtask().args(["regen", "--out"]).arg(out.path());
+    for command in [lint(), regen] {
+        let outcome = command.arg("--spec").arg(&spec).success();
+        let row = "\nze_widget_polish_ext_desc_t\tze_widget_desc_t\tREASON\n";
+        assert!(outcome.stderr.contains(row), "{outcome}");
+    }
+}
+
+#[test]
+fn regen_refuses_a_pin_that_is_too_old_for_the_workspace() {
+    let (copy, pin) = (scratch(), "spec/data/snapshot.json");
+    fs::create_dir_all(copy.path().join("spec/data")).unwrap();
+    fs::copy(root().join(pin), copy.path().join(pin)).unwrap();
+    let fixture = root().join("codegen/tests/fixture/v1.2.0");
+    let regen = xtask().env("XTASK_ROOT", copy.path()).arg("regen");
+    for command in [
+        regen.clone().arg("--spec").arg(fixture),
+        regen.args(["--api-version", "1.16"]),
+    ] {
+        let outcome = command.output();
+        assert_eq!(outcome.status.code(), Some(1), "{outcome}");
+        assert!(outcome.stderr.contains("too old"), "{outcome}");
+        assert!(outcome.stderr.contains("pass --out"), "{outcome}");
+        assert_eq!(files(copy.path()), [Path::new(pin)]);
+        let [now, before] = [copy.path(), root()].map(|dir| fs::read(dir.join(pin)).unwrap());
+        assert!(now == before);
+    }
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use level_zero_spec::{
-    Availability, Count, Direction, Enum, Field, Item, Kind, Origin, Ownership, Primitive, Role,
-    Type,
+    Availability, Count, Direction, Enum, Field, Item, Kind, Origin, Ownership, Primitive,
+    Replacement, Role, Type,
 };
 
 use super::tables::{availability, versions};
@@ -128,13 +128,18 @@ pub(super) fn index(cx: &Context<'_>, functions: &[&Item], modules: &[String]) -
 }
 
 /// A part's versions, where they are not those of its owner.
-fn own_versions(part: Availability, owner: &Item) -> Option<String> {
-    (part.deprecated || part.since > owner.availability.since).then(|| versions(part))
+fn own_versions(
+    part: Availability,
+    replacement: Option<&Replacement>,
+    owner: &Item,
+) -> Option<String> {
+    (part.deprecated || part.since > owner.availability.since).then(|| versions(part, replacement))
 }
 
 fn enumerators(item: &Item, it: &Enum) -> Vec<String> {
     let rows = it.enumerators.iter().map(|it| {
-        let versions = own_versions(it.availability, item).map(|versions| format!(" {versions}"));
+        let versions = own_versions(it.availability, it.replacement.as_ref(), item)
+            .map(|versions| format!(" {versions}"));
         format!(
             "{} {:#x}{};",
             it.name,
@@ -163,8 +168,8 @@ fn fields(cx: &Context<'_>, item: &Item, layout: &Item) -> Vec<String> {
                 Ownership::Releases => "releases()",
                 other => unhandled(other),
             });
-            let versions =
-                own_versions(field.availability, item).map(|it| format!("available({it})"));
+            let versions = own_versions(field.availability, field.replacement.as_ref(), item)
+                .map(|it| format!("available({it})"));
             let head = format!("\"{}\" {member} {ty}", field.name);
             let optional = field.optional.then_some("optional()");
             let is_guarded = shape.is_some() && field.may_be_unreadable();

@@ -58,6 +58,7 @@ pub(crate) fn indexes(cx: &Context<'_>, groups: &[Group<'_>]) -> Vec<(String, St
             ("src/tables/extensions", tables::extensions(cx)),
             ("src/tables/functions", tables::functions(cx, &functions)),
             ("src/tables/meanings", meanings::table(cx.model, &functions)),
+            ("src/tables/replacements", tables::replacements(cx.model)),
             (
                 "src/tables/types/mod",
                 descriptors::index(cx, &functions, &described),

@@ -3,7 +3,9 @@
 //! Rows are written as text, one to a line, so that a release changes few lines. Every name in them
 //! is an identifier that the model has checked.
 
-use level_zero_spec::{Availability, Constant, Item, Kind, Model, Role, Version};
+use std::collections::BTreeMap;
+
+use level_zero_spec::{Availability, Constant, Item, Kind, Model, Replacement, Role, Version};
 use proc_macro2::Literal;
 
 use crate::context::Context;
@@ -11,21 +13,58 @@ use crate::render::Text;
 
 const HEAD: &str = "use super::prelude::*;";
 
-/// `at(1, 4).deprecated(1, 9)`.
-pub(super) fn versions(availability: Availability) -> String {
+/// `at(1, 4).deprecated(1, 9).replaced_by(R::zeOther)`.
+pub(super) fn versions(availability: Availability, replacement: Option<&Replacement>) -> String {
+    let replacement = match replacement {
+        Some(it @ Replacement::Use(_)) => format!(".replaced_by(R::{})", replacement_id(it)),
+        Some(it) => format!(".related_to(R::{})", replacement_id(it)),
+        None => String::new(),
+    };
     let Version { major, minor } = availability.since;
     let since = format!("at({major}, {minor})");
     match availability.deprecated_since.unwrap_or(Version::new(0, 0)) {
         Version { major, minor } if availability.deprecated => {
-            format!("{since}.deprecated({major}, {minor})")
+            format!("{since}.deprecated({major}, {minor}){replacement}")
         }
         _ => since,
     }
 }
 
+/// The target as an identifier. A URL's punctuation becomes `__` and its code.
+fn replacement_id(replacement: &Replacement) -> String {
+    let mut id = String::new();
+    for byte in replacement.target().bytes() {
+        match byte {
+            b'_' if !id.ends_with('_') => id.push('_'),
+            _ if byte.is_ascii_alphanumeric() => id.push(byte.into()),
+            _ => id += &format!("__{byte:02x}"),
+        }
+    }
+    id
+}
+
+/// Every target of a replacement, once.
+pub(super) fn replacements(model: &Model) -> String {
+    let mut targets = BTreeMap::new();
+    for item in model.items() {
+        let enumerators = match &item.kind {
+            Kind::Enum(it) => &it.enumerators[..],
+            _ => &[],
+        };
+        let parts = (item.fields().iter().map(|it| &it.replacement))
+            .chain(enumerators.iter().map(|it| &it.replacement));
+        let all = parts.chain([&item.replacement]).flatten();
+        targets.extend(all.map(|it| (replacement_id(it), it.target())));
+    }
+    let rows = (targets.iter()).map(|(id, target)| format!("{id} {};", Literal::string(target)));
+    let mut text = Text::new("// What the spec recommends in place of something deprecated.");
+    text.rows("replacements", "", rows);
+    text.finish()
+}
+
 /// An item's versions, and its extension.
 pub(super) fn availability(cx: &Context<'_>, item: &Item) -> String {
-    let versions = versions(item.availability);
+    let versions = versions(item.availability, item.replacement.as_ref());
     match item
         .extension
         .as_deref()
@@ -49,11 +88,11 @@ pub(super) fn extensions(cx: &Context<'_>) -> String {
                 "{} {} {};",
                 item.name,
                 Literal::string(name),
-                versions(item.availability)
+                versions(item.availability, item.replacement.as_ref())
             )
         })
     };
-    let mut text = Text::new("use super::prelude::at;");
+    let mut text = Text::new("use super::prelude::{R, at};");
     text.rows("extensions", "", cx.model.items().iter().filter_map(row));
     text.finish()
 }

@@ -22,7 +22,10 @@ pub(super) fn file(cx: &Context<'_>, group: &Group<'_>) -> String {
 }
 
 fn function(cx: &Context<'_>, item: &Item, signature: &Signature) -> TokenStream {
-    let (docs, id) = (docs::of_item(item, cx.method(item)), ident(&item.name));
+    let (docs, id) = (
+        docs::of_item(cx.model, item, cx.method(item)),
+        ident(&item.name),
+    );
     let (name, method) = (ident(cx.marker(item)), ident(cx.method(item)));
     let [pfn, params] = [Role::Pointer, Role::Params].map(|role| cx.path(cx.derived(role, item)));
     let (parameters, output) = (cx.parameters(&signature.params), cx.ty(&signature.returns));

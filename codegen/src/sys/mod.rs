@@ -62,7 +62,10 @@ pub(crate) fn indexes(groups: &[Group<'_>]) -> impl Iterator<Item = (String, Str
 }
 
 fn named(cx: &Context<'_>, item: &Item) -> (proc_macro2::Ident, TokenStream) {
-    (ident(cx.name(item)), docs::of_item(item, cx.name(item)))
+    (
+        ident(cx.name(item)),
+        docs::of_item(cx.model, item, cx.name(item)),
+    )
 }
 
 /// Small values read best in decimal, and codes and bits in hexadecimal.

@@ -182,6 +182,17 @@ macro_rules! extensions {
     };
 }
 
+macro_rules! replacements {
+    ($($id:ident $target:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum ReplacementId {
+            $($id,)*
+        }
+
+        pub(crate) static REPLACEMENTS: &[&str] = &[$($target),*];
+    };
+}
+
 macro_rules! dispatch_tables {
     ($($id:ident $getter:literal { $($function:ident)* })*) => {
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

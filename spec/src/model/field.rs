@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Availability, Type, is_default, is_identifier};
+use super::{Availability, Replacement, Type, is_default, is_identifier};
 use crate::Location;
 
 /// A parameter of a function, or a member of a struct.
@@ -35,6 +35,9 @@ pub struct Field {
     /// Its versions. It is never older than its item.
     #[serde(flatten)]
     pub availability: Availability,
+    /// What to use instead, if it is deprecated and the spec says.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replacement: Option<Replacement>,
     /// Its place in the YAML.
     #[serde(skip)]
     pub location: Option<Location>,
@@ -64,6 +67,7 @@ impl Field {
             ownership: None,
             readable: Readable::Yes,
             availability: Availability::default(),
+            replacement: None,
             location: None,
         }
     }

@@ -4,6 +4,7 @@ mod drivers;
 mod field;
 mod meaning;
 mod names;
+mod replacement;
 mod table;
 mod ty;
 
@@ -13,8 +14,9 @@ pub use drivers::{DriverRelease, Offer, Route};
 pub(crate) use field::Readable;
 pub use field::{Count, Direction, Field, Length, Ownership};
 pub use meaning::{Action, Meaning, Purpose};
-pub(crate) use names::is_identifier;
+pub(crate) use names::{ext_twin, is_identifier};
 pub use names::{snake_case, stem};
+pub use replacement::Replacement;
 pub use table::Table;
 pub use ty::{Primitive, Type};
 
@@ -100,6 +102,9 @@ pub struct Item {
     /// Its versions.
     #[serde(flatten)]
     pub availability: Availability,
+    /// What to use instead, if it is deprecated and the spec says.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replacement: Option<Replacement>,
     /// The name that drivers report for the extension that it belongs to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub extension: Option<String>,
@@ -137,6 +142,22 @@ impl Item {
         match &self.kind {
             Kind::Enum(it) => &it.enumerators,
             _ => &[],
+        }
+    }
+
+    /// Visits the versions and the replacement of the item, and of each of its parts.
+    pub(crate) fn for_each_status(
+        &mut self,
+        mut visit: impl FnMut(&mut Availability, &mut Option<Replacement>),
+    ) {
+        visit(&mut self.availability, &mut self.replacement);
+        for field in self.fields_mut() {
+            visit(&mut field.availability, &mut field.replacement);
+        }
+        if let Kind::Enum(it) = &mut self.kind {
+            for enumerator in &mut it.enumerators {
+                visit(&mut enumerator.availability, &mut enumerator.replacement);
+            }
         }
     }
 
@@ -326,6 +347,9 @@ pub struct Enumerator {
     /// Its versions.
     #[serde(flatten)]
     pub availability: Availability,
+    /// What to use instead, if it is deprecated and the spec says.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replacement: Option<Replacement>,
     /// Its place in the YAML.
     #[serde(skip)]
     pub location: Option<Location>,
@@ -341,8 +365,8 @@ pub struct Struct {
     /// The enumerators or constants that mark it in `stype`, the usual one first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stypes: Vec<String>,
-    /// The structs and functions whose `pNext` may point at it, from an overlay.
-    #[serde(skip)]
+    /// The structs and functions whose `pNext` may point at it.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub extends: Vec<String>,
     /// The members, those of its base first.
     pub members: Vec<Field>,

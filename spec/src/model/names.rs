@@ -11,6 +11,9 @@ pub fn stem(function: &str) -> &str {
 }
 
 /// The spec's own snake case: `rtas_builder_exp` for `RTASBuilderExp`.
+///
+/// It is written by hand because it gives names in Intel's headers, and `heck` splits differently
+/// after a digit: Intel has `get_p2_p_properties` for `GetP2PProperties`, and `heck` `get_p2p_properties`.
 #[doc(hidden)]
 pub fn snake_case(name: &str) -> String {
     let bytes = name.as_bytes();
@@ -26,6 +29,19 @@ pub fn snake_case(name: &str) -> String {
         snake.push(c.to_ascii_lowercase());
     }
     snake
+}
+
+/// The name that an experimental function or type gets when it is promoted: `…Ext` for `…Exp2`.
+pub(crate) fn ext_twin(name: &str) -> Option<String> {
+    let is_digit = |c: char| c.is_ascii_digit();
+    if let Some(stem) = name.trim_end_matches(is_digit).strip_suffix("Exp") {
+        return Some(format!("{stem}Ext"));
+    }
+    let (before, after) = name.match_indices("_exp").find_map(|(at, mark)| {
+        let after = name[at + mark.len()..].trim_start_matches(is_digit);
+        after.starts_with('_').then_some((&name[..at], after))
+    })?;
+    Some(format!("{before}_ext{after}"))
 }
 
 pub(crate) fn is_identifier(name: &str) -> bool {

@@ -161,6 +161,12 @@ pub(super) fn substitute(text: &str) -> String {
     let mut parts = text.split('$');
     let mut result = parts.next().unwrap_or_default().to_owned();
     for part in parts {
+        // Prose also has the form `${x}`.
+        let braced = part.strip_prefix('{').and_then(|it| it.split_once('}'));
+        if let Some((tag @ ("x" | "t" | "s" | "r" | "X" | "T" | "S" | "R"), rest)) = braced {
+            result.extend([&substitute(&format!("${tag}")), rest]);
+            continue;
+        }
         let (prefix, rest) = match part.as_bytes().first() {
             Some(b'x') => ("ze", &part[1..]),
             Some(b'X') => ("ZE", &part[1..]),

@@ -4,32 +4,35 @@ use super::document::substitute;
 use super::{Document, Reader, expr, prose};
 use crate::model::is_identifier;
 use crate::{
-    Availability, Count, Diagnostic, Direction, Enum, Enumerator, Field, Length, Ownership, Result,
-    Version,
+    Availability, Count, Diagnostic, Direction, Enum, Enumerator, Field, Length, Ownership,
+    Replacement, Result, Version,
 };
 
 impl Reader {
-    /// The versions of a part of an item, or `None` if it is too new to keep.
+    /// The versions and the replacement of a part of an item, or `None` if it is too new to keep.
     fn part(
         &mut self,
         part: Document<'_>,
         keys: &str,
         item: Version,
-    ) -> Result<Option<Availability>> {
+    ) -> Result<Option<(Availability, Option<Replacement>)>> {
         self.warnings.extend(part.unknown_keys(keys));
-        let mut availability = prose::availability(part, self.api_version)?;
+        let key = self.deprecation(part)?;
+        let (mut availability, replacement) = self.status(part, key)?;
         // An item that is too new stays if an older one uses it, and then needs its first parts.
         let kept = availability.since <= self.api_version.max(item);
         availability.since = availability.since.max(item);
-        Ok(kept.then_some(availability))
+        Ok(kept.then_some((availability, replacement)))
     }
 
     pub(super) fn fields(&mut self, document: Document<'_>, key: &str) -> Result<Vec<Field>> {
         let (since, mut fields) = (document.version()?, Vec::new());
         for part in document.list(key)? {
-            if let Some(availability) = self.part(part, "type name desc init version", since)? {
+            let keys = "type name desc init version deprecated";
+            if let Some((availability, replacement)) = self.part(part, keys, since)? {
                 fields.push(Field {
                     availability,
+                    replacement,
                     ..self.field(part, key == "params")?
                 });
             }
@@ -164,7 +167,8 @@ impl Reader {
             };
             self.values.insert(full.clone(), value);
 
-            let Some(availability) = self.part(part, "name desc value version", since)? else {
+            let keys = "name desc value version deprecated";
+            let Some((availability, replacement)) = self.part(part, keys, since)? else {
                 continue;
             };
             let location = Some(part.location("name"));
@@ -172,6 +176,7 @@ impl Reader {
                 name: full,
                 value: narrow,
                 availability,
+                replacement,
                 location,
             };
             if name.ends_with("_structure_type_t") {
@@ -189,6 +194,7 @@ impl Reader {
                 name: format!("{prefix}_CURRENT"),
                 value: 0,
                 availability: Availability::since(since),
+                replacement: None,
                 location: Some(document.location("name")),
             });
         }

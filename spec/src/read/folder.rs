@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::File;
+use super::ddi_order::{self, DdiOrder};
 use crate::{Diagnostic, Location, Namespace, Result, yaml};
 
 /// The largest file of 1.17 has 0.1 MiB.
@@ -54,6 +55,19 @@ pub(super) fn unknown_sections(scripts: &Path) -> Result<Vec<Diagnostic>> {
         (!known).then(|| warning.at(Location::new(CONFIG, line)))
     };
     Ok((1..).zip(text.lines()).filter_map(unknown).collect())
+}
+
+/// The order of tables, if the release states it.
+pub(super) fn ddi_order(
+    scripts: &Path,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Option<DdiOrder>> {
+    // A dangling link is an error: the order that the other files imply could be wrong.
+    if scripts.join(ddi_order::FILE).symlink_metadata().is_err() {
+        return Ok(None);
+    }
+    let documents = yaml::parse(ddi_order::FILE, &load(scripts, ddi_order::FILE)?)?;
+    DdiOrder::new(documents, warnings).map(Some)
 }
 
 /// Every file of every section, in the order that decides the slots.

@@ -1,11 +1,12 @@
 //! From a document to an item.
 
-use super::{Document, File, Reader, expr, prose};
+use super::deprecation::Deprecation;
+use super::{Document, File, Reader, expr, extends};
 use crate::model::is_identifier;
 use crate::{Constant, Function, Item, Kind, Origin, Preset, Result, Signature, Struct, Type};
 
 /// The keys that any document may have.
-const COMMON_KEYS: &str = "type name desc details class version ordinal analogue";
+const COMMON_KEYS: &str = "type name desc details class version ordinal analogue deprecated";
 
 /// Each type of document, and the further keys that it may have.
 const TYPES: [(&str, &str); 12] = [
@@ -38,7 +39,7 @@ impl Reader {
     }
 
     pub(super) fn file(&mut self, file: &File) -> Result<()> {
-        let mut section = self.items.len();
+        let (mut section, mut of_header) = (self.items.len(), None);
         for document in file.documents() {
             let kind = document.text("type")?;
             let Some((_, keys)) = TYPES.iter().find(|(name, _)| *name == kind) else {
@@ -55,20 +56,27 @@ impl Reader {
             };
             self.warnings
                 .extend(document.unknown_keys(&format!("{COMMON_KEYS} {keys}{extra}")));
+            let own = self.deprecation(document)?;
             match kind.as_str() {
                 "header" => {
                     assign_extensions(&mut self.items[section..]);
-                    section = self.items.len();
+                    (section, of_header) = (self.items.len(), own);
                 }
                 "class" | "env" => {}
-                _ => self.item(document, &kind)?,
+                _ => self.item(document, &kind, own, of_header.as_ref())?,
             }
         }
         assign_extensions(&mut self.items[section..]);
         Ok(())
     }
 
-    fn item(&mut self, document: Document<'_>, kind: &str) -> Result<()> {
+    fn item(
+        &mut self,
+        document: Document<'_>,
+        kind: &str,
+        own: Option<Deprecation>,
+        of_header: Option<&Deprecation>,
+    ) -> Result<()> {
         // Platform macros and macros with parameters have no value to bind.
         let conditional = document.node.get("condition").is_some();
         if kind == "macro" {
@@ -84,6 +92,8 @@ impl Reader {
             "function" => document.function_name()?,
             _ => document.name()?,
         };
+        self.passages
+            .extend(extends::passages(document, self.items.len(), kind));
         let kind = match kind {
             "macro" => match self.constant(document, &name)? {
                 Some(constant) => Kind::Constant(constant),
@@ -107,11 +117,17 @@ impl Reader {
                 ..Function::new(self.signature(document)?)
             }),
         };
+        let is_inherited = own.is_none() && of_header.is_some();
+        let (availability, replacement) = self.status(document, own.or(of_header.cloned()))?;
+        if is_inherited && availability.deprecated {
+            self.deprecated_by_header.push(self.items.len());
+        }
         self.items.push(Item {
             name,
             namespace: document.file.namespace,
             file: document.file.stem.clone(),
-            availability: prose::availability(document, self.api_version)?,
+            availability,
+            replacement,
             extension: None,
             kind,
             origin: if document.is_overlay() {

@@ -1,9 +1,9 @@
-//! What can only be settled across files: bases, the version filter and structure types.
+//! What can only be settled across files: bases, replacements, chains, the version filter and structure types.
 
 use std::collections::BTreeMap;
 use std::mem::take;
 
-use super::Reader;
+use super::{Reader, extends};
 use crate::narrow::{self, index};
 use crate::{Diagnostic, Enumerator, Field, Item, Kind, Result};
 
@@ -15,8 +15,15 @@ impl Reader {
         let mut items = take(&mut self.items);
         let kept = narrow::kept(&items, &self.bases(), self.api_version);
         self.inherit(&mut items, &kept)?;
+        self.link_replacements(&mut items);
+        extends::link(
+            &mut items,
+            &self.passages,
+            &self.bases().into_values().collect(),
+        );
         let mut kept = kept.into_iter();
         items.retain(|_| kept.next() == Some(true));
+        narrow::drop_missing_bases(&mut items);
         self.tag(&mut items);
         narrow::current(&mut items, self.api_version);
         Ok(items)
@@ -57,6 +64,7 @@ impl Reader {
             let item = &mut items[heir];
             for member in &mut members {
                 member.availability = crate::Availability::since(item.availability.since);
+                member.replacement = None;
             }
             if let Kind::Struct(it) = &mut item.kind {
                 it.members.splice(..0, members);

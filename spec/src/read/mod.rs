@@ -1,7 +1,10 @@
 //! From a release's YAML to a [`Snapshot`].
 
+mod ddi_order;
+mod deprecation;
 mod document;
 mod expr;
+mod extends;
 mod fields;
 mod folder;
 mod items;
@@ -13,7 +16,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use crate::version::Release;
-use crate::{Diagnostic, Item, Namespace, Result, Snapshot, Version, yaml};
+use crate::{Diagnostic, Item, Location, Namespace, Result, Snapshot, Version, yaml};
 use document::{Document, File};
 
 /// The macro in which newer releases state their version.
@@ -46,6 +49,7 @@ pub fn read(dir: &Path, options: &Options) -> Result<Reading> {
     let scripts = folder::scripts(dir)?;
     let mut warnings = folder::unknown_sections(&scripts)?;
     let files = folder::files(&scripts, &mut warnings)?;
+    let ddi_order = folder::ddi_order(&scripts, &mut warnings)?;
 
     let named = || Release::find(&folder::name(&scripts)).map(str::to_owned);
     let tagged = options.tag.as_deref().and_then(Release::find);
@@ -75,9 +79,10 @@ pub fn read(dir: &Path, options: &Options) -> Result<Reading> {
         reader.file(file)?;
     }
     let mut snapshot = Snapshot::new(release, spec_version, api_version);
-    tables::arrange(&files, &mut snapshot)?;
+    tables::arrange(&files, ddi_order.as_ref(), &mut snapshot)?;
     snapshot.items = reader.link()?;
     warnings.append(&mut reader.warnings);
+    warnings.extend(snapshot.withdrawn_slot_order());
     Ok(Reading {
         snapshot,
         warnings,
@@ -117,6 +122,12 @@ struct Reader {
     bases: Vec<(usize, String)>,
     /// For a struct, or a typedef of one, the enumerators whose description names it.
     stypes: Vec<(String, crate::Enumerator)>,
+    /// The prose that may tell what a struct extends.
+    passages: Vec<extends::Passage>,
+    /// Each name that a key `deprecated` recommends, and where.
+    replacements: Vec<(String, Location)>,
+    /// The indices of the items that only their header deprecates.
+    deprecated_by_header: Vec<usize>,
     warnings: Vec<Diagnostic>,
     faults: Vec<Diagnostic>,
 }
@@ -129,6 +140,9 @@ impl Reader {
             values: HashMap::new(),
             bases: Vec::new(),
             stypes: Vec::new(),
+            passages: Vec::new(),
+            replacements: Vec::new(),
+            deprecated_by_header: Vec::new(),
             warnings: Vec::new(),
             faults: Vec::new(),
         }

@@ -1,8 +1,9 @@
 //! The few facts that the spec states only inside its descriptions.
 
 use super::Document;
+use super::document::substitute;
 use crate::yaml::{Node, Value};
-use crate::{Availability, Result, Version};
+use crate::{Availability, Replacement, Result, Version};
 
 /// Each passage of `key` that applies at `api_version`, with the version that it was written for.
 fn passages<'a>(document: Document<'a>, key: &str, api_version: Version) -> Vec<Passage<'a>> {
@@ -31,6 +32,15 @@ fn passages<'a>(document: Document<'a>, key: &str, api_version: Version) -> Vec<
     found
 }
 
+/// Each passage of `key`, whatever its version.
+pub(super) fn texts<'a>(
+    document: Document<'a>,
+    key: &str,
+) -> impl Iterator<Item = &'a str> + use<'a> {
+    let all = passages(document, key, Version::new(u8::MAX, u8::MAX));
+    all.into_iter().map(|(_, text)| text)
+}
+
 type Passage<'a> = (Option<Version>, &'a str);
 
 /// The description that is in force at `api_version`.
@@ -53,8 +63,12 @@ pub(super) fn tags(mut description: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-pub(super) fn availability(document: Document<'_>, api_version: Version) -> Result<Availability> {
-    let mut availability = Availability::since(document.version()?);
+/// The versions and the replacement, by the marks in the prose.
+pub(super) fn status(
+    document: Document<'_>,
+    api_version: Version,
+) -> Result<(Availability, Option<Replacement>)> {
+    let (mut availability, mut replacement) = (Availability::since(document.version()?), None);
     let keys = ["desc", "details"].into_iter();
     for (written_for, text) in keys.flat_map(|key| passages(document, key, api_version)) {
         let Some(stated) = deprecation(text) else {
@@ -65,9 +79,29 @@ pub(super) fn availability(document: Document<'_>, api_version: Version) -> Resu
             availability.deprecated = true;
             let earliest = availability.deprecated_since.into_iter().chain(since).min();
             availability.deprecated_since = earliest;
+            replacement = recommended(text).map(Replacement::Use).or(replacement);
         }
     }
-    Ok(availability)
+    Ok((availability, replacement))
+}
+
+/// The words and C names of a text.
+pub(super) fn words(text: &str) -> Vec<&str> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    words.filter(|word| !word.is_empty()).collect()
+}
+
+/// The C name in `use NAME` or `replaced by NAME`, behind the mark.
+fn recommended(text: &str) -> Option<String> {
+    let text = substitute(&text[text.to_ascii_lowercase().find("deprecated")?..]);
+    words(&text).windows(3).find_map(|words| match words {
+        [_, "use" | "Use", name] | ["replaced", "by", name]
+            if name.starts_with("ze") || name.starts_with("ZE") =>
+        {
+            Some((*name).to_owned())
+        }
+        _ => None,
+    })
 }
 
 /// Whether the text deprecates its own subject, and since which version if it says.

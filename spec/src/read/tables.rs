@@ -1,14 +1,17 @@
-//! The order of slots and of tables. It is the ABI, and the YAML only implies it.
+//! The order of slots and of tables. It is the ABI, and without `ddi_order.yml` the YAML only implies it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::File;
+use super::ddi_order::DdiOrder;
 use crate::{Namespace, Result, Snapshot, Table, Version};
 
 /// A class, in the order in which documents first mention one.
 #[derive(Default)]
 struct Class {
     name: String,
+    /// Its ordinal in `ddi_order.yml`.
+    ordinal: Option<u32>,
     /// The version of each document that mentions it, and that document's place in the section.
     mentions: Vec<(Version, usize)>,
     /// The version of each document that declares it, and the key of that document's file.
@@ -23,10 +26,14 @@ struct Slot {
 }
 
 /// Gives the snapshot its tables, and the order that they had in older versions.
-pub(super) fn arrange(files: &[File], snapshot: &mut Snapshot) -> Result<()> {
+pub(super) fn arrange(
+    files: &[File],
+    stated: Option<&DdiOrder>,
+    snapshot: &mut Snapshot,
+) -> Result<()> {
     let (api_version, mut sections) = (snapshot.api_version, Vec::new());
     for section in files.chunk_by(|a, b| a.namespace == b.namespace) {
-        sections.push((section[0].namespace, classes(section, api_version)?));
+        sections.push((section[0].namespace, classes(section, stated, api_version)?));
     }
     let tables_at = |version| {
         let mut tables = Vec::new();
@@ -57,7 +64,7 @@ pub(super) fn arrange(files: &[File], snapshot: &mut Snapshot) -> Result<()> {
     Ok(())
 }
 
-fn classes(files: &[File], api_version: Version) -> Result<Vec<Class>> {
+fn classes(files: &[File], stated: Option<&DdiOrder>, api_version: Version) -> Result<Vec<Class>> {
     let (mut classes, mut by_name) = (Vec::<Class>::new(), HashMap::new());
     let mut place = 0;
     for file in files {
@@ -88,6 +95,7 @@ fn classes(files: &[File], api_version: Version) -> Result<Vec<Class>> {
                 classes[index].declarations.push((version, key));
             } else if kind == "function" {
                 let function = document.function_name()?;
+                classes[index].ordinal = stated.map(|it| it.ordinal(document)).transpose()?;
                 let unnumbered = function.trim_end_matches(|c: char| c.is_ascii_digit());
                 let slots = &mut classes[index].slots[usize::from(unnumbered.ends_with("Exp"))];
                 slots.push(Slot {
@@ -113,8 +121,11 @@ fn key(file: &File) -> Result<u64> {
 }
 
 impl Class {
-    /// By the file that declares it, and then by its first mention.
+    /// By its stated ordinal. With none, by the file that declares it, and then by its first mention.
     fn order(&self, version: Version) -> (u64, Option<usize>) {
+        if let Some(ordinal) = self.ordinal {
+            return (ordinal.into(), None);
+        }
         let declared = self.declarations.iter().rfind(|it| it.0 <= version);
         let mentioned = self.mentions.iter().find(|it| it.0 <= version);
         (declared.map_or(0, |it| it.1), mentioned.map(|it| it.1))

@@ -69,6 +69,7 @@ fn item(namespace: Namespace, file: &str, role: Role, of: &str, name: String, ki
         namespace,
         file: file.to_owned(),
         availability: Availability::default(),
+        replacement: None,
         extension: None,
         kind,
         origin: Origin::Derived {

@@ -2,12 +2,18 @@
 
 mod check;
 mod derive;
+mod extends;
 mod meaning;
 mod overlay;
 mod pointers;
+mod replacements;
+mod review;
 mod tsv;
+mod twins;
 
 use std::collections::HashMap;
+
+pub use review::Review;
 
 use crate::{
     Diagnostic, DriverRelease, Item, Kind, Length, Origin, Result, Role, Snapshot, Table, Type,
@@ -26,15 +32,19 @@ pub struct Model {
     meanings: HashMap<String, crate::Meaning>,
     driver_releases: Vec<DriverRelease>,
     stale_overlays: Vec<Diagnostic>,
+    redundant_overlays: Vec<Diagnostic>,
 }
 
 impl Model {
     /// Applies the overlays, derives what Intel's headers derive, and checks the result.
     pub fn new(mut snapshot: Snapshot) -> Result<Self> {
         check::outline(&snapshot)?;
+        snapshot.upgrade()?;
+        replacements::drop_undefined(&mut snapshot.items);
         let overlay::Applied {
             driver_releases,
             stale,
+            redundant,
         } = overlay::apply(&mut snapshot)?;
         let callbacks = derive::add(&mut snapshot);
         overlay::drop_unusable(&mut snapshot.items);
@@ -67,6 +77,7 @@ impl Model {
             meanings: HashMap::new(),
             driver_releases,
             stale_overlays: stale,
+            redundant_overlays: redundant,
         };
         check::model(&model)?;
         let derived = meaning::derive(&model)?;
@@ -81,6 +92,18 @@ impl Model {
     /// The release, such as `1.17.24`, or just its version if the release is not known.
     pub fn release(&self) -> String {
         self.snapshot.name()
+    }
+
+    /// The release, if its tag or folder told.
+    #[doc(hidden)]
+    pub fn tagged_release(&self) -> Option<&str> {
+        self.snapshot.release.as_deref()
+    }
+
+    /// The version that the release defines, however far the model goes.
+    #[doc(hidden)]
+    pub fn spec_version(&self) -> Version {
+        self.snapshot.spec_version
     }
 
     /// The version up to which the model has the API.

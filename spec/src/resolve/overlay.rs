@@ -3,21 +3,18 @@
 use std::collections::{HashMap, HashSet};
 
 use super::tsv::{Row, rows};
+use super::{extends, twins};
 use crate::version::Release;
 use crate::{
     Count, Diagnostic, Direction, DriverRelease, Item, Kind, Namespace, Offer, Origin, Ownership,
-    Result, Role, Route, Snapshot, Version, read, snake_case,
-};
-
-/// From this release on, every entry has to match.
-const WRITTEN_FOR: Release = Release {
-    version: Version::new(1, 17),
-    patch: 24,
+    Result, Role, Route, Snapshot, read, snake_case,
 };
 
 pub(super) struct Applied {
     pub(super) driver_releases: Vec<DriverRelease>,
     pub(super) stale: Vec<Diagnostic>,
+    /// Entries that the release has made needless. They are passed over.
+    pub(super) redundant: Vec<Diagnostic>,
 }
 
 pub(super) fn apply(snapshot: &mut Snapshot) -> Result<Applied> {
@@ -38,17 +35,17 @@ pub(super) fn apply(snapshot: &mut Snapshot) -> Result<Applied> {
         .collect();
     let superseded = superseded.into_iter().map(|item: Item| {
         let message = format!("the spec itself now has `{}`, or a value of it", item.name);
-        let stale = Diagnostic::new(message).at(item.location);
-        stale.help("remove the entry")
+        Diagnostic::new(message).at(item.location)
     });
+    let mut idle = extends::apply(items)?;
+    idle.redundant.extend(superseded);
     let mut overlay = Overlay {
         snapshot,
         by_name,
-        stale: superseded.collect(),
+        stale: idle.stale,
     };
     overlay.versions()?;
     overlay.arguments()?;
-    overlay.extends()?;
     overlay.slots()?;
     overlay.aliases();
     let driver_releases = driver_releases()?;
@@ -61,16 +58,18 @@ pub(super) fn apply(snapshot: &mut Snapshot) -> Result<Applied> {
     } = overlay;
     if !must_match(snapshot) {
         stale.clear();
+        idle.redundant.clear();
     }
     Ok(Applied {
         driver_releases,
         stale,
+        redundant: idle.redundant,
     })
 }
 
 /// Whether an entry that matches nothing in this snapshot is stale.
 pub(super) fn must_match(snapshot: &Snapshot) -> bool {
-    snapshot.exact_release() >= WRITTEN_FOR && snapshot.api_version >= snapshot.spec_version
+    !snapshot.predates_overlays() && snapshot.api_version >= snapshot.spec_version
 }
 
 /// The names that an item defines in C.
@@ -146,9 +145,7 @@ impl Overlay<'_> {
     }
 
     fn unmatched<const N: usize>(&mut self, row: &Row<N>, what: &str) {
-        let message = format!("this overlay entry matches nothing: the release has no `{what}`");
-        self.stale
-            .push(row.error(message).help("correct the entry, or remove it"));
+        self.stale.push(row.unmatched(what));
     }
 
     fn versions(&mut self) -> Result<()> {
@@ -168,14 +165,31 @@ impl Overlay<'_> {
         Ok(())
     }
 
+    fn heir(&self, original: &str, field: &str) -> Option<String> {
+        let get = |name: &str| Some(&self.snapshot.items[*self.by_name.get(name)?]);
+        Some(twins::heir(get, original, field)?.name.clone())
+    }
+
     fn arguments(&mut self) -> Result<()> {
-        for row in rows!("arguments.tsv")? {
+        let rows = rows!("arguments.tsv")?;
+        // What a twin inherits comes first, so that its own rows overrule that.
+        let inherited = rows
+            .iter()
+            .filter_map(|row| Some((row, Some(self.heir(row.cells[0], row.cells[1])?))));
+        let inherited: Vec<_> = inherited.collect();
+        for (row, heir) in inherited
+            .into_iter()
+            .chain(rows.iter().map(|row| (row, None)))
+        {
             let [name, field, fix, _reason] = row.cells;
+            let name = heir.as_deref().unwrap_or(name);
             let count = fix.strip_prefix("count=").and_then(Count::parse);
             let fields = self.item(name).map(Item::fields_mut).unwrap_or_default();
             let fits = count.as_ref().is_none_or(|count| count.fits(fields));
             let Some(found) = fields.iter_mut().find(|it| it.name == field && fits) else {
-                self.unmatched(&row, &format!("{name}.{field}"));
+                if heir.is_none() {
+                    self.unmatched(row, &format!("{name}.{field}"));
+                }
                 continue;
             };
             match fix {
@@ -190,25 +204,6 @@ impl Overlay<'_> {
                 "optional" => found.optional = true,
                 _ if count.is_some() => found.count = count,
                 _ => return Err(row.error(format!("unknown fix `{fix}`"))),
-            }
-        }
-        Ok(())
-    }
-
-    fn extends(&mut self) -> Result<()> {
-        for row in rows!("extends.tsv")? {
-            let [name, base, _reason] = row.cells;
-            let has_chain = |item: &mut Item| match &item.kind {
-                Kind::Struct(it) => it.is_chainable(),
-                _ => item.fields().iter().any(crate::Field::is_chain),
-            };
-            if !self.item(base).is_some_and(has_chain) {
-                self.unmatched(&row, &format!("{base}.pNext"));
-                continue;
-            }
-            match self.item(name).map(|item| &mut item.kind) {
-                Some(Kind::Struct(it)) if it.is_chainable() => it.extends.push(base.to_owned()),
-                _ => self.unmatched(&row, &format!("{name}.pNext")),
             }
         }
         Ok(())

@@ -4,8 +4,8 @@
 
 use std::collections::HashSet;
 
-use super::Model;
 use super::tsv::rows;
+use super::{Model, twins};
 use crate::model::Readable;
 use crate::{Count, Field, Item, Kind, Origin, Result};
 
@@ -31,7 +31,11 @@ pub(super) fn mark_unchecked(model: &mut Model) -> Result<()> {
     let mut checked = HashSet::new();
     for row in rows!("pointers.tsv")? {
         let [item, fields] = row.cells;
-        checked.extend(fields.split(' ').map(|field| (item, field)));
+        for field in fields.split(' ') {
+            checked.insert((item, field));
+            let heir = twins::heir(|name| model.get(name), item, field);
+            checked.extend(heir.map(|twin| (twin.name.as_str(), field)));
+        }
     }
 
     let mut unchecked = Vec::new();

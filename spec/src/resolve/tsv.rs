@@ -14,6 +14,12 @@ impl<const N: usize> Row<N> {
         Diagnostic::new(message).at(self.location.clone())
     }
 
+    /// The complaint that the release has no `what`.
+    pub(super) fn unmatched(&self, what: &str) -> Diagnostic {
+        let message = format!("this overlay entry matches nothing: the release has no `{what}`");
+        self.error(message).help("correct the entry, or remove it")
+    }
+
     pub(super) fn parse<T: FromStr<Err = String>>(&self, cell: &str) -> Result<T> {
         cell.parse().map_err(|why: String| self.error(why))
     }

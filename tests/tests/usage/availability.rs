@@ -32,7 +32,14 @@ fn items_know_their_extension_and_their_deprecation() {
     );
     assert_eq!(extension("zeDeviceGetProperties"), None);
     assert_eq!(of("zeInit").deprecated_since(), Some(Version::new(1, 10)));
+    assert_eq!(of("zeInit").replacement(), Some("zeInitDrivers"));
+    assert_eq!(of("zeInit").related(), None);
+    assert_eq!(
+        of("ZET_METRIC_TYPE_IP_EXP").replacement(),
+        Some("ZET_METRIC_TYPE_IP")
+    );
     assert!(!of("zeInitDrivers").is_deprecated());
+    assert_eq!(of("zeInitDrivers").replacement(), None);
 }
 
 #[test]

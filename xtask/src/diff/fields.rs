@@ -34,6 +34,9 @@ impl Comparison<'_> {
         });
         self.report
             .change((impact, Topic::Structs, name), "stype", stypes);
+        let bases = [old, new].map(|it| list(&it.extends));
+        self.report
+            .change((Compatible, Topic::Structs, name), "extends", bases);
 
         let has_room = old.union && new.union && !resized;
         resized | self.fields(items, Topic::Members, [&a.offsets, &b.offsets], has_room)
@@ -103,6 +106,7 @@ impl Comparison<'_> {
             self.report.change(line, "count", both.map(count));
             self.report.change(line, "ownership", both.map(ownership));
             self.availability(topic, &name, both.map(|it| it.availability), Some(items));
+            self.replacement(topic, &name, both.map(|it| &it.replacement));
         }
         broken
     }

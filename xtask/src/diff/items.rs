@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use level_zero_spec::{Availability, Constant, Enum, Item, Kind, Model, Origin};
+use level_zero_spec::{Availability, Constant, Enum, Item, Kind, Model, Origin, Replacement};
 
 use super::layout::Side;
 use super::report::Impact::{Addition, Break, Compatible};
@@ -46,12 +46,21 @@ impl Comparison<'_> {
     fn added(&mut self, item: &Item) {
         let what = match &item.kind {
             Kind::Constant(it) => constant(it),
-            Kind::Struct(it) => format!("{} bytes", self.new.layout(it).size),
+            Kind::Struct(it) if it.extends.is_empty() => {
+                format!("{} bytes", self.new.layout(it).size)
+            }
+            Kind::Struct(it) => {
+                let size = self.new.layout(it).size;
+                format!("{size} bytes; extends {}", list(&it.extends))
+            }
             Kind::Alias { of, .. } => format!("typedef of {}", code(of)),
             Kind::Function(_) => format!("takes {}", list(item.fields().iter().map(|it| &it.name))),
             _ => noun(item).to_owned(),
         };
-        let text = format!("{what}; since {}", item.availability.since);
+        let mut text = format!("{what}; since {}", item.availability.since);
+        if let Some(meaning) = self.new.model.meaning(&item.name) {
+            text += &format!("; meaning: {}", code(meaning.describe(item.fields())));
+        }
         self.report.add(Addition, topic(item), &item.name, text);
     }
 
@@ -85,12 +94,18 @@ impl Comparison<'_> {
             (Kind::Callback(a), Kind::Callback(b)) => self.signature([old, new], a, b),
             (Kind::Function(a), Kind::Function(b)) => {
                 self.signature([old, new], &a.signature, &b.signature);
+                let actions =
+                    [&self.old, &self.new].map(|it| it.model.meaning(name).map(|it| it.action));
+                if let [Some(before), Some(after)] = actions {
+                    self.report.change(compatible, "meaning", [before, after]);
+                }
             }
             _ => {}
         }
         let extensions = [old, new].map(|it| list(&it.extension));
         self.report.change(compatible, "extension", extensions);
         self.availability(topic(new), name, [old, new].map(|it| it.availability), None);
+        self.replacement(topic(new), name, [old, new].map(|it| &it.replacement));
         self.compared.insert(&new.name, relaid);
         relaid
     }
@@ -118,7 +133,23 @@ impl Comparison<'_> {
                 .change((impact, topic, &it.name), "value", values);
             let versions = [was.availability, it.availability];
             self.availability(topic, &it.name, versions, Some(owners));
+            self.replacement(topic, &it.name, [&was.replacement, &it.replacement]);
         }
+    }
+
+    pub(super) fn replacement(
+        &mut self,
+        topic: Topic,
+        name: &str,
+        both: [&Option<Replacement>; 2],
+    ) {
+        let texts = both.map(|replacement| match replacement {
+            Some(Replacement::Use(target)) => code(target),
+            Some(related) => format!("none, but see {}", code(related.target())),
+            None => "none".to_owned(),
+        });
+        self.report
+            .change((Compatible, topic, name), "replacement", texts);
     }
 
     /// Reports changed versions, except where a part only follows its owner.

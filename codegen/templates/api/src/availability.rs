@@ -4,6 +4,7 @@ use core::fmt;
 
 use crate::sys::ze;
 use crate::tables::extensions::{EXTENSIONS, ExtensionId};
+use crate::tables::replacements::{REPLACEMENTS, ReplacementId};
 
 /// A version of the API. It prints as `1.14`, and 1.10 follows 1.9.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,7 +58,15 @@ pub struct Availability {
     since: [u8; 2],
     /// Zero where the spec names no version.
     deprecated: Option<[u8; 2]>,
+    replacement: Option<Replacement>,
     extension: Option<ExtensionId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(dead_code, reason = "a release need not use each")]
+struct Replacement {
+    target: ReplacementId,
+    is_exact: bool,
 }
 
 impl Availability {
@@ -79,6 +88,18 @@ impl Availability {
         }
     }
 
+    /// What to use instead, if it is deprecated: a C name, or the URL of something outside the spec.
+    pub fn replacement(self) -> Option<&'static str> {
+        let exact = self.replacement.filter(|it| it.is_exact);
+        exact.map(|it| REPLACEMENTS[it.target as usize])
+    }
+
+    /// What the spec points to where it has no exact [`replacement`](Self::replacement).
+    pub fn related(self) -> Option<&'static str> {
+        let related = self.replacement.filter(|it| !it.is_exact);
+        related.map(|it| REPLACEMENTS[it.target as usize])
+    }
+
     /// The extension that it belongs to.
     pub fn extension(self) -> Option<Extension> {
         self.extension.map(Extension)
@@ -92,6 +113,7 @@ impl Availability {
         Self {
             since: [major, minor],
             deprecated: None,
+            replacement: None,
             extension: None,
         }
     }
@@ -99,6 +121,20 @@ impl Availability {
     pub(crate) const fn deprecated(self, major: u8, minor: u8) -> Self {
         Self {
             deprecated: Some([major, minor]),
+            ..self
+        }
+    }
+
+    pub(crate) const fn replaced_by(self, target: ReplacementId) -> Self {
+        Self {
+            replacement: Some(Replacement { target, is_exact: true }),
+            ..self
+        }
+    }
+
+    pub(crate) const fn related_to(self, target: ReplacementId) -> Self {
+        Self {
+            replacement: Some(Replacement { target, is_exact: false }),
             ..self
         }
     }

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeCommandListAppendBarrier`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendbarrier), since 1.0.
+    /// [`zeCommandListAppendBarrier`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendbarrier), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hSignalEvent`: in, optional
@@ -24,7 +24,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendMemoryRangesBarrier`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendmemoryrangesbarrier), since 1.0.
+    /// [`zeCommandListAppendMemoryRangesBarrier`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendmemoryrangesbarrier), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `numRanges`: in
@@ -51,7 +51,7 @@ function! {
 }
 
 function! {
-    /// [`zeContextSystemBarrier`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecontextsystembarrier), since 1.0.
+    /// [`zeContextSystemBarrier`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecontextsystembarrier), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeMemGetPitchFor2dImage`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememgetpitchfor2dimage), since 1.9. Part of `ZE_experimental_bindless_image`.
+    /// [`zeMemGetPitchFor2dImage`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememgetpitchfor2dimage), since 1.9. Part of `ZE_experimental_bindless_image`.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -28,7 +28,7 @@ function! {
 }
 
 function! {
-    /// [`zeImageGetDeviceOffsetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeimagegetdeviceoffsetexp), since 1.9. Part of `ZE_experimental_bindless_image`.
+    /// [`zeImageGetDeviceOffsetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeimagegetdeviceoffsetexp), since 1.9. Part of `ZE_experimental_bindless_image`.
     ///
     /// - `hImage`: in
     /// - `pDeviceOffset`: out

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeDeviceReserveCacheExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicereservecacheext), since 1.2. Part of `ZE_extension_cache_reservation`.
+    /// [`zeDeviceReserveCacheExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicereservecacheext), since 1.2. Part of `ZE_extension_cache_reservation`.
     ///
     /// - `hDevice`: in
     /// - `cacheLevel`: in
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceSetCacheAdviceExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicesetcacheadviceext), since 1.2. Part of `ZE_extension_cache_reservation`.
+    /// [`zeDeviceSetCacheAdviceExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicesetcacheadviceext), since 1.2. Part of `ZE_extension_cache_reservation`.
     ///
     /// - `hDevice`: in
     /// - `ptr`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeCommandListCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistcreate), since 1.0.
+    /// [`zeCommandListCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistcreate), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -24,7 +24,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListCreateImmediate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistcreateimmediate), since 1.0.
+    /// [`zeCommandListCreateImmediate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistcreateimmediate), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -45,7 +45,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistdestroy), since 1.0.
+    /// [`zeCommandListDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistdestroy), since 1.0.
     ///
     /// - `hCommandList`: in, released
     #[doc(alias = "zeCommandListDestroy")]
@@ -58,7 +58,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListClose`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistclose), since 1.0.
+    /// [`zeCommandListClose`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistclose), since 1.0.
     ///
     /// - `hCommandList`: in
     #[doc(alias = "zeCommandListClose")]
@@ -71,7 +71,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistreset), since 1.0.
+    /// [`zeCommandListReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistreset), since 1.0.
     ///
     /// - `hCommandList`: in
     #[doc(alias = "zeCommandListReset")]
@@ -84,7 +84,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendWriteGlobalTimestamp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendwriteglobaltimestamp), since 1.0.
+    /// [`zeCommandListAppendWriteGlobalTimestamp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendwriteglobaltimestamp), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `dstptr`: in and out
@@ -107,7 +107,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListHostSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlisthostsynchronize), since 1.6.
+    /// [`zeCommandListHostSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlisthostsynchronize), since 1.6.
     ///
     /// - `hCommandList`: in
     /// - `timeout`: in
@@ -124,7 +124,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListGetDeviceHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistgetdevicehandle), since 1.9.
+    /// [`zeCommandListGetDeviceHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistgetdevicehandle), since 1.9.
     ///
     /// - `hCommandList`: in
     /// - `phDevice`: out
@@ -141,7 +141,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListGetContextHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistgetcontexthandle), since 1.9.
+    /// [`zeCommandListGetContextHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistgetcontexthandle), since 1.9.
     ///
     /// - `hCommandList`: in
     /// - `phContext`: out
@@ -158,7 +158,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListGetOrdinal`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistgetordinal), since 1.9.
+    /// [`zeCommandListGetOrdinal`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistgetordinal), since 1.9.
     ///
     /// - `hCommandList`: in
     /// - `pOrdinal`: out
@@ -175,7 +175,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListImmediateGetIndex`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistimmediategetindex), since 1.9.
+    /// [`zeCommandListImmediateGetIndex`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistimmediategetindex), since 1.9.
     ///
     /// - `hCommandListImmediate`: in
     /// - `pIndex`: out
@@ -192,7 +192,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListIsImmediate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistisimmediate), since 1.9.
+    /// [`zeCommandListIsImmediate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistisimmediate), since 1.9.
     ///
     /// - `hCommandList`: in
     /// - `pIsImmediate`: out
@@ -209,7 +209,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListGetFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistgetflags), since 1.17.
+    /// [`zeCommandListGetFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistgetflags), since 1.17.
     ///
     /// - `hCommandList`: in
     /// - `pFlags`: out
@@ -226,7 +226,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListImmediateGetFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistimmediategetflags), since 1.17.
+    /// [`zeCommandListImmediateGetFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistimmediategetflags), since 1.17.
     ///
     /// - `hCommandList`: in
     /// - `pFlags`: out
@@ -243,7 +243,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListImmediateGetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistimmediategetmode), since 1.17.
+    /// [`zeCommandListImmediateGetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistimmediategetmode), since 1.17.
     ///
     /// - `hCommandList`: in
     /// - `pMode`: out
@@ -260,7 +260,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListImmediateGetPriority`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistimmediategetpriority), since 1.17.
+    /// [`zeCommandListImmediateGetPriority`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistimmediategetpriority), since 1.17.
     ///
     /// - `hCommandList`: in
     /// - `pPriority`: out

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeCommandQueueCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandqueuecreate), since 1.0.
+    /// [`zeCommandQueueCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandqueuecreate), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -24,7 +24,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandQueueDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandqueuedestroy), since 1.0.
+    /// [`zeCommandQueueDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandqueuedestroy), since 1.0.
     ///
     /// - `hCommandQueue`: in, released
     #[doc(alias = "zeCommandQueueDestroy")]
@@ -37,7 +37,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandQueueExecuteCommandLists`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandqueueexecutecommandlists), since 1.0.
+    /// [`zeCommandQueueExecuteCommandLists`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandqueueexecutecommandlists), since 1.0.
     ///
     /// - `hCommandQueue`: in
     /// - `numCommandLists`: in
@@ -58,7 +58,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandQueueSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandqueuesynchronize), since 1.0.
+    /// [`zeCommandQueueSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandqueuesynchronize), since 1.0.
     ///
     /// - `hCommandQueue`: in
     /// - `timeout`: in
@@ -75,7 +75,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandQueueGetOrdinal`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandqueuegetordinal), since 1.9.
+    /// [`zeCommandQueueGetOrdinal`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandqueuegetordinal), since 1.9.
     ///
     /// - `hCommandQueue`: in
     /// - `pOrdinal`: out
@@ -92,7 +92,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandQueueGetIndex`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandqueuegetindex), since 1.9.
+    /// [`zeCommandQueueGetIndex`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandqueuegetindex), since 1.9.
     ///
     /// - `hCommandQueue`: in
     /// - `pIndex`: out
@@ -109,7 +109,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandQueueGetFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandqueuegetflags), since 1.17.
+    /// [`zeCommandQueueGetFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandqueuegetflags), since 1.17.
     ///
     /// - `hCmdQueue`: in
     /// - `pFlags`: out
@@ -126,7 +126,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandQueueGetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandqueuegetmode), since 1.17.
+    /// [`zeCommandQueueGetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandqueuegetmode), since 1.17.
     ///
     /// - `hCmdQueue`: in
     /// - `pMode`: out
@@ -143,7 +143,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandQueueGetPriority`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandqueuegetpriority), since 1.17.
+    /// [`zeCommandQueueGetPriority`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandqueuegetpriority), since 1.17.
     ///
     /// - `hCmdQueue`: in
     /// - `pPriority`: out

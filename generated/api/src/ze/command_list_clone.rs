@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeCommandListCreateCloneExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistcreatecloneexp), since 1.9, deprecated in 1.17. Part of `ZE_experimental_command_list_clone`.
+    /// [`zeCommandListCreateCloneExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistcreatecloneexp), since 1.9, deprecated in 1.17. Part of `ZE_experimental_command_list_clone`.
     ///
     /// - `hCommandList`: in
     /// - `phClonedCommandList`: out, created

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeContextCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecontextcreate), since 1.0.
+    /// [`zeContextCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecontextcreate), since 1.0.
     ///
     /// - `hDriver`: in
     /// - `desc`: in
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zeContextCreateEx`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecontextcreateex), since 1.1.
+    /// [`zeContextCreateEx`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecontextcreateex), since 1.1.
     ///
     /// - `hDriver`: in
     /// - `desc`: in
@@ -45,7 +45,7 @@ function! {
 }
 
 function! {
-    /// [`zeContextDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecontextdestroy), since 1.0.
+    /// [`zeContextDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecontextdestroy), since 1.0.
     ///
     /// - `hContext`: in, released
     #[doc(alias = "zeContextDestroy")]
@@ -58,7 +58,7 @@ function! {
 }
 
 function! {
-    /// [`zeContextGetStatus`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecontextgetstatus), since 1.0.
+    /// [`zeContextGetStatus`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecontextgetstatus), since 1.0.
     ///
     /// - `hContext`: in
     #[doc(alias = "zeContextGetStatus")]

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeCommandListAppendMemoryCopy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendmemorycopy), since 1.0.
+    /// [`zeCommandListAppendMemoryCopy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendmemorycopy), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `dstptr`: in
@@ -30,7 +30,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendMemoryCopyWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendmemorycopywithparameters), since 1.16.
+    /// [`zeCommandListAppendMemoryCopyWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendmemorycopywithparameters), since 1.16.
     ///
     /// - `hCommandList`: in
     /// - `dstptr`: in
@@ -59,7 +59,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendMemoryFill`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendmemoryfill), since 1.0.
+    /// [`zeCommandListAppendMemoryFill`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendmemoryfill), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `ptr`: in
@@ -88,7 +88,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendMemoryFillWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendmemoryfillwithparameters), since 1.16.
+    /// [`zeCommandListAppendMemoryFillWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendmemoryfillwithparameters), since 1.16.
     ///
     /// - `hCommandList`: in
     /// - `ptr`: in
@@ -119,7 +119,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendMemoryCopyRegion`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendmemorycopyregion), since 1.0.
+    /// [`zeCommandListAppendMemoryCopyRegion`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendmemorycopyregion), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `dstptr`: in
@@ -156,7 +156,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendMemoryCopyFromContext`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendmemorycopyfromcontext), since 1.0.
+    /// [`zeCommandListAppendMemoryCopyFromContext`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendmemorycopyfromcontext), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `dstptr`: in
@@ -185,7 +185,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendImageCopy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendimagecopy), since 1.0.
+    /// [`zeCommandListAppendImageCopy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendimagecopy), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hDstImage`: in
@@ -210,7 +210,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendImageCopyRegion`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendimagecopyregion), since 1.0.
+    /// [`zeCommandListAppendImageCopyRegion`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendimagecopyregion), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hDstImage`: in
@@ -239,7 +239,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendImageCopyToMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendimagecopytomemory), since 1.0.
+    /// [`zeCommandListAppendImageCopyToMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendimagecopytomemory), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `dstptr`: in
@@ -266,7 +266,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendImageCopyFromMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendimagecopyfrommemory), since 1.0.
+    /// [`zeCommandListAppendImageCopyFromMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendimagecopyfrommemory), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hDstImage`: in
@@ -293,7 +293,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendMemoryPrefetch`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendmemoryprefetch), since 1.0.
+    /// [`zeCommandListAppendMemoryPrefetch`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendmemoryprefetch), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `ptr`: in
@@ -312,7 +312,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendMemAdvise`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendmemadvise), since 1.0.
+    /// [`zeCommandListAppendMemAdvise`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendmemadvise), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hDevice`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeDeviceGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedeviceget), since 1.0.
+    /// [`zeDeviceGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedeviceget), since 1.0.
     ///
     /// - `hDriver`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetRootDevice`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetrootdevice), since 1.7.
+    /// [`zeDeviceGetRootDevice`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetrootdevice), since 1.7.
     ///
     /// - `hDevice`: in
     /// - `phRootDevice`: out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetSubDevices`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetsubdevices), since 1.0.
+    /// [`zeDeviceGetSubDevices`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetsubdevices), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -58,7 +58,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetproperties), since 1.0.
+    /// [`zeDeviceGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pDeviceProperties`: in and out
@@ -75,7 +75,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetComputeProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetcomputeproperties), since 1.0.
+    /// [`zeDeviceGetComputeProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetcomputeproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pComputeProperties`: in and out
@@ -92,7 +92,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetModuleProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetmoduleproperties), since 1.0.
+    /// [`zeDeviceGetModuleProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetmoduleproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pModuleProperties`: in and out
@@ -109,7 +109,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetCommandQueueGroupProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetcommandqueuegroupproperties), since 1.0.
+    /// [`zeDeviceGetCommandQueueGroupProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetcommandqueuegroupproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -128,7 +128,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetMemoryProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetmemoryproperties), since 1.0.
+    /// [`zeDeviceGetMemoryProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetmemoryproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -147,7 +147,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetMemoryAccessProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetmemoryaccessproperties), since 1.0.
+    /// [`zeDeviceGetMemoryAccessProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetmemoryaccessproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pMemAccessProperties`: in and out
@@ -164,7 +164,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetCacheProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetcacheproperties), since 1.0.
+    /// [`zeDeviceGetCacheProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetcacheproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -183,7 +183,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetImageProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetimageproperties), since 1.0.
+    /// [`zeDeviceGetImageProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetimageproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pImageProperties`: in and out
@@ -200,7 +200,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetExternalMemoryProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetexternalmemoryproperties), since 1.0.
+    /// [`zeDeviceGetExternalMemoryProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetexternalmemoryproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pExternalMemoryProperties`: in and out
@@ -217,7 +217,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetP2PProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetp2pproperties), since 1.0.
+    /// [`zeDeviceGetP2PProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetp2pproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `hPeerDevice`: in
@@ -236,7 +236,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceCanAccessPeer`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicecanaccesspeer), since 1.0.
+    /// [`zeDeviceCanAccessPeer`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicecanaccesspeer), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `hPeerDevice`: in
@@ -255,7 +255,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetStatus`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetstatus), since 1.0.
+    /// [`zeDeviceGetStatus`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetstatus), since 1.0.
     ///
     /// - `hDevice`: in
     #[doc(alias = "zeDeviceGetStatus")]
@@ -268,7 +268,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetGlobalTimestamps`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetglobaltimestamps), since 1.1.
+    /// [`zeDeviceGetGlobalTimestamps`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetglobaltimestamps), since 1.1.
     ///
     /// - `hDevice`: in
     /// - `hostTimestamp`: out
@@ -287,7 +287,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicesynchronize), since 1.14.
+    /// [`zeDeviceSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicesynchronize), since 1.14.
     ///
     /// - `hDevice`: in
     #[doc(alias = "zeDeviceSynchronize")]
@@ -300,7 +300,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetAggregatedCopyOffloadIncrementValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetaggregatedcopyoffloadincrementvalue), since 1.15.
+    /// [`zeDeviceGetAggregatedCopyOffloadIncrementValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetaggregatedcopyoffloadincrementvalue), since 1.15.
     ///
     /// - `hDevice`: in
     /// - `incrementValue`: out
@@ -317,7 +317,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetCounterBasedEventMaxValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetcounterbasedeventmaxvalue), since 1.17.
+    /// [`zeDeviceGetCounterBasedEventMaxValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetcounterbasedeventmaxvalue), since 1.17.
     ///
     /// - `hDevice`: in
     /// - `maxValue`: out
@@ -334,7 +334,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetRuntimeRequirements`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetruntimerequirements), since 1.16.
+    /// [`zeDeviceGetRuntimeRequirements`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetruntimerequirements), since 1.16.
     ///
     /// - `hDevice`: in
     /// - `pObjDesc`: in
@@ -355,7 +355,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetRuntimeRequirementsKey`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetruntimerequirementskey), since 1.16.
+    /// [`zeDeviceGetRuntimeRequirementsKey`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetruntimerequirementskey), since 1.16.
     ///
     /// - `hDevice`: in
     /// - `pKey`: out
@@ -372,7 +372,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceValidateRuntimeRequirements`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicevalidateruntimerequirements), since 1.16.
+    /// [`zeDeviceValidateRuntimeRequirements`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicevalidateruntimerequirements), since 1.16.
     ///
     /// - `hDevice`: in
     /// - `pRequirements`: in

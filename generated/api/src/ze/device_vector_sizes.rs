@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeDeviceGetVectorWidthPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetvectorwidthpropertiesext), since 1.13. Part of `ZE_extension_device_vector_sizes`.
+    /// [`zeDeviceGetVectorWidthPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetvectorwidthpropertiesext), since 1.13. Part of `ZE_extension_device_vector_sizes`.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeInit`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeinit), since 1.0, deprecated in 1.10.
+    /// [`zeInit`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeinit), since 1.0, deprecated in 1.10: use `zeInitDrivers`.
     ///
     /// - `flags`: in
     #[doc(alias = "zeInit")]
@@ -16,7 +16,7 @@ function! {
 }
 
 function! {
-    /// [`zeDriverGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedriverget), since 1.0, deprecated in 1.10.
+    /// [`zeDriverGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedriverget), since 1.0, deprecated in 1.10: use `zeInitDrivers`.
     ///
     /// - `pCount`: in and out
     /// - `phDrivers`: out, optional, `*pCount` of them
@@ -30,7 +30,7 @@ function! {
 }
 
 function! {
-    /// [`zeInitDrivers`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeinitdrivers), since 1.10.
+    /// [`zeInitDrivers`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeinitdrivers), since 1.10.
     ///
     /// - `pCount`: in and out
     /// - `phDrivers`: out, optional, `*pCount` of them
@@ -49,7 +49,7 @@ function! {
 }
 
 function! {
-    /// [`zeDriverGetApiVersion`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedrivergetapiversion), since 1.0.
+    /// [`zeDriverGetApiVersion`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedrivergetapiversion), since 1.0.
     ///
     /// - `hDriver`: in
     /// - `version`: out
@@ -66,7 +66,7 @@ function! {
 }
 
 function! {
-    /// [`zeDriverGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedrivergetproperties), since 1.0.
+    /// [`zeDriverGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedrivergetproperties), since 1.0.
     ///
     /// - `hDriver`: in
     /// - `pDriverProperties`: in and out
@@ -83,7 +83,7 @@ function! {
 }
 
 function! {
-    /// [`zeDriverGetIpcProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedrivergetipcproperties), since 1.0.
+    /// [`zeDriverGetIpcProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedrivergetipcproperties), since 1.0.
     ///
     /// - `hDriver`: in
     /// - `pIpcProperties`: in and out
@@ -100,7 +100,7 @@ function! {
 }
 
 function! {
-    /// [`zeDriverGetExtensionProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedrivergetextensionproperties), since 1.0.
+    /// [`zeDriverGetExtensionProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedrivergetextensionproperties), since 1.0.
     ///
     /// - `hDriver`: in
     /// - `pCount`: in and out
@@ -119,7 +119,7 @@ function! {
 }
 
 function! {
-    /// [`zeDriverGetExtensionFunctionAddress`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedrivergetextensionfunctionaddress), since 1.1.
+    /// [`zeDriverGetExtensionFunctionAddress`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedrivergetextensionfunctionaddress), since 1.1.
     ///
     /// - `hDriver`: in
     /// - `name`: in
@@ -138,7 +138,7 @@ function! {
 }
 
 function! {
-    /// [`zeDriverGetLastErrorDescription`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedrivergetlasterrordescription), since 1.6.
+    /// [`zeDriverGetLastErrorDescription`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedrivergetlasterrordescription), since 1.6.
     ///
     /// - `hDriver`: in
     /// - `ppString`: out
@@ -155,7 +155,7 @@ function! {
 }
 
 function! {
-    /// [`zeDriverGetDefaultContext`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedrivergetdefaultcontext), since 1.14.
+    /// [`zeDriverGetDefaultContext`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedrivergetdefaultcontext), since 1.14.
     ///
     /// - `hDriver`: in
     #[doc(alias = "zeDriverGetDefaultContext")]

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeEventPoolCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventpoolcreate), since 1.0.
+    /// [`zeEventPoolCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventpoolcreate), since 1.0.
     ///
     /// - `hContext`: in
     /// - `desc`: in
@@ -26,7 +26,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventPoolDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventpooldestroy), since 1.0.
+    /// [`zeEventPoolDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventpooldestroy), since 1.0.
     ///
     /// - `hEventPool`: in, released
     #[doc(alias = "zeEventPoolDestroy")]
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventcreate), since 1.0.
+    /// [`zeEventCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventcreate), since 1.0.
     ///
     /// - `hEventPool`: in
     /// - `desc`: in
@@ -58,7 +58,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventCounterBasedCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventcounterbasedcreate), since 1.15.
+    /// [`zeEventCounterBasedCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventcounterbasedcreate), since 1.15.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -79,7 +79,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventdestroy), since 1.0.
+    /// [`zeEventDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventdestroy), since 1.0.
     ///
     /// - `hEvent`: in, released
     #[doc(alias = "zeEventDestroy")]
@@ -92,7 +92,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventPoolGetIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventpoolgetipchandle), since 1.0.
+    /// [`zeEventPoolGetIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventpoolgetipchandle), since 1.0.
     ///
     /// - `hEventPool`: in
     /// - `phIpc`: out
@@ -109,7 +109,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventPoolPutIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventpoolputipchandle), since 1.6.
+    /// [`zeEventPoolPutIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventpoolputipchandle), since 1.6.
     ///
     /// - `hContext`: in
     /// - `hIpc`: in
@@ -126,7 +126,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventPoolOpenIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventpoolopenipchandle), since 1.0.
+    /// [`zeEventPoolOpenIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventpoolopenipchandle), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hIpc`: in
@@ -145,7 +145,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventPoolCloseIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventpoolcloseipchandle), since 1.0.
+    /// [`zeEventPoolCloseIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventpoolcloseipchandle), since 1.0.
     ///
     /// - `hEventPool`: in, released
     #[doc(alias = "zeEventPoolCloseIpcHandle")]
@@ -158,7 +158,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventCounterBasedGetIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventcounterbasedgetipchandle), since 1.15.
+    /// [`zeEventCounterBasedGetIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventcounterbasedgetipchandle), since 1.15.
     ///
     /// - `hEvent`: in
     /// - `phIpc`: out
@@ -175,7 +175,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventCounterBasedOpenIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventcounterbasedopenipchandle), since 1.15.
+    /// [`zeEventCounterBasedOpenIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventcounterbasedopenipchandle), since 1.15.
     ///
     /// - `hContext`: in
     /// - `hIpc`: in
@@ -194,7 +194,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventCounterBasedCloseIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventcounterbasedcloseipchandle), since 1.15.
+    /// [`zeEventCounterBasedCloseIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventcounterbasedcloseipchandle), since 1.15.
     ///
     /// - `hEvent`: in, released
     #[doc(alias = "zeEventCounterBasedCloseIpcHandle")]
@@ -207,7 +207,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventCounterBasedGetDeviceAddress`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventcounterbasedgetdeviceaddress), since 1.15.
+    /// [`zeEventCounterBasedGetDeviceAddress`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventcounterbasedgetdeviceaddress), since 1.15.
     ///
     /// - `hEvent`: in
     /// - `completionValue`: out
@@ -226,7 +226,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendSignalEvent`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendsignalevent), since 1.0.
+    /// [`zeCommandListAppendSignalEvent`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendsignalevent), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hEvent`: in
@@ -243,7 +243,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendWaitOnEvents`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendwaitonevents), since 1.0.
+    /// [`zeCommandListAppendWaitOnEvents`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendwaitonevents), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `numEvents`: in
@@ -262,7 +262,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventHostSignal`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventhostsignal), since 1.0.
+    /// [`zeEventHostSignal`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventhostsignal), since 1.0.
     ///
     /// - `hEvent`: in
     #[doc(alias = "zeEventHostSignal")]
@@ -275,7 +275,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventHostSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventhostsynchronize), since 1.0.
+    /// [`zeEventHostSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventhostsynchronize), since 1.0.
     ///
     /// - `hEvent`: in
     /// - `timeout`: in
@@ -289,7 +289,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventQueryStatus`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventquerystatus), since 1.0.
+    /// [`zeEventQueryStatus`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventquerystatus), since 1.0.
     ///
     /// - `hEvent`: in
     #[doc(alias = "zeEventQueryStatus")]
@@ -302,7 +302,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendEventReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendeventreset), since 1.0.
+    /// [`zeCommandListAppendEventReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendeventreset), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hEvent`: in
@@ -319,7 +319,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventHostReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventhostreset), since 1.0.
+    /// [`zeEventHostReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventhostreset), since 1.0.
     ///
     /// - `hEvent`: in
     #[doc(alias = "zeEventHostReset")]
@@ -332,7 +332,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventQueryKernelTimestamp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventquerykerneltimestamp), since 1.0.
+    /// [`zeEventQueryKernelTimestamp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventquerykerneltimestamp), since 1.0.
     ///
     /// - `hEvent`: in
     /// - `dstptr`: out
@@ -349,7 +349,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendQueryKernelTimestamps`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendquerykerneltimestamps), since 1.0.
+    /// [`zeCommandListAppendQueryKernelTimestamps`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendquerykerneltimestamps), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `numEvents`: in
@@ -378,7 +378,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventGetEventPool`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventgeteventpool), since 1.9.
+    /// [`zeEventGetEventPool`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventgeteventpool), since 1.9.
     ///
     /// - `hEvent`: in
     /// - `phEventPool`: out
@@ -395,7 +395,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventGetSignalScope`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventgetsignalscope), since 1.9.
+    /// [`zeEventGetSignalScope`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventgetsignalscope), since 1.9.
     ///
     /// - `hEvent`: in
     /// - `pSignalScope`: out
@@ -412,7 +412,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventGetWaitScope`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventgetwaitscope), since 1.9.
+    /// [`zeEventGetWaitScope`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventgetwaitscope), since 1.9.
     ///
     /// - `hEvent`: in
     /// - `pWaitScope`: out
@@ -429,7 +429,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventPoolGetContextHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventpoolgetcontexthandle), since 1.9.
+    /// [`zeEventPoolGetContextHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventpoolgetcontexthandle), since 1.9.
     ///
     /// - `hEventPool`: in
     /// - `phContext`: out
@@ -446,7 +446,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventPoolGetFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventpoolgetflags), since 1.9.
+    /// [`zeEventPoolGetFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventpoolgetflags), since 1.9.
     ///
     /// - `hEventPool`: in
     /// - `pFlags`: out
@@ -463,7 +463,7 @@ function! {
 }
 
 function! {
-    /// [`zeEventGetCounterBasedFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventgetcounterbasedflags), since 1.17.
+    /// [`zeEventGetCounterBasedFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventgetcounterbasedflags), since 1.17.
     ///
     /// - `hEvent`: in
     /// - `pFlags`: out

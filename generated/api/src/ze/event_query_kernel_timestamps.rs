@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeEventQueryKernelTimestampsExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventquerykerneltimestampsext), since 1.6. Part of `ZE_extension_event_query_kernel_timestamps`.
+    /// [`zeEventQueryKernelTimestampsExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventquerykerneltimestampsext), since 1.6. Part of `ZE_extension_event_query_kernel_timestamps`.
     ///
     /// - `hEvent`: in
     /// - `hDevice`: in

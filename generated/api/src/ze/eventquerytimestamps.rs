@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeEventQueryTimestampsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventquerytimestampsexp), since 1.2. Part of `ZE_experimental_event_query_timestamps`.
+    /// [`zeEventQueryTimestampsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventquerytimestampsexp), since 1.2. Part of `ZE_experimental_event_query_timestamps`.
     ///
     /// - `hEvent`: in
     /// - `hDevice`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeDeviceImportExternalSemaphoreExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedeviceimportexternalsemaphoreext), since 1.12. Part of `ZE_extension_external_semaphores`.
+    /// [`zeDeviceImportExternalSemaphoreExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedeviceimportexternalsemaphoreext), since 1.12. Part of `ZE_extension_external_semaphores`.
     ///
     /// - `hDevice`: in
     /// - `desc`: in
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceReleaseExternalSemaphoreExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicereleaseexternalsemaphoreext), since 1.12. Part of `ZE_extension_external_semaphores`.
+    /// [`zeDeviceReleaseExternalSemaphoreExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicereleaseexternalsemaphoreext), since 1.12. Part of `ZE_extension_external_semaphores`.
     ///
     /// - `hSemaphore`: in, released
     #[doc(alias = "zeDeviceReleaseExternalSemaphoreExt")]
@@ -37,7 +37,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendSignalExternalSemaphoreExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendsignalexternalsemaphoreext), since 1.12. Part of `ZE_extension_external_semaphores`.
+    /// [`zeCommandListAppendSignalExternalSemaphoreExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendsignalexternalsemaphoreext), since 1.12. Part of `ZE_extension_external_semaphores`.
     ///
     /// - `hCommandList`: in
     /// - `numSemaphores`: in
@@ -64,7 +64,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendWaitExternalSemaphoreExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendwaitexternalsemaphoreext), since 1.12. Part of `ZE_extension_external_semaphores`.
+    /// [`zeCommandListAppendWaitExternalSemaphoreExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendwaitexternalsemaphoreext), since 1.12. Part of `ZE_extension_external_semaphores`.
     ///
     /// - `hCommandList`: in
     /// - `numSemaphores`: in

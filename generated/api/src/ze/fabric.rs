@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeFabricVertexGetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefabricvertexgetexp), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`zeFabricVertexGetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefabricvertexgetexp), since 1.4. Part of `ZE_experimental_fabric`.
     ///
     /// - `hDriver`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zeFabricVertexGetSubVerticesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefabricvertexgetsubverticesexp), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`zeFabricVertexGetSubVerticesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefabricvertexgetsubverticesexp), since 1.4. Part of `ZE_experimental_fabric`.
     ///
     /// - `hVertex`: in
     /// - `pCount`: in and out
@@ -41,7 +41,7 @@ function! {
 }
 
 function! {
-    /// [`zeFabricVertexGetPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefabricvertexgetpropertiesexp), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`zeFabricVertexGetPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefabricvertexgetpropertiesexp), since 1.4. Part of `ZE_experimental_fabric`.
     ///
     /// - `hVertex`: in
     /// - `pVertexProperties`: in and out
@@ -58,7 +58,7 @@ function! {
 }
 
 function! {
-    /// [`zeFabricVertexGetDeviceExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefabricvertexgetdeviceexp), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`zeFabricVertexGetDeviceExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefabricvertexgetdeviceexp), since 1.4. Part of `ZE_experimental_fabric`.
     ///
     /// - `hVertex`: in
     /// - `phDevice`: out
@@ -75,7 +75,7 @@ function! {
 }
 
 function! {
-    /// [`zeDeviceGetFabricVertexExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetfabricvertexexp), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`zeDeviceGetFabricVertexExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetfabricvertexexp), since 1.4. Part of `ZE_experimental_fabric`.
     ///
     /// - `hDevice`: in
     /// - `phVertex`: out
@@ -92,7 +92,7 @@ function! {
 }
 
 function! {
-    /// [`zeFabricEdgeGetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefabricedgegetexp), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`zeFabricEdgeGetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefabricedgegetexp), since 1.4. Part of `ZE_experimental_fabric`.
     ///
     /// - `hVertexA`: in
     /// - `hVertexB`: in
@@ -113,7 +113,7 @@ function! {
 }
 
 function! {
-    /// [`zeFabricEdgeGetVerticesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefabricedgegetverticesexp), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`zeFabricEdgeGetVerticesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefabricedgegetverticesexp), since 1.4. Part of `ZE_experimental_fabric`.
     ///
     /// - `hEdge`: in
     /// - `phVertexA`: out
@@ -132,7 +132,7 @@ function! {
 }
 
 function! {
-    /// [`zeFabricEdgeGetPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefabricedgegetpropertiesexp), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`zeFabricEdgeGetPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefabricedgegetpropertiesexp), since 1.4. Part of `ZE_experimental_fabric`.
     ///
     /// - `hEdge`: in
     /// - `pEdgeProperties`: in and out

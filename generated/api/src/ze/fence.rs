@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeFenceCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefencecreate), since 1.0.
+    /// [`zeFenceCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefencecreate), since 1.0.
     ///
     /// - `hCommandQueue`: in
     /// - `desc`: in
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zeFenceDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefencedestroy), since 1.0.
+    /// [`zeFenceDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefencedestroy), since 1.0.
     ///
     /// - `hFence`: in, released
     #[doc(alias = "zeFenceDestroy")]
@@ -35,7 +35,7 @@ function! {
 }
 
 function! {
-    /// [`zeFenceHostSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefencehostsynchronize), since 1.0.
+    /// [`zeFenceHostSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefencehostsynchronize), since 1.0.
     ///
     /// - `hFence`: in
     /// - `timeout`: in
@@ -49,7 +49,7 @@ function! {
 }
 
 function! {
-    /// [`zeFenceQueryStatus`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefencequerystatus), since 1.0.
+    /// [`zeFenceQueryStatus`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefencequerystatus), since 1.0.
     ///
     /// - `hFence`: in
     #[doc(alias = "zeFenceQueryStatus")]
@@ -62,7 +62,7 @@ function! {
 }
 
 function! {
-    /// [`zeFenceReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefencereset), since 1.0.
+    /// [`zeFenceReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefencereset), since 1.0.
     ///
     /// - `hFence`: in
     #[doc(alias = "zeFenceReset")]

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeKernelSetGlobalOffsetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelsetglobaloffsetexp), since 1.1. Part of `ZE_experimental_global_offset`.
+    /// [`zeKernelSetGlobalOffsetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelsetglobaloffsetexp), since 1.1. Part of `ZE_experimental_global_offset`.
     ///
     /// - `hKernel`: in
     /// - `offsetX`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeGraphCreateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zegraphcreateext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeGraphCreateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zegraphcreateext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hContext`: in
     /// - `pNext`: in, optional
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListBeginGraphCaptureExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistbegingraphcaptureext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeCommandListBeginGraphCaptureExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistbegingraphcaptureext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hCommandList`: in
     /// - `pNext`: in, optional
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListBeginCaptureIntoGraphExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistbegincaptureintographext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeCommandListBeginCaptureIntoGraphExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistbegincaptureintographext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hCommandList`: in
     /// - `hGraph`: in
@@ -58,7 +58,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListIsGraphCaptureEnabledExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistisgraphcaptureenabledext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeCommandListIsGraphCaptureEnabledExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistisgraphcaptureenabledext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hCommandList`: in
     #[doc(alias = "zeCommandListIsGraphCaptureEnabledExt")]
@@ -73,7 +73,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListEndGraphCaptureExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistendgraphcaptureext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeCommandListEndGraphCaptureExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistendgraphcaptureext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hCommandList`: in
     /// - `pNext`: in, optional
@@ -92,7 +92,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListGetGraphExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistgetgraphext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeCommandListGetGraphExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistgetgraphext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hCommandList`: in
     /// - `phGraph`: out
@@ -109,7 +109,7 @@ function! {
 }
 
 function! {
-    /// [`zeGraphGetPrimaryCommandListExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zegraphgetprimarycommandlistext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeGraphGetPrimaryCommandListExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zegraphgetprimarycommandlistext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hGraph`: in
     /// - `phCommandList`: out
@@ -126,7 +126,7 @@ function! {
 }
 
 function! {
-    /// [`zeGraphSetDestructionCallbackExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zegraphsetdestructioncallbackext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeGraphSetDestructionCallbackExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zegraphsetdestructioncallbackext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hGraph`: in
     /// - `pfnCallback`: in
@@ -147,7 +147,7 @@ function! {
 }
 
 function! {
-    /// [`zeGraphInstantiateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zegraphinstantiateext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeGraphInstantiateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zegraphinstantiateext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hGraph`: in
     /// - `pNext`: in, optional
@@ -166,7 +166,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendGraphExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendgraphext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeCommandListAppendGraphExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendgraphext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hCommandList`: in
     /// - `hGraph`: in
@@ -191,7 +191,7 @@ function! {
 }
 
 function! {
-    /// [`zeExecutableGraphGetSourceGraphExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeexecutablegraphgetsourcegraphext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeExecutableGraphGetSourceGraphExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeexecutablegraphgetsourcegraphext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hGraph`: in
     /// - `phSourceGraph`: out
@@ -208,7 +208,7 @@ function! {
 }
 
 function! {
-    /// [`zeGraphIsEmptyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zegraphisemptyext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeGraphIsEmptyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zegraphisemptyext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hGraph`: in
     #[doc(alias = "zeGraphIsEmptyExt")]
@@ -221,7 +221,7 @@ function! {
 }
 
 function! {
-    /// [`zeGraphDumpContentsExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zegraphdumpcontentsext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeGraphDumpContentsExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zegraphdumpcontentsext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hGraph`: in
     /// - `filePath`: in
@@ -240,7 +240,7 @@ function! {
 }
 
 function! {
-    /// [`zeExecutableGraphDestroyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeexecutablegraphdestroyext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeExecutableGraphDestroyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeexecutablegraphdestroyext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hGraph`: in, released
     #[doc(alias = "zeExecutableGraphDestroyExt")]
@@ -253,7 +253,7 @@ function! {
 }
 
 function! {
-    /// [`zeGraphDestroyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zegraphdestroyext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeGraphDestroyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zegraphdestroyext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hGraph`: in, released
     #[doc(alias = "zeGraphDestroyExt")]

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeCommandListAppendHostFunction`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendhostfunction), since 1.17.
+    /// [`zeCommandListAppendHostFunction`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendhostfunction), since 1.17.
     ///
     /// - `hCommandList`: in
     /// - `pfnHostFunction`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeImageGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeimagegetproperties), since 1.0.
+    /// [`zeImageGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeimagegetproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `desc`: in
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zeImageCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeimagecreate), since 1.0.
+    /// [`zeImageCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeimagecreate), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -43,7 +43,7 @@ function! {
 }
 
 function! {
-    /// [`zeImageDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeimagedestroy), since 1.0.
+    /// [`zeImageDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeimagedestroy), since 1.0.
     ///
     /// - `hImage`: in, released
     #[doc(alias = "zeImageDestroy")]

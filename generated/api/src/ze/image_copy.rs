@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeCommandListAppendImageCopyToMemoryExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendimagecopytomemoryext), since 1.3. Part of `ZE_extension_image_copy`.
+    /// [`zeCommandListAppendImageCopyToMemoryExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendimagecopytomemoryext), since 1.3. Part of `ZE_extension_image_copy`.
     ///
     /// - `hCommandList`: in
     /// - `dstptr`: in
@@ -34,7 +34,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendImageCopyFromMemoryExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendimagecopyfrommemoryext), since 1.3. Part of `ZE_extension_image_copy`.
+    /// [`zeCommandListAppendImageCopyFromMemoryExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendimagecopyfrommemoryext), since 1.3. Part of `ZE_extension_image_copy`.
     ///
     /// - `hCommandList`: in
     /// - `hDstImage`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeImageGetAllocPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeimagegetallocpropertiesext), since 1.3. Part of `ZE_extension_image_query_alloc_properties`.
+    /// [`zeImageGetAllocPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeimagegetallocpropertiesext), since 1.3. Part of `ZE_extension_image_query_alloc_properties`.
     ///
     /// - `hContext`: in
     /// - `hImage`: in

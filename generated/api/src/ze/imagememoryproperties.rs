@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeImageGetMemoryPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeimagegetmemorypropertiesexp), since 1.2. Part of `ZE_experimental_image_memory_properties`.
+    /// [`zeImageGetMemoryPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeimagegetmemorypropertiesexp), since 1.2. Part of `ZE_experimental_image_memory_properties`.
     ///
     /// - `hImage`: in
     /// - `pMemoryProperties`: in and out

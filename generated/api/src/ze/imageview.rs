@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeImageViewCreateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeimageviewcreateext), since 1.5. Part of `ZE_extension_image_view`.
+    /// [`zeImageViewCreateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeimageviewcreateext), since 1.5. Part of `ZE_extension_image_view`.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -26,7 +26,7 @@ function! {
 }
 
 function! {
-    /// [`zeImageViewCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeimageviewcreateexp), since 1.2, deprecated in 1.5. Part of `ZE_experimental_image_view`.
+    /// [`zeImageViewCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeimageviewcreateexp), since 1.2, deprecated in 1.5: use `zeImageViewCreateExt`. Part of `ZE_experimental_image_view`.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeCommandListImmediateAppendCommandListsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistimmediateappendcommandlistsexp), since 1.9, deprecated in 1.16. Part of `ZE_experimental_immediate_command_list_append`.
+    /// [`zeCommandListImmediateAppendCommandListsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistimmediateappendcommandlistsexp), since 1.9, deprecated in 1.16: use `zeCommandListImmediateAppendCommandListsWithParameters`. Part of `ZE_experimental_immediate_command_list_append`.
     ///
     /// - `hCommandListImmediate`: in
     /// - `numCommandLists`: in
@@ -28,7 +28,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListImmediateAppendCommandListsWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistimmediateappendcommandlistswithparameters), since 1.16.
+    /// [`zeCommandListImmediateAppendCommandListsWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistimmediateappendcommandlistswithparameters), since 1.16.
     ///
     /// - `hCommandListImmediate`: in
     /// - `numCommandLists`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeMemGetIpcHandleWithProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememgetipchandlewithproperties), since 1.15. Part of `ZE_extension_ipc_mem_handle_type`.
+    /// [`zeMemGetIpcHandleWithProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememgetipchandlewithproperties), since 1.15. Part of `ZE_extension_ipc_mem_handle_type`.
     ///
     /// - `hContext`: in
     /// - `ptr`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeKernelGetAllocationPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelgetallocationpropertiesexp), since 1.14. Part of `ZE_experimental_kernel_allocation_properties`.
+    /// [`zeKernelGetAllocationPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelgetallocationpropertiesexp), since 1.14. Part of `ZE_experimental_kernel_allocation_properties`.
     ///
     /// - `hKernel`: in
     /// - `pCount`: in and out

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeKernelGetBinaryExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelgetbinaryexp), since 1.11. Part of `ZE_extension_kernel_binary_exp`.
+    /// [`zeKernelGetBinaryExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelgetbinaryexp), since 1.11. Part of `ZE_extension_kernel_binary_exp`.
     ///
     /// - `hKernel`: in
     /// - `pSize`: in and out

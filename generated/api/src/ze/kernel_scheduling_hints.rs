@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeKernelSchedulingHintExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelschedulinghintexp), since 1.2. Part of `ZE_experimental_scheduling_hints`.
+    /// [`zeKernelSchedulingHintExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelschedulinghintexp), since 1.2. Part of `ZE_experimental_scheduling_hints`.
     ///
     /// - `hKernel`: in
     /// - `pHint`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeModuleInspectLinkageExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemoduleinspectlinkageext), since 1.3. Part of `ZE_extension_linkage_inspection`.
+    /// [`zeModuleInspectLinkageExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemoduleinspectlinkageext), since 1.3. Part of `ZE_extension_linkage_inspection`.
     ///
     /// - `pInspectDesc`: in
     /// - `numModules`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeMemAllocShared`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememallocshared), since 1.0.
+    /// [`zeMemAllocShared`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememallocshared), since 1.0.
     ///
     /// - `hContext`: in
     /// - `device_desc`: in
@@ -30,7 +30,7 @@ function! {
 }
 
 function! {
-    /// [`zeMemAllocDevice`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememallocdevice), since 1.0.
+    /// [`zeMemAllocDevice`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememallocdevice), since 1.0.
     ///
     /// - `hContext`: in
     /// - `device_desc`: in
@@ -55,7 +55,7 @@ function! {
 }
 
 function! {
-    /// [`zeMemAllocHost`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememallochost), since 1.0.
+    /// [`zeMemAllocHost`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememallochost), since 1.0.
     ///
     /// - `hContext`: in
     /// - `host_desc`: in
@@ -78,7 +78,7 @@ function! {
 }
 
 function! {
-    /// [`zeMemFree`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememfree), since 1.0.
+    /// [`zeMemFree`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememfree), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in, released
@@ -92,7 +92,7 @@ function! {
 }
 
 function! {
-    /// [`zeMemGetAllocProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememgetallocproperties), since 1.0.
+    /// [`zeMemGetAllocProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememgetallocproperties), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in
@@ -113,7 +113,7 @@ function! {
 }
 
 function! {
-    /// [`zeMemGetAddressRange`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememgetaddressrange), since 1.0.
+    /// [`zeMemGetAddressRange`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememgetaddressrange), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in
@@ -134,7 +134,7 @@ function! {
 }
 
 function! {
-    /// [`zeMemGetIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememgetipchandle), since 1.0.
+    /// [`zeMemGetIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememgetipchandle), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in
@@ -153,7 +153,7 @@ function! {
 }
 
 function! {
-    /// [`zeMemGetIpcHandleFromFileDescriptorExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememgetipchandlefromfiledescriptorexp), since 1.6.
+    /// [`zeMemGetIpcHandleFromFileDescriptorExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememgetipchandlefromfiledescriptorexp), since 1.6.
     ///
     /// - `hContext`: in
     /// - `handle`: in
@@ -172,7 +172,7 @@ function! {
 }
 
 function! {
-    /// [`zeMemGetFileDescriptorFromIpcHandleExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememgetfiledescriptorfromipchandleexp), since 1.6.
+    /// [`zeMemGetFileDescriptorFromIpcHandleExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememgetfiledescriptorfromipchandleexp), since 1.6.
     ///
     /// - `hContext`: in
     /// - `ipcHandle`: in
@@ -191,7 +191,7 @@ function! {
 }
 
 function! {
-    /// [`zeMemPutIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememputipchandle), since 1.6.
+    /// [`zeMemPutIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememputipchandle), since 1.6.
     ///
     /// - `hContext`: in
     /// - `handle`: in
@@ -208,7 +208,7 @@ function! {
 }
 
 function! {
-    /// [`zeMemOpenIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememopenipchandle), since 1.0.
+    /// [`zeMemOpenIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememopenipchandle), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -231,7 +231,7 @@ function! {
 }
 
 function! {
-    /// [`zeMemCloseIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememcloseipchandle), since 1.0.
+    /// [`zeMemCloseIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememcloseipchandle), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in, released
@@ -248,7 +248,7 @@ function! {
 }
 
 function! {
-    /// [`zeMemSetAtomicAccessAttributeExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememsetatomicaccessattributeexp), since 1.7.
+    /// [`zeMemSetAtomicAccessAttributeExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememsetatomicaccessattributeexp), since 1.7.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -271,7 +271,7 @@ function! {
 }
 
 function! {
-    /// [`zeMemGetAtomicAccessAttributeExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememgetatomicaccessattributeexp), since 1.7.
+    /// [`zeMemGetAtomicAccessAttributeExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememgetatomicaccessattributeexp), since 1.7.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeMemFreeExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememfreeext), since 1.3. Part of `ZE_extension_memory_free_policies`.
+    /// [`zeMemFreeExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememfreeext), since 1.3. Part of `ZE_extension_memory_free_policies`.
     ///
     /// - `hContext`: in
     /// - `pMemFreeDesc`: in

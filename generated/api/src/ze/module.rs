@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeModuleCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemodulecreate), since 1.0.
+    /// [`zeModuleCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemodulecreate), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -26,7 +26,7 @@ function! {
 }
 
 function! {
-    /// [`zeModuleDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemoduledestroy), since 1.0.
+    /// [`zeModuleDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemoduledestroy), since 1.0.
     ///
     /// - `hModule`: in, released
     #[doc(alias = "zeModuleDestroy")]
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zeModuleDynamicLink`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemoduledynamiclink), since 1.0.
+    /// [`zeModuleDynamicLink`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemoduledynamiclink), since 1.0.
     ///
     /// - `numModules`: in
     /// - `phModules`: in, `numModules` of them
@@ -58,7 +58,7 @@ function! {
 }
 
 function! {
-    /// [`zeModuleBuildLogDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemodulebuildlogdestroy), since 1.0.
+    /// [`zeModuleBuildLogDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemodulebuildlogdestroy), since 1.0.
     ///
     /// - `hModuleBuildLog`: in, released
     #[doc(alias = "zeModuleBuildLogDestroy")]
@@ -73,7 +73,7 @@ function! {
 }
 
 function! {
-    /// [`zeModuleBuildLogGetString`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemodulebuildloggetstring), since 1.0.
+    /// [`zeModuleBuildLogGetString`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemodulebuildloggetstring), since 1.0.
     ///
     /// - `hModuleBuildLog`: in
     /// - `pSize`: in and out
@@ -92,7 +92,7 @@ function! {
 }
 
 function! {
-    /// [`zeModuleGetNativeBinary`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemodulegetnativebinary), since 1.0.
+    /// [`zeModuleGetNativeBinary`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemodulegetnativebinary), since 1.0.
     ///
     /// - `hModule`: in
     /// - `pSize`: in and out
@@ -111,7 +111,7 @@ function! {
 }
 
 function! {
-    /// [`zeModuleGetGlobalPointer`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemodulegetglobalpointer), since 1.0.
+    /// [`zeModuleGetGlobalPointer`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemodulegetglobalpointer), since 1.0.
     ///
     /// - `hModule`: in
     /// - `pGlobalName`: in
@@ -132,7 +132,7 @@ function! {
 }
 
 function! {
-    /// [`zeModuleGetKernelNames`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemodulegetkernelnames), since 1.0.
+    /// [`zeModuleGetKernelNames`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemodulegetkernelnames), since 1.0.
     ///
     /// - `hModule`: in
     /// - `pCount`: in and out
@@ -151,7 +151,7 @@ function! {
 }
 
 function! {
-    /// [`zeModuleGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemodulegetproperties), since 1.0.
+    /// [`zeModuleGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemodulegetproperties), since 1.0.
     ///
     /// - `hModule`: in
     /// - `pModuleProperties`: in and out
@@ -168,7 +168,7 @@ function! {
 }
 
 function! {
-    /// [`zeKernelCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelcreate), since 1.0.
+    /// [`zeKernelCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelcreate), since 1.0.
     ///
     /// - `hModule`: in
     /// - `desc`: in
@@ -187,7 +187,7 @@ function! {
 }
 
 function! {
-    /// [`zeKernelDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekerneldestroy), since 1.0.
+    /// [`zeKernelDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekerneldestroy), since 1.0.
     ///
     /// - `hKernel`: in, released
     #[doc(alias = "zeKernelDestroy")]
@@ -200,7 +200,7 @@ function! {
 }
 
 function! {
-    /// [`zeModuleGetFunctionPointer`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemodulegetfunctionpointer), since 1.0.
+    /// [`zeModuleGetFunctionPointer`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemodulegetfunctionpointer), since 1.0.
     ///
     /// - `hModule`: in
     /// - `pFunctionName`: in
@@ -219,7 +219,7 @@ function! {
 }
 
 function! {
-    /// [`zeKernelSetGroupSize`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelsetgroupsize), since 1.0.
+    /// [`zeKernelSetGroupSize`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelsetgroupsize), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `groupSizeX`: in
@@ -240,7 +240,7 @@ function! {
 }
 
 function! {
-    /// [`zeKernelSuggestGroupSize`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelsuggestgroupsize), since 1.0.
+    /// [`zeKernelSuggestGroupSize`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelsuggestgroupsize), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `globalSizeX`: in
@@ -267,7 +267,7 @@ function! {
 }
 
 function! {
-    /// [`zeKernelSuggestMaxCooperativeGroupCount`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelsuggestmaxcooperativegroupcount), since 1.0.
+    /// [`zeKernelSuggestMaxCooperativeGroupCount`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelsuggestmaxcooperativegroupcount), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `totalGroupCount`: out
@@ -284,7 +284,7 @@ function! {
 }
 
 function! {
-    /// [`zeKernelSetArgumentValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelsetargumentvalue), since 1.0.
+    /// [`zeKernelSetArgumentValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelsetargumentvalue), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `argIndex`: in
@@ -305,7 +305,7 @@ function! {
 }
 
 function! {
-    /// [`zeKernelSetIndirectAccess`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelsetindirectaccess), since 1.0.
+    /// [`zeKernelSetIndirectAccess`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelsetindirectaccess), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `flags`: in
@@ -322,7 +322,7 @@ function! {
 }
 
 function! {
-    /// [`zeKernelGetIndirectAccess`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelgetindirectaccess), since 1.0.
+    /// [`zeKernelGetIndirectAccess`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelgetindirectaccess), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `pFlags`: out
@@ -339,7 +339,7 @@ function! {
 }
 
 function! {
-    /// [`zeKernelGetSourceAttributes`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelgetsourceattributes), since 1.0.
+    /// [`zeKernelGetSourceAttributes`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelgetsourceattributes), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `pSize`: in and out
@@ -358,7 +358,7 @@ function! {
 }
 
 function! {
-    /// [`zeKernelSetCacheConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelsetcacheconfig), since 1.0.
+    /// [`zeKernelSetCacheConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelsetcacheconfig), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `flags`: in
@@ -375,7 +375,7 @@ function! {
 }
 
 function! {
-    /// [`zeKernelGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelgetproperties), since 1.0.
+    /// [`zeKernelGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelgetproperties), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `pKernelProperties`: in and out
@@ -392,7 +392,7 @@ function! {
 }
 
 function! {
-    /// [`zeKernelGetName`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelgetname), since 1.0.
+    /// [`zeKernelGetName`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelgetname), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `pSize`: in and out
@@ -411,7 +411,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendLaunchKernel`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendlaunchkernel), since 1.0.
+    /// [`zeCommandListAppendLaunchKernel`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendlaunchkernel), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hKernel`: in
@@ -436,7 +436,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendLaunchKernelWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendlaunchkernelwithparameters), since 1.14.
+    /// [`zeCommandListAppendLaunchKernelWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendlaunchkernelwithparameters), since 1.14.
     ///
     /// - `hCommandList`: in
     /// - `hKernel`: in
@@ -463,7 +463,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendLaunchKernelWithArguments`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendlaunchkernelwitharguments), since 1.14.
+    /// [`zeCommandListAppendLaunchKernelWithArguments`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendlaunchkernelwitharguments), since 1.14.
     ///
     /// - `hCommandList`: in
     /// - `hKernel`: in
@@ -494,7 +494,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendLaunchCooperativeKernel`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendlaunchcooperativekernel), since 1.0.
+    /// [`zeCommandListAppendLaunchCooperativeKernel`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendlaunchcooperativekernel), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hKernel`: in
@@ -519,7 +519,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendLaunchKernelIndirect`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendlaunchkernelindirect), since 1.0.
+    /// [`zeCommandListAppendLaunchKernelIndirect`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendlaunchkernelindirect), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hKernel`: in
@@ -544,7 +544,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListAppendLaunchMultipleKernelsIndirect`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendlaunchmultiplekernelsindirect), since 1.0.
+    /// [`zeCommandListAppendLaunchMultipleKernelsIndirect`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendlaunchmultiplekernelsindirect), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `numKernels`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeCommandListGetNextCommandIdExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistgetnextcommandidexp), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+    /// [`zeCommandListGetNextCommandIdExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistgetnextcommandidexp), since 1.9. Part of `ZE_experimental_mutable_command_list`.
     ///
     /// - `hCommandList`: in
     /// - `desc`: in
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListGetNextCommandIdWithKernelsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistgetnextcommandidwithkernelsexp), since 1.10. Part of `ZE_experimental_mutable_command_list`.
+    /// [`zeCommandListGetNextCommandIdWithKernelsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistgetnextcommandidwithkernelsexp), since 1.10. Part of `ZE_experimental_mutable_command_list`.
     ///
     /// - `hCommandList`: in
     /// - `desc`: in
@@ -45,7 +45,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListUpdateMutableCommandsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistupdatemutablecommandsexp), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+    /// [`zeCommandListUpdateMutableCommandsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistupdatemutablecommandsexp), since 1.9. Part of `ZE_experimental_mutable_command_list`.
     ///
     /// - `hCommandList`: in
     /// - `desc`: in
@@ -62,7 +62,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListIsMutableExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistismutableexp), since 1.17. Part of `ZE_experimental_mutable_command_list`.
+    /// [`zeCommandListIsMutableExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistismutableexp), since 1.17. Part of `ZE_experimental_mutable_command_list`.
     ///
     /// - `hCommandList`: in
     /// - `pIsMutable`: out
@@ -79,7 +79,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListUpdateMutableCommandSignalEventExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistupdatemutablecommandsignaleventexp), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+    /// [`zeCommandListUpdateMutableCommandSignalEventExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistupdatemutablecommandsignaleventexp), since 1.9. Part of `ZE_experimental_mutable_command_list`.
     ///
     /// - `hCommandList`: in
     /// - `commandId`: in
@@ -98,7 +98,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListUpdateMutableCommandWaitEventsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistupdatemutablecommandwaiteventsexp), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+    /// [`zeCommandListUpdateMutableCommandWaitEventsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistupdatemutablecommandwaiteventsexp), since 1.9. Part of `ZE_experimental_mutable_command_list`.
     ///
     /// - `hCommandList`: in
     /// - `commandId`: in
@@ -119,7 +119,7 @@ function! {
 }
 
 function! {
-    /// [`zeCommandListUpdateMutableCommandKernelsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistupdatemutablecommandkernelsexp), since 1.10. Part of `ZE_experimental_mutable_command_list`.
+    /// [`zeCommandListUpdateMutableCommandKernelsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistupdatemutablecommandkernelsexp), since 1.10. Part of `ZE_experimental_mutable_command_list`.
     ///
     /// - `hCommandList`: in
     /// - `numKernels`: in

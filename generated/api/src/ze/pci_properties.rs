@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeDevicePciGetPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicepcigetpropertiesext), since 1.3. Part of `ZE_extension_pci_properties`.
+    /// [`zeDevicePciGetPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicepcigetpropertiesext), since 1.3. Part of `ZE_extension_pci_properties`.
     ///
     /// - `hDevice`: in
     /// - `pPciProperties`: in and out

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeContextMakeMemoryResident`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecontextmakememoryresident), since 1.0.
+    /// [`zeContextMakeMemoryResident`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecontextmakememoryresident), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -24,7 +24,7 @@ function! {
 }
 
 function! {
-    /// [`zeContextEvictMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecontextevictmemory), since 1.0.
+    /// [`zeContextEvictMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecontextevictmemory), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -45,7 +45,7 @@ function! {
 }
 
 function! {
-    /// [`zeContextMakeImageResident`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecontextmakeimageresident), since 1.0.
+    /// [`zeContextMakeImageResident`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecontextmakeimageresident), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -64,7 +64,7 @@ function! {
 }
 
 function! {
-    /// [`zeContextEvictImage`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecontextevictimage), since 1.0.
+    /// [`zeContextEvictImage`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecontextevictimage), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in

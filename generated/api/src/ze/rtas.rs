@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeRTASBuilderCreateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasbuildercreateext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeRTASBuilderCreateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasbuildercreateext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hDriver`: in
     /// - `pDescriptor`: in
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zeRTASBuilderGetBuildPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasbuildergetbuildpropertiesext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeRTASBuilderGetBuildPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasbuildergetbuildpropertiesext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hBuilder`: in
     /// - `pBuildOpDescriptor`: in
@@ -41,7 +41,7 @@ function! {
 }
 
 function! {
-    /// [`zeDriverRTASFormatCompatibilityCheckExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedriverrtasformatcompatibilitycheckext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeDriverRTASFormatCompatibilityCheckExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedriverrtasformatcompatibilitycheckext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hDriver`: in
     /// - `rtasFormatA`: in
@@ -60,7 +60,7 @@ function! {
 }
 
 function! {
-    /// [`zeRTASBuilderBuildExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasbuilderbuildext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeRTASBuilderBuildExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasbuilderbuildext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hBuilder`: in
     /// - `pBuildOpDescriptor`: in
@@ -93,7 +93,7 @@ function! {
 }
 
 function! {
-    /// [`zeRTASBuilderCommandListAppendCopyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasbuildercommandlistappendcopyext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeRTASBuilderCommandListAppendCopyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasbuildercommandlistappendcopyext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hCommandList`: in
     /// - `dstptr`: in
@@ -120,7 +120,7 @@ function! {
 }
 
 function! {
-    /// [`zeRTASBuilderDestroyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasbuilderdestroyext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeRTASBuilderDestroyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasbuilderdestroyext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hBuilder`: in, released
     #[doc(alias = "zeRTASBuilderDestroyExt")]
@@ -133,7 +133,7 @@ function! {
 }
 
 function! {
-    /// [`zeRTASParallelOperationCreateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasparalleloperationcreateext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeRTASParallelOperationCreateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasparalleloperationcreateext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hDriver`: in
     /// - `phParallelOperation`: out, created
@@ -150,7 +150,7 @@ function! {
 }
 
 function! {
-    /// [`zeRTASParallelOperationGetPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasparalleloperationgetpropertiesext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeRTASParallelOperationGetPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasparalleloperationgetpropertiesext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hParallelOperation`: in
     /// - `pProperties`: in and out
@@ -167,7 +167,7 @@ function! {
 }
 
 function! {
-    /// [`zeRTASParallelOperationJoinExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasparalleloperationjoinext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeRTASParallelOperationJoinExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasparalleloperationjoinext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hParallelOperation`: in
     #[doc(alias = "zeRTASParallelOperationJoinExt")]
@@ -182,7 +182,7 @@ function! {
 }
 
 function! {
-    /// [`zeRTASParallelOperationDestroyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasparalleloperationdestroyext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeRTASParallelOperationDestroyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasparalleloperationdestroyext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hParallelOperation`: in, released
     #[doc(alias = "zeRTASParallelOperationDestroyExt")]

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeRTASBuilderCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasbuildercreateexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`zeRTASBuilderCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasbuildercreateexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
     ///
     /// - `hDriver`: in
     /// - `pDescriptor`: in
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zeRTASBuilderGetBuildPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasbuildergetbuildpropertiesexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`zeRTASBuilderGetBuildPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasbuildergetbuildpropertiesexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
     ///
     /// - `hBuilder`: in
     /// - `pBuildOpDescriptor`: in
@@ -41,7 +41,7 @@ function! {
 }
 
 function! {
-    /// [`zeDriverRTASFormatCompatibilityCheckExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedriverrtasformatcompatibilitycheckexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`zeDriverRTASFormatCompatibilityCheckExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedriverrtasformatcompatibilitycheckexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
     ///
     /// - `hDriver`: in
     /// - `rtasFormatA`: in
@@ -60,7 +60,7 @@ function! {
 }
 
 function! {
-    /// [`zeRTASBuilderBuildExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasbuilderbuildexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`zeRTASBuilderBuildExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasbuilderbuildexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
     ///
     /// - `hBuilder`: in
     /// - `pBuildOpDescriptor`: in
@@ -93,7 +93,7 @@ function! {
 }
 
 function! {
-    /// [`zeRTASBuilderDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasbuilderdestroyexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`zeRTASBuilderDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasbuilderdestroyexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
     ///
     /// - `hBuilder`: in, released
     #[doc(alias = "zeRTASBuilderDestroyExp")]
@@ -106,7 +106,7 @@ function! {
 }
 
 function! {
-    /// [`zeRTASParallelOperationCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasparalleloperationcreateexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`zeRTASParallelOperationCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasparalleloperationcreateexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
     ///
     /// - `hDriver`: in
     /// - `phParallelOperation`: out, created
@@ -123,7 +123,7 @@ function! {
 }
 
 function! {
-    /// [`zeRTASParallelOperationGetPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasparalleloperationgetpropertiesexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`zeRTASParallelOperationGetPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasparalleloperationgetpropertiesexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
     ///
     /// - `hParallelOperation`: in
     /// - `pProperties`: in and out
@@ -140,7 +140,7 @@ function! {
 }
 
 function! {
-    /// [`zeRTASParallelOperationJoinExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasparalleloperationjoinexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`zeRTASParallelOperationJoinExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasparalleloperationjoinexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
     ///
     /// - `hParallelOperation`: in
     #[doc(alias = "zeRTASParallelOperationJoinExp")]
@@ -155,7 +155,7 @@ function! {
 }
 
 function! {
-    /// [`zeRTASParallelOperationDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasparalleloperationdestroyexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`zeRTASParallelOperationDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasparalleloperationdestroyexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
     ///
     /// - `hParallelOperation`: in, released
     #[doc(alias = "zeRTASParallelOperationDestroyExp")]

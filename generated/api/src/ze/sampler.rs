@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeSamplerCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zesamplercreate), since 1.0.
+    /// [`zeSamplerCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zesamplercreate), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -24,7 +24,7 @@ function! {
 }
 
 function! {
-    /// [`zeSamplerDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zesamplerdestroy), since 1.0.
+    /// [`zeSamplerDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zesamplerdestroy), since 1.0.
     ///
     /// - `hSampler`: in, released
     #[doc(alias = "zeSamplerDestroy")]

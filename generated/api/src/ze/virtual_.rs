@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zeVirtualMemReserve`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zevirtualmemreserve), since 1.0.
+    /// [`zeVirtualMemReserve`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zevirtualmemreserve), since 1.0.
     ///
     /// - `hContext`: in
     /// - `pStart`: in, optional
@@ -24,7 +24,7 @@ function! {
 }
 
 function! {
-    /// [`zeVirtualMemFree`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zevirtualmemfree), since 1.0.
+    /// [`zeVirtualMemFree`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zevirtualmemfree), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in, released
@@ -43,7 +43,7 @@ function! {
 }
 
 function! {
-    /// [`zeVirtualMemQueryPageSize`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zevirtualmemquerypagesize), since 1.0.
+    /// [`zeVirtualMemQueryPageSize`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zevirtualmemquerypagesize), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -64,7 +64,7 @@ function! {
 }
 
 function! {
-    /// [`zePhysicalMemGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zephysicalmemgetproperties), since 1.15.
+    /// [`zePhysicalMemGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zephysicalmemgetproperties), since 1.15.
     ///
     /// - `hContext`: in
     /// - `hPhysicalMem`: in
@@ -83,7 +83,7 @@ function! {
 }
 
 function! {
-    /// [`zePhysicalMemCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zephysicalmemcreate), since 1.0.
+    /// [`zePhysicalMemCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zephysicalmemcreate), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in, optional
@@ -104,7 +104,7 @@ function! {
 }
 
 function! {
-    /// [`zePhysicalMemDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zephysicalmemdestroy), since 1.0.
+    /// [`zePhysicalMemDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zephysicalmemdestroy), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hPhysicalMemory`: in, released
@@ -121,7 +121,7 @@ function! {
 }
 
 function! {
-    /// [`zeVirtualMemMap`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zevirtualmemmap), since 1.0.
+    /// [`zeVirtualMemMap`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zevirtualmemmap), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in
@@ -146,7 +146,7 @@ function! {
 }
 
 function! {
-    /// [`zeVirtualMemUnmap`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zevirtualmemunmap), since 1.0.
+    /// [`zeVirtualMemUnmap`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zevirtualmemunmap), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in
@@ -165,7 +165,7 @@ function! {
 }
 
 function! {
-    /// [`zeVirtualMemSetAccessAttribute`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zevirtualmemsetaccessattribute), since 1.0.
+    /// [`zeVirtualMemSetAccessAttribute`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zevirtualmemsetaccessattribute), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in
@@ -186,7 +186,7 @@ function! {
 }
 
 function! {
-    /// [`zeVirtualMemGetAccessAttribute`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zevirtualmemgetaccessattribute), since 1.0.
+    /// [`zeVirtualMemGetAccessAttribute`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zevirtualmemgetaccessattribute), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in

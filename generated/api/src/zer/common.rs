@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zerGetLastErrorDescription`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/runtime/api.html#zergetlasterrordescription), since 1.14.
+    /// [`zerGetLastErrorDescription`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/runtime/api.html#zergetlasterrordescription), since 1.14.
     ///
     /// - `ppString`: out
     #[doc(alias = "zerGetLastErrorDescription")]
@@ -16,7 +16,7 @@ function! {
 }
 
 function! {
-    /// [`zerTranslateDeviceHandleToIdentifier`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/runtime/api.html#zertranslatedevicehandletoidentifier), since 1.14.
+    /// [`zerTranslateDeviceHandleToIdentifier`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/runtime/api.html#zertranslatedevicehandletoidentifier), since 1.14.
     ///
     /// - `hDevice`: in
     #[doc(alias = "zerTranslateDeviceHandleToIdentifier")]
@@ -30,7 +30,7 @@ function! {
 }
 
 function! {
-    /// [`zerTranslateIdentifierToDeviceHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/runtime/api.html#zertranslateidentifiertodevicehandle), since 1.14.
+    /// [`zerTranslateIdentifierToDeviceHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/runtime/api.html#zertranslateidentifiertodevicehandle), since 1.14.
     ///
     /// - `identifier`: in
     #[doc(alias = "zerTranslateIdentifierToDeviceHandle")]
@@ -44,7 +44,7 @@ function! {
 }
 
 function! {
-    /// [`zerGetDefaultContext`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/runtime/api.html#zergetdefaultcontext), since 1.14.
+    /// [`zerGetDefaultContext`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/runtime/api.html#zergetdefaultcontext), since 1.14.
     #[doc(alias = "zerGetDefaultContext")]
     impl Function for GetDefaultContext {
         const ID: ApiId = ApiId::zerGetDefaultContext;

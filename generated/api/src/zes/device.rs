@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceget), since 1.5.
+    /// [`zesDeviceGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceget), since 1.5.
     ///
     /// - `hDriver`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesDeviceGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicegetproperties), since 1.0.
+    /// [`zesDeviceGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicegetproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pProperties`: in and out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zesDeviceGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicegetstate), since 1.0.
+    /// [`zesDeviceGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicegetstate), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pState`: in and out
@@ -56,7 +56,7 @@ function! {
 }
 
 function! {
-    /// [`zesDeviceReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicereset), since 1.0.
+    /// [`zesDeviceReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicereset), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `force`: in
@@ -70,7 +70,7 @@ function! {
 }
 
 function! {
-    /// [`zesDeviceResetExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceresetext), since 1.7.
+    /// [`zesDeviceResetExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceresetext), since 1.7.
     ///
     /// - `hDevice`: in
     /// - `pProperties`: in
@@ -87,7 +87,7 @@ function! {
 }
 
 function! {
-    /// [`zesDeviceProcessesGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceprocessesgetstate), since 1.0.
+    /// [`zesDeviceProcessesGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceprocessesgetstate), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -106,7 +106,7 @@ function! {
 }
 
 function! {
-    /// [`zesDevicePciGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicepcigetproperties), since 1.0.
+    /// [`zesDevicePciGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicepcigetproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pProperties`: in and out
@@ -123,7 +123,7 @@ function! {
 }
 
 function! {
-    /// [`zesDevicePciGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicepcigetstate), since 1.0.
+    /// [`zesDevicePciGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicepcigetstate), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pState`: in and out
@@ -140,7 +140,7 @@ function! {
 }
 
 function! {
-    /// [`zesDevicePciGetBars`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicepcigetbars), since 1.0.
+    /// [`zesDevicePciGetBars`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicepcigetbars), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -159,7 +159,7 @@ function! {
 }
 
 function! {
-    /// [`zesDevicePciGetStats`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicepcigetstats), since 1.0.
+    /// [`zesDevicePciGetStats`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicepcigetstats), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pStats`: out

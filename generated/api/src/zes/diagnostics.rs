@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceEnumDiagnosticTestSuites`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumdiagnostictestsuites), since 1.0.
+    /// [`zesDeviceEnumDiagnosticTestSuites`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumdiagnostictestsuites), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesDiagnosticsGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdiagnosticsgetproperties), since 1.0.
+    /// [`zesDiagnosticsGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdiagnosticsgetproperties), since 1.0.
     ///
     /// - `hDiagnostics`: in
     /// - `pProperties`: in and out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zesDiagnosticsGetTests`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdiagnosticsgettests), since 1.0.
+    /// [`zesDiagnosticsGetTests`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdiagnosticsgettests), since 1.0.
     ///
     /// - `hDiagnostics`: in
     /// - `pCount`: in and out
@@ -58,7 +58,7 @@ function! {
 }
 
 function! {
-    /// [`zesDiagnosticsRunTests`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdiagnosticsruntests), since 1.0.
+    /// [`zesDiagnosticsRunTests`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdiagnosticsruntests), since 1.0.
     ///
     /// - `hDiagnostics`: in
     /// - `startIndex`: in

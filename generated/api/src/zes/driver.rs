@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesInit`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesinit), since 1.5.
+    /// [`zesInit`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesinit), since 1.5.
     ///
     /// - `flags`: in
     #[doc(alias = "zesInit")]
@@ -16,7 +16,7 @@ function! {
 }
 
 function! {
-    /// [`zesDriverGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdriverget), since 1.5.
+    /// [`zesDriverGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdriverget), since 1.5.
     ///
     /// - `pCount`: in and out
     /// - `phDrivers`: out, optional, `*pCount` of them
@@ -33,7 +33,7 @@ function! {
 }
 
 function! {
-    /// [`zesDriverGetExtensionProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdrivergetextensionproperties), since 1.8.
+    /// [`zesDriverGetExtensionProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdrivergetextensionproperties), since 1.8.
     ///
     /// - `hDriver`: in
     /// - `pCount`: in and out
@@ -52,7 +52,7 @@ function! {
 }
 
 function! {
-    /// [`zesDriverGetExtensionFunctionAddress`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdrivergetextensionfunctionaddress), since 1.8.
+    /// [`zesDriverGetExtensionFunctionAddress`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdrivergetextensionfunctionaddress), since 1.8.
     ///
     /// - `hDriver`: in
     /// - `name`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceEccAvailable`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceeccavailable), since 1.4.
+    /// [`zesDeviceEccAvailable`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceeccavailable), since 1.4.
     ///
     /// - `hDevice`: in
     /// - `pAvailable`: out
@@ -20,7 +20,7 @@ function! {
 }
 
 function! {
-    /// [`zesDeviceEccConfigurable`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceeccconfigurable), since 1.4.
+    /// [`zesDeviceEccConfigurable`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceeccconfigurable), since 1.4.
     ///
     /// - `hDevice`: in
     /// - `pConfigurable`: out
@@ -37,7 +37,7 @@ function! {
 }
 
 function! {
-    /// [`zesDeviceGetEccState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicegeteccstate), since 1.4.
+    /// [`zesDeviceGetEccState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicegeteccstate), since 1.4.
     ///
     /// - `hDevice`: in
     /// - `pState`: in and out
@@ -54,7 +54,7 @@ function! {
 }
 
 function! {
-    /// [`zesDeviceSetEccState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceseteccstate), since 1.4.
+    /// [`zesDeviceSetEccState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceseteccstate), since 1.4.
     ///
     /// - `hDevice`: in
     /// - `newState`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceEnumEngineGroups`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumenginegroups), since 1.0.
+    /// [`zesDeviceEnumEngineGroups`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumenginegroups), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesEngineGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesenginegetproperties), since 1.0.
+    /// [`zesEngineGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesenginegetproperties), since 1.0.
     ///
     /// - `hEngine`: in
     /// - `pProperties`: in and out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zesEngineGetActivity`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesenginegetactivity), since 1.0.
+    /// [`zesEngineGetActivity`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesenginegetactivity), since 1.0.
     ///
     /// - `hEngine`: in
     /// - `pStats`: out

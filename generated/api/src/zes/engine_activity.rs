@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesEngineGetActivityExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesenginegetactivityext), since 1.7. Part of `ZES_extension_engine_activity`.
+    /// [`zesEngineGetActivityExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesenginegetactivityext), since 1.7. Part of `ZES_extension_engine_activity`.
     ///
     /// - `hEngine`: in
     /// - `pCount`: in and out

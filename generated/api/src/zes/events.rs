@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceEventRegister`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceeventregister), since 1.0.
+    /// [`zesDeviceEventRegister`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceeventregister), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `events`: in
@@ -20,7 +20,7 @@ function! {
 }
 
 function! {
-    /// [`zesDriverEventListen`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdrivereventlisten), since 1.0.
+    /// [`zesDriverEventListen`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdrivereventlisten), since 1.0.
     ///
     /// - `hDriver`: in
     /// - `timeout`: in
@@ -45,7 +45,7 @@ function! {
 }
 
 function! {
-    /// [`zesDriverEventListenEx`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdrivereventlistenex), since 1.1.
+    /// [`zesDriverEventListenEx`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdrivereventlistenex), since 1.1.
     ///
     /// - `hDriver`: in
     /// - `timeout`: in

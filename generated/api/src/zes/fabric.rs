@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceEnumFabricPorts`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumfabricports), since 1.0.
+    /// [`zesDeviceEnumFabricPorts`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumfabricports), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesFabricPortGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfabricportgetproperties), since 1.0.
+    /// [`zesFabricPortGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfabricportgetproperties), since 1.0.
     ///
     /// - `hPort`: in
     /// - `pProperties`: in and out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zesFabricPortGetLinkType`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfabricportgetlinktype), since 1.0.
+    /// [`zesFabricPortGetLinkType`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfabricportgetlinktype), since 1.0.
     ///
     /// - `hPort`: in
     /// - `pLinkType`: out
@@ -56,7 +56,7 @@ function! {
 }
 
 function! {
-    /// [`zesFabricPortGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfabricportgetconfig), since 1.0.
+    /// [`zesFabricPortGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfabricportgetconfig), since 1.0.
     ///
     /// - `hPort`: in
     /// - `pConfig`: in and out
@@ -73,7 +73,7 @@ function! {
 }
 
 function! {
-    /// [`zesFabricPortSetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfabricportsetconfig), since 1.0.
+    /// [`zesFabricPortSetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfabricportsetconfig), since 1.0.
     ///
     /// - `hPort`: in
     /// - `pConfig`: in
@@ -90,7 +90,7 @@ function! {
 }
 
 function! {
-    /// [`zesFabricPortGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfabricportgetstate), since 1.0.
+    /// [`zesFabricPortGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfabricportgetstate), since 1.0.
     ///
     /// - `hPort`: in
     /// - `pState`: in and out
@@ -107,7 +107,7 @@ function! {
 }
 
 function! {
-    /// [`zesFabricPortGetThroughput`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfabricportgetthroughput), since 1.0.
+    /// [`zesFabricPortGetThroughput`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfabricportgetthroughput), since 1.0.
     ///
     /// - `hPort`: in
     /// - `pThroughput`: out
@@ -124,7 +124,7 @@ function! {
 }
 
 function! {
-    /// [`zesFabricPortGetFabricErrorCounters`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfabricportgetfabricerrorcounters), since 1.5.
+    /// [`zesFabricPortGetFabricErrorCounters`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfabricportgetfabricerrorcounters), since 1.5.
     ///
     /// - `hPort`: in
     /// - `pErrors`: in and out
@@ -141,7 +141,7 @@ function! {
 }
 
 function! {
-    /// [`zesFabricPortGetMultiPortThroughput`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfabricportgetmultiportthroughput), since 1.7.
+    /// [`zesFabricPortGetMultiPortThroughput`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfabricportgetmultiportthroughput), since 1.7.
     ///
     /// - `hDevice`: in
     /// - `numPorts`: in

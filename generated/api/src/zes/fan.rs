@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceEnumFans`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumfans), since 1.0.
+    /// [`zesDeviceEnumFans`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumfans), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesFanGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfangetproperties), since 1.0.
+    /// [`zesFanGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfangetproperties), since 1.0.
     ///
     /// - `hFan`: in
     /// - `pProperties`: in and out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zesFanGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfangetconfig), since 1.0.
+    /// [`zesFanGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfangetconfig), since 1.0.
     ///
     /// - `hFan`: in
     /// - `pConfig`: in and out
@@ -56,7 +56,7 @@ function! {
 }
 
 function! {
-    /// [`zesFanSetDefaultMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfansetdefaultmode), since 1.0.
+    /// [`zesFanSetDefaultMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfansetdefaultmode), since 1.0.
     ///
     /// - `hFan`: in
     #[doc(alias = "zesFanSetDefaultMode")]
@@ -69,7 +69,7 @@ function! {
 }
 
 function! {
-    /// [`zesFanSetFixedSpeedMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfansetfixedspeedmode), since 1.0.
+    /// [`zesFanSetFixedSpeedMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfansetfixedspeedmode), since 1.0.
     ///
     /// - `hFan`: in
     /// - `speed`: in
@@ -86,7 +86,7 @@ function! {
 }
 
 function! {
-    /// [`zesFanSetSpeedTableMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfansetspeedtablemode), since 1.0.
+    /// [`zesFanSetSpeedTableMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfansetspeedtablemode), since 1.0.
     ///
     /// - `hFan`: in
     /// - `speedTable`: in
@@ -103,7 +103,7 @@ function! {
 }
 
 function! {
-    /// [`zesFanGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfangetstate), since 1.0.
+    /// [`zesFanGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfangetstate), since 1.0.
     ///
     /// - `hFan`: in
     /// - `units`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceEnumFirmwares`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumfirmwares), since 1.0.
+    /// [`zesDeviceEnumFirmwares`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumfirmwares), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesFirmwareGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfirmwaregetproperties), since 1.0.
+    /// [`zesFirmwareGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfirmwaregetproperties), since 1.0.
     ///
     /// - `hFirmware`: in
     /// - `pProperties`: in and out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zesFirmwareFlash`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfirmwareflash), since 1.0.
+    /// [`zesFirmwareFlash`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfirmwareflash), since 1.0.
     ///
     /// - `hFirmware`: in
     /// - `pImage`: in
@@ -58,7 +58,7 @@ function! {
 }
 
 function! {
-    /// [`zesFirmwareGetFlashProgress`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfirmwaregetflashprogress), since 1.8.
+    /// [`zesFirmwareGetFlashProgress`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfirmwaregetflashprogress), since 1.8.
     ///
     /// - `hFirmware`: in
     /// - `pCompletionPercent`: out
@@ -75,7 +75,7 @@ function! {
 }
 
 function! {
-    /// [`zesFirmwareGetConsoleLogs`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfirmwaregetconsolelogs), since 1.9.
+    /// [`zesFirmwareGetConsoleLogs`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfirmwaregetconsolelogs), since 1.9.
     ///
     /// - `hFirmware`: in
     /// - `pSize`: in and out

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesFirmwareGetSecurityVersionExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfirmwaregetsecurityversionexp), since 1.9. Part of `ZES_experimental_firmware_security_version`.
+    /// [`zesFirmwareGetSecurityVersionExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfirmwaregetsecurityversionexp), since 1.9. Part of `ZES_experimental_firmware_security_version`.
     ///
     /// - `hFirmware`: in
     /// - `pVersion`: in and out
@@ -20,7 +20,7 @@ function! {
 }
 
 function! {
-    /// [`zesFirmwareSetSecurityVersionExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfirmwaresetsecurityversionexp), since 1.9. Part of `ZES_experimental_firmware_security_version`.
+    /// [`zesFirmwareSetSecurityVersionExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfirmwaresetsecurityversionexp), since 1.9. Part of `ZES_experimental_firmware_security_version`.
     ///
     /// - `hFirmware`: in
     #[doc(alias = "zesFirmwareSetSecurityVersionExp")]

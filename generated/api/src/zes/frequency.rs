@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceEnumFrequencyDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumfrequencydomains), since 1.0.
+    /// [`zesDeviceEnumFrequencyDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumfrequencydomains), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesFrequencyGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencygetproperties), since 1.0.
+    /// [`zesFrequencyGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencygetproperties), since 1.0.
     ///
     /// - `hFrequency`: in
     /// - `pProperties`: in and out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zesFrequencyGetAvailableClocks`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencygetavailableclocks), since 1.0.
+    /// [`zesFrequencyGetAvailableClocks`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencygetavailableclocks), since 1.0.
     ///
     /// - `hFrequency`: in
     /// - `pCount`: in and out
@@ -58,7 +58,7 @@ function! {
 }
 
 function! {
-    /// [`zesFrequencyGetRange`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencygetrange), since 1.0.
+    /// [`zesFrequencyGetRange`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencygetrange), since 1.0.
     ///
     /// - `hFrequency`: in
     /// - `pLimits`: out
@@ -75,7 +75,7 @@ function! {
 }
 
 function! {
-    /// [`zesFrequencySetRange`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencysetrange), since 1.0.
+    /// [`zesFrequencySetRange`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencysetrange), since 1.0.
     ///
     /// - `hFrequency`: in
     /// - `pLimits`: in
@@ -92,7 +92,7 @@ function! {
 }
 
 function! {
-    /// [`zesFrequencyGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencygetstate), since 1.0.
+    /// [`zesFrequencyGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencygetstate), since 1.0.
     ///
     /// - `hFrequency`: in
     /// - `pState`: in and out
@@ -109,7 +109,7 @@ function! {
 }
 
 function! {
-    /// [`zesFrequencyGetThrottleTime`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencygetthrottletime), since 1.0.
+    /// [`zesFrequencyGetThrottleTime`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencygetthrottletime), since 1.0.
     ///
     /// - `hFrequency`: in
     /// - `pThrottleTime`: out
@@ -126,7 +126,7 @@ function! {
 }
 
 function! {
-    /// [`zesFrequencyOcGetCapabilities`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocgetcapabilities), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcGetCapabilities`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocgetcapabilities), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `pOcCapabilities`: in and out
@@ -143,7 +143,7 @@ function! {
 }
 
 function! {
-    /// [`zesFrequencyOcGetFrequencyTarget`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocgetfrequencytarget), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcGetFrequencyTarget`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocgetfrequencytarget), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `pCurrentOcFrequency`: out
@@ -160,7 +160,7 @@ function! {
 }
 
 function! {
-    /// [`zesFrequencyOcSetFrequencyTarget`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocsetfrequencytarget), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcSetFrequencyTarget`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocsetfrequencytarget), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `CurrentOcFrequency`: in
@@ -177,7 +177,7 @@ function! {
 }
 
 function! {
-    /// [`zesFrequencyOcGetVoltageTarget`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocgetvoltagetarget), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcGetVoltageTarget`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocgetvoltagetarget), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `pCurrentVoltageTarget`: out
@@ -196,7 +196,7 @@ function! {
 }
 
 function! {
-    /// [`zesFrequencyOcSetVoltageTarget`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocsetvoltagetarget), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcSetVoltageTarget`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocsetvoltagetarget), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `CurrentVoltageTarget`: in
@@ -215,7 +215,7 @@ function! {
 }
 
 function! {
-    /// [`zesFrequencyOcSetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocsetmode), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcSetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocsetmode), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `CurrentOcMode`: in
@@ -232,7 +232,7 @@ function! {
 }
 
 function! {
-    /// [`zesFrequencyOcGetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocgetmode), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcGetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocgetmode), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `pCurrentOcMode`: out
@@ -249,7 +249,7 @@ function! {
 }
 
 function! {
-    /// [`zesFrequencyOcGetIccMax`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocgeticcmax), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcGetIccMax`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocgeticcmax), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `pOcIccMax`: out
@@ -266,7 +266,7 @@ function! {
 }
 
 function! {
-    /// [`zesFrequencyOcSetIccMax`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocseticcmax), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcSetIccMax`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocseticcmax), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `ocIccMax`: in
@@ -283,7 +283,7 @@ function! {
 }
 
 function! {
-    /// [`zesFrequencyOcGetTjMax`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocgettjmax), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcGetTjMax`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocgettjmax), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `pOcTjMax`: out
@@ -300,7 +300,7 @@ function! {
 }
 
 function! {
-    /// [`zesFrequencyOcSetTjMax`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocsettjmax), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcSetTjMax`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocsettjmax), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `ocTjMax`: in

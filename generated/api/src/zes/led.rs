@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceEnumLeds`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumleds), since 1.0.
+    /// [`zesDeviceEnumLeds`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumleds), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesLedGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesledgetproperties), since 1.0.
+    /// [`zesLedGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesledgetproperties), since 1.0.
     ///
     /// - `hLed`: in
     /// - `pProperties`: in and out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zesLedGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesledgetstate), since 1.0.
+    /// [`zesLedGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesledgetstate), since 1.0.
     ///
     /// - `hLed`: in
     /// - `pState`: in and out
@@ -56,7 +56,7 @@ function! {
 }
 
 function! {
-    /// [`zesLedSetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesledsetstate), since 1.0.
+    /// [`zesLedSetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesledsetstate), since 1.0.
     ///
     /// - `hLed`: in
     /// - `enable`: in
@@ -70,7 +70,7 @@ function! {
 }
 
 function! {
-    /// [`zesLedSetColor`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesledsetcolor), since 1.0.
+    /// [`zesLedSetColor`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesledsetcolor), since 1.0.
     ///
     /// - `hLed`: in
     /// - `pColor`: in

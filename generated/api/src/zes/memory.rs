@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceEnumMemoryModules`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenummemorymodules), since 1.0.
+    /// [`zesDeviceEnumMemoryModules`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenummemorymodules), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesMemoryGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesmemorygetproperties), since 1.0.
+    /// [`zesMemoryGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesmemorygetproperties), since 1.0.
     ///
     /// - `hMemory`: in
     /// - `pProperties`: in and out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zesMemoryGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesmemorygetstate), since 1.0.
+    /// [`zesMemoryGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesmemorygetstate), since 1.0.
     ///
     /// - `hMemory`: in
     /// - `pState`: in and out
@@ -56,7 +56,7 @@ function! {
 }
 
 function! {
-    /// [`zesMemoryGetBandwidth`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesmemorygetbandwidth), since 1.0.
+    /// [`zesMemoryGetBandwidth`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesmemorygetbandwidth), since 1.0.
     ///
     /// - `hMemory`: in
     /// - `pBandwidth`: out

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceSetOverclockWaiver`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicesetoverclockwaiver), since 1.5.
+    /// [`zesDeviceSetOverclockWaiver`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicesetoverclockwaiver), since 1.5.
     ///
     /// - `hDevice`: in
     #[doc(alias = "zesDeviceSetOverclockWaiver")]
@@ -16,7 +16,7 @@ function! {
 }
 
 function! {
-    /// [`zesDeviceGetOverclockDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicegetoverclockdomains), since 1.5.
+    /// [`zesDeviceGetOverclockDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicegetoverclockdomains), since 1.5.
     ///
     /// - `hDevice`: in
     /// - `pOverclockDomains`: out
@@ -33,7 +33,7 @@ function! {
 }
 
 function! {
-    /// [`zesDeviceGetOverclockControls`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicegetoverclockcontrols), since 1.5.
+    /// [`zesDeviceGetOverclockControls`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicegetoverclockcontrols), since 1.5.
     ///
     /// - `hDevice`: in
     /// - `domainType`: in
@@ -52,7 +52,7 @@ function! {
 }
 
 function! {
-    /// [`zesDeviceResetOverclockSettings`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceresetoverclocksettings), since 1.5.
+    /// [`zesDeviceResetOverclockSettings`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceresetoverclocksettings), since 1.5.
     ///
     /// - `hDevice`: in
     /// - `onShippedState`: in
@@ -69,7 +69,7 @@ function! {
 }
 
 function! {
-    /// [`zesDeviceReadOverclockState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicereadoverclockstate), since 1.5.
+    /// [`zesDeviceReadOverclockState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicereadoverclockstate), since 1.5.
     ///
     /// - `hDevice`: in
     /// - `pOverclockMode`: out
@@ -94,7 +94,7 @@ function! {
 }
 
 function! {
-    /// [`zesDeviceEnumOverclockDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumoverclockdomains), since 1.5.
+    /// [`zesDeviceEnumOverclockDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumoverclockdomains), since 1.5.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -113,7 +113,7 @@ function! {
 }
 
 function! {
-    /// [`zesOverclockGetDomainProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesoverclockgetdomainproperties), since 1.5.
+    /// [`zesOverclockGetDomainProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesoverclockgetdomainproperties), since 1.5.
     ///
     /// - `hDomainHandle`: in
     /// - `pDomainProperties`: in and out
@@ -130,7 +130,7 @@ function! {
 }
 
 function! {
-    /// [`zesOverclockGetDomainVFProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesoverclockgetdomainvfproperties), since 1.5.
+    /// [`zesOverclockGetDomainVFProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesoverclockgetdomainvfproperties), since 1.5.
     ///
     /// - `hDomainHandle`: in
     /// - `pVFProperties`: out
@@ -147,7 +147,7 @@ function! {
 }
 
 function! {
-    /// [`zesOverclockGetDomainControlProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesoverclockgetdomaincontrolproperties), since 1.5.
+    /// [`zesOverclockGetDomainControlProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesoverclockgetdomaincontrolproperties), since 1.5.
     ///
     /// - `hDomainHandle`: in
     /// - `DomainControl`: in
@@ -166,7 +166,7 @@ function! {
 }
 
 function! {
-    /// [`zesOverclockGetControlCurrentValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesoverclockgetcontrolcurrentvalue), since 1.5.
+    /// [`zesOverclockGetControlCurrentValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesoverclockgetcontrolcurrentvalue), since 1.5.
     ///
     /// - `hDomainHandle`: in
     /// - `DomainControl`: in
@@ -185,7 +185,7 @@ function! {
 }
 
 function! {
-    /// [`zesOverclockGetControlPendingValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesoverclockgetcontrolpendingvalue), since 1.5.
+    /// [`zesOverclockGetControlPendingValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesoverclockgetcontrolpendingvalue), since 1.5.
     ///
     /// - `hDomainHandle`: in
     /// - `DomainControl`: in
@@ -204,7 +204,7 @@ function! {
 }
 
 function! {
-    /// [`zesOverclockSetControlUserValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesoverclocksetcontroluservalue), since 1.5.
+    /// [`zesOverclockSetControlUserValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesoverclocksetcontroluservalue), since 1.5.
     ///
     /// - `hDomainHandle`: in
     /// - `DomainControl`: in
@@ -225,7 +225,7 @@ function! {
 }
 
 function! {
-    /// [`zesOverclockGetControlState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesoverclockgetcontrolstate), since 1.5.
+    /// [`zesOverclockGetControlState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesoverclockgetcontrolstate), since 1.5.
     ///
     /// - `hDomainHandle`: in
     /// - `DomainControl`: in
@@ -246,7 +246,7 @@ function! {
 }
 
 function! {
-    /// [`zesOverclockGetVFPointValues`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesoverclockgetvfpointvalues), since 1.5.
+    /// [`zesOverclockGetVFPointValues`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesoverclockgetvfpointvalues), since 1.5.
     ///
     /// - `hDomainHandle`: in
     /// - `VFType`: in
@@ -269,7 +269,7 @@ function! {
 }
 
 function! {
-    /// [`zesOverclockSetVFPointValues`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesoverclocksetvfpointvalues), since 1.5.
+    /// [`zesOverclockSetVFPointValues`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesoverclocksetvfpointvalues), since 1.5.
     ///
     /// - `hDomainHandle`: in
     /// - `VFType`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDevicePciLinkSpeedUpdateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicepcilinkspeedupdateext), since 1.15. Part of `ZES_extension_pci_link_speed_downgrade`.
+    /// [`zesDevicePciLinkSpeedUpdateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicepcilinkspeedupdateext), since 1.15. Part of `ZES_extension_pci_link_speed_downgrade`.
     ///
     /// - `hDevice`: in
     /// - `shouldDowngrade`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceEnumPerformanceFactorDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumperformancefactordomains), since 1.0.
+    /// [`zesDeviceEnumPerformanceFactorDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumperformancefactordomains), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesPerformanceFactorGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesperformancefactorgetproperties), since 1.0.
+    /// [`zesPerformanceFactorGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesperformancefactorgetproperties), since 1.0.
     ///
     /// - `hPerf`: in
     /// - `pProperties`: in and out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zesPerformanceFactorGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesperformancefactorgetconfig), since 1.0.
+    /// [`zesPerformanceFactorGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesperformancefactorgetconfig), since 1.0.
     ///
     /// - `hPerf`: in
     /// - `pFactor`: out
@@ -56,7 +56,7 @@ function! {
 }
 
 function! {
-    /// [`zesPerformanceFactorSetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesperformancefactorsetconfig), since 1.0.
+    /// [`zesPerformanceFactorSetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesperformancefactorsetconfig), since 1.0.
     ///
     /// - `hPerf`: in
     /// - `factor`: in

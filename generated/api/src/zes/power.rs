@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceEnumPowerDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumpowerdomains), since 1.0.
+    /// [`zesDeviceEnumPowerDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumpowerdomains), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesDeviceGetCardPowerDomain`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicegetcardpowerdomain), since 1.3, deprecated in 1.8.
+    /// [`zesDeviceGetCardPowerDomain`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicegetcardpowerdomain), since 1.3, deprecated in 1.8.
     ///
     /// - `hDevice`: in
     /// - `phPower`: out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zesPowerGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowergetproperties), since 1.0.
+    /// [`zesPowerGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowergetproperties), since 1.0.
     ///
     /// - `hPower`: in
     /// - `pProperties`: in and out
@@ -56,7 +56,7 @@ function! {
 }
 
 function! {
-    /// [`zesPowerGetEnergyCounter`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowergetenergycounter), since 1.0.
+    /// [`zesPowerGetEnergyCounter`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowergetenergycounter), since 1.0.
     ///
     /// - `hPower`: in
     /// - `pEnergy`: out
@@ -73,7 +73,7 @@ function! {
 }
 
 function! {
-    /// [`zesPowerGetLimits`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowergetlimits), since 1.0, deprecated in 1.5.
+    /// [`zesPowerGetLimits`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowergetlimits), since 1.0, deprecated in 1.5: use `zesPowerGetLimitsExt`.
     ///
     /// - `hPower`: in
     /// - `pSustained`: out, optional
@@ -94,7 +94,7 @@ function! {
 }
 
 function! {
-    /// [`zesPowerSetLimits`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowersetlimits), since 1.0, deprecated in 1.5.
+    /// [`zesPowerSetLimits`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowersetlimits), since 1.0, deprecated in 1.5: use `zesPowerSetLimitsExt`.
     ///
     /// - `hPower`: in
     /// - `pSustained`: in, optional
@@ -115,7 +115,7 @@ function! {
 }
 
 function! {
-    /// [`zesPowerGetEnergyThreshold`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowergetenergythreshold), since 1.0.
+    /// [`zesPowerGetEnergyThreshold`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowergetenergythreshold), since 1.0.
     ///
     /// - `hPower`: in
     /// - `pThreshold`: out
@@ -132,7 +132,7 @@ function! {
 }
 
 function! {
-    /// [`zesPowerSetEnergyThreshold`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowersetenergythreshold), since 1.0.
+    /// [`zesPowerSetEnergyThreshold`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowersetenergythreshold), since 1.0.
     ///
     /// - `hPower`: in
     /// - `threshold`: in
@@ -149,7 +149,7 @@ function! {
 }
 
 function! {
-    /// [`zesPowerGetUsage`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowergetusage), since 1.16.
+    /// [`zesPowerGetUsage`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowergetusage), since 1.16.
     ///
     /// - `hPower`: in
     /// - `pInstantPower`: out

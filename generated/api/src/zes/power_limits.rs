@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesPowerGetLimitsExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowergetlimitsext), since 1.4. Part of `ZES_extension_power_limits`.
+    /// [`zesPowerGetLimitsExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowergetlimitsext), since 1.4. Part of `ZES_extension_power_limits`.
     ///
     /// - `hPower`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesPowerSetLimitsExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowersetlimitsext), since 1.4. Part of `ZES_extension_power_limits`.
+    /// [`zesPowerSetLimitsExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowersetlimitsext), since 1.4. Part of `ZES_extension_power_limits`.
     ///
     /// - `hPower`: in
     /// - `pCount`: in
@@ -41,7 +41,7 @@ function! {
 }
 
 function! {
-    /// [`zesPowerGetLimitsExt2`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowergetlimitsext2), since 1.16. Part of `ZES_extension_power_limits`.
+    /// [`zesPowerGetLimitsExt2`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowergetlimitsext2), since 1.16. Part of `ZES_extension_power_limits`.
     ///
     /// - `hPower`: in
     /// - `pLimit`: out
@@ -58,7 +58,7 @@ function! {
 }
 
 function! {
-    /// [`zesPowerSetLimitsExt2`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowersetlimitsext2), since 1.16. Part of `ZES_extension_power_limits`.
+    /// [`zesPowerSetLimitsExt2`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowersetlimitsext2), since 1.16. Part of `ZES_extension_power_limits`.
     ///
     /// - `hPower`: in
     /// - `limit`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceEnumPsus`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumpsus), since 1.0.
+    /// [`zesDeviceEnumPsus`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumpsus), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesPsuGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespsugetproperties), since 1.0.
+    /// [`zesPsuGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespsugetproperties), since 1.0.
     ///
     /// - `hPsu`: in
     /// - `pProperties`: in and out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zesPsuGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespsugetstate), since 1.0.
+    /// [`zesPsuGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespsugetstate), since 1.0.
     ///
     /// - `hPsu`: in
     /// - `pState`: in and out

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceEnumRasErrorSets`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumraserrorsets), since 1.0.
+    /// [`zesDeviceEnumRasErrorSets`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumraserrorsets), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesRasGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrasgetproperties), since 1.0.
+    /// [`zesRasGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrasgetproperties), since 1.0.
     ///
     /// - `hRas`: in
     /// - `pProperties`: in and out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zesRasGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrasgetconfig), since 1.0, deprecated in 1.16.
+    /// [`zesRasGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrasgetconfig), since 1.0, deprecated in 1.16: use `zesRasGetConfigExp`.
     ///
     /// - `hRas`: in
     /// - `pConfig`: in and out
@@ -56,7 +56,7 @@ function! {
 }
 
 function! {
-    /// [`zesRasSetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrassetconfig), since 1.0, deprecated in 1.16.
+    /// [`zesRasSetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrassetconfig), since 1.0, deprecated in 1.16: use `zesRasSetConfigExp`.
     ///
     /// - `hRas`: in
     /// - `pConfig`: in
@@ -73,7 +73,7 @@ function! {
 }
 
 function! {
-    /// [`zesRasGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrasgetstate), since 1.0.
+    /// [`zesRasGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrasgetstate), since 1.0.
     ///
     /// - `hRas`: in
     /// - `clear`: in

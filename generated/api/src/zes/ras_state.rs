@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesRasGetStateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrasgetstateexp), since 1.7. Part of `ZES_extension_ras_state`.
+    /// [`zesRasGetStateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrasgetstateexp), since 1.7. Part of `ZES_extension_ras_state`.
     ///
     /// - `hRas`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesRasClearStateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrasclearstateexp), since 1.7. Part of `ZES_extension_ras_state`.
+    /// [`zesRasClearStateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrasclearstateexp), since 1.7. Part of `ZES_extension_ras_state`.
     ///
     /// - `hRas`: in
     /// - `category`: in
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zesRasGetSupportedCategoriesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrasgetsupportedcategoriesexp), since 1.16. Part of `ZES_extension_ras_state`.
+    /// [`zesRasGetSupportedCategoriesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrasgetsupportedcategoriesexp), since 1.16. Part of `ZES_extension_ras_state`.
     ///
     /// - `hRas`: in
     /// - `pCount`: in and out
@@ -58,7 +58,7 @@ function! {
 }
 
 function! {
-    /// [`zesRasGetStateExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrasgetstateexp2), since 1.16. Part of `ZES_extension_ras_state`.
+    /// [`zesRasGetStateExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrasgetstateexp2), since 1.16. Part of `ZES_extension_ras_state`.
     ///
     /// - `hRas`: in
     /// - `count`: in
@@ -79,7 +79,7 @@ function! {
 }
 
 function! {
-    /// [`zesRasGetConfigExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrasgetconfigexp), since 1.16. Part of `ZES_extension_ras_state`.
+    /// [`zesRasGetConfigExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrasgetconfigexp), since 1.16. Part of `ZES_extension_ras_state`.
     ///
     /// - `hRas`: in
     /// - `count`: in
@@ -98,7 +98,7 @@ function! {
 }
 
 function! {
-    /// [`zesRasSetConfigExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrassetconfigexp), since 1.16. Part of `ZES_extension_ras_state`.
+    /// [`zesRasSetConfigExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrassetconfigexp), since 1.16. Part of `ZES_extension_ras_state`.
     ///
     /// - `hRas`: in
     /// - `count`: in

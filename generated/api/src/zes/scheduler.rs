@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceEnumSchedulers`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumschedulers), since 1.0.
+    /// [`zesDeviceEnumSchedulers`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumschedulers), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesSchedulerGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesschedulergetproperties), since 1.0.
+    /// [`zesSchedulerGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesschedulergetproperties), since 1.0.
     ///
     /// - `hScheduler`: in
     /// - `pProperties`: in and out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zesSchedulerGetCurrentMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesschedulergetcurrentmode), since 1.0.
+    /// [`zesSchedulerGetCurrentMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesschedulergetcurrentmode), since 1.0.
     ///
     /// - `hScheduler`: in
     /// - `pMode`: out
@@ -56,7 +56,7 @@ function! {
 }
 
 function! {
-    /// [`zesSchedulerGetTimeoutModeProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesschedulergettimeoutmodeproperties), since 1.0.
+    /// [`zesSchedulerGetTimeoutModeProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesschedulergettimeoutmodeproperties), since 1.0.
     ///
     /// - `hScheduler`: in
     /// - `getDefaults`: in
@@ -75,7 +75,7 @@ function! {
 }
 
 function! {
-    /// [`zesSchedulerGetTimesliceModeProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesschedulergettimeslicemodeproperties), since 1.0.
+    /// [`zesSchedulerGetTimesliceModeProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesschedulergettimeslicemodeproperties), since 1.0.
     ///
     /// - `hScheduler`: in
     /// - `getDefaults`: in
@@ -94,7 +94,7 @@ function! {
 }
 
 function! {
-    /// [`zesSchedulerSetTimeoutMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesschedulersettimeoutmode), since 1.0.
+    /// [`zesSchedulerSetTimeoutMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesschedulersettimeoutmode), since 1.0.
     ///
     /// - `hScheduler`: in
     /// - `pProperties`: in
@@ -113,7 +113,7 @@ function! {
 }
 
 function! {
-    /// [`zesSchedulerSetTimesliceMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesschedulersettimeslicemode), since 1.0.
+    /// [`zesSchedulerSetTimesliceMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesschedulersettimeslicemode), since 1.0.
     ///
     /// - `hScheduler`: in
     /// - `pProperties`: in
@@ -132,7 +132,7 @@ function! {
 }
 
 function! {
-    /// [`zesSchedulerSetExclusiveMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesschedulersetexclusivemode), since 1.0.
+    /// [`zesSchedulerSetExclusiveMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesschedulersetexclusivemode), since 1.0.
     ///
     /// - `hScheduler`: in
     /// - `pNeedReload`: out
@@ -149,7 +149,7 @@ function! {
 }
 
 function! {
-    /// [`zesSchedulerSetComputeUnitDebugMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesschedulersetcomputeunitdebugmode), since 1.0, deprecated in 1.8.
+    /// [`zesSchedulerSetComputeUnitDebugMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesschedulersetcomputeunitdebugmode), since 1.0, deprecated in 1.8.
     ///
     /// - `hScheduler`: in
     /// - `pNeedReload`: out

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceEnumStandbyDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumstandbydomains), since 1.0.
+    /// [`zesDeviceEnumStandbyDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumstandbydomains), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesStandbyGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesstandbygetproperties), since 1.0.
+    /// [`zesStandbyGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesstandbygetproperties), since 1.0.
     ///
     /// - `hStandby`: in
     /// - `pProperties`: in and out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zesStandbyGetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesstandbygetmode), since 1.0.
+    /// [`zesStandbyGetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesstandbygetmode), since 1.0.
     ///
     /// - `hStandby`: in
     /// - `pMode`: out
@@ -56,7 +56,7 @@ function! {
 }
 
 function! {
-    /// [`zesStandbySetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesstandbysetmode), since 1.0.
+    /// [`zesStandbySetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesstandbysetmode), since 1.0.
     ///
     /// - `hStandby`: in
     /// - `mode`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceGetSubDevicePropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicegetsubdevicepropertiesexp), since 1.9. Part of `ZES_experimental_sysman_device_mapping`.
+    /// [`zesDeviceGetSubDevicePropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicegetsubdevicepropertiesexp), since 1.9. Part of `ZES_experimental_sysman_device_mapping`.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesDriverGetDeviceByUuidExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdrivergetdevicebyuuidexp), since 1.9. Part of `ZES_experimental_sysman_device_mapping`.
+    /// [`zesDriverGetDeviceByUuidExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdrivergetdevicebyuuidexp), since 1.9. Part of `ZES_experimental_sysman_device_mapping`.
     ///
     /// - `hDriver`: in
     /// - `uuid`: in

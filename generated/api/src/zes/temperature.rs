@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceEnumTemperatureSensors`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumtemperaturesensors), since 1.0.
+    /// [`zesDeviceEnumTemperatureSensors`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumtemperaturesensors), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesTemperatureGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zestemperaturegetproperties), since 1.0.
+    /// [`zesTemperatureGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zestemperaturegetproperties), since 1.0.
     ///
     /// - `hTemperature`: in
     /// - `pProperties`: in and out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zesTemperatureGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zestemperaturegetconfig), since 1.0.
+    /// [`zesTemperatureGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zestemperaturegetconfig), since 1.0.
     ///
     /// - `hTemperature`: in
     /// - `pConfig`: in and out
@@ -56,7 +56,7 @@ function! {
 }
 
 function! {
-    /// [`zesTemperatureSetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zestemperaturesetconfig), since 1.0.
+    /// [`zesTemperatureSetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zestemperaturesetconfig), since 1.0.
     ///
     /// - `hTemperature`: in
     /// - `pConfig`: in
@@ -73,7 +73,7 @@ function! {
 }
 
 function! {
-    /// [`zesTemperatureGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zestemperaturegetstate), since 1.0.
+    /// [`zesTemperatureGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zestemperaturegetstate), since 1.0.
     ///
     /// - `hTemperature`: in
     /// - `pTemperature`: out

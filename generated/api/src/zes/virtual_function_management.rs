@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zesDeviceEnumActiveVFExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumactivevfexp), since 1.9, deprecated in 1.11. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesDeviceEnumActiveVFExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumactivevfexp), since 1.9, deprecated in 1.11: use `zesDeviceEnumEnabledVFExp`. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zesVFManagementGetVFPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesvfmanagementgetvfpropertiesexp), since 1.9, deprecated in 1.11. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesVFManagementGetVFPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesvfmanagementgetvfpropertiesexp), since 1.9, deprecated in 1.11: use `zesVFManagementGetVFCapabilitiesExp`. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hVFhandle`: in
     /// - `pProperties`: in and out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zesVFManagementGetVFMemoryUtilizationExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesvfmanagementgetvfmemoryutilizationexp), since 1.9, deprecated in 1.11. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesVFManagementGetVFMemoryUtilizationExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesvfmanagementgetvfmemoryutilizationexp), since 1.9, deprecated in 1.11: use `zesVFManagementGetVFMemoryUtilizationExp2`. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hVFhandle`: in
     /// - `pCount`: in and out
@@ -58,7 +58,7 @@ function! {
 }
 
 function! {
-    /// [`zesVFManagementGetVFEngineUtilizationExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesvfmanagementgetvfengineutilizationexp), since 1.9, deprecated in 1.11. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesVFManagementGetVFEngineUtilizationExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesvfmanagementgetvfengineutilizationexp), since 1.9, deprecated in 1.11: use `zesVFManagementGetVFEngineUtilizationExp2`. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hVFhandle`: in
     /// - `pCount`: in and out
@@ -77,7 +77,7 @@ function! {
 }
 
 function! {
-    /// [`zesVFManagementSetVFTelemetryModeExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesvfmanagementsetvftelemetrymodeexp), since 1.9, deprecated in 1.11. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesVFManagementSetVFTelemetryModeExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesvfmanagementsetvftelemetrymodeexp), since 1.9, deprecated in 1.11. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hVFhandle`: in
     /// - `flags`: in
@@ -96,7 +96,7 @@ function! {
 }
 
 function! {
-    /// [`zesVFManagementSetVFTelemetrySamplingIntervalExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesvfmanagementsetvftelemetrysamplingintervalexp), since 1.9, deprecated in 1.11. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesVFManagementSetVFTelemetrySamplingIntervalExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesvfmanagementsetvftelemetrysamplingintervalexp), since 1.9, deprecated in 1.11. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hVFhandle`: in
     /// - `flag`: in
@@ -115,7 +115,7 @@ function! {
 }
 
 function! {
-    /// [`zesDeviceEnumEnabledVFExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumenabledvfexp), since 1.10. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesDeviceEnumEnabledVFExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumenabledvfexp), since 1.10. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -134,7 +134,7 @@ function! {
 }
 
 function! {
-    /// [`zesVFManagementGetVFCapabilitiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesvfmanagementgetvfcapabilitiesexp), since 1.10, deprecated in 1.12. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesVFManagementGetVFCapabilitiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesvfmanagementgetvfcapabilitiesexp), since 1.10, deprecated in 1.12: use `zesVFManagementGetVFCapabilitiesExp2`. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hVFhandle`: in
     /// - `pCapability`: in and out
@@ -151,7 +151,7 @@ function! {
 }
 
 function! {
-    /// [`zesVFManagementGetVFMemoryUtilizationExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesvfmanagementgetvfmemoryutilizationexp2), since 1.10. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesVFManagementGetVFMemoryUtilizationExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesvfmanagementgetvfmemoryutilizationexp2), since 1.10. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hVFhandle`: in
     /// - `pCount`: in and out
@@ -170,7 +170,7 @@ function! {
 }
 
 function! {
-    /// [`zesVFManagementGetVFEngineUtilizationExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesvfmanagementgetvfengineutilizationexp2), since 1.10. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesVFManagementGetVFEngineUtilizationExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesvfmanagementgetvfengineutilizationexp2), since 1.10. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hVFhandle`: in
     /// - `pCount`: in and out
@@ -189,7 +189,7 @@ function! {
 }
 
 function! {
-    /// [`zesVFManagementGetVFCapabilitiesExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesvfmanagementgetvfcapabilitiesexp2), since 1.12. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesVFManagementGetVFCapabilitiesExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesvfmanagementgetvfcapabilitiesexp2), since 1.12. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hVFhandle`: in
     /// - `pCapability`: in and out

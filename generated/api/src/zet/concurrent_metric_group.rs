@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zetDeviceGetConcurrentMetricGroupsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdevicegetconcurrentmetricgroupsexp), since 1.10. Part of `ZET_experimental_concurrent_metric_groups`.
+    /// [`zetDeviceGetConcurrentMetricGroupsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdevicegetconcurrentmetricgroupsexp), since 1.10. Part of `ZET_experimental_concurrent_metric_groups`.
     ///
     /// - `hDevice`: in
     /// - `metricGroupCount`: in

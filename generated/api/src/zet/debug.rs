@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zetDeviceGetDebugProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdevicegetdebugproperties), since 1.0.
+    /// [`zetDeviceGetDebugProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdevicegetdebugproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pDebugProperties`: in and out
@@ -20,7 +20,7 @@ function! {
 }
 
 function! {
-    /// [`zetDebugAttach`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebugattach), since 1.0.
+    /// [`zetDebugAttach`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebugattach), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `config`: in
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zetDebugDetach`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebugdetach), since 1.0.
+    /// [`zetDebugDetach`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebugdetach), since 1.0.
     ///
     /// - `hDebug`: in, released
     #[doc(alias = "zetDebugDetach")]
@@ -52,7 +52,7 @@ function! {
 }
 
 function! {
-    /// [`zetDebugReadEvent`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebugreadevent), since 1.0.
+    /// [`zetDebugReadEvent`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebugreadevent), since 1.0.
     ///
     /// - `hDebug`: in
     /// - `timeout`: in
@@ -71,7 +71,7 @@ function! {
 }
 
 function! {
-    /// [`zetDebugAcknowledgeEvent`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebugacknowledgeevent), since 1.0.
+    /// [`zetDebugAcknowledgeEvent`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebugacknowledgeevent), since 1.0.
     ///
     /// - `hDebug`: in
     /// - `event`: in
@@ -88,7 +88,7 @@ function! {
 }
 
 function! {
-    /// [`zetDebugInterrupt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebuginterrupt), since 1.0.
+    /// [`zetDebugInterrupt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebuginterrupt), since 1.0.
     ///
     /// - `hDebug`: in
     /// - `thread`: in
@@ -105,7 +105,7 @@ function! {
 }
 
 function! {
-    /// [`zetDebugResume`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebugresume), since 1.0.
+    /// [`zetDebugResume`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebugresume), since 1.0.
     ///
     /// - `hDebug`: in
     /// - `thread`: in
@@ -122,7 +122,7 @@ function! {
 }
 
 function! {
-    /// [`zetDebugReadMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebugreadmemory), since 1.0.
+    /// [`zetDebugReadMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebugreadmemory), since 1.0.
     ///
     /// - `hDebug`: in
     /// - `thread`: in
@@ -145,7 +145,7 @@ function! {
 }
 
 function! {
-    /// [`zetDebugWriteMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebugwritememory), since 1.0.
+    /// [`zetDebugWriteMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebugwritememory), since 1.0.
     ///
     /// - `hDebug`: in
     /// - `thread`: in
@@ -168,7 +168,7 @@ function! {
 }
 
 function! {
-    /// [`zetDebugGetRegisterSetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebuggetregistersetproperties), since 1.0.
+    /// [`zetDebugGetRegisterSetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebuggetregistersetproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -187,7 +187,7 @@ function! {
 }
 
 function! {
-    /// [`zetDebugGetThreadRegisterSetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebuggetthreadregistersetproperties), since 1.5.
+    /// [`zetDebugGetThreadRegisterSetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebuggetthreadregistersetproperties), since 1.5.
     ///
     /// - `hDebug`: in
     /// - `thread`: in
@@ -208,7 +208,7 @@ function! {
 }
 
 function! {
-    /// [`zetDebugReadRegisters`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebugreadregisters), since 1.0.
+    /// [`zetDebugReadRegisters`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebugreadregisters), since 1.0.
     ///
     /// - `hDebug`: in
     /// - `thread`: in
@@ -233,7 +233,7 @@ function! {
 }
 
 function! {
-    /// [`zetDebugWriteRegisters`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebugwriteregisters), since 1.0.
+    /// [`zetDebugWriteRegisters`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebugwriteregisters), since 1.0.
     ///
     /// - `hDebug`: in
     /// - `thread`: in

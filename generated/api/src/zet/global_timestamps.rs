@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zetMetricGroupGetGlobalTimestampsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupgetglobaltimestampsexp), since 1.5. Part of `ZET_experimental_global_metric_timestamps`.
+    /// [`zetMetricGroupGetGlobalTimestampsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupgetglobaltimestampsexp), since 1.5. Part of `ZET_experimental_global_metric_timestamps`.
     ///
     /// - `hMetricGroup`: in
     /// - `synchronizedWithHost`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zetMetricGroupGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupget), since 1.0.
+    /// [`zetMetricGroupGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupget), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricGroupGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupgetproperties), since 1.0.
+    /// [`zetMetricGroupGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupgetproperties), since 1.0.
     ///
     /// - `hMetricGroup`: in
     /// - `pProperties`: in and out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricGroupCalculateMetricValues`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupcalculatemetricvalues), since 1.0.
+    /// [`zetMetricGroupCalculateMetricValues`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupcalculatemetricvalues), since 1.0.
     ///
     /// - `hMetricGroup`: in
     /// - `type`: in
@@ -64,7 +64,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricget), since 1.0.
+    /// [`zetMetricGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricget), since 1.0.
     ///
     /// - `hMetricGroup`: in
     /// - `pCount`: in and out
@@ -83,7 +83,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgetproperties), since 1.0.
+    /// [`zetMetricGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgetproperties), since 1.0.
     ///
     /// - `hMetric`: in
     /// - `pProperties`: in and out
@@ -100,7 +100,7 @@ function! {
 }
 
 function! {
-    /// [`zetContextActivateMetricGroups`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetcontextactivatemetricgroups), since 1.0.
+    /// [`zetContextActivateMetricGroups`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetcontextactivatemetricgroups), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -121,7 +121,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricStreamerOpen`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricstreameropen), since 1.0.
+    /// [`zetMetricStreamerOpen`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricstreameropen), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -146,7 +146,7 @@ function! {
 }
 
 function! {
-    /// [`zetCommandListAppendMetricStreamerMarker`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetcommandlistappendmetricstreamermarker), since 1.0.
+    /// [`zetCommandListAppendMetricStreamerMarker`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetcommandlistappendmetricstreamermarker), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hMetricStreamer`: in
@@ -165,7 +165,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricStreamerClose`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricstreamerclose), since 1.0.
+    /// [`zetMetricStreamerClose`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricstreamerclose), since 1.0.
     ///
     /// - `hMetricStreamer`: in, released
     #[doc(alias = "zetMetricStreamerClose")]
@@ -180,7 +180,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricStreamerReadData`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricstreamerreaddata), since 1.0.
+    /// [`zetMetricStreamerReadData`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricstreamerreaddata), since 1.0.
     ///
     /// - `hMetricStreamer`: in
     /// - `maxReportCount`: in
@@ -201,7 +201,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricQueryPoolCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricquerypoolcreate), since 1.0.
+    /// [`zetMetricQueryPoolCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricquerypoolcreate), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -224,7 +224,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricQueryPoolDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricquerypooldestroy), since 1.0.
+    /// [`zetMetricQueryPoolDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricquerypooldestroy), since 1.0.
     ///
     /// - `hMetricQueryPool`: in, released
     #[doc(alias = "zetMetricQueryPoolDestroy")]
@@ -239,7 +239,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricQueryCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricquerycreate), since 1.0.
+    /// [`zetMetricQueryCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricquerycreate), since 1.0.
     ///
     /// - `hMetricQueryPool`: in
     /// - `index`: in
@@ -258,7 +258,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricQueryDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricquerydestroy), since 1.0.
+    /// [`zetMetricQueryDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricquerydestroy), since 1.0.
     ///
     /// - `hMetricQuery`: in, released
     #[doc(alias = "zetMetricQueryDestroy")]
@@ -271,7 +271,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricQueryReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricqueryreset), since 1.0.
+    /// [`zetMetricQueryReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricqueryreset), since 1.0.
     ///
     /// - `hMetricQuery`: in
     #[doc(alias = "zetMetricQueryReset")]
@@ -284,7 +284,7 @@ function! {
 }
 
 function! {
-    /// [`zetCommandListAppendMetricQueryBegin`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetcommandlistappendmetricquerybegin), since 1.0.
+    /// [`zetCommandListAppendMetricQueryBegin`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetcommandlistappendmetricquerybegin), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hMetricQuery`: in
@@ -301,7 +301,7 @@ function! {
 }
 
 function! {
-    /// [`zetCommandListAppendMetricQueryEnd`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetcommandlistappendmetricqueryend), since 1.0.
+    /// [`zetCommandListAppendMetricQueryEnd`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetcommandlistappendmetricqueryend), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hMetricQuery`: in
@@ -324,7 +324,7 @@ function! {
 }
 
 function! {
-    /// [`zetCommandListAppendMetricMemoryBarrier`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetcommandlistappendmetricmemorybarrier), since 1.0.
+    /// [`zetCommandListAppendMetricMemoryBarrier`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetcommandlistappendmetricmemorybarrier), since 1.0.
     ///
     /// - `hCommandList`: in
     #[doc(alias = "zetCommandListAppendMetricMemoryBarrier")]
@@ -339,7 +339,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricQueryGetData`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricquerygetdata), since 1.0.
+    /// [`zetMetricQueryGetData`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricquerygetdata), since 1.0.
     ///
     /// - `hMetricQuery`: in
     /// - `pRawDataSize`: in and out

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zetMetricGroupGetExportDataExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupgetexportdataexp), since 1.6. Part of `ZET_experimental_metric_export_data`.
+    /// [`zetMetricGroupGetExportDataExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupgetexportdataexp), since 1.6. Part of `ZET_experimental_metric_export_data`.
     ///
     /// - `hMetricGroup`: in
     /// - `pRawData`: in, `rawDataSize` of them
@@ -26,7 +26,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricGroupCalculateMetricExportDataExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupcalculatemetricexportdataexp), since 1.6. Part of `ZET_experimental_metric_export_data`.
+    /// [`zetMetricGroupCalculateMetricExportDataExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupcalculatemetricexportdataexp), since 1.6. Part of `ZET_experimental_metric_export_data`.
     ///
     /// - `hDriver`: in
     /// - `type`: in

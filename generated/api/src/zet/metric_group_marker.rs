@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zetCommandListAppendMarkerExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetcommandlistappendmarkerexp), since 1.13. Part of `ZET_experimental_metric_group_marker`.
+    /// [`zetCommandListAppendMarkerExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetcommandlistappendmarkerexp), since 1.13. Part of `ZET_experimental_metric_group_marker`.
     ///
     /// - `hCommandList`: in
     /// - `hMetricGroup`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zetMetricProgrammableGetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricprogrammablegetexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricProgrammableGetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricprogrammablegetexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricProgrammableGetPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricprogrammablegetpropertiesexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricProgrammableGetPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricprogrammablegetpropertiesexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetricProgrammable`: in
     /// - `pProperties`: in and out
@@ -39,7 +39,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricProgrammableGetParamInfoExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricprogrammablegetparaminfoexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricProgrammableGetParamInfoExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricprogrammablegetparaminfoexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetricProgrammable`: in
     /// - `pParameterCount`: in and out
@@ -58,7 +58,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricProgrammableGetParamValueInfoExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricprogrammablegetparamvalueinfoexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricProgrammableGetParamValueInfoExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricprogrammablegetparamvalueinfoexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetricProgrammable`: in
     /// - `parameterOrdinal`: in
@@ -79,7 +79,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricCreateFromProgrammableExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetriccreatefromprogrammableexp2), since 1.11. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricCreateFromProgrammableExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetriccreatefromprogrammableexp2), since 1.11. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetricProgrammable`: in
     /// - `parameterCount`: in
@@ -106,7 +106,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricCreateFromProgrammableExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetriccreatefromprogrammableexp), since 1.9, deprecated. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricCreateFromProgrammableExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetriccreatefromprogrammableexp), since 1.9, deprecated: use `zetMetricCreateFromProgrammableExp2`. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetricProgrammable`: in
     /// - `pParameterValues`: in, optional, `parameterCount` of them
@@ -133,7 +133,7 @@ function! {
 }
 
 function! {
-    /// [`zetDeviceCreateMetricGroupsFromMetricsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdevicecreatemetricgroupsfrommetricsexp), since 1.10. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetDeviceCreateMetricGroupsFromMetricsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdevicecreatemetricgroupsfrommetricsexp), since 1.10. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hDevice`: in
     /// - `metricCount`: in
@@ -160,7 +160,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricGroupCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupcreateexp), since 1.9, deprecated. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricGroupCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupcreateexp), since 1.9, deprecated: use `zetDeviceCreateMetricGroupsFromMetricsExp`. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hDevice`: in
     /// - `pName`: in
@@ -183,7 +183,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricGroupAddMetricExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupaddmetricexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricGroupAddMetricExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupaddmetricexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetricGroup`: in
     /// - `hMetric`: in
@@ -204,7 +204,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricGroupRemoveMetricExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupremovemetricexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricGroupRemoveMetricExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupremovemetricexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetricGroup`: in
     /// - `hMetric`: in
@@ -221,7 +221,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricGroupCloseExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupcloseexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricGroupCloseExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupcloseexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetricGroup`: in
     #[doc(alias = "zetMetricGroupCloseExp")]
@@ -234,7 +234,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricGroupDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupdestroyexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricGroupDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupdestroyexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetricGroup`: in, released
     #[doc(alias = "zetMetricGroupDestroyExp")]
@@ -249,7 +249,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricdestroyexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricdestroyexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetric`: in, released
     #[doc(alias = "zetMetricDestroyExp")]

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zetDeviceEnableMetricsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdeviceenablemetricsexp), since 1.13. Part of `ZET_experimental_metrics_runtime_enable_disable`.
+    /// [`zetDeviceEnableMetricsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdeviceenablemetricsexp), since 1.13. Part of `ZET_experimental_metrics_runtime_enable_disable`.
     ///
     /// - `hDevice`: in
     #[doc(alias = "zetDeviceEnableMetricsExp")]
@@ -16,7 +16,7 @@ function! {
 }
 
 function! {
-    /// [`zetDeviceDisableMetricsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdevicedisablemetricsexp), since 1.13. Part of `ZET_experimental_metrics_runtime_enable_disable`.
+    /// [`zetDeviceDisableMetricsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdevicedisablemetricsexp), since 1.13. Part of `ZET_experimental_metrics_runtime_enable_disable`.
     ///
     /// - `hDevice`: in
     #[doc(alias = "zetDeviceDisableMetricsExp")]

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zetMetricTracerCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetrictracercreateexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zetMetricTracerCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetrictracercreateexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -30,7 +30,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricTracerDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetrictracerdestroyexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zetMetricTracerDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetrictracerdestroyexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
     ///
     /// - `hMetricTracer`: in, released
     #[doc(alias = "zetMetricTracerDestroyExp")]
@@ -45,7 +45,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricTracerEnableExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetrictracerenableexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zetMetricTracerEnableExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetrictracerenableexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
     ///
     /// - `hMetricTracer`: in
     /// - `synchronous`: in
@@ -62,7 +62,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricTracerDisableExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetrictracerdisableexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zetMetricTracerDisableExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetrictracerdisableexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
     ///
     /// - `hMetricTracer`: in
     /// - `synchronous`: in
@@ -79,7 +79,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricTracerReadDataExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetrictracerreaddataexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zetMetricTracerReadDataExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetrictracerreaddataexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
     ///
     /// - `hMetricTracer`: in
     /// - `pRawDataSize`: in and out
@@ -98,7 +98,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricDecoderCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricdecodercreateexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zetMetricDecoderCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricdecodercreateexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
     ///
     /// - `hMetricTracer`: in
     /// - `phMetricDecoder`: out, created
@@ -115,7 +115,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricDecoderDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricdecoderdestroyexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zetMetricDecoderDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricdecoderdestroyexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
     ///
     /// - `phMetricDecoder`: in, released
     #[doc(alias = "zetMetricDecoderDestroyExp")]
@@ -130,7 +130,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricDecoderGetDecodableMetricsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricdecodergetdecodablemetricsexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zetMetricDecoderGetDecodableMetricsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricdecodergetdecodablemetricsexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
     ///
     /// - `hMetricDecoder`: in
     /// - `pCount`: in and out
@@ -149,7 +149,7 @@ function! {
 }
 
 function! {
-    /// [`zetMetricTracerDecodeExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetrictracerdecodeexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zetMetricTracerDecodeExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetrictracerdecodeexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
     ///
     /// - `phMetricDecoder`: in
     /// - `pRawDataSize`: in and out

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zetModuleGetDebugInfo`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmodulegetdebuginfo), since 1.0.
+    /// [`zetModuleGetDebugInfo`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmodulegetdebuginfo), since 1.0.
     ///
     /// - `hModule`: in
     /// - `format`: in

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zetMetricGroupCalculateMultipleMetricValuesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupcalculatemultiplemetricvaluesexp), since 1.2. Part of `ZET_experimental_calculate_multiple_metrics`.
+    /// [`zetMetricGroupCalculateMultipleMetricValuesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupcalculatemultiplemetricvaluesexp), since 1.2. Part of `ZET_experimental_calculate_multiple_metrics`.
     ///
     /// - `hMetricGroup`: in
     /// - `type`: in

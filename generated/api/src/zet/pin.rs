@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zetKernelGetProfileInfo`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetkernelgetprofileinfo), since 1.0.
+    /// [`zetKernelGetProfileInfo`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetkernelgetprofileinfo), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `pProfileProperties`: in and out

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 function! {
-    /// [`zetTracerExpCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zettracerexpcreate), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
+    /// [`zetTracerExpCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zettracerexpcreate), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
     ///
     /// - `hContext`: in
     /// - `desc`: in
@@ -22,7 +22,7 @@ function! {
 }
 
 function! {
-    /// [`zetTracerExpDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zettracerexpdestroy), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
+    /// [`zetTracerExpDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zettracerexpdestroy), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
     ///
     /// - `hTracer`: in, released
     #[doc(alias = "zetTracerExpDestroy")]
@@ -35,7 +35,7 @@ function! {
 }
 
 function! {
-    /// [`zetTracerExpSetPrologues`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zettracerexpsetprologues), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
+    /// [`zetTracerExpSetPrologues`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zettracerexpsetprologues), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
     ///
     /// - `hTracer`: in
     /// - `pCoreCbs`: in
@@ -52,7 +52,7 @@ function! {
 }
 
 function! {
-    /// [`zetTracerExpSetEpilogues`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zettracerexpsetepilogues), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
+    /// [`zetTracerExpSetEpilogues`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zettracerexpsetepilogues), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
     ///
     /// - `hTracer`: in
     /// - `pCoreCbs`: in
@@ -69,7 +69,7 @@ function! {
 }
 
 function! {
-    /// [`zetTracerExpSetEnabled`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zettracerexpsetenabled), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
+    /// [`zetTracerExpSetEnabled`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zettracerexpsetenabled), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
     ///
     /// - `hTracer`: in
     /// - `enable`: in

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_BANDWIDTH_PROPERTIES_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-bandwidth-properties-exp-name), since 1.4. Part of `ZE_experimental_bandwidth_properties`.
+/// [`ZE_BANDWIDTH_PROPERTIES_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-bandwidth-properties-exp-name), since 1.4. Part of `ZE_experimental_bandwidth_properties`.
 #[doc(alias = "ZE_BANDWIDTH_PROPERTIES_EXP_NAME")]
 pub const BANDWIDTH_PROPERTIES_EXP_NAME: &CStr = c"ZE_experimental_bandwidth_properties";
 
 open_enum! {
-    /// [`ze_bandwidth_properties_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-bandwidth-properties-exp-version-t), since 1.4. Part of `ZE_experimental_bandwidth_properties`.
+    /// [`ze_bandwidth_properties_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-bandwidth-properties-exp-version-t), since 1.4. Part of `ZE_experimental_bandwidth_properties`.
     #[doc(alias = "ze_bandwidth_properties_exp_version_t")]
     pub enum BandwidthPropertiesExpVersion {
         /// `ZE_BANDWIDTH_PROPERTIES_EXP_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`ze_device_p2p_bandwidth_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-p2p-bandwidth-exp-properties-t), since 1.4. Part of `ZE_experimental_bandwidth_properties`.
+/// [`ze_device_p2p_bandwidth_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-p2p-bandwidth-exp-properties-t), since 1.4. Part of `ZE_experimental_bandwidth_properties`.
 ///
 /// Extends `ze_device_p2p_properties_t`.
 #[doc(alias = "ze_device_p2p_bandwidth_exp_properties_t")]
@@ -54,7 +54,7 @@ pub struct DeviceP2pBandwidthExpProperties {
 default!(DeviceP2pBandwidthExpProperties, stype: ze::StructureType::DEVICE_P2P_BANDWIDTH_EXP_PROPERTIES);
 chainable!(DeviceP2pBandwidthExpProperties, extends ze::DeviceP2pProperties);
 
-/// [`ze_copy_bandwidth_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-copy-bandwidth-exp-properties-t), since 1.4, deprecated in 1.14. Part of `ZE_experimental_bandwidth_properties`.
+/// [`ze_copy_bandwidth_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-copy-bandwidth-exp-properties-t), since 1.4, deprecated in 1.14. Part of `ZE_experimental_bandwidth_properties`.
 ///
 /// Extends `ze_command_queue_group_properties_t`.
 #[doc(alias = "ze_copy_bandwidth_exp_properties_t")]

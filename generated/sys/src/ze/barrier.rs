@@ -121,7 +121,7 @@ pub type PfnContextSystemBarrierCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeCommandListAppendBarrier`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendbarrier), since 1.0.
+    /// [`zeCommandListAppendBarrier`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendbarrier), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hSignalEvent`: in, optional
@@ -135,7 +135,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendMemoryRangesBarrier`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendmemoryrangesbarrier), since 1.0.
+    /// [`zeCommandListAppendMemoryRangesBarrier`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendmemoryrangesbarrier), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `numRanges`: in
@@ -155,7 +155,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeContextSystemBarrier`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecontextsystembarrier), since 1.0.
+    /// [`zeContextSystemBarrier`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecontextsystembarrier), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in

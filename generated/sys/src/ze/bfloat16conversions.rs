@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_BFLOAT16_CONVERSIONS_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-bfloat16-conversions-ext-name), since 1.5. Part of `ZE_extension_bfloat16_conversions`.
+/// [`ZE_BFLOAT16_CONVERSIONS_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-bfloat16-conversions-ext-name), since 1.5. Part of `ZE_extension_bfloat16_conversions`.
 #[doc(alias = "ZE_BFLOAT16_CONVERSIONS_EXT_NAME")]
 pub const BFLOAT16_CONVERSIONS_EXT_NAME: &CStr = c"ZE_extension_bfloat16_conversions";
 
 open_enum! {
-    /// [`ze_bfloat16_conversions_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-bfloat16-conversions-ext-version-t), since 1.5. Part of `ZE_extension_bfloat16_conversions`.
+    /// [`ze_bfloat16_conversions_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-bfloat16-conversions-ext-version-t), since 1.5. Part of `ZE_extension_bfloat16_conversions`.
     #[doc(alias = "ze_bfloat16_conversions_ext_version_t")]
     pub enum Bfloat16ConversionsExtVersion {
         /// `ZE_BFLOAT16_CONVERSIONS_EXT_VERSION_1_0`.

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_BINDLESS_IMAGE_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-bindless-image-exp-name), since 1.9. Part of `ZE_experimental_bindless_image`.
+/// [`ZE_BINDLESS_IMAGE_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-bindless-image-exp-name), since 1.9. Part of `ZE_experimental_bindless_image`.
 #[doc(alias = "ZE_BINDLESS_IMAGE_EXP_NAME")]
 pub const BINDLESS_IMAGE_EXP_NAME: &CStr = c"ZE_experimental_bindless_image";
 
 open_enum! {
-    /// [`ze_bindless_image_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-bindless-image-exp-version-t), since 1.9. Part of `ZE_experimental_bindless_image`.
+    /// [`ze_bindless_image_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-bindless-image-exp-version-t), since 1.9. Part of `ZE_experimental_bindless_image`.
     #[doc(alias = "ze_bindless_image_exp_version_t")]
     pub enum BindlessImageExpVersion {
         /// `ZE_BINDLESS_IMAGE_EXP_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_image_bindless_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-bindless-exp-flags-t), since 1.9. Part of `ZE_experimental_bindless_image`.
+    /// [`ze_image_bindless_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-bindless-exp-flags-t), since 1.9. Part of `ZE_experimental_bindless_image`.
     #[doc(alias = "ze_image_bindless_exp_flags_t")]
     #[doc(alias = "ze_image_bindless_exp_flag_t")]
     pub enum ImageBindlessExpFlags {
@@ -34,7 +34,7 @@ flags! {
     }
 }
 
-/// [`ze_image_bindless_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-bindless-exp-desc-t), since 1.9. Part of `ZE_experimental_bindless_image`.
+/// [`ze_image_bindless_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-bindless-exp-desc-t), since 1.9. Part of `ZE_experimental_bindless_image`.
 ///
 /// Extends `ze_image_desc_t`.
 #[doc(alias = "ze_image_bindless_exp_desc_t")]
@@ -52,7 +52,7 @@ pub struct ImageBindlessExpDesc {
 default!(ImageBindlessExpDesc, stype: ze::StructureType::BINDLESS_IMAGE_EXP_DESC);
 chainable!(ImageBindlessExpDesc, extends ze::ImageDesc);
 
-/// [`ze_image_pitched_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-pitched-exp-desc-t), since 1.9. Part of `ZE_experimental_bindless_image`.
+/// [`ze_image_pitched_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-pitched-exp-desc-t), since 1.9. Part of `ZE_experimental_bindless_image`.
 ///
 /// Extends `ze_image_desc_t`.
 #[doc(alias = "ze_image_pitched_exp_desc_t")]
@@ -70,7 +70,7 @@ pub struct ImagePitchedExpDesc {
 default!(ImagePitchedExpDesc, stype: ze::StructureType::PITCHED_IMAGE_EXP_DESC);
 chainable!(ImagePitchedExpDesc, extends ze::ImageDesc);
 
-/// [`ze_device_pitched_alloc_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-pitched-alloc-exp-properties-t), since 1.9. Part of `ZE_experimental_bindless_image`.
+/// [`ze_device_pitched_alloc_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-pitched-alloc-exp-properties-t), since 1.9. Part of `ZE_experimental_bindless_image`.
 ///
 /// Extends `ze_device_image_properties_t`.
 #[doc(alias = "ze_device_pitched_alloc_exp_properties_t")]
@@ -92,7 +92,7 @@ pub struct DevicePitchedAllocExpProperties {
 default!(DevicePitchedAllocExpProperties, stype: ze::StructureType::PITCHED_ALLOC_DEVICE_EXP_PROPERTIES);
 chainable!(DevicePitchedAllocExpProperties, extends ze::DeviceImageProperties);
 
-/// [`ze_pitched_alloc_2dimage_linear_pitch_exp_info_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-pitched-alloc-2dimage-linear-pitch-exp-info-t), since 1.14. Part of `ZE_experimental_bindless_image`.
+/// [`ze_pitched_alloc_2dimage_linear_pitch_exp_info_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-pitched-alloc-2dimage-linear-pitch-exp-info-t), since 1.14. Part of `ZE_experimental_bindless_image`.
 ///
 /// Extends `ze_device_image_properties_t`, `ze_device_pitched_alloc_exp_properties_t`.
 #[doc(alias = "ze_pitched_alloc_2dimage_linear_pitch_exp_info_t")]
@@ -188,7 +188,7 @@ pub type PfnImageGetDeviceOffsetExpCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ze_custom_pitch_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-custom-pitch-exp-desc-t), since 1.15. Part of `ZE_experimental_bindless_image`.
+/// [`ze_custom_pitch_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-custom-pitch-exp-desc-t), since 1.15. Part of `ZE_experimental_bindless_image`.
 ///
 /// Extends `ze_image_desc_t`, `ze_image_pitched_exp_desc_t`.
 #[doc(alias = "ze_custom_pitch_exp_desc_t")]
@@ -213,7 +213,7 @@ chainable!(CustomPitchExpDesc, extends ze::ImageDesc, extends ze::ImagePitchedEx
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeMemGetPitchFor2dImage`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememgetpitchfor2dimage), since 1.9. Part of `ZE_experimental_bindless_image`.
+    /// [`zeMemGetPitchFor2dImage`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememgetpitchfor2dimage), since 1.9. Part of `ZE_experimental_bindless_image`.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -231,7 +231,7 @@ unsafe extern "C" {
         element_size_in_bytes: c_uint,
         row_pitch: *mut usize,
     ) -> ze::Result;
-    /// [`zeImageGetDeviceOffsetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeimagegetdeviceoffsetexp), since 1.9. Part of `ZE_experimental_bindless_image`.
+    /// [`zeImageGetDeviceOffsetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeimagegetdeviceoffsetexp), since 1.9. Part of `ZE_experimental_bindless_image`.
     ///
     /// - `hImage`: in
     /// - `pDeviceOffset`: out

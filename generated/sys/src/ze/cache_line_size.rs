@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_CACHELINE_SIZE_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-cacheline-size-ext-name), since 1.13. Part of `ZE_extension_device_cache_line_size`.
+/// [`ZE_CACHELINE_SIZE_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-cacheline-size-ext-name), since 1.13. Part of `ZE_extension_device_cache_line_size`.
 #[doc(alias = "ZE_CACHELINE_SIZE_EXT_NAME")]
 pub const CACHELINE_SIZE_EXT_NAME: &CStr = c"ZE_extension_device_cache_line_size";
 
 open_enum! {
-    /// [`ze_device_cache_line_size_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-cache-line-size-ext-version-t), since 1.13. Part of `ZE_extension_device_cache_line_size`.
+    /// [`ze_device_cache_line_size_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-cache-line-size-ext-version-t), since 1.13. Part of `ZE_extension_device_cache_line_size`.
     #[doc(alias = "ze_device_cache_line_size_ext_version_t")]
     pub enum DeviceCacheLineSizeExtVersion {
         /// `ZE_DEVICE_CACHE_LINE_SIZE_EXT_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`ze_device_cache_line_size_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-cache-line-size-ext-t), since 1.13. Part of `ZE_extension_device_cache_line_size`.
+/// [`ze_device_cache_line_size_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-cache-line-size-ext-t), since 1.13. Part of `ZE_extension_device_cache_line_size`.
 ///
 /// Extends `ze_device_cache_properties_t`.
 #[doc(alias = "ze_device_cache_line_size_ext_t")]

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_CACHE_RESERVATION_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-cache-reservation-ext-name), since 1.2. Part of `ZE_extension_cache_reservation`.
+/// [`ZE_CACHE_RESERVATION_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-cache-reservation-ext-name), since 1.2. Part of `ZE_extension_cache_reservation`.
 #[doc(alias = "ZE_CACHE_RESERVATION_EXT_NAME")]
 pub const CACHE_RESERVATION_EXT_NAME: &CStr = c"ZE_extension_cache_reservation";
 
 open_enum! {
-    /// [`ze_cache_reservation_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-cache-reservation-ext-version-t), since 1.2. Part of `ZE_extension_cache_reservation`.
+    /// [`ze_cache_reservation_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-cache-reservation-ext-version-t), since 1.2. Part of `ZE_extension_cache_reservation`.
     #[doc(alias = "ze_cache_reservation_ext_version_t")]
     pub enum CacheReservationExtVersion {
         /// `ZE_CACHE_RESERVATION_EXT_VERSION_1_0`.
@@ -21,16 +21,16 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`ze_cache_ext_region_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-cache-ext-region-t), since 1.2. Part of `ZE_extension_cache_reservation`.
+    /// [`ze_cache_ext_region_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-cache-ext-region-t), since 1.2. Part of `ZE_extension_cache_reservation`.
     #[doc(alias = "ze_cache_ext_region_t")]
     pub enum CacheExtRegion {
-        /// `ZE_CACHE_EXT_REGION_ZE_CACHE_REGION_DEFAULT`, deprecated in 1.7.
+        /// `ZE_CACHE_EXT_REGION_ZE_CACHE_REGION_DEFAULT`, deprecated in 1.7: use `ZE_CACHE_EXT_REGION_DEFAULT`.
         #[doc(alias = "ZE_CACHE_EXT_REGION_ZE_CACHE_REGION_DEFAULT")]
         ZE_CACHE_REGION_DEFAULT = 0,
-        /// `ZE_CACHE_EXT_REGION_ZE_CACHE_RESERVE_REGION`, deprecated in 1.7.
+        /// `ZE_CACHE_EXT_REGION_ZE_CACHE_RESERVE_REGION`, deprecated in 1.7: use `ZE_CACHE_EXT_REGION_RESERVED`.
         #[doc(alias = "ZE_CACHE_EXT_REGION_ZE_CACHE_RESERVE_REGION")]
         ZE_CACHE_RESERVE_REGION = 1,
-        /// `ZE_CACHE_EXT_REGION_ZE_CACHE_NON_RESERVED_REGION`, deprecated in 1.7.
+        /// `ZE_CACHE_EXT_REGION_ZE_CACHE_NON_RESERVED_REGION`, deprecated in 1.7: use `ZE_CACHE_EXT_REGION_NON_RESERVED`.
         #[doc(alias = "ZE_CACHE_EXT_REGION_ZE_CACHE_NON_RESERVED_REGION")]
         ZE_CACHE_NON_RESERVED_REGION = 2,
         /// `ZE_CACHE_EXT_REGION_DEFAULT`, since 1.7.
@@ -45,7 +45,7 @@ open_enum! {
     }
 }
 
-/// [`ze_cache_reservation_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-cache-reservation-ext-desc-t), since 1.2. Part of `ZE_extension_cache_reservation`.
+/// [`ze_cache_reservation_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-cache-reservation-ext-desc-t), since 1.2. Part of `ZE_extension_cache_reservation`.
 ///
 /// Extends `ze_device_cache_properties_t`.
 #[doc(alias = "ze_cache_reservation_ext_desc_t")]
@@ -136,7 +136,7 @@ pub type PfnDeviceSetCacheAdviceExtCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeDeviceReserveCacheExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicereservecacheext), since 1.2. Part of `ZE_extension_cache_reservation`.
+    /// [`zeDeviceReserveCacheExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicereservecacheext), since 1.2. Part of `ZE_extension_cache_reservation`.
     ///
     /// - `hDevice`: in
     /// - `cacheLevel`: in
@@ -148,7 +148,7 @@ unsafe extern "C" {
         cache_level: usize,
         cache_reservation_size: usize,
     ) -> ze::Result;
-    /// [`zeDeviceSetCacheAdviceExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicesetcacheadviceext), since 1.2. Part of `ZE_extension_cache_reservation`.
+    /// [`zeDeviceSetCacheAdviceExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicesetcacheadviceext), since 1.2. Part of `ZE_extension_cache_reservation`.
     ///
     /// - `hDevice`: in
     /// - `ptr`: in

@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 flags! {
-    /// [`ze_command_list_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-command-list-flags-t), since 1.0.
+    /// [`ze_command_list_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-command-list-flags-t), since 1.0.
     #[doc(alias = "ze_command_list_flags_t")]
     #[doc(alias = "ze_command_list_flag_t")]
     pub enum CommandListFlags {
@@ -29,7 +29,7 @@ flags! {
     }
 }
 
-/// [`ze_command_list_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-command-list-desc-t), since 1.0.
+/// [`ze_command_list_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-command-list-desc-t), since 1.0.
 #[doc(alias = "ze_command_list_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -527,7 +527,7 @@ pub type PfnCommandListImmediateGetPriorityCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeCommandListCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistcreate), since 1.0.
+    /// [`zeCommandListCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistcreate), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -541,7 +541,7 @@ unsafe extern "C" {
         desc: *const ze::CommandListDesc,
         ph_command_list: *mut ze::CommandListHandle,
     ) -> ze::Result;
-    /// [`zeCommandListCreateImmediate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistcreateimmediate), since 1.0.
+    /// [`zeCommandListCreateImmediate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistcreateimmediate), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -555,25 +555,25 @@ unsafe extern "C" {
         altdesc: *const ze::CommandQueueDesc,
         ph_command_list: *mut ze::CommandListHandle,
     ) -> ze::Result;
-    /// [`zeCommandListDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistdestroy), since 1.0.
+    /// [`zeCommandListDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistdestroy), since 1.0.
     ///
     /// - `hCommandList`: in, released
     #[doc(alias = "zeCommandListDestroy")]
     #[link_name = "zeCommandListDestroy"]
     pub fn command_list_destroy(h_command_list: ze::CommandListHandle) -> ze::Result;
-    /// [`zeCommandListClose`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistclose), since 1.0.
+    /// [`zeCommandListClose`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistclose), since 1.0.
     ///
     /// - `hCommandList`: in
     #[doc(alias = "zeCommandListClose")]
     #[link_name = "zeCommandListClose"]
     pub fn command_list_close(h_command_list: ze::CommandListHandle) -> ze::Result;
-    /// [`zeCommandListReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistreset), since 1.0.
+    /// [`zeCommandListReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistreset), since 1.0.
     ///
     /// - `hCommandList`: in
     #[doc(alias = "zeCommandListReset")]
     #[link_name = "zeCommandListReset"]
     pub fn command_list_reset(h_command_list: ze::CommandListHandle) -> ze::Result;
-    /// [`zeCommandListAppendWriteGlobalTimestamp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendwriteglobaltimestamp), since 1.0.
+    /// [`zeCommandListAppendWriteGlobalTimestamp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendwriteglobaltimestamp), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `dstptr`: in and out
@@ -589,7 +589,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListHostSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlisthostsynchronize), since 1.6.
+    /// [`zeCommandListHostSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlisthostsynchronize), since 1.6.
     ///
     /// - `hCommandList`: in
     /// - `timeout`: in
@@ -599,7 +599,7 @@ unsafe extern "C" {
         h_command_list: ze::CommandListHandle,
         timeout: u64,
     ) -> ze::Result;
-    /// [`zeCommandListGetDeviceHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistgetdevicehandle), since 1.9.
+    /// [`zeCommandListGetDeviceHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistgetdevicehandle), since 1.9.
     ///
     /// - `hCommandList`: in
     /// - `phDevice`: out
@@ -609,7 +609,7 @@ unsafe extern "C" {
         h_command_list: ze::CommandListHandle,
         ph_device: *mut ze::DeviceHandle,
     ) -> ze::Result;
-    /// [`zeCommandListGetContextHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistgetcontexthandle), since 1.9.
+    /// [`zeCommandListGetContextHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistgetcontexthandle), since 1.9.
     ///
     /// - `hCommandList`: in
     /// - `phContext`: out
@@ -619,7 +619,7 @@ unsafe extern "C" {
         h_command_list: ze::CommandListHandle,
         ph_context: *mut ze::ContextHandle,
     ) -> ze::Result;
-    /// [`zeCommandListGetOrdinal`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistgetordinal), since 1.9.
+    /// [`zeCommandListGetOrdinal`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistgetordinal), since 1.9.
     ///
     /// - `hCommandList`: in
     /// - `pOrdinal`: out
@@ -629,7 +629,7 @@ unsafe extern "C" {
         h_command_list: ze::CommandListHandle,
         p_ordinal: *mut u32,
     ) -> ze::Result;
-    /// [`zeCommandListImmediateGetIndex`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistimmediategetindex), since 1.9.
+    /// [`zeCommandListImmediateGetIndex`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistimmediategetindex), since 1.9.
     ///
     /// - `hCommandListImmediate`: in
     /// - `pIndex`: out
@@ -639,7 +639,7 @@ unsafe extern "C" {
         h_command_list_immediate: ze::CommandListHandle,
         p_index: *mut u32,
     ) -> ze::Result;
-    /// [`zeCommandListIsImmediate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistisimmediate), since 1.9.
+    /// [`zeCommandListIsImmediate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistisimmediate), since 1.9.
     ///
     /// - `hCommandList`: in
     /// - `pIsImmediate`: out
@@ -649,7 +649,7 @@ unsafe extern "C" {
         h_command_list: ze::CommandListHandle,
         p_is_immediate: *mut ze::Bool,
     ) -> ze::Result;
-    /// [`zeCommandListGetFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistgetflags), since 1.17.
+    /// [`zeCommandListGetFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistgetflags), since 1.17.
     ///
     /// - `hCommandList`: in
     /// - `pFlags`: out
@@ -659,7 +659,7 @@ unsafe extern "C" {
         h_command_list: ze::CommandListHandle,
         p_flags: *mut ze::CommandListFlags,
     ) -> ze::Result;
-    /// [`zeCommandListImmediateGetFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistimmediategetflags), since 1.17.
+    /// [`zeCommandListImmediateGetFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistimmediategetflags), since 1.17.
     ///
     /// - `hCommandList`: in
     /// - `pFlags`: out
@@ -669,7 +669,7 @@ unsafe extern "C" {
         h_command_list: ze::CommandListHandle,
         p_flags: *mut ze::CommandQueueFlags,
     ) -> ze::Result;
-    /// [`zeCommandListImmediateGetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistimmediategetmode), since 1.17.
+    /// [`zeCommandListImmediateGetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistimmediategetmode), since 1.17.
     ///
     /// - `hCommandList`: in
     /// - `pMode`: out
@@ -679,7 +679,7 @@ unsafe extern "C" {
         h_command_list: ze::CommandListHandle,
         p_mode: *mut ze::CommandQueueMode,
     ) -> ze::Result;
-    /// [`zeCommandListImmediateGetPriority`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistimmediategetpriority), since 1.17.
+    /// [`zeCommandListImmediateGetPriority`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistimmediategetpriority), since 1.17.
     ///
     /// - `hCommandList`: in
     /// - `pPriority`: out

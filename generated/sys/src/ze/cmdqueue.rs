@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 flags! {
-    /// [`ze_command_queue_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-command-queue-flags-t), since 1.0.
+    /// [`ze_command_queue_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-command-queue-flags-t), since 1.0.
     #[doc(alias = "ze_command_queue_flags_t")]
     #[doc(alias = "ze_command_queue_flag_t")]
     pub enum CommandQueueFlags {
@@ -21,7 +21,7 @@ flags! {
 }
 
 open_enum! {
-    /// [`ze_command_queue_mode_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-command-queue-mode-t), since 1.0.
+    /// [`ze_command_queue_mode_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-command-queue-mode-t), since 1.0.
     #[doc(alias = "ze_command_queue_mode_t")]
     pub enum CommandQueueMode {
         /// `ZE_COMMAND_QUEUE_MODE_DEFAULT`.
@@ -37,7 +37,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`ze_command_queue_priority_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-command-queue-priority-t), since 1.0.
+    /// [`ze_command_queue_priority_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-command-queue-priority-t), since 1.0.
     #[doc(alias = "ze_command_queue_priority_t")]
     pub enum CommandQueuePriority {
         /// `ZE_COMMAND_QUEUE_PRIORITY_NORMAL`.
@@ -52,7 +52,7 @@ open_enum! {
     }
 }
 
-/// [`ze_command_queue_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-command-queue-desc-t), since 1.0.
+/// [`ze_command_queue_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-command-queue-desc-t), since 1.0.
 #[doc(alias = "ze_command_queue_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -350,7 +350,7 @@ pub type PfnCommandQueueGetPriorityCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeCommandQueueCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandqueuecreate), since 1.0.
+    /// [`zeCommandQueueCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandqueuecreate), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -364,13 +364,13 @@ unsafe extern "C" {
         desc: *const ze::CommandQueueDesc,
         ph_command_queue: *mut ze::CommandQueueHandle,
     ) -> ze::Result;
-    /// [`zeCommandQueueDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandqueuedestroy), since 1.0.
+    /// [`zeCommandQueueDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandqueuedestroy), since 1.0.
     ///
     /// - `hCommandQueue`: in, released
     #[doc(alias = "zeCommandQueueDestroy")]
     #[link_name = "zeCommandQueueDestroy"]
     pub fn command_queue_destroy(h_command_queue: ze::CommandQueueHandle) -> ze::Result;
-    /// [`zeCommandQueueExecuteCommandLists`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandqueueexecutecommandlists), since 1.0.
+    /// [`zeCommandQueueExecuteCommandLists`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandqueueexecutecommandlists), since 1.0.
     ///
     /// - `hCommandQueue`: in
     /// - `numCommandLists`: in
@@ -384,7 +384,7 @@ unsafe extern "C" {
         ph_command_lists: *mut ze::CommandListHandle,
         h_fence: ze::FenceHandle,
     ) -> ze::Result;
-    /// [`zeCommandQueueSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandqueuesynchronize), since 1.0.
+    /// [`zeCommandQueueSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandqueuesynchronize), since 1.0.
     ///
     /// - `hCommandQueue`: in
     /// - `timeout`: in
@@ -394,7 +394,7 @@ unsafe extern "C" {
         h_command_queue: ze::CommandQueueHandle,
         timeout: u64,
     ) -> ze::Result;
-    /// [`zeCommandQueueGetOrdinal`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandqueuegetordinal), since 1.9.
+    /// [`zeCommandQueueGetOrdinal`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandqueuegetordinal), since 1.9.
     ///
     /// - `hCommandQueue`: in
     /// - `pOrdinal`: out
@@ -404,7 +404,7 @@ unsafe extern "C" {
         h_command_queue: ze::CommandQueueHandle,
         p_ordinal: *mut u32,
     ) -> ze::Result;
-    /// [`zeCommandQueueGetIndex`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandqueuegetindex), since 1.9.
+    /// [`zeCommandQueueGetIndex`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandqueuegetindex), since 1.9.
     ///
     /// - `hCommandQueue`: in
     /// - `pIndex`: out
@@ -414,7 +414,7 @@ unsafe extern "C" {
         h_command_queue: ze::CommandQueueHandle,
         p_index: *mut u32,
     ) -> ze::Result;
-    /// [`zeCommandQueueGetFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandqueuegetflags), since 1.17.
+    /// [`zeCommandQueueGetFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandqueuegetflags), since 1.17.
     ///
     /// - `hCmdQueue`: in
     /// - `pFlags`: out
@@ -424,7 +424,7 @@ unsafe extern "C" {
         h_cmd_queue: ze::CommandQueueHandle,
         p_flags: *mut ze::CommandQueueFlags,
     ) -> ze::Result;
-    /// [`zeCommandQueueGetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandqueuegetmode), since 1.17.
+    /// [`zeCommandQueueGetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandqueuegetmode), since 1.17.
     ///
     /// - `hCmdQueue`: in
     /// - `pMode`: out
@@ -434,7 +434,7 @@ unsafe extern "C" {
         h_cmd_queue: ze::CommandQueueHandle,
         p_mode: *mut ze::CommandQueueMode,
     ) -> ze::Result;
-    /// [`zeCommandQueueGetPriority`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandqueuegetpriority), since 1.17.
+    /// [`zeCommandQueueGetPriority`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandqueuegetpriority), since 1.17.
     ///
     /// - `hCmdQueue`: in
     /// - `pPriority`: out

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_COMMAND_LIST_CLONE_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-command-list-clone-exp-name), since 1.9. Part of `ZE_experimental_command_list_clone`.
+/// [`ZE_COMMAND_LIST_CLONE_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-command-list-clone-exp-name), since 1.9. Part of `ZE_experimental_command_list_clone`.
 #[doc(alias = "ZE_COMMAND_LIST_CLONE_EXP_NAME")]
 pub const COMMAND_LIST_CLONE_EXP_NAME: &CStr = c"ZE_experimental_command_list_clone";
 
 open_enum! {
-    /// [`ze_command_list_clone_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-command-list-clone-exp-version-t), since 1.9. Part of `ZE_experimental_command_list_clone`.
+    /// [`ze_command_list_clone_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-command-list-clone-exp-version-t), since 1.9. Part of `ZE_experimental_command_list_clone`.
     #[doc(alias = "ze_command_list_clone_exp_version_t")]
     pub enum CommandListCloneExpVersion {
         /// `ZE_COMMAND_LIST_CLONE_EXP_VERSION_1_0`.
@@ -52,7 +52,7 @@ pub type PfnCommandListCreateCloneExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeCommandListCreateCloneExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistcreatecloneexp), since 1.9, deprecated in 1.17. Part of `ZE_experimental_command_list_clone`.
+    /// [`zeCommandListCreateCloneExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistcreatecloneexp), since 1.9, deprecated in 1.17. Part of `ZE_experimental_command_list_clone`.
     ///
     /// - `hCommandList`: in
     /// - `phClonedCommandList`: out, created

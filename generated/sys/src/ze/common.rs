@@ -3,117 +3,117 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ze_bool_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-bool-t), since 1.0.
+/// [`ze_bool_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-bool-t), since 1.0.
 #[doc(alias = "ze_bool_t")]
 pub type Bool = u8;
 
 handle! {
-    /// [`ze_driver_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-driver-handle-t), since 1.0.
+    /// [`ze_driver_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-driver-handle-t), since 1.0.
     #[doc(alias = "ze_driver_handle_t")]
     pub struct DriverHandle;
 }
 
 handle! {
-    /// [`ze_device_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-handle-t), since 1.0.
+    /// [`ze_device_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-handle-t), since 1.0.
     #[doc(alias = "ze_device_handle_t")]
     pub struct DeviceHandle;
 }
 
 handle! {
-    /// [`ze_context_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-context-handle-t), since 1.0.
+    /// [`ze_context_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-context-handle-t), since 1.0.
     #[doc(alias = "ze_context_handle_t")]
     pub struct ContextHandle;
 }
 
 handle! {
-    /// [`ze_command_queue_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-command-queue-handle-t), since 1.0.
+    /// [`ze_command_queue_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-command-queue-handle-t), since 1.0.
     #[doc(alias = "ze_command_queue_handle_t")]
     pub struct CommandQueueHandle;
 }
 
 handle! {
-    /// [`ze_command_list_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-command-list-handle-t), since 1.0.
+    /// [`ze_command_list_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-command-list-handle-t), since 1.0.
     #[doc(alias = "ze_command_list_handle_t")]
     pub struct CommandListHandle;
 }
 
 handle! {
-    /// [`ze_fence_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-fence-handle-t), since 1.0.
+    /// [`ze_fence_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-fence-handle-t), since 1.0.
     #[doc(alias = "ze_fence_handle_t")]
     pub struct FenceHandle;
 }
 
 handle! {
-    /// [`ze_event_pool_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-pool-handle-t), since 1.0.
+    /// [`ze_event_pool_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-pool-handle-t), since 1.0.
     #[doc(alias = "ze_event_pool_handle_t")]
     pub struct EventPoolHandle;
 }
 
 handle! {
-    /// [`ze_event_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-handle-t), since 1.0.
+    /// [`ze_event_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-handle-t), since 1.0.
     #[doc(alias = "ze_event_handle_t")]
     pub struct EventHandle;
 }
 
 handle! {
-    /// [`ze_image_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-handle-t), since 1.0.
+    /// [`ze_image_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-handle-t), since 1.0.
     #[doc(alias = "ze_image_handle_t")]
     pub struct ImageHandle;
 }
 
 handle! {
-    /// [`ze_module_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-module-handle-t), since 1.0.
+    /// [`ze_module_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-module-handle-t), since 1.0.
     #[doc(alias = "ze_module_handle_t")]
     pub struct ModuleHandle;
 }
 
 handle! {
-    /// [`ze_graph_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-graph-handle-t), since 1.0.
+    /// [`ze_graph_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-graph-handle-t), since 1.0.
     #[doc(alias = "ze_graph_handle_t")]
     pub struct GraphHandle;
 }
 
 handle! {
-    /// [`ze_module_build_log_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-module-build-log-handle-t), since 1.0.
+    /// [`ze_module_build_log_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-module-build-log-handle-t), since 1.0.
     #[doc(alias = "ze_module_build_log_handle_t")]
     pub struct ModuleBuildLogHandle;
 }
 
 handle! {
-    /// [`ze_kernel_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-kernel-handle-t), since 1.0.
+    /// [`ze_kernel_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-kernel-handle-t), since 1.0.
     #[doc(alias = "ze_kernel_handle_t")]
     pub struct KernelHandle;
 }
 
 handle! {
-    /// [`ze_sampler_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-sampler-handle-t), since 1.0.
+    /// [`ze_sampler_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-sampler-handle-t), since 1.0.
     #[doc(alias = "ze_sampler_handle_t")]
     pub struct SamplerHandle;
 }
 
 handle! {
-    /// [`ze_physical_mem_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-physical-mem-handle-t), since 1.0.
+    /// [`ze_physical_mem_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-physical-mem-handle-t), since 1.0.
     #[doc(alias = "ze_physical_mem_handle_t")]
     pub struct PhysicalMemHandle;
 }
 
 handle! {
-    /// [`ze_fabric_vertex_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-fabric-vertex-handle-t), since 1.4.
+    /// [`ze_fabric_vertex_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-fabric-vertex-handle-t), since 1.4.
     #[doc(alias = "ze_fabric_vertex_handle_t")]
     pub struct FabricVertexHandle;
 }
 
 handle! {
-    /// [`ze_fabric_edge_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-fabric-edge-handle-t), since 1.4.
+    /// [`ze_fabric_edge_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-fabric-edge-handle-t), since 1.4.
     #[doc(alias = "ze_fabric_edge_handle_t")]
     pub struct FabricEdgeHandle;
 }
 
-/// [`ZE_MAX_IPC_HANDLE_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-max-ipc-handle-size), since 1.0.
+/// [`ZE_MAX_IPC_HANDLE_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-max-ipc-handle-size), since 1.0.
 #[doc(alias = "ZE_MAX_IPC_HANDLE_SIZE")]
 pub const MAX_IPC_HANDLE_SIZE: usize = 64;
 
-/// [`ze_ipc_mem_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-ipc-mem-handle-t), since 1.0.
+/// [`ze_ipc_mem_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-ipc-mem-handle-t), since 1.0.
 #[doc(alias = "ze_ipc_mem_handle_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -123,7 +123,7 @@ pub struct IpcMemHandle {
 }
 default!(IpcMemHandle);
 
-/// [`ze_ipc_event_pool_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-ipc-event-pool-handle-t), since 1.0.
+/// [`ze_ipc_event_pool_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-ipc-event-pool-handle-t), since 1.0.
 #[doc(alias = "ze_ipc_event_pool_handle_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -134,7 +134,7 @@ pub struct IpcEventPoolHandle {
 default!(IpcEventPoolHandle);
 
 open_enum! {
-    /// [`ze_result_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-result-t), since 1.0.
+    /// [`ze_result_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-result-t), since 1.0.
     #[doc(alias = "ze_result_t")]
     #[must_use]
     pub enum Result {
@@ -328,7 +328,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`ze_structure_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-structure-type-t), since 1.0.
+    /// [`ze_structure_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-structure-type-t), since 1.0.
     #[doc(alias = "ze_structure_type_t")]
     pub enum StructureType {
         /// `ZE_STRUCTURE_TYPE_DRIVER_PROPERTIES`.
@@ -337,7 +337,7 @@ open_enum! {
         /// `ZE_STRUCTURE_TYPE_DRIVER_IPC_PROPERTIES`.
         #[doc(alias = "ZE_STRUCTURE_TYPE_DRIVER_IPC_PROPERTIES")]
         DRIVER_IPC_PROPERTIES = 2,
-        /// `ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES`, deprecated in 1.17.
+        /// `ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES`, deprecated in 1.17: use `ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2`.
         #[doc(alias = "ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES")]
         DEVICE_PROPERTIES = 3,
         /// `ZE_STRUCTURE_TYPE_DEVICE_COMPUTE_PROPERTIES`.
@@ -708,7 +708,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_external_memory_type_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-external-memory-type-flags-t), since 1.0.
+    /// [`ze_external_memory_type_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-external-memory-type-flags-t), since 1.0.
     #[doc(alias = "ze_external_memory_type_flags_t")]
     #[doc(alias = "ze_external_memory_type_flag_t")]
     pub enum ExternalMemoryTypeFlags {
@@ -740,7 +740,7 @@ flags! {
 }
 
 open_enum! {
-    /// [`ze_bandwidth_unit_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-bandwidth-unit-t), since 1.4.
+    /// [`ze_bandwidth_unit_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-bandwidth-unit-t), since 1.4.
     #[doc(alias = "ze_bandwidth_unit_t")]
     pub enum BandwidthUnit {
         /// `ZE_BANDWIDTH_UNIT_UNKNOWN`.
@@ -756,7 +756,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`ze_latency_unit_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-latency-unit-t), since 1.4.
+    /// [`ze_latency_unit_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-latency-unit-t), since 1.4.
     #[doc(alias = "ze_latency_unit_t")]
     pub enum LatencyUnit {
         /// `ZE_LATENCY_UNIT_UNKNOWN`.
@@ -774,11 +774,11 @@ open_enum! {
     }
 }
 
-/// [`ZE_MAX_UUID_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-max-uuid-size), since 1.4.
+/// [`ZE_MAX_UUID_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-max-uuid-size), since 1.4.
 #[doc(alias = "ZE_MAX_UUID_SIZE")]
 pub const MAX_UUID_SIZE: usize = 16;
 
-/// [`ze_uuid_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-uuid-t), since 1.4.
+/// [`ze_uuid_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-uuid-t), since 1.4.
 #[doc(alias = "ze_uuid_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -788,7 +788,7 @@ pub struct Uuid {
 }
 default!(Uuid);
 
-/// [`ze_base_cb_params_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-base-cb-params-t), since 1.0.
+/// [`ze_base_cb_params_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-base-cb-params-t), since 1.0.
 ///
 /// It has no structure type of its own, so `Default` leaves `stype` at 0.
 #[doc(alias = "ze_base_cb_params_t")]
@@ -804,7 +804,7 @@ pub struct BaseCbParams {
 default!(BaseCbParams);
 chainable!(BaseCbParams);
 
-/// [`ze_base_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-base-properties-t), since 1.0.
+/// [`ze_base_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-base-properties-t), since 1.0.
 ///
 /// It has no structure type of its own, so `Default` leaves `stype` at 0.
 #[doc(alias = "ze_base_properties_t")]
@@ -820,7 +820,7 @@ pub struct BaseProperties {
 default!(BaseProperties);
 chainable!(BaseProperties);
 
-/// [`ze_base_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-base-desc-t), since 1.0.
+/// [`ze_base_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-base-desc-t), since 1.0.
 ///
 /// It has no structure type of its own, so `Default` leaves `stype` at 0.
 #[doc(alias = "ze_base_desc_t")]
@@ -836,7 +836,7 @@ pub struct BaseDesc {
 default!(BaseDesc);
 chainable!(BaseDesc);
 
-/// [`ze_ipc_event_counter_based_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-ipc-event-counter-based-handle-t), since 1.15.
+/// [`ze_ipc_event_counter_based_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-ipc-event-counter-based-handle-t), since 1.15.
 #[doc(alias = "ze_ipc_event_counter_based_handle_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]

@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 flags! {
-    /// [`ze_context_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-context-flags-t), since 1.0.
+    /// [`ze_context_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-context-flags-t), since 1.0.
     #[doc(alias = "ze_context_flags_t")]
     #[doc(alias = "ze_context_flag_t")]
     pub enum ContextFlags {
@@ -14,7 +14,7 @@ flags! {
     }
 }
 
-/// [`ze_context_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-context-desc-t), since 1.0.
+/// [`ze_context_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-context-desc-t), since 1.0.
 #[doc(alias = "ze_context_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -155,7 +155,7 @@ pub type PfnContextGetStatusCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeContextCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecontextcreate), since 1.0.
+    /// [`zeContextCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecontextcreate), since 1.0.
     ///
     /// - `hDriver`: in
     /// - `desc`: in
@@ -167,7 +167,7 @@ unsafe extern "C" {
         desc: *const ze::ContextDesc,
         ph_context: *mut ze::ContextHandle,
     ) -> ze::Result;
-    /// [`zeContextCreateEx`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecontextcreateex), since 1.1.
+    /// [`zeContextCreateEx`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecontextcreateex), since 1.1.
     ///
     /// - `hDriver`: in
     /// - `desc`: in
@@ -183,13 +183,13 @@ unsafe extern "C" {
         ph_devices: *mut ze::DeviceHandle,
         ph_context: *mut ze::ContextHandle,
     ) -> ze::Result;
-    /// [`zeContextDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecontextdestroy), since 1.0.
+    /// [`zeContextDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecontextdestroy), since 1.0.
     ///
     /// - `hContext`: in, released
     #[doc(alias = "zeContextDestroy")]
     #[link_name = "zeContextDestroy"]
     pub fn context_destroy(h_context: ze::ContextHandle) -> ze::Result;
-    /// [`zeContextGetStatus`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecontextgetstatus), since 1.0.
+    /// [`zeContextGetStatus`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecontextgetstatus), since 1.0.
     ///
     /// - `hContext`: in
     #[doc(alias = "zeContextGetStatus")]

@@ -201,7 +201,7 @@ pub type PfnCommandListAppendMemoryFillWithParametersCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ze_copy_region_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-copy-region-t), since 1.0.
+/// [`ze_copy_region_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-copy-region-t), since 1.0.
 #[doc(alias = "ze_copy_region_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -386,7 +386,7 @@ pub type PfnCommandListAppendImageCopyCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ze_image_region_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-region-t), since 1.0.
+/// [`ze_image_region_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-region-t), since 1.0.
 #[doc(alias = "ze_image_region_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -590,7 +590,7 @@ pub type PfnCommandListAppendMemoryPrefetchCb = unsafe extern "C" fn(
 );
 
 open_enum! {
-    /// [`ze_memory_advice_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-memory-advice-t), since 1.0.
+    /// [`ze_memory_advice_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-memory-advice-t), since 1.0.
     #[doc(alias = "ze_memory_advice_t")]
     pub enum MemoryAdvice {
         /// `ZE_MEMORY_ADVICE_SET_READ_MOSTLY`.
@@ -667,7 +667,7 @@ pub type PfnCommandListAppendMemAdviseCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeCommandListAppendMemoryCopy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendmemorycopy), since 1.0.
+    /// [`zeCommandListAppendMemoryCopy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendmemorycopy), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `dstptr`: in
@@ -687,7 +687,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendMemoryCopyWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendmemorycopywithparameters), since 1.16.
+    /// [`zeCommandListAppendMemoryCopyWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendmemorycopywithparameters), since 1.16.
     ///
     /// - `hCommandList`: in
     /// - `dstptr`: in
@@ -709,7 +709,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendMemoryFill`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendmemoryfill), since 1.0.
+    /// [`zeCommandListAppendMemoryFill`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendmemoryfill), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `ptr`: in
@@ -731,7 +731,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendMemoryFillWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendmemoryfillwithparameters), since 1.16.
+    /// [`zeCommandListAppendMemoryFillWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendmemoryfillwithparameters), since 1.16.
     ///
     /// - `hCommandList`: in
     /// - `ptr`: in
@@ -755,7 +755,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendMemoryCopyRegion`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendmemorycopyregion), since 1.0.
+    /// [`zeCommandListAppendMemoryCopyRegion`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendmemorycopyregion), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `dstptr`: in
@@ -785,7 +785,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendMemoryCopyFromContext`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendmemorycopyfromcontext), since 1.0.
+    /// [`zeCommandListAppendMemoryCopyFromContext`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendmemorycopyfromcontext), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `dstptr`: in
@@ -807,7 +807,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendImageCopy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendimagecopy), since 1.0.
+    /// [`zeCommandListAppendImageCopy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendimagecopy), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hDstImage`: in
@@ -825,7 +825,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendImageCopyRegion`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendimagecopyregion), since 1.0.
+    /// [`zeCommandListAppendImageCopyRegion`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendimagecopyregion), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hDstImage`: in
@@ -847,7 +847,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendImageCopyToMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendimagecopytomemory), since 1.0.
+    /// [`zeCommandListAppendImageCopyToMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendimagecopytomemory), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `dstptr`: in
@@ -867,7 +867,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendImageCopyFromMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendimagecopyfrommemory), since 1.0.
+    /// [`zeCommandListAppendImageCopyFromMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendimagecopyfrommemory), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hDstImage`: in
@@ -887,7 +887,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendMemoryPrefetch`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendmemoryprefetch), since 1.0.
+    /// [`zeCommandListAppendMemoryPrefetch`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendmemoryprefetch), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `ptr`: in
@@ -899,7 +899,7 @@ unsafe extern "C" {
         ptr: *const c_void,
         size: usize,
     ) -> ze::Result;
-    /// [`zeCommandListAppendMemAdvise`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendmemadvise), since 1.0.
+    /// [`zeCommandListAppendMemAdvise`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendmemadvise), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hDevice`: in

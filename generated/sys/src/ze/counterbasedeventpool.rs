@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_EVENT_POOL_COUNTER_BASED_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-pool-counter-based-exp-name), since 1.8. Part of `ZE_experimental_event_pool_counter_based`.
+/// [`ZE_EVENT_POOL_COUNTER_BASED_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-pool-counter-based-exp-name), since 1.8. Part of `ZE_experimental_event_pool_counter_based`.
 #[doc(alias = "ZE_EVENT_POOL_COUNTER_BASED_EXP_NAME")]
 pub const EVENT_POOL_COUNTER_BASED_EXP_NAME: &CStr = c"ZE_experimental_event_pool_counter_based";
 
 open_enum! {
-    /// [`ze_event_pool_counter_based_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-pool-counter-based-exp-version-t), since 1.8. Part of `ZE_experimental_event_pool_counter_based`.
+    /// [`ze_event_pool_counter_based_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-pool-counter-based-exp-version-t), since 1.8. Part of `ZE_experimental_event_pool_counter_based`.
     #[doc(alias = "ze_event_pool_counter_based_exp_version_t")]
     pub enum EventPoolCounterBasedExpVersion {
         /// `ZE_EVENT_POOL_COUNTER_BASED_EXP_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_event_pool_counter_based_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-pool-counter-based-exp-flags-t), since 1.8. Part of `ZE_experimental_event_pool_counter_based`.
+    /// [`ze_event_pool_counter_based_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-pool-counter-based-exp-flags-t), since 1.8. Part of `ZE_experimental_event_pool_counter_based`.
     #[doc(alias = "ze_event_pool_counter_based_exp_flags_t")]
     #[doc(alias = "ze_event_pool_counter_based_exp_flag_t")]
     pub enum EventPoolCounterBasedExpFlags {
@@ -34,7 +34,7 @@ flags! {
     }
 }
 
-/// [`ze_event_pool_counter_based_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-pool-counter-based-exp-desc-t), since 1.8, deprecated in 1.15. Part of `ZE_experimental_event_pool_counter_based`.
+/// [`ze_event_pool_counter_based_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-pool-counter-based-exp-desc-t), since 1.8, deprecated in 1.15. Part of `ZE_experimental_event_pool_counter_based`.
 ///
 /// Extends `ze_event_pool_desc_t`.
 #[doc(alias = "ze_event_pool_counter_based_exp_desc_t")]

@@ -99,7 +99,7 @@ pub type PfnDeviceGetSubDevicesCb = unsafe extern "C" fn(
 );
 
 open_enum! {
-    /// [`ze_device_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-type-t), since 1.0.
+    /// [`ze_device_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-type-t), since 1.0.
     #[doc(alias = "ze_device_type_t")]
     pub enum DeviceType {
         /// `ZE_DEVICE_TYPE_GPU`.
@@ -120,11 +120,11 @@ open_enum! {
     }
 }
 
-/// [`ZE_MAX_DEVICE_UUID_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-max-device-uuid-size), since 1.0.
+/// [`ZE_MAX_DEVICE_UUID_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-max-device-uuid-size), since 1.0.
 #[doc(alias = "ZE_MAX_DEVICE_UUID_SIZE")]
 pub const MAX_DEVICE_UUID_SIZE: usize = 16;
 
-/// [`ze_device_uuid_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-uuid-t), since 1.0.
+/// [`ze_device_uuid_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-uuid-t), since 1.0.
 #[doc(alias = "ze_device_uuid_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -134,12 +134,12 @@ pub struct DeviceUuid {
 }
 default!(DeviceUuid);
 
-/// [`ZE_MAX_DEVICE_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-max-device-name), since 1.0.
+/// [`ZE_MAX_DEVICE_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-max-device-name), since 1.0.
 #[doc(alias = "ZE_MAX_DEVICE_NAME")]
 pub const MAX_DEVICE_NAME: usize = 256;
 
 flags! {
-    /// [`ze_device_property_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-property-flags-t), since 1.0.
+    /// [`ze_device_property_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-property-flags-t), since 1.0.
     #[doc(alias = "ze_device_property_flags_t")]
     #[doc(alias = "ze_device_property_flag_t")]
     pub enum DevicePropertyFlags {
@@ -158,7 +158,7 @@ flags! {
     }
 }
 
-/// [`ze_device_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-properties-t), since 1.0.
+/// [`ze_device_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-properties-t), since 1.0.
 #[doc(alias = "ze_device_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -226,7 +226,7 @@ pub struct DeviceProperties {
 default!(DeviceProperties, stype: ze::StructureType::DEVICE_PROPERTIES);
 chainable!(DeviceProperties);
 
-/// [`ze_device_thread_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-thread-t), since 1.0.
+/// [`ze_device_thread_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-thread-t), since 1.0.
 #[doc(alias = "ze_device_thread_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -271,11 +271,11 @@ pub type PfnDeviceGetPropertiesCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ZE_SUBGROUPSIZE_COUNT`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-subgroupsize-count), since 1.0.
+/// [`ZE_SUBGROUPSIZE_COUNT`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-subgroupsize-count), since 1.0.
 #[doc(alias = "ZE_SUBGROUPSIZE_COUNT")]
 pub const SUBGROUPSIZE_COUNT: usize = 8;
 
-/// [`ze_device_compute_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-compute-properties-t), since 1.0.
+/// [`ze_device_compute_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-compute-properties-t), since 1.0.
 #[doc(alias = "ze_device_compute_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -320,7 +320,7 @@ default!(DeviceComputeProperties, stype: ze::StructureType::DEVICE_COMPUTE_PROPE
 chainable!(DeviceComputeProperties);
 
 flags! {
-    /// [`ze_device_dp_capability_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-dp-capability-flags-t), since 1.16.
+    /// [`ze_device_dp_capability_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-dp-capability-flags-t), since 1.16.
     #[doc(alias = "ze_device_dp_capability_flags_t")]
     #[doc(alias = "ze_device_dp_capability_flag_t")]
     pub enum DeviceDpCapabilityFlags {
@@ -359,7 +359,7 @@ flags! {
 }
 
 flags! {
-    /// [`ze_device_input_data_type_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-input-data-type-flags-t), since 1.16.
+    /// [`ze_device_input_data_type_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-input-data-type-flags-t), since 1.16.
     #[doc(alias = "ze_device_input_data_type_flags_t")]
     #[doc(alias = "ze_device_input_data_type_flag_t")]
     pub enum DeviceInputDataTypeFlags {
@@ -434,7 +434,7 @@ flags! {
 }
 
 flags! {
-    /// [`ze_device_output_data_type_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-output-data-type-flags-t), since 1.16.
+    /// [`ze_device_output_data_type_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-output-data-type-flags-t), since 1.16.
     #[doc(alias = "ze_device_output_data_type_flags_t")]
     #[doc(alias = "ze_device_output_data_type_flag_t")]
     pub enum DeviceOutputDataTypeFlags {
@@ -453,12 +453,12 @@ flags! {
     }
 }
 
-/// [`ZE_DEVICE_COMPUTE_DOTPRODUCT_PROPERTIES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-compute-dotproduct-properties-ext-name), since 1.16. Part of `ZE_extension_device_compute_dotproduct_ext_properties`.
+/// [`ZE_DEVICE_COMPUTE_DOTPRODUCT_PROPERTIES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-compute-dotproduct-properties-ext-name), since 1.16. Part of `ZE_extension_device_compute_dotproduct_ext_properties`.
 #[doc(alias = "ZE_DEVICE_COMPUTE_DOTPRODUCT_PROPERTIES_EXT_NAME")]
 pub const DEVICE_COMPUTE_DOTPRODUCT_PROPERTIES_EXT_NAME: &CStr = c"ZE_extension_device_compute_dotproduct_ext_properties";
 
 open_enum! {
-    /// [`ze_device_compute_dotproduct_properties_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-compute-dotproduct-properties-ext-version-t), since 1.16. Part of `ZE_extension_device_compute_dotproduct_ext_properties`.
+    /// [`ze_device_compute_dotproduct_properties_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-compute-dotproduct-properties-ext-version-t), since 1.16. Part of `ZE_extension_device_compute_dotproduct_ext_properties`.
     #[doc(alias = "ze_device_compute_dotproduct_properties_ext_version_t")]
     pub enum DeviceComputeDotproductPropertiesExtVersion {
         /// `ZE_DEVICE_COMPUTE_DOTPRODUCT_PROPERTIES_EXT_VERSION_1_0`.
@@ -470,7 +470,7 @@ open_enum! {
     }
 }
 
-/// [`ze_device_compute_dotproduct_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-compute-dotproduct-ext-properties-t), since 1.16. Part of `ZE_extension_device_compute_dotproduct_ext_properties`.
+/// [`ze_device_compute_dotproduct_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-compute-dotproduct-ext-properties-t), since 1.16. Part of `ZE_extension_device_compute_dotproduct_ext_properties`.
 ///
 /// Extends `ze_device_compute_properties_t`.
 #[doc(alias = "ze_device_compute_dotproduct_ext_properties_t")]
@@ -529,11 +529,11 @@ pub type PfnDeviceGetComputePropertiesCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ZE_MAX_NATIVE_KERNEL_UUID_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-max-native-kernel-uuid-size), since 1.0.
+/// [`ZE_MAX_NATIVE_KERNEL_UUID_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-max-native-kernel-uuid-size), since 1.0.
 #[doc(alias = "ZE_MAX_NATIVE_KERNEL_UUID_SIZE")]
 pub const MAX_NATIVE_KERNEL_UUID_SIZE: usize = 16;
 
-/// [`ze_native_kernel_uuid_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-native-kernel-uuid-t), since 1.0.
+/// [`ze_native_kernel_uuid_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-native-kernel-uuid-t), since 1.0.
 #[doc(alias = "ze_native_kernel_uuid_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -544,7 +544,7 @@ pub struct NativeKernelUuid {
 default!(NativeKernelUuid);
 
 flags! {
-    /// [`ze_device_module_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-module-flags-t), since 1.0.
+    /// [`ze_device_module_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-module-flags-t), since 1.0.
     #[doc(alias = "ze_device_module_flags_t")]
     #[doc(alias = "ze_device_module_flag_t")]
     pub enum DeviceModuleFlags {
@@ -564,7 +564,7 @@ flags! {
 }
 
 flags! {
-    /// [`ze_device_fp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-fp-flags-t), since 1.0.
+    /// [`ze_device_fp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-fp-flags-t), since 1.0.
     #[doc(alias = "ze_device_fp_flags_t")]
     #[doc(alias = "ze_device_fp_flag_t")]
     pub enum DeviceFpFlags {
@@ -595,7 +595,7 @@ flags! {
     }
 }
 
-/// [`ze_device_module_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-module-properties-t), since 1.0.
+/// [`ze_device_module_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-module-properties-t), since 1.0.
 #[doc(alias = "ze_device_module_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -659,7 +659,7 @@ pub type PfnDeviceGetModulePropertiesCb = unsafe extern "C" fn(
 );
 
 flags! {
-    /// [`ze_command_queue_group_property_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-command-queue-group-property-flags-t), since 1.0.
+    /// [`ze_command_queue_group_property_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-command-queue-group-property-flags-t), since 1.0.
     #[doc(alias = "ze_command_queue_group_property_flags_t")]
     #[doc(alias = "ze_command_queue_group_property_flag_t")]
     pub enum CommandQueueGroupPropertyFlags {
@@ -678,7 +678,7 @@ flags! {
     }
 }
 
-/// [`ze_command_queue_group_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-command-queue-group-properties-t), since 1.0.
+/// [`ze_command_queue_group_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-command-queue-group-properties-t), since 1.0.
 #[doc(alias = "ze_command_queue_group_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -734,7 +734,7 @@ pub type PfnDeviceGetCommandQueueGroupPropertiesCb = unsafe extern "C" fn(
 );
 
 flags! {
-    /// [`ze_device_memory_property_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-memory-property-flags-t), since 1.0.
+    /// [`ze_device_memory_property_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-memory-property-flags-t), since 1.0.
     #[doc(alias = "ze_device_memory_property_flags_t")]
     #[doc(alias = "ze_device_memory_property_flag_t")]
     pub enum DeviceMemoryPropertyFlags {
@@ -744,7 +744,7 @@ flags! {
     }
 }
 
-/// [`ze_device_memory_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-memory-properties-t), since 1.0.
+/// [`ze_device_memory_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-memory-properties-t), since 1.0.
 #[doc(alias = "ze_device_memory_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -805,7 +805,7 @@ pub type PfnDeviceGetMemoryPropertiesCb = unsafe extern "C" fn(
 );
 
 flags! {
-    /// [`ze_memory_access_cap_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-memory-access-cap-flags-t), since 1.0.
+    /// [`ze_memory_access_cap_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-memory-access-cap-flags-t), since 1.0.
     #[doc(alias = "ze_memory_access_cap_flags_t")]
     #[doc(alias = "ze_memory_access_cap_flag_t")]
     pub enum MemoryAccessCapFlags {
@@ -824,7 +824,7 @@ flags! {
     }
 }
 
-/// [`ze_device_memory_access_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-memory-access-properties-t), since 1.0.
+/// [`ze_device_memory_access_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-memory-access-properties-t), since 1.0.
 #[doc(alias = "ze_device_memory_access_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -883,7 +883,7 @@ pub type PfnDeviceGetMemoryAccessPropertiesCb = unsafe extern "C" fn(
 );
 
 flags! {
-    /// [`ze_device_cache_property_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-cache-property-flags-t), since 1.0.
+    /// [`ze_device_cache_property_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-cache-property-flags-t), since 1.0.
     #[doc(alias = "ze_device_cache_property_flags_t")]
     #[doc(alias = "ze_device_cache_property_flag_t")]
     pub enum DeviceCachePropertyFlags {
@@ -893,7 +893,7 @@ flags! {
     }
 }
 
-/// [`ze_device_cache_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-cache-properties-t), since 1.0.
+/// [`ze_device_cache_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-cache-properties-t), since 1.0.
 #[doc(alias = "ze_device_cache_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -945,7 +945,7 @@ pub type PfnDeviceGetCachePropertiesCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ze_device_image_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-image-properties-t), since 1.0.
+/// [`ze_device_image_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-image-properties-t), since 1.0.
 #[doc(alias = "ze_device_image_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -1012,7 +1012,7 @@ pub type PfnDeviceGetImagePropertiesCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ze_device_external_memory_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-external-memory-properties-t), since 1.0.
+/// [`ze_device_external_memory_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-external-memory-properties-t), since 1.0.
 #[doc(alias = "ze_device_external_memory_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -1068,7 +1068,7 @@ pub type PfnDeviceGetExternalMemoryPropertiesCb = unsafe extern "C" fn(
 );
 
 flags! {
-    /// [`ze_device_p2p_property_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-p2p-property-flags-t), since 1.0.
+    /// [`ze_device_p2p_property_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-p2p-property-flags-t), since 1.0.
     #[doc(alias = "ze_device_p2p_property_flags_t")]
     #[doc(alias = "ze_device_p2p_property_flag_t")]
     pub enum DeviceP2pPropertyFlags {
@@ -1081,7 +1081,7 @@ flags! {
     }
 }
 
-/// [`ze_device_p2p_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-p2p-properties-t), since 1.0.
+/// [`ze_device_p2p_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-p2p-properties-t), since 1.0.
 #[doc(alias = "ze_device_p2p_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -1246,7 +1246,7 @@ pub type PfnDeviceSynchronizeCb = unsafe extern "C" fn(
 );
 
 flags! {
-    /// [`ze_device_event_properties_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-event-properties-flags-t), since 1.15.
+    /// [`ze_device_event_properties_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-event-properties-flags-t), since 1.15.
     #[doc(alias = "ze_device_event_properties_flags_t")]
     #[doc(alias = "ze_device_event_properties_flag_t")]
     pub enum DeviceEventPropertiesFlags {
@@ -1271,7 +1271,7 @@ flags! {
     }
 }
 
-/// [`ze_device_event_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-event-properties-t), since 1.15.
+/// [`ze_device_event_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-event-properties-t), since 1.15.
 ///
 /// Extends `ze_device_properties_t`.
 #[doc(alias = "ze_device_event_properties_t")]
@@ -1347,7 +1347,7 @@ pub type PfnDeviceGetCounterBasedEventMaxValueCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ze_runtime_requirements_module_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-runtime-requirements-module-desc-t), since 1.16.
+/// [`ze_runtime_requirements_module_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-runtime-requirements-module-desc-t), since 1.16.
 #[doc(alias = "ze_runtime_requirements_module_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -1364,7 +1364,7 @@ pub struct RuntimeRequirementsModuleDesc {
 default!(RuntimeRequirementsModuleDesc, stype: ze::StructureType::RUNTIME_REQUIREMENTS_MODULE_DESC);
 chainable!(RuntimeRequirementsModuleDesc);
 
-/// [`ze_runtime_requirements_graph_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-runtime-requirements-graph-desc-t), since 1.16.
+/// [`ze_runtime_requirements_graph_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-runtime-requirements-graph-desc-t), since 1.16.
 #[doc(alias = "ze_runtime_requirements_graph_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -1448,7 +1448,7 @@ pub type PfnDeviceGetRuntimeRequirementsKeyCb = unsafe extern "C" fn(
 );
 
 open_enum! {
-    /// [`ze_validate_runtime_requirements_result_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-validate-runtime-requirements-result-t), since 1.16.
+    /// [`ze_validate_runtime_requirements_result_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-validate-runtime-requirements-result-t), since 1.16.
     #[doc(alias = "ze_validate_runtime_requirements_result_t")]
     pub enum ValidateRuntimeRequirementsResult {
         /// `ZE_VALIDATE_RUNTIME_REQUIREMENTS_RESULT_NOT_APPLICABLE`.
@@ -1468,7 +1468,7 @@ open_enum! {
     }
 }
 
-/// [`ze_validate_runtime_requirements_output_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-validate-runtime-requirements-output-t), since 1.16.
+/// [`ze_validate_runtime_requirements_output_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-validate-runtime-requirements-output-t), since 1.16.
 #[doc(alias = "ze_validate_runtime_requirements_output_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -1520,7 +1520,7 @@ pub type PfnDeviceValidateRuntimeRequirementsCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeDeviceGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedeviceget), since 1.0.
+    /// [`zeDeviceGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedeviceget), since 1.0.
     ///
     /// - `hDriver`: in
     /// - `pCount`: in and out
@@ -1532,7 +1532,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_devices: *mut ze::DeviceHandle,
     ) -> ze::Result;
-    /// [`zeDeviceGetRootDevice`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetrootdevice), since 1.7.
+    /// [`zeDeviceGetRootDevice`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetrootdevice), since 1.7.
     ///
     /// - `hDevice`: in
     /// - `phRootDevice`: out
@@ -1542,7 +1542,7 @@ unsafe extern "C" {
         h_device: ze::DeviceHandle,
         ph_root_device: *mut ze::DeviceHandle,
     ) -> ze::Result;
-    /// [`zeDeviceGetSubDevices`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetsubdevices), since 1.0.
+    /// [`zeDeviceGetSubDevices`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetsubdevices), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -1554,7 +1554,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_subdevices: *mut ze::DeviceHandle,
     ) -> ze::Result;
-    /// [`zeDeviceGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetproperties), since 1.0.
+    /// [`zeDeviceGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pDeviceProperties`: in and out
@@ -1564,7 +1564,7 @@ unsafe extern "C" {
         h_device: ze::DeviceHandle,
         p_device_properties: *mut ze::DeviceProperties,
     ) -> ze::Result;
-    /// [`zeDeviceGetComputeProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetcomputeproperties), since 1.0.
+    /// [`zeDeviceGetComputeProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetcomputeproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pComputeProperties`: in and out
@@ -1574,7 +1574,7 @@ unsafe extern "C" {
         h_device: ze::DeviceHandle,
         p_compute_properties: *mut ze::DeviceComputeProperties,
     ) -> ze::Result;
-    /// [`zeDeviceGetModuleProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetmoduleproperties), since 1.0.
+    /// [`zeDeviceGetModuleProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetmoduleproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pModuleProperties`: in and out
@@ -1584,7 +1584,7 @@ unsafe extern "C" {
         h_device: ze::DeviceHandle,
         p_module_properties: *mut ze::DeviceModuleProperties,
     ) -> ze::Result;
-    /// [`zeDeviceGetCommandQueueGroupProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetcommandqueuegroupproperties), since 1.0.
+    /// [`zeDeviceGetCommandQueueGroupProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetcommandqueuegroupproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -1596,7 +1596,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_command_queue_group_properties: *mut ze::CommandQueueGroupProperties,
     ) -> ze::Result;
-    /// [`zeDeviceGetMemoryProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetmemoryproperties), since 1.0.
+    /// [`zeDeviceGetMemoryProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetmemoryproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -1608,7 +1608,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_mem_properties: *mut ze::DeviceMemoryProperties,
     ) -> ze::Result;
-    /// [`zeDeviceGetMemoryAccessProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetmemoryaccessproperties), since 1.0.
+    /// [`zeDeviceGetMemoryAccessProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetmemoryaccessproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pMemAccessProperties`: in and out
@@ -1618,7 +1618,7 @@ unsafe extern "C" {
         h_device: ze::DeviceHandle,
         p_mem_access_properties: *mut ze::DeviceMemoryAccessProperties,
     ) -> ze::Result;
-    /// [`zeDeviceGetCacheProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetcacheproperties), since 1.0.
+    /// [`zeDeviceGetCacheProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetcacheproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -1630,7 +1630,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_cache_properties: *mut ze::DeviceCacheProperties,
     ) -> ze::Result;
-    /// [`zeDeviceGetImageProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetimageproperties), since 1.0.
+    /// [`zeDeviceGetImageProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetimageproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pImageProperties`: in and out
@@ -1640,7 +1640,7 @@ unsafe extern "C" {
         h_device: ze::DeviceHandle,
         p_image_properties: *mut ze::DeviceImageProperties,
     ) -> ze::Result;
-    /// [`zeDeviceGetExternalMemoryProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetexternalmemoryproperties), since 1.0.
+    /// [`zeDeviceGetExternalMemoryProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetexternalmemoryproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pExternalMemoryProperties`: in and out
@@ -1650,7 +1650,7 @@ unsafe extern "C" {
         h_device: ze::DeviceHandle,
         p_external_memory_properties: *mut ze::DeviceExternalMemoryProperties,
     ) -> ze::Result;
-    /// [`zeDeviceGetP2PProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetp2pproperties), since 1.0.
+    /// [`zeDeviceGetP2PProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetp2pproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `hPeerDevice`: in
@@ -1662,7 +1662,7 @@ unsafe extern "C" {
         h_peer_device: ze::DeviceHandle,
         p_p2_p_properties: *mut ze::DeviceP2pProperties,
     ) -> ze::Result;
-    /// [`zeDeviceCanAccessPeer`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicecanaccesspeer), since 1.0.
+    /// [`zeDeviceCanAccessPeer`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicecanaccesspeer), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `hPeerDevice`: in
@@ -1674,13 +1674,13 @@ unsafe extern "C" {
         h_peer_device: ze::DeviceHandle,
         value: *mut ze::Bool,
     ) -> ze::Result;
-    /// [`zeDeviceGetStatus`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetstatus), since 1.0.
+    /// [`zeDeviceGetStatus`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetstatus), since 1.0.
     ///
     /// - `hDevice`: in
     #[doc(alias = "zeDeviceGetStatus")]
     #[link_name = "zeDeviceGetStatus"]
     pub fn device_get_status(h_device: ze::DeviceHandle) -> ze::Result;
-    /// [`zeDeviceGetGlobalTimestamps`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetglobaltimestamps), since 1.1.
+    /// [`zeDeviceGetGlobalTimestamps`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetglobaltimestamps), since 1.1.
     ///
     /// - `hDevice`: in
     /// - `hostTimestamp`: out
@@ -1692,13 +1692,13 @@ unsafe extern "C" {
         host_timestamp: *mut u64,
         device_timestamp: *mut u64,
     ) -> ze::Result;
-    /// [`zeDeviceSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicesynchronize), since 1.14.
+    /// [`zeDeviceSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicesynchronize), since 1.14.
     ///
     /// - `hDevice`: in
     #[doc(alias = "zeDeviceSynchronize")]
     #[link_name = "zeDeviceSynchronize"]
     pub fn device_synchronize(h_device: ze::DeviceHandle) -> ze::Result;
-    /// [`zeDeviceGetAggregatedCopyOffloadIncrementValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetaggregatedcopyoffloadincrementvalue), since 1.15.
+    /// [`zeDeviceGetAggregatedCopyOffloadIncrementValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetaggregatedcopyoffloadincrementvalue), since 1.15.
     ///
     /// - `hDevice`: in
     /// - `incrementValue`: out
@@ -1708,7 +1708,7 @@ unsafe extern "C" {
         h_device: ze::DeviceHandle,
         increment_value: *mut u32,
     ) -> ze::Result;
-    /// [`zeDeviceGetCounterBasedEventMaxValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetcounterbasedeventmaxvalue), since 1.17.
+    /// [`zeDeviceGetCounterBasedEventMaxValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetcounterbasedeventmaxvalue), since 1.17.
     ///
     /// - `hDevice`: in
     /// - `maxValue`: out
@@ -1718,7 +1718,7 @@ unsafe extern "C" {
         h_device: ze::DeviceHandle,
         max_value: *mut u64,
     ) -> ze::Result;
-    /// [`zeDeviceGetRuntimeRequirements`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetruntimerequirements), since 1.16.
+    /// [`zeDeviceGetRuntimeRequirements`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetruntimerequirements), since 1.16.
     ///
     /// - `hDevice`: in
     /// - `pObjDesc`: in
@@ -1732,7 +1732,7 @@ unsafe extern "C" {
         p_size: *mut usize,
         p_requirements: *mut c_char,
     ) -> ze::Result;
-    /// [`zeDeviceGetRuntimeRequirementsKey`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetruntimerequirementskey), since 1.16.
+    /// [`zeDeviceGetRuntimeRequirementsKey`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetruntimerequirementskey), since 1.16.
     ///
     /// - `hDevice`: in
     /// - `pKey`: out
@@ -1742,7 +1742,7 @@ unsafe extern "C" {
         h_device: ze::DeviceHandle,
         p_key: *mut *const c_char,
     ) -> ze::Result;
-    /// [`zeDeviceValidateRuntimeRequirements`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicevalidateruntimerequirements), since 1.16.
+    /// [`zeDeviceValidateRuntimeRequirements`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicevalidateruntimerequirements), since 1.16.
     ///
     /// - `hDevice`: in
     /// - `pRequirements`: in

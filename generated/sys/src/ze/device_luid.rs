@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_DEVICE_LUID_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-luid-ext-name), since 1.4. Part of `ZE_extension_device_luid`.
+/// [`ZE_DEVICE_LUID_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-luid-ext-name), since 1.4. Part of `ZE_extension_device_luid`.
 #[doc(alias = "ZE_DEVICE_LUID_EXT_NAME")]
 pub const DEVICE_LUID_EXT_NAME: &CStr = c"ZE_extension_device_luid";
 
 open_enum! {
-    /// [`ze_device_luid_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-luid-ext-version-t), since 1.4. Part of `ZE_extension_device_luid`.
+    /// [`ze_device_luid_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-luid-ext-version-t), since 1.4. Part of `ZE_extension_device_luid`.
     #[doc(alias = "ze_device_luid_ext_version_t")]
     pub enum DeviceLuidExtVersion {
         /// `ZE_DEVICE_LUID_EXT_VERSION_1_0`.
@@ -20,11 +20,11 @@ open_enum! {
     }
 }
 
-/// [`ZE_MAX_DEVICE_LUID_SIZE_EXT`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-max-device-luid-size-ext), since 1.4. Part of `ZE_extension_device_luid`.
+/// [`ZE_MAX_DEVICE_LUID_SIZE_EXT`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-max-device-luid-size-ext), since 1.4. Part of `ZE_extension_device_luid`.
 #[doc(alias = "ZE_MAX_DEVICE_LUID_SIZE_EXT")]
 pub const MAX_DEVICE_LUID_SIZE_EXT: usize = 8;
 
-/// [`ze_device_luid_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-luid-ext-t), since 1.0. Part of `ZE_extension_device_luid`.
+/// [`ze_device_luid_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-luid-ext-t), since 1.0. Part of `ZE_extension_device_luid`.
 #[doc(alias = "ze_device_luid_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +34,7 @@ pub struct DeviceLuidExt {
 }
 default!(DeviceLuidExt);
 
-/// [`ze_device_luid_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-luid-ext-properties-t), since 1.4. Part of `ZE_extension_device_luid`.
+/// [`ze_device_luid_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-luid-ext-properties-t), since 1.4. Part of `ZE_extension_device_luid`.
 ///
 /// Extends `ze_device_properties_t`.
 #[doc(alias = "ze_device_luid_ext_properties_t")]

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_DEVICE_VECTOR_SIZES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-vector-sizes-ext-name), since 1.13. Part of `ZE_extension_device_vector_sizes`.
+/// [`ZE_DEVICE_VECTOR_SIZES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-vector-sizes-ext-name), since 1.13. Part of `ZE_extension_device_vector_sizes`.
 #[doc(alias = "ZE_DEVICE_VECTOR_SIZES_EXT_NAME")]
 pub const DEVICE_VECTOR_SIZES_EXT_NAME: &CStr = c"ZE_extension_device_vector_sizes";
 
 open_enum! {
-    /// [`ze_device_vector_sizes_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-vector-sizes-ext-version-t), since 1.13. Part of `ZE_extension_device_vector_sizes`.
+    /// [`ze_device_vector_sizes_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-vector-sizes-ext-version-t), since 1.13. Part of `ZE_extension_device_vector_sizes`.
     #[doc(alias = "ze_device_vector_sizes_ext_version_t")]
     pub enum DeviceVectorSizesExtVersion {
         /// `ZE_DEVICE_VECTOR_SIZES_EXT_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`ze_device_vector_width_properties_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-vector-width-properties-ext-t), since 1.13. Part of `ZE_extension_device_vector_sizes`.
+/// [`ze_device_vector_width_properties_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-vector-width-properties-ext-t), since 1.13. Part of `ZE_extension_device_vector_sizes`.
 #[doc(alias = "ze_device_vector_width_properties_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -100,7 +100,7 @@ pub type PfnDeviceGetVectorWidthPropertiesExtCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeDeviceGetVectorWidthPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetvectorwidthpropertiesext), since 1.13. Part of `ZE_extension_device_vector_sizes`.
+    /// [`zeDeviceGetVectorWidthPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetvectorwidthpropertiesext), since 1.13. Part of `ZE_extension_device_vector_sizes`.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_DEVICE_IP_VERSION_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-ip-version-ext-name), since 1.5. Part of `ZE_extension_device_ip_version`.
+/// [`ZE_DEVICE_IP_VERSION_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-ip-version-ext-name), since 1.5. Part of `ZE_extension_device_ip_version`.
 #[doc(alias = "ZE_DEVICE_IP_VERSION_EXT_NAME")]
 pub const DEVICE_IP_VERSION_EXT_NAME: &CStr = c"ZE_extension_device_ip_version";
 
 open_enum! {
-    /// [`ze_device_ip_version_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-ip-version-version-t), since 1.5. Part of `ZE_extension_device_ip_version`.
+    /// [`ze_device_ip_version_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-ip-version-version-t), since 1.5. Part of `ZE_extension_device_ip_version`.
     #[doc(alias = "ze_device_ip_version_version_t")]
     pub enum DeviceIpVersionVersion {
         /// `ZE_DEVICE_IP_VERSION_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`ze_device_ip_version_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-ip-version-ext-t), since 1.5. Part of `ZE_extension_device_ip_version`.
+/// [`ze_device_ip_version_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-ip-version-ext-t), since 1.5. Part of `ZE_extension_device_ip_version`.
 ///
 /// Extends `ze_device_properties_t`.
 #[doc(alias = "ze_device_ip_version_ext_t")]

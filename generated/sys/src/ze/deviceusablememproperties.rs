@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_DEVICE_USABLEMEM_SIZE_PROPERTIES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-usablemem-size-properties-ext-name), since 1.15. Part of `ZE_extension_device_usablemem_size_properties`.
+/// [`ZE_DEVICE_USABLEMEM_SIZE_PROPERTIES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-usablemem-size-properties-ext-name), since 1.15. Part of `ZE_extension_device_usablemem_size_properties`.
 #[doc(alias = "ZE_DEVICE_USABLEMEM_SIZE_PROPERTIES_EXT_NAME")]
 pub const DEVICE_USABLEMEM_SIZE_PROPERTIES_EXT_NAME: &CStr = c"ZE_extension_device_usablemem_size_properties";
 
 open_enum! {
-    /// [`ze_device_usablemem_size_properties_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-usablemem-size-properties-ext-version-t), since 1.15. Part of `ZE_extension_device_usablemem_size_properties`.
+    /// [`ze_device_usablemem_size_properties_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-usablemem-size-properties-ext-version-t), since 1.15. Part of `ZE_extension_device_usablemem_size_properties`.
     #[doc(alias = "ze_device_usablemem_size_properties_ext_version_t")]
     pub enum DeviceUsablememSizePropertiesExtVersion {
         /// `ZE_DEVICE_USABLEMEM_SIZE_PROPERTIES_EXT_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`ze_device_usablemem_size_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-usablemem-size-ext-properties-t), since 1.15. Part of `ZE_extension_device_usablemem_size_properties`.
+/// [`ze_device_usablemem_size_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-usablemem-size-ext-properties-t), since 1.15. Part of `ZE_extension_device_usablemem_size_properties`.
 ///
 /// Extends `ze_device_properties_t`.
 #[doc(alias = "ze_device_usablemem_size_ext_properties_t")]

@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 flags! {
-    /// [`ze_init_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-init-flags-t), since 1.0.
+    /// [`ze_init_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-init-flags-t), since 1.0.
     #[doc(alias = "ze_init_flags_t")]
     #[doc(alias = "ze_init_flag_t")]
     pub enum InitFlags {
@@ -69,7 +69,7 @@ pub type PfnDriverGetCb = unsafe extern "C" fn(
 );
 
 flags! {
-    /// [`ze_init_driver_type_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-init-driver-type-flags-t), since 1.10.
+    /// [`ze_init_driver_type_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-init-driver-type-flags-t), since 1.10.
     #[doc(alias = "ze_init_driver_type_flags_t")]
     #[doc(alias = "ze_init_driver_type_flag_t")]
     pub enum InitDriverTypeFlags {
@@ -82,7 +82,7 @@ flags! {
     }
 }
 
-/// [`ze_init_driver_type_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-init-driver-type-desc-t), since 1.10.
+/// [`ze_init_driver_type_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-init-driver-type-desc-t), since 1.10.
 #[doc(alias = "ze_init_driver_type_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -131,7 +131,7 @@ pub type PfnInitDriversCb = unsafe extern "C" fn(
 );
 
 open_enum! {
-    /// [`ze_api_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-api-version-t), since 1.0.
+    /// [`ze_api_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-api-version-t), since 1.0.
     #[doc(alias = "ze_api_version_t")]
     pub enum ApiVersion {
         /// `ZE_API_VERSION_1_0`.
@@ -194,7 +194,7 @@ open_enum! {
     }
 }
 
-/// [`ZE_API_VERSION_CURRENT_M`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-api-version-current-m), since 1.10.
+/// [`ZE_API_VERSION_CURRENT_M`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-api-version-current-m), since 1.10.
 #[doc(alias = "ZE_API_VERSION_CURRENT_M")]
 pub const API_VERSION_CURRENT_M: u32 = 0x10011;
 
@@ -226,11 +226,11 @@ pub type PfnDriverGetApiVersionCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ZE_MAX_DRIVER_UUID_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-max-driver-uuid-size), since 1.0.
+/// [`ZE_MAX_DRIVER_UUID_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-max-driver-uuid-size), since 1.0.
 #[doc(alias = "ZE_MAX_DRIVER_UUID_SIZE")]
 pub const MAX_DRIVER_UUID_SIZE: usize = 16;
 
-/// [`ze_driver_uuid_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-driver-uuid-t), since 1.0.
+/// [`ze_driver_uuid_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-driver-uuid-t), since 1.0.
 #[doc(alias = "ze_driver_uuid_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -240,7 +240,7 @@ pub struct DriverUuid {
 }
 default!(DriverUuid);
 
-/// [`ze_driver_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-driver-properties-t), since 1.0.
+/// [`ze_driver_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-driver-properties-t), since 1.0.
 #[doc(alias = "ze_driver_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -289,7 +289,7 @@ pub type PfnDriverGetPropertiesCb = unsafe extern "C" fn(
 );
 
 flags! {
-    /// [`ze_ipc_property_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-ipc-property-flags-t), since 1.0.
+    /// [`ze_ipc_property_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-ipc-property-flags-t), since 1.0.
     #[doc(alias = "ze_ipc_property_flags_t")]
     #[doc(alias = "ze_ipc_property_flag_t")]
     pub enum IpcPropertyFlags {
@@ -305,7 +305,7 @@ flags! {
     }
 }
 
-/// [`ze_driver_ipc_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-driver-ipc-properties-t), since 1.0.
+/// [`ze_driver_ipc_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-driver-ipc-properties-t), since 1.0.
 #[doc(alias = "ze_driver_ipc_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -350,11 +350,11 @@ pub type PfnDriverGetIpcPropertiesCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ZE_MAX_EXTENSION_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-max-extension-name), since 1.0.
+/// [`ZE_MAX_EXTENSION_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-max-extension-name), since 1.0.
 #[doc(alias = "ZE_MAX_EXTENSION_NAME")]
 pub const MAX_EXTENSION_NAME: usize = 256;
 
-/// [`ze_driver_extension_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-driver-extension-properties-t), since 1.0.
+/// [`ze_driver_extension_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-driver-extension-properties-t), since 1.0.
 #[doc(alias = "ze_driver_extension_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -488,13 +488,13 @@ pub type PfnDriverGetDefaultContextCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeInit`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeinit), since 1.0, deprecated in 1.10.
+    /// [`zeInit`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeinit), since 1.0, deprecated in 1.10: use `zeInitDrivers`.
     ///
     /// - `flags`: in
     #[doc(alias = "zeInit")]
     #[link_name = "zeInit"]
     pub fn init(flags: ze::InitFlags) -> ze::Result;
-    /// [`zeDriverGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedriverget), since 1.0, deprecated in 1.10.
+    /// [`zeDriverGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedriverget), since 1.0, deprecated in 1.10: use `zeInitDrivers`.
     ///
     /// - `pCount`: in and out
     /// - `phDrivers`: out, optional, `*pCount` of them
@@ -504,7 +504,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_drivers: *mut ze::DriverHandle,
     ) -> ze::Result;
-    /// [`zeInitDrivers`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeinitdrivers), since 1.10.
+    /// [`zeInitDrivers`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeinitdrivers), since 1.10.
     ///
     /// - `pCount`: in and out
     /// - `phDrivers`: out, optional, `*pCount` of them
@@ -516,7 +516,7 @@ unsafe extern "C" {
         ph_drivers: *mut ze::DriverHandle,
         desc: *mut ze::InitDriverTypeDesc,
     ) -> ze::Result;
-    /// [`zeDriverGetApiVersion`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedrivergetapiversion), since 1.0.
+    /// [`zeDriverGetApiVersion`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedrivergetapiversion), since 1.0.
     ///
     /// - `hDriver`: in
     /// - `version`: out
@@ -526,7 +526,7 @@ unsafe extern "C" {
         h_driver: ze::DriverHandle,
         version: *mut ze::ApiVersion,
     ) -> ze::Result;
-    /// [`zeDriverGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedrivergetproperties), since 1.0.
+    /// [`zeDriverGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedrivergetproperties), since 1.0.
     ///
     /// - `hDriver`: in
     /// - `pDriverProperties`: in and out
@@ -536,7 +536,7 @@ unsafe extern "C" {
         h_driver: ze::DriverHandle,
         p_driver_properties: *mut ze::DriverProperties,
     ) -> ze::Result;
-    /// [`zeDriverGetIpcProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedrivergetipcproperties), since 1.0.
+    /// [`zeDriverGetIpcProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedrivergetipcproperties), since 1.0.
     ///
     /// - `hDriver`: in
     /// - `pIpcProperties`: in and out
@@ -546,7 +546,7 @@ unsafe extern "C" {
         h_driver: ze::DriverHandle,
         p_ipc_properties: *mut ze::DriverIpcProperties,
     ) -> ze::Result;
-    /// [`zeDriverGetExtensionProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedrivergetextensionproperties), since 1.0.
+    /// [`zeDriverGetExtensionProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedrivergetextensionproperties), since 1.0.
     ///
     /// - `hDriver`: in
     /// - `pCount`: in and out
@@ -558,7 +558,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_extension_properties: *mut ze::DriverExtensionProperties,
     ) -> ze::Result;
-    /// [`zeDriverGetExtensionFunctionAddress`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedrivergetextensionfunctionaddress), since 1.1.
+    /// [`zeDriverGetExtensionFunctionAddress`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedrivergetextensionfunctionaddress), since 1.1.
     ///
     /// - `hDriver`: in
     /// - `name`: in
@@ -570,7 +570,7 @@ unsafe extern "C" {
         name: *const c_char,
         pp_function_address: *mut *mut c_void,
     ) -> ze::Result;
-    /// [`zeDriverGetLastErrorDescription`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedrivergetlasterrordescription), since 1.6.
+    /// [`zeDriverGetLastErrorDescription`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedrivergetlasterrordescription), since 1.6.
     ///
     /// - `hDriver`: in
     /// - `ppString`: out
@@ -580,7 +580,7 @@ unsafe extern "C" {
         h_driver: ze::DriverHandle,
         pp_string: *mut *const c_char,
     ) -> ze::Result;
-    /// [`zeDriverGetDefaultContext`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedrivergetdefaultcontext), since 1.14.
+    /// [`zeDriverGetDefaultContext`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedrivergetdefaultcontext), since 1.14.
     ///
     /// - `hDriver`: in
     #[doc(alias = "zeDriverGetDefaultContext")]

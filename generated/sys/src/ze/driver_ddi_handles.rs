@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_DRIVER_DDI_HANDLES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-driver-ddi-handles-ext-name), since 1.12. Part of `ZE_extension_driver_ddi_handles`.
+/// [`ZE_DRIVER_DDI_HANDLES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-driver-ddi-handles-ext-name), since 1.12. Part of `ZE_extension_driver_ddi_handles`.
 #[doc(alias = "ZE_DRIVER_DDI_HANDLES_EXT_NAME")]
 pub const DRIVER_DDI_HANDLES_EXT_NAME: &CStr = c"ZE_extension_driver_ddi_handles";
 
 open_enum! {
-    /// [`ze_driver_ddi_handles_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-driver-ddi-handles-ext-version-t), since 1.12. Part of `ZE_extension_driver_ddi_handles`.
+    /// [`ze_driver_ddi_handles_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-driver-ddi-handles-ext-version-t), since 1.12. Part of `ZE_extension_driver_ddi_handles`.
     #[doc(alias = "ze_driver_ddi_handles_ext_version_t")]
     pub enum DriverDdiHandlesExtVersion {
         /// `ZE_DRIVER_DDI_HANDLES_EXT_VERSION_1_0`.
@@ -24,7 +24,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_driver_ddi_handle_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-driver-ddi-handle-ext-flags-t), since 1.0. Part of `ZE_extension_driver_ddi_handles`.
+    /// [`ze_driver_ddi_handle_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-driver-ddi-handle-ext-flags-t), since 1.0. Part of `ZE_extension_driver_ddi_handles`.
     #[doc(alias = "ze_driver_ddi_handle_ext_flags_t")]
     #[doc(alias = "ze_driver_ddi_handle_ext_flag_t")]
     pub enum DriverDdiHandleExtFlags {
@@ -34,7 +34,7 @@ flags! {
     }
 }
 
-/// [`ze_driver_ddi_handles_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-driver-ddi-handles-ext-properties-t), since 1.12. Part of `ZE_extension_driver_ddi_handles`.
+/// [`ze_driver_ddi_handles_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-driver-ddi-handles-ext-properties-t), since 1.12. Part of `ZE_extension_driver_ddi_handles`.
 ///
 /// Extends `ze_driver_properties_t`.
 #[doc(alias = "ze_driver_ddi_handles_ext_properties_t")]

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_EU_COUNT_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-eu-count-ext-name), since 1.3. Part of `ZE_extension_eu_count`.
+/// [`ZE_EU_COUNT_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-eu-count-ext-name), since 1.3. Part of `ZE_extension_eu_count`.
 #[doc(alias = "ZE_EU_COUNT_EXT_NAME")]
 pub const EU_COUNT_EXT_NAME: &CStr = c"ZE_extension_eu_count";
 
 open_enum! {
-    /// [`ze_eu_count_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-eu-count-ext-version-t), since 1.3. Part of `ZE_extension_eu_count`.
+    /// [`ze_eu_count_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-eu-count-ext-version-t), since 1.3. Part of `ZE_extension_eu_count`.
     #[doc(alias = "ze_eu_count_ext_version_t")]
     pub enum EuCountExtVersion {
         /// `ZE_EU_COUNT_EXT_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`ze_eu_count_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-eu-count-ext-t), since 1.3. Part of `ZE_extension_eu_count`.
+/// [`ze_eu_count_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-eu-count-ext-t), since 1.3. Part of `ZE_extension_eu_count`.
 ///
 /// Extends `ze_device_properties_t`.
 #[doc(alias = "ze_eu_count_ext_t")]

@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 flags! {
-    /// [`ze_event_pool_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-pool-flags-t), since 1.0.
+    /// [`ze_event_pool_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-pool-flags-t), since 1.0.
     #[doc(alias = "ze_event_pool_flags_t")]
     #[doc(alias = "ze_event_pool_flag_t")]
     pub enum EventPoolFlags {
@@ -23,7 +23,7 @@ flags! {
     }
 }
 
-/// [`ze_event_pool_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-pool-desc-t), since 1.0.
+/// [`ze_event_pool_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-pool-desc-t), since 1.0.
 #[doc(alias = "ze_event_pool_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -107,7 +107,7 @@ pub type PfnEventPoolDestroyCb = unsafe extern "C" fn(
 );
 
 flags! {
-    /// [`ze_event_scope_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-scope-flags-t), since 1.0.
+    /// [`ze_event_scope_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-scope-flags-t), since 1.0.
     #[doc(alias = "ze_event_scope_flags_t")]
     #[doc(alias = "ze_event_scope_flag_t")]
     pub enum EventScopeFlags {
@@ -124,7 +124,7 @@ flags! {
 }
 
 flags! {
-    /// [`ze_event_counter_based_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-counter-based-flags-t), since 1.15.
+    /// [`ze_event_counter_based_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-counter-based-flags-t), since 1.15.
     #[doc(alias = "ze_event_counter_based_flags_t")]
     #[doc(alias = "ze_event_counter_based_flag_t")]
     pub enum EventCounterBasedFlags {
@@ -153,7 +153,7 @@ flags! {
 }
 
 flags! {
-    /// [`ze_event_sync_mode_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-sync-mode-flags-t), since 1.15.
+    /// [`ze_event_sync_mode_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-sync-mode-flags-t), since 1.15.
     #[doc(alias = "ze_event_sync_mode_flags_t")]
     #[doc(alias = "ze_event_sync_mode_flag_t")]
     pub enum EventSyncModeFlags {
@@ -169,7 +169,7 @@ flags! {
     }
 }
 
-/// [`ze_event_sync_mode_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-sync-mode-desc-t), since 1.15.
+/// [`ze_event_sync_mode_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-sync-mode-desc-t), since 1.15.
 ///
 /// Extends `ze_event_counter_based_desc_t`, `ze_event_desc_t`.
 #[doc(alias = "ze_event_sync_mode_desc_t")]
@@ -191,7 +191,7 @@ pub struct EventSyncModeDesc {
 default!(EventSyncModeDesc, stype: ze::StructureType::EVENT_SYNC_MODE_DESC);
 chainable!(EventSyncModeDesc, extends ze::EventCounterBasedDesc, extends ze::EventDesc);
 
-/// [`ze_event_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-desc-t), since 1.0.
+/// [`ze_event_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-desc-t), since 1.0.
 #[doc(alias = "ze_event_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -211,7 +211,7 @@ pub struct EventDesc {
 default!(EventDesc, stype: ze::StructureType::EVENT_DESC);
 chainable!(EventDesc);
 
-/// [`ze_event_counter_based_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-counter-based-desc-t), since 1.15.
+/// [`ze_event_counter_based_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-counter-based-desc-t), since 1.15.
 #[doc(alias = "ze_event_counter_based_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -231,7 +231,7 @@ pub struct EventCounterBasedDesc {
 default!(EventCounterBasedDesc, stype: ze::StructureType::EVENT_COUNTER_BASED_DESC);
 chainable!(EventCounterBasedDesc);
 
-/// [`ze_event_counter_based_external_sync_allocation_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-counter-based-external-sync-allocation-desc-t), since 1.15.
+/// [`ze_event_counter_based_external_sync_allocation_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-counter-based-external-sync-allocation-desc-t), since 1.15.
 ///
 /// Extends `ze_event_counter_based_desc_t`.
 #[doc(alias = "ze_event_counter_based_external_sync_allocation_desc_t")]
@@ -256,7 +256,7 @@ pub struct EventCounterBasedExternalSyncAllocationDesc {
 default!(EventCounterBasedExternalSyncAllocationDesc, stype: ze::StructureType::EVENT_COUNTER_BASED_EXTERNAL_SYNC_ALLOCATION_DESC);
 chainable!(EventCounterBasedExternalSyncAllocationDesc, extends ze::EventCounterBasedDesc);
 
-/// [`ze_event_counter_based_external_aggregate_storage_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-counter-based-external-aggregate-storage-desc-t), since 1.15.
+/// [`ze_event_counter_based_external_aggregate_storage_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-counter-based-external-aggregate-storage-desc-t), since 1.15.
 ///
 /// Extends `ze_event_counter_based_desc_t`.
 #[doc(alias = "ze_event_counter_based_external_aggregate_storage_desc_t")]
@@ -802,7 +802,7 @@ pub type PfnEventHostResetCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ze_kernel_timestamp_data_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-kernel-timestamp-data-t), since 1.0.
+/// [`ze_kernel_timestamp_data_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-kernel-timestamp-data-t), since 1.0.
 #[doc(alias = "ze_kernel_timestamp_data_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -816,7 +816,7 @@ pub struct KernelTimestampData {
 }
 default!(KernelTimestampData);
 
-/// [`ze_kernel_timestamp_result_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-kernel-timestamp-result-t), since 1.0.
+/// [`ze_kernel_timestamp_result_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-kernel-timestamp-result-t), since 1.0.
 #[doc(alias = "ze_kernel_timestamp_result_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -1085,7 +1085,7 @@ pub type PfnEventGetCounterBasedFlagsCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeEventPoolCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventpoolcreate), since 1.0.
+    /// [`zeEventPoolCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventpoolcreate), since 1.0.
     ///
     /// - `hContext`: in
     /// - `desc`: in
@@ -1101,13 +1101,13 @@ unsafe extern "C" {
         ph_devices: *mut ze::DeviceHandle,
         ph_event_pool: *mut ze::EventPoolHandle,
     ) -> ze::Result;
-    /// [`zeEventPoolDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventpooldestroy), since 1.0.
+    /// [`zeEventPoolDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventpooldestroy), since 1.0.
     ///
     /// - `hEventPool`: in, released
     #[doc(alias = "zeEventPoolDestroy")]
     #[link_name = "zeEventPoolDestroy"]
     pub fn event_pool_destroy(h_event_pool: ze::EventPoolHandle) -> ze::Result;
-    /// [`zeEventCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventcreate), since 1.0.
+    /// [`zeEventCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventcreate), since 1.0.
     ///
     /// - `hEventPool`: in
     /// - `desc`: in
@@ -1119,7 +1119,7 @@ unsafe extern "C" {
         desc: *const ze::EventDesc,
         ph_event: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeEventCounterBasedCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventcounterbasedcreate), since 1.15.
+    /// [`zeEventCounterBasedCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventcounterbasedcreate), since 1.15.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -1133,13 +1133,13 @@ unsafe extern "C" {
         desc: *const ze::EventCounterBasedDesc,
         ph_event: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeEventDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventdestroy), since 1.0.
+    /// [`zeEventDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventdestroy), since 1.0.
     ///
     /// - `hEvent`: in, released
     #[doc(alias = "zeEventDestroy")]
     #[link_name = "zeEventDestroy"]
     pub fn event_destroy(h_event: ze::EventHandle) -> ze::Result;
-    /// [`zeEventPoolGetIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventpoolgetipchandle), since 1.0.
+    /// [`zeEventPoolGetIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventpoolgetipchandle), since 1.0.
     ///
     /// - `hEventPool`: in
     /// - `phIpc`: out
@@ -1149,7 +1149,7 @@ unsafe extern "C" {
         h_event_pool: ze::EventPoolHandle,
         ph_ipc: *mut ze::IpcEventPoolHandle,
     ) -> ze::Result;
-    /// [`zeEventPoolPutIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventpoolputipchandle), since 1.6.
+    /// [`zeEventPoolPutIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventpoolputipchandle), since 1.6.
     ///
     /// - `hContext`: in
     /// - `hIpc`: in
@@ -1159,7 +1159,7 @@ unsafe extern "C" {
         h_context: ze::ContextHandle,
         h_ipc: ze::IpcEventPoolHandle,
     ) -> ze::Result;
-    /// [`zeEventPoolOpenIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventpoolopenipchandle), since 1.0.
+    /// [`zeEventPoolOpenIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventpoolopenipchandle), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hIpc`: in
@@ -1171,13 +1171,13 @@ unsafe extern "C" {
         h_ipc: ze::IpcEventPoolHandle,
         ph_event_pool: *mut ze::EventPoolHandle,
     ) -> ze::Result;
-    /// [`zeEventPoolCloseIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventpoolcloseipchandle), since 1.0.
+    /// [`zeEventPoolCloseIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventpoolcloseipchandle), since 1.0.
     ///
     /// - `hEventPool`: in, released
     #[doc(alias = "zeEventPoolCloseIpcHandle")]
     #[link_name = "zeEventPoolCloseIpcHandle"]
     pub fn event_pool_close_ipc_handle(h_event_pool: ze::EventPoolHandle) -> ze::Result;
-    /// [`zeEventCounterBasedGetIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventcounterbasedgetipchandle), since 1.15.
+    /// [`zeEventCounterBasedGetIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventcounterbasedgetipchandle), since 1.15.
     ///
     /// - `hEvent`: in
     /// - `phIpc`: out
@@ -1187,7 +1187,7 @@ unsafe extern "C" {
         h_event: ze::EventHandle,
         ph_ipc: *mut ze::IpcEventCounterBasedHandle,
     ) -> ze::Result;
-    /// [`zeEventCounterBasedOpenIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventcounterbasedopenipchandle), since 1.15.
+    /// [`zeEventCounterBasedOpenIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventcounterbasedopenipchandle), since 1.15.
     ///
     /// - `hContext`: in
     /// - `hIpc`: in
@@ -1199,13 +1199,13 @@ unsafe extern "C" {
         h_ipc: ze::IpcEventCounterBasedHandle,
         ph_event: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeEventCounterBasedCloseIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventcounterbasedcloseipchandle), since 1.15.
+    /// [`zeEventCounterBasedCloseIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventcounterbasedcloseipchandle), since 1.15.
     ///
     /// - `hEvent`: in, released
     #[doc(alias = "zeEventCounterBasedCloseIpcHandle")]
     #[link_name = "zeEventCounterBasedCloseIpcHandle"]
     pub fn event_counter_based_close_ipc_handle(h_event: ze::EventHandle) -> ze::Result;
-    /// [`zeEventCounterBasedGetDeviceAddress`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventcounterbasedgetdeviceaddress), since 1.15.
+    /// [`zeEventCounterBasedGetDeviceAddress`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventcounterbasedgetdeviceaddress), since 1.15.
     ///
     /// - `hEvent`: in
     /// - `completionValue`: out
@@ -1217,7 +1217,7 @@ unsafe extern "C" {
         completion_value: *mut u64,
         device_address: *mut u64,
     ) -> ze::Result;
-    /// [`zeCommandListAppendSignalEvent`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendsignalevent), since 1.0.
+    /// [`zeCommandListAppendSignalEvent`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendsignalevent), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hEvent`: in
@@ -1227,7 +1227,7 @@ unsafe extern "C" {
         h_command_list: ze::CommandListHandle,
         h_event: ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendWaitOnEvents`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendwaitonevents), since 1.0.
+    /// [`zeCommandListAppendWaitOnEvents`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendwaitonevents), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `numEvents`: in
@@ -1239,26 +1239,26 @@ unsafe extern "C" {
         num_events: u32,
         ph_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeEventHostSignal`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventhostsignal), since 1.0.
+    /// [`zeEventHostSignal`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventhostsignal), since 1.0.
     ///
     /// - `hEvent`: in
     #[doc(alias = "zeEventHostSignal")]
     #[link_name = "zeEventHostSignal"]
     pub fn event_host_signal(h_event: ze::EventHandle) -> ze::Result;
-    /// [`zeEventHostSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventhostsynchronize), since 1.0.
+    /// [`zeEventHostSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventhostsynchronize), since 1.0.
     ///
     /// - `hEvent`: in
     /// - `timeout`: in
     #[doc(alias = "zeEventHostSynchronize")]
     #[link_name = "zeEventHostSynchronize"]
     pub fn event_host_synchronize(h_event: ze::EventHandle, timeout: u64) -> ze::Result;
-    /// [`zeEventQueryStatus`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventquerystatus), since 1.0.
+    /// [`zeEventQueryStatus`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventquerystatus), since 1.0.
     ///
     /// - `hEvent`: in
     #[doc(alias = "zeEventQueryStatus")]
     #[link_name = "zeEventQueryStatus"]
     pub fn event_query_status(h_event: ze::EventHandle) -> ze::Result;
-    /// [`zeCommandListAppendEventReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendeventreset), since 1.0.
+    /// [`zeCommandListAppendEventReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendeventreset), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hEvent`: in
@@ -1268,13 +1268,13 @@ unsafe extern "C" {
         h_command_list: ze::CommandListHandle,
         h_event: ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeEventHostReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventhostreset), since 1.0.
+    /// [`zeEventHostReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventhostreset), since 1.0.
     ///
     /// - `hEvent`: in
     #[doc(alias = "zeEventHostReset")]
     #[link_name = "zeEventHostReset"]
     pub fn event_host_reset(h_event: ze::EventHandle) -> ze::Result;
-    /// [`zeEventQueryKernelTimestamp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventquerykerneltimestamp), since 1.0.
+    /// [`zeEventQueryKernelTimestamp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventquerykerneltimestamp), since 1.0.
     ///
     /// - `hEvent`: in
     /// - `dstptr`: out
@@ -1284,7 +1284,7 @@ unsafe extern "C" {
         h_event: ze::EventHandle,
         dstptr: *mut ze::KernelTimestampResult,
     ) -> ze::Result;
-    /// [`zeCommandListAppendQueryKernelTimestamps`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendquerykerneltimestamps), since 1.0.
+    /// [`zeCommandListAppendQueryKernelTimestamps`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendquerykerneltimestamps), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `numEvents`: in
@@ -1306,7 +1306,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeEventGetEventPool`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventgeteventpool), since 1.9.
+    /// [`zeEventGetEventPool`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventgeteventpool), since 1.9.
     ///
     /// - `hEvent`: in
     /// - `phEventPool`: out
@@ -1316,7 +1316,7 @@ unsafe extern "C" {
         h_event: ze::EventHandle,
         ph_event_pool: *mut ze::EventPoolHandle,
     ) -> ze::Result;
-    /// [`zeEventGetSignalScope`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventgetsignalscope), since 1.9.
+    /// [`zeEventGetSignalScope`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventgetsignalscope), since 1.9.
     ///
     /// - `hEvent`: in
     /// - `pSignalScope`: out
@@ -1326,7 +1326,7 @@ unsafe extern "C" {
         h_event: ze::EventHandle,
         p_signal_scope: *mut ze::EventScopeFlags,
     ) -> ze::Result;
-    /// [`zeEventGetWaitScope`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventgetwaitscope), since 1.9.
+    /// [`zeEventGetWaitScope`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventgetwaitscope), since 1.9.
     ///
     /// - `hEvent`: in
     /// - `pWaitScope`: out
@@ -1336,7 +1336,7 @@ unsafe extern "C" {
         h_event: ze::EventHandle,
         p_wait_scope: *mut ze::EventScopeFlags,
     ) -> ze::Result;
-    /// [`zeEventPoolGetContextHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventpoolgetcontexthandle), since 1.9.
+    /// [`zeEventPoolGetContextHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventpoolgetcontexthandle), since 1.9.
     ///
     /// - `hEventPool`: in
     /// - `phContext`: out
@@ -1346,7 +1346,7 @@ unsafe extern "C" {
         h_event_pool: ze::EventPoolHandle,
         ph_context: *mut ze::ContextHandle,
     ) -> ze::Result;
-    /// [`zeEventPoolGetFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventpoolgetflags), since 1.9.
+    /// [`zeEventPoolGetFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventpoolgetflags), since 1.9.
     ///
     /// - `hEventPool`: in
     /// - `pFlags`: out
@@ -1356,7 +1356,7 @@ unsafe extern "C" {
         h_event_pool: ze::EventPoolHandle,
         p_flags: *mut ze::EventPoolFlags,
     ) -> ze::Result;
-    /// [`zeEventGetCounterBasedFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventgetcounterbasedflags), since 1.17.
+    /// [`zeEventGetCounterBasedFlags`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventgetcounterbasedflags), since 1.17.
     ///
     /// - `hEvent`: in
     /// - `pFlags`: out

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-query-kernel-timestamps-ext-name), since 1.6. Part of `ZE_extension_event_query_kernel_timestamps`.
+/// [`ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-query-kernel-timestamps-ext-name), since 1.6. Part of `ZE_extension_event_query_kernel_timestamps`.
 #[doc(alias = "ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_NAME")]
 pub const EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_NAME: &CStr = c"ZE_extension_event_query_kernel_timestamps";
 
 open_enum! {
-    /// [`ze_event_query_kernel_timestamps_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-query-kernel-timestamps-ext-version-t), since 1.6. Part of `ZE_extension_event_query_kernel_timestamps`.
+    /// [`ze_event_query_kernel_timestamps_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-query-kernel-timestamps-ext-version-t), since 1.6. Part of `ZE_extension_event_query_kernel_timestamps`.
     #[doc(alias = "ze_event_query_kernel_timestamps_ext_version_t")]
     pub enum EventQueryKernelTimestampsExtVersion {
         /// `ZE_EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_event_query_kernel_timestamps_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-query-kernel-timestamps-ext-flags-t), since 1.6. Part of `ZE_extension_event_query_kernel_timestamps`.
+    /// [`ze_event_query_kernel_timestamps_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-query-kernel-timestamps-ext-flags-t), since 1.6. Part of `ZE_extension_event_query_kernel_timestamps`.
     #[doc(alias = "ze_event_query_kernel_timestamps_ext_flags_t")]
     #[doc(alias = "ze_event_query_kernel_timestamps_ext_flag_t")]
     pub enum EventQueryKernelTimestampsExtFlags {
@@ -34,7 +34,7 @@ flags! {
     }
 }
 
-/// [`ze_event_query_kernel_timestamps_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-query-kernel-timestamps-ext-properties-t), since 1.6. Part of `ZE_extension_event_query_kernel_timestamps`.
+/// [`ze_event_query_kernel_timestamps_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-query-kernel-timestamps-ext-properties-t), since 1.6. Part of `ZE_extension_event_query_kernel_timestamps`.
 ///
 /// Extends `ze_device_properties_t`.
 #[doc(alias = "ze_event_query_kernel_timestamps_ext_properties_t")]
@@ -52,7 +52,7 @@ pub struct EventQueryKernelTimestampsExtProperties {
 default!(EventQueryKernelTimestampsExtProperties, stype: ze::StructureType::EVENT_QUERY_KERNEL_TIMESTAMPS_EXT_PROPERTIES);
 chainable!(EventQueryKernelTimestampsExtProperties, extends ze::DeviceProperties);
 
-/// [`ze_synchronized_timestamp_data_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-synchronized-timestamp-data-ext-t), since 1.6. Part of `ZE_extension_event_query_kernel_timestamps`.
+/// [`ze_synchronized_timestamp_data_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-synchronized-timestamp-data-ext-t), since 1.6. Part of `ZE_extension_event_query_kernel_timestamps`.
 #[doc(alias = "ze_synchronized_timestamp_data_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -66,7 +66,7 @@ pub struct SynchronizedTimestampDataExt {
 }
 default!(SynchronizedTimestampDataExt);
 
-/// [`ze_synchronized_timestamp_result_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-synchronized-timestamp-result-ext-t), since 1.6. Part of `ZE_extension_event_query_kernel_timestamps`.
+/// [`ze_synchronized_timestamp_result_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-synchronized-timestamp-result-ext-t), since 1.6. Part of `ZE_extension_event_query_kernel_timestamps`.
 #[doc(alias = "ze_synchronized_timestamp_result_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -78,7 +78,7 @@ pub struct SynchronizedTimestampResultExt {
 }
 default!(SynchronizedTimestampResultExt);
 
-/// [`ze_event_query_kernel_timestamps_results_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-query-kernel-timestamps-results-ext-properties-t), since 1.6. Part of `ZE_extension_event_query_kernel_timestamps`.
+/// [`ze_event_query_kernel_timestamps_results_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-query-kernel-timestamps-results-ext-properties-t), since 1.6. Part of `ZE_extension_event_query_kernel_timestamps`.
 #[doc(alias = "ze_event_query_kernel_timestamps_results_ext_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -138,7 +138,7 @@ pub type PfnEventQueryKernelTimestampsExtCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeEventQueryKernelTimestampsExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventquerykerneltimestampsext), since 1.6. Part of `ZE_extension_event_query_kernel_timestamps`.
+    /// [`zeEventQueryKernelTimestampsExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventquerykerneltimestampsext), since 1.6. Part of `ZE_extension_event_query_kernel_timestamps`.
     ///
     /// - `hEvent`: in
     /// - `hDevice`: in

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_EVENT_QUERY_TIMESTAMPS_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-query-timestamps-exp-name), since 1.2. Part of `ZE_experimental_event_query_timestamps`.
+/// [`ZE_EVENT_QUERY_TIMESTAMPS_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-query-timestamps-exp-name), since 1.2. Part of `ZE_experimental_event_query_timestamps`.
 #[doc(alias = "ZE_EVENT_QUERY_TIMESTAMPS_EXP_NAME")]
 pub const EVENT_QUERY_TIMESTAMPS_EXP_NAME: &CStr = c"ZE_experimental_event_query_timestamps";
 
 open_enum! {
-    /// [`ze_event_query_timestamps_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-event-query-timestamps-exp-version-t), since 1.2. Part of `ZE_experimental_event_query_timestamps`.
+    /// [`ze_event_query_timestamps_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-event-query-timestamps-exp-version-t), since 1.2. Part of `ZE_experimental_event_query_timestamps`.
     #[doc(alias = "ze_event_query_timestamps_exp_version_t")]
     pub enum EventQueryTimestampsExpVersion {
         /// `ZE_EVENT_QUERY_TIMESTAMPS_EXP_VERSION_1_0`.
@@ -60,7 +60,7 @@ pub type PfnEventQueryTimestampsExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeEventQueryTimestampsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeeventquerytimestampsexp), since 1.2. Part of `ZE_experimental_event_query_timestamps`.
+    /// [`zeEventQueryTimestampsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeeventquerytimestampsexp), since 1.2. Part of `ZE_experimental_event_query_timestamps`.
     ///
     /// - `hEvent`: in
     /// - `hDevice`: in

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_EXTERNAL_MEMORY_MAPPING_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-external-memory-mapping-ext-name), since 1.14. Part of `ZE_extension_external_memmap_sysmem`.
+/// [`ZE_EXTERNAL_MEMORY_MAPPING_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-external-memory-mapping-ext-name), since 1.14. Part of `ZE_extension_external_memmap_sysmem`.
 #[doc(alias = "ZE_EXTERNAL_MEMORY_MAPPING_EXT_NAME")]
 pub const EXTERNAL_MEMORY_MAPPING_EXT_NAME: &CStr = c"ZE_extension_external_memmap_sysmem";
 
 open_enum! {
-    /// [`ze_external_memmap_sysmem_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-external-memmap-sysmem-ext-version-t), since 1.14. Part of `ZE_extension_external_memmap_sysmem`.
+    /// [`ze_external_memmap_sysmem_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-external-memmap-sysmem-ext-version-t), since 1.14. Part of `ZE_extension_external_memmap_sysmem`.
     #[doc(alias = "ze_external_memmap_sysmem_ext_version_t")]
     pub enum ExternalMemmapSysmemExtVersion {
         /// `ZE_EXTERNAL_MEMMAP_SYSMEM_EXT_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`ze_external_memmap_sysmem_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-external-memmap-sysmem-ext-desc-t), since 1.14. Part of `ZE_extension_external_memmap_sysmem`.
+/// [`ze_external_memmap_sysmem_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-external-memmap-sysmem-ext-desc-t), since 1.14. Part of `ZE_extension_external_memmap_sysmem`.
 ///
 /// Extends `ze_host_mem_alloc_desc_t`.
 #[doc(alias = "ze_external_memmap_sysmem_ext_desc_t")]

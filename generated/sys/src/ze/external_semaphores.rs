@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_EXTERNAL_SEMAPHORES_EXTENSION_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-external-semaphores-extension-name), since 1.12. Part of `ZE_extension_external_semaphores`.
+/// [`ZE_EXTERNAL_SEMAPHORES_EXTENSION_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-external-semaphores-extension-name), since 1.12. Part of `ZE_extension_external_semaphores`.
 #[doc(alias = "ZE_EXTERNAL_SEMAPHORES_EXTENSION_NAME")]
 pub const EXTERNAL_SEMAPHORES_EXTENSION_NAME: &CStr = c"ZE_extension_external_semaphores";
 
 open_enum! {
-    /// [`ze_external_semaphore_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-external-semaphore-ext-version-t), since 1.12. Part of `ZE_extension_external_semaphores`.
+    /// [`ze_external_semaphore_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-external-semaphore-ext-version-t), since 1.12. Part of `ZE_extension_external_semaphores`.
     #[doc(alias = "ze_external_semaphore_ext_version_t")]
     pub enum ExternalSemaphoreExtVersion {
         /// `ZE_EXTERNAL_SEMAPHORE_EXT_VERSION_1_0`.
@@ -21,13 +21,13 @@ open_enum! {
 }
 
 handle! {
-    /// [`ze_external_semaphore_ext_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-external-semaphore-ext-handle-t), since 1.12. Part of `ZE_extension_external_semaphores`.
+    /// [`ze_external_semaphore_ext_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-external-semaphore-ext-handle-t), since 1.12. Part of `ZE_extension_external_semaphores`.
     #[doc(alias = "ze_external_semaphore_ext_handle_t")]
     pub struct ExternalSemaphoreExtHandle;
 }
 
 flags! {
-    /// [`ze_external_semaphore_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-external-semaphore-ext-flags-t), since 1.12. Part of `ZE_extension_external_semaphores`.
+    /// [`ze_external_semaphore_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-external-semaphore-ext-flags-t), since 1.12. Part of `ZE_extension_external_semaphores`.
     #[doc(alias = "ze_external_semaphore_ext_flags_t")]
     #[doc(alias = "ze_external_semaphore_ext_flag_t")]
     pub enum ExternalSemaphoreExtFlags {
@@ -61,7 +61,7 @@ flags! {
     }
 }
 
-/// [`ze_external_semaphore_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-external-semaphore-ext-desc-t), since 1.12. Part of `ZE_extension_external_semaphores`.
+/// [`ze_external_semaphore_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-external-semaphore-ext-desc-t), since 1.12. Part of `ZE_extension_external_semaphores`.
 #[doc(alias = "ze_external_semaphore_ext_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -77,7 +77,7 @@ pub struct ExternalSemaphoreExtDesc {
 default!(ExternalSemaphoreExtDesc, stype: ze::StructureType::EXTERNAL_SEMAPHORE_EXT_DESC);
 chainable!(ExternalSemaphoreExtDesc);
 
-/// [`ze_external_semaphore_win32_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-external-semaphore-win32-ext-desc-t), since 1.12. Part of `ZE_extension_external_semaphores`.
+/// [`ze_external_semaphore_win32_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-external-semaphore-win32-ext-desc-t), since 1.12. Part of `ZE_extension_external_semaphores`.
 ///
 /// Extends `ze_external_semaphore_ext_desc_t`.
 #[doc(alias = "ze_external_semaphore_win32_ext_desc_t")]
@@ -97,7 +97,7 @@ pub struct ExternalSemaphoreWin32ExtDesc {
 default!(ExternalSemaphoreWin32ExtDesc, stype: ze::StructureType::EXTERNAL_SEMAPHORE_WIN32_EXT_DESC);
 chainable!(ExternalSemaphoreWin32ExtDesc, extends ze::ExternalSemaphoreExtDesc);
 
-/// [`ze_external_semaphore_fd_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-external-semaphore-fd-ext-desc-t), since 1.12. Part of `ZE_extension_external_semaphores`.
+/// [`ze_external_semaphore_fd_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-external-semaphore-fd-ext-desc-t), since 1.12. Part of `ZE_extension_external_semaphores`.
 ///
 /// Extends `ze_external_semaphore_ext_desc_t`.
 #[doc(alias = "ze_external_semaphore_fd_ext_desc_t")]
@@ -115,7 +115,7 @@ pub struct ExternalSemaphoreFdExtDesc {
 default!(ExternalSemaphoreFdExtDesc, stype: ze::StructureType::EXTERNAL_SEMAPHORE_FD_EXT_DESC);
 chainable!(ExternalSemaphoreFdExtDesc, extends ze::ExternalSemaphoreExtDesc);
 
-/// [`ze_external_semaphore_signal_params_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-external-semaphore-signal-params-ext-t), since 1.12. Part of `ZE_extension_external_semaphores`.
+/// [`ze_external_semaphore_signal_params_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-external-semaphore-signal-params-ext-t), since 1.12. Part of `ZE_extension_external_semaphores`.
 #[doc(alias = "ze_external_semaphore_signal_params_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -131,7 +131,7 @@ pub struct ExternalSemaphoreSignalParamsExt {
 default!(ExternalSemaphoreSignalParamsExt, stype: ze::StructureType::EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_EXT);
 chainable!(ExternalSemaphoreSignalParamsExt);
 
-/// [`ze_external_semaphore_wait_params_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-external-semaphore-wait-params-ext-t), since 1.12. Part of `ZE_extension_external_semaphores`.
+/// [`ze_external_semaphore_wait_params_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-external-semaphore-wait-params-ext-t), since 1.12. Part of `ZE_extension_external_semaphores`.
 #[doc(alias = "ze_external_semaphore_wait_params_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -305,7 +305,7 @@ pub type PfnCommandListAppendWaitExternalSemaphoreExtCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeDeviceImportExternalSemaphoreExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedeviceimportexternalsemaphoreext), since 1.12. Part of `ZE_extension_external_semaphores`.
+    /// [`zeDeviceImportExternalSemaphoreExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedeviceimportexternalsemaphoreext), since 1.12. Part of `ZE_extension_external_semaphores`.
     ///
     /// - `hDevice`: in
     /// - `desc`: in
@@ -317,7 +317,7 @@ unsafe extern "C" {
         desc: *const ze::ExternalSemaphoreExtDesc,
         ph_semaphore: *mut ze::ExternalSemaphoreExtHandle,
     ) -> ze::Result;
-    /// [`zeDeviceReleaseExternalSemaphoreExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicereleaseexternalsemaphoreext), since 1.12. Part of `ZE_extension_external_semaphores`.
+    /// [`zeDeviceReleaseExternalSemaphoreExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicereleaseexternalsemaphoreext), since 1.12. Part of `ZE_extension_external_semaphores`.
     ///
     /// - `hSemaphore`: in, released
     #[doc(alias = "zeDeviceReleaseExternalSemaphoreExt")]
@@ -325,7 +325,7 @@ unsafe extern "C" {
     pub fn device_release_external_semaphore_ext(
         h_semaphore: ze::ExternalSemaphoreExtHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendSignalExternalSemaphoreExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendsignalexternalsemaphoreext), since 1.12. Part of `ZE_extension_external_semaphores`.
+    /// [`zeCommandListAppendSignalExternalSemaphoreExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendsignalexternalsemaphoreext), since 1.12. Part of `ZE_extension_external_semaphores`.
     ///
     /// - `hCommandList`: in
     /// - `numSemaphores`: in
@@ -345,7 +345,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendWaitExternalSemaphoreExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendwaitexternalsemaphoreext), since 1.12. Part of `ZE_extension_external_semaphores`.
+    /// [`zeCommandListAppendWaitExternalSemaphoreExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendwaitexternalsemaphoreext), since 1.12. Part of `ZE_extension_external_semaphores`.
     ///
     /// - `hCommandList`: in
     /// - `numSemaphores`: in

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_FABRIC_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-fabric-exp-name), since 1.4. Part of `ZE_experimental_fabric`.
+/// [`ZE_FABRIC_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-fabric-exp-name), since 1.4. Part of `ZE_experimental_fabric`.
 #[doc(alias = "ZE_FABRIC_EXP_NAME")]
 pub const FABRIC_EXP_NAME: &CStr = c"ZE_experimental_fabric";
 
 open_enum! {
-    /// [`ze_fabric_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-fabric-exp-version-t), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`ze_fabric_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-fabric-exp-version-t), since 1.4. Part of `ZE_experimental_fabric`.
     #[doc(alias = "ze_fabric_exp_version_t")]
     pub enum FabricExpVersion {
         /// `ZE_FABRIC_EXP_VERSION_1_0`.
@@ -20,12 +20,12 @@ open_enum! {
     }
 }
 
-/// [`ZE_MAX_FABRIC_EDGE_MODEL_EXP_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-max-fabric-edge-model-exp-size), since 1.0. Part of `ZE_experimental_fabric`.
+/// [`ZE_MAX_FABRIC_EDGE_MODEL_EXP_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-max-fabric-edge-model-exp-size), since 1.0. Part of `ZE_experimental_fabric`.
 #[doc(alias = "ZE_MAX_FABRIC_EDGE_MODEL_EXP_SIZE")]
 pub const MAX_FABRIC_EDGE_MODEL_EXP_SIZE: usize = 256;
 
 open_enum! {
-    /// [`ze_fabric_vertex_exp_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-fabric-vertex-exp-type-t), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`ze_fabric_vertex_exp_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-fabric-vertex-exp-type-t), since 1.4. Part of `ZE_experimental_fabric`.
     #[doc(alias = "ze_fabric_vertex_exp_type_t")]
     pub enum FabricVertexExpType {
         /// `ZE_FABRIC_VERTEX_EXP_TYPE_UNKNOWN`.
@@ -44,7 +44,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`ze_fabric_edge_exp_duplexity_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-fabric-edge-exp-duplexity-t), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`ze_fabric_edge_exp_duplexity_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-fabric-edge-exp-duplexity-t), since 1.4. Part of `ZE_experimental_fabric`.
     #[doc(alias = "ze_fabric_edge_exp_duplexity_t")]
     pub enum FabricEdgeExpDuplexity {
         /// `ZE_FABRIC_EDGE_EXP_DUPLEXITY_UNKNOWN`.
@@ -59,7 +59,7 @@ open_enum! {
     }
 }
 
-/// [`ze_fabric_vertex_pci_exp_address_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-fabric-vertex-pci-exp-address-t), since 1.4. Part of `ZE_experimental_fabric`.
+/// [`ze_fabric_vertex_pci_exp_address_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-fabric-vertex-pci-exp-address-t), since 1.4. Part of `ZE_experimental_fabric`.
 #[doc(alias = "ze_fabric_vertex_pci_exp_address_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -75,7 +75,7 @@ pub struct FabricVertexPciExpAddress {
 }
 default!(FabricVertexPciExpAddress);
 
-/// [`ze_fabric_vertex_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-fabric-vertex-exp-properties-t), since 1.4. Part of `ZE_experimental_fabric`.
+/// [`ze_fabric_vertex_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-fabric-vertex-exp-properties-t), since 1.4. Part of `ZE_experimental_fabric`.
 #[doc(alias = "ze_fabric_vertex_exp_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -98,7 +98,7 @@ pub struct FabricVertexExpProperties {
 default!(FabricVertexExpProperties, stype: ze::StructureType::FABRIC_VERTEX_EXP_PROPERTIES);
 chainable!(FabricVertexExpProperties);
 
-/// [`ze_fabric_edge_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-fabric-edge-exp-properties-t), since 1.0. Part of `ZE_experimental_fabric`.
+/// [`ze_fabric_edge_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-fabric-edge-exp-properties-t), since 1.0. Part of `ZE_experimental_fabric`.
 #[doc(alias = "ze_fabric_edge_exp_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -383,7 +383,7 @@ pub type PfnFabricEdgeGetPropertiesExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeFabricVertexGetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefabricvertexgetexp), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`zeFabricVertexGetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefabricvertexgetexp), since 1.4. Part of `ZE_experimental_fabric`.
     ///
     /// - `hDriver`: in
     /// - `pCount`: in and out
@@ -395,7 +395,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_vertices: *mut ze::FabricVertexHandle,
     ) -> ze::Result;
-    /// [`zeFabricVertexGetSubVerticesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefabricvertexgetsubverticesexp), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`zeFabricVertexGetSubVerticesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefabricvertexgetsubverticesexp), since 1.4. Part of `ZE_experimental_fabric`.
     ///
     /// - `hVertex`: in
     /// - `pCount`: in and out
@@ -407,7 +407,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_subvertices: *mut ze::FabricVertexHandle,
     ) -> ze::Result;
-    /// [`zeFabricVertexGetPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefabricvertexgetpropertiesexp), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`zeFabricVertexGetPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefabricvertexgetpropertiesexp), since 1.4. Part of `ZE_experimental_fabric`.
     ///
     /// - `hVertex`: in
     /// - `pVertexProperties`: in and out
@@ -417,7 +417,7 @@ unsafe extern "C" {
         h_vertex: ze::FabricVertexHandle,
         p_vertex_properties: *mut ze::FabricVertexExpProperties,
     ) -> ze::Result;
-    /// [`zeFabricVertexGetDeviceExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefabricvertexgetdeviceexp), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`zeFabricVertexGetDeviceExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefabricvertexgetdeviceexp), since 1.4. Part of `ZE_experimental_fabric`.
     ///
     /// - `hVertex`: in
     /// - `phDevice`: out
@@ -427,7 +427,7 @@ unsafe extern "C" {
         h_vertex: ze::FabricVertexHandle,
         ph_device: *mut ze::DeviceHandle,
     ) -> ze::Result;
-    /// [`zeDeviceGetFabricVertexExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicegetfabricvertexexp), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`zeDeviceGetFabricVertexExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicegetfabricvertexexp), since 1.4. Part of `ZE_experimental_fabric`.
     ///
     /// - `hDevice`: in
     /// - `phVertex`: out
@@ -437,7 +437,7 @@ unsafe extern "C" {
         h_device: ze::DeviceHandle,
         ph_vertex: *mut ze::FabricVertexHandle,
     ) -> ze::Result;
-    /// [`zeFabricEdgeGetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefabricedgegetexp), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`zeFabricEdgeGetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefabricedgegetexp), since 1.4. Part of `ZE_experimental_fabric`.
     ///
     /// - `hVertexA`: in
     /// - `hVertexB`: in
@@ -451,7 +451,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_edges: *mut ze::FabricEdgeHandle,
     ) -> ze::Result;
-    /// [`zeFabricEdgeGetVerticesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefabricedgegetverticesexp), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`zeFabricEdgeGetVerticesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefabricedgegetverticesexp), since 1.4. Part of `ZE_experimental_fabric`.
     ///
     /// - `hEdge`: in
     /// - `phVertexA`: out
@@ -463,7 +463,7 @@ unsafe extern "C" {
         ph_vertex_a: *mut ze::FabricVertexHandle,
         ph_vertex_b: *mut ze::FabricVertexHandle,
     ) -> ze::Result;
-    /// [`zeFabricEdgeGetPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefabricedgegetpropertiesexp), since 1.4. Part of `ZE_experimental_fabric`.
+    /// [`zeFabricEdgeGetPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefabricedgegetpropertiesexp), since 1.4. Part of `ZE_experimental_fabric`.
     ///
     /// - `hEdge`: in
     /// - `pEdgeProperties`: in and out

@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 flags! {
-    /// [`ze_fence_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-fence-flags-t), since 1.0.
+    /// [`ze_fence_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-fence-flags-t), since 1.0.
     #[doc(alias = "ze_fence_flags_t")]
     #[doc(alias = "ze_fence_flag_t")]
     pub enum FenceFlags {
@@ -14,7 +14,7 @@ flags! {
     }
 }
 
-/// [`ze_fence_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-fence-desc-t), since 1.0.
+/// [`ze_fence_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-fence-desc-t), since 1.0.
 #[doc(alias = "ze_fence_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -164,7 +164,7 @@ pub type PfnFenceResetCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeFenceCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefencecreate), since 1.0.
+    /// [`zeFenceCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefencecreate), since 1.0.
     ///
     /// - `hCommandQueue`: in
     /// - `desc`: in
@@ -176,26 +176,26 @@ unsafe extern "C" {
         desc: *const ze::FenceDesc,
         ph_fence: *mut ze::FenceHandle,
     ) -> ze::Result;
-    /// [`zeFenceDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefencedestroy), since 1.0.
+    /// [`zeFenceDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefencedestroy), since 1.0.
     ///
     /// - `hFence`: in, released
     #[doc(alias = "zeFenceDestroy")]
     #[link_name = "zeFenceDestroy"]
     pub fn fence_destroy(h_fence: ze::FenceHandle) -> ze::Result;
-    /// [`zeFenceHostSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefencehostsynchronize), since 1.0.
+    /// [`zeFenceHostSynchronize`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefencehostsynchronize), since 1.0.
     ///
     /// - `hFence`: in
     /// - `timeout`: in
     #[doc(alias = "zeFenceHostSynchronize")]
     #[link_name = "zeFenceHostSynchronize"]
     pub fn fence_host_synchronize(h_fence: ze::FenceHandle, timeout: u64) -> ze::Result;
-    /// [`zeFenceQueryStatus`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefencequerystatus), since 1.0.
+    /// [`zeFenceQueryStatus`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefencequerystatus), since 1.0.
     ///
     /// - `hFence`: in
     #[doc(alias = "zeFenceQueryStatus")]
     #[link_name = "zeFenceQueryStatus"]
     pub fn fence_query_status(h_fence: ze::FenceHandle) -> ze::Result;
-    /// [`zeFenceReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zefencereset), since 1.0.
+    /// [`zeFenceReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zefencereset), since 1.0.
     ///
     /// - `hFence`: in
     #[doc(alias = "zeFenceReset")]

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_FLOAT_ATOMICS_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-float-atomics-ext-name), since 1.1. Part of `ZE_extension_float_atomics`.
+/// [`ZE_FLOAT_ATOMICS_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-float-atomics-ext-name), since 1.1. Part of `ZE_extension_float_atomics`.
 #[doc(alias = "ZE_FLOAT_ATOMICS_EXT_NAME")]
 pub const FLOAT_ATOMICS_EXT_NAME: &CStr = c"ZE_extension_float_atomics";
 
 open_enum! {
-    /// [`ze_float_atomics_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-float-atomics-ext-version-t), since 1.1. Part of `ZE_extension_float_atomics`.
+    /// [`ze_float_atomics_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-float-atomics-ext-version-t), since 1.1. Part of `ZE_extension_float_atomics`.
     #[doc(alias = "ze_float_atomics_ext_version_t")]
     pub enum FloatAtomicsExtVersion {
         /// `ZE_FLOAT_ATOMICS_EXT_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_device_fp_atomic_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-fp-atomic-ext-flags-t), since 1.1. Part of `ZE_extension_float_atomics`.
+    /// [`ze_device_fp_atomic_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-fp-atomic-ext-flags-t), since 1.1. Part of `ZE_extension_float_atomics`.
     #[doc(alias = "ze_device_fp_atomic_ext_flags_t")]
     #[doc(alias = "ze_device_fp_atomic_ext_flag_t")]
     pub enum DeviceFpAtomicExtFlags {
@@ -46,7 +46,7 @@ flags! {
     }
 }
 
-/// [`ze_float_atomic_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-float-atomic-ext-properties-t), since 1.1. Part of `ZE_extension_float_atomics`.
+/// [`ze_float_atomic_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-float-atomic-ext-properties-t), since 1.1. Part of `ZE_extension_float_atomics`.
 ///
 /// Extends `ze_device_module_properties_t`.
 #[doc(alias = "ze_float_atomic_ext_properties_t")]

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_GLOBAL_OFFSET_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-global-offset-exp-name), since 1.1. Part of `ZE_experimental_global_offset`.
+/// [`ZE_GLOBAL_OFFSET_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-global-offset-exp-name), since 1.1. Part of `ZE_experimental_global_offset`.
 #[doc(alias = "ZE_GLOBAL_OFFSET_EXP_NAME")]
 pub const GLOBAL_OFFSET_EXP_NAME: &CStr = c"ZE_experimental_global_offset";
 
 open_enum! {
-    /// [`ze_global_offset_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-global-offset-exp-version-t), since 1.1. Part of `ZE_experimental_global_offset`.
+    /// [`ze_global_offset_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-global-offset-exp-version-t), since 1.1. Part of `ZE_experimental_global_offset`.
     #[doc(alias = "ze_global_offset_exp_version_t")]
     pub enum GlobalOffsetExpVersion {
         /// `ZE_GLOBAL_OFFSET_EXP_VERSION_1_0`.
@@ -60,7 +60,7 @@ pub type PfnKernelSetGlobalOffsetExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeKernelSetGlobalOffsetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelsetglobaloffsetexp), since 1.1. Part of `ZE_experimental_global_offset`.
+    /// [`zeKernelSetGlobalOffsetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelsetglobaloffsetexp), since 1.1. Part of `ZE_experimental_global_offset`.
     ///
     /// - `hKernel`: in
     /// - `offsetX`: in

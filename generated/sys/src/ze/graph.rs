@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_RECORD_REPLAY_GRAPH_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-record-replay-graph-ext-name), since 1.17. Part of `ZE_extension_record_replay_graph`.
+/// [`ZE_RECORD_REPLAY_GRAPH_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-record-replay-graph-ext-name), since 1.17. Part of `ZE_extension_record_replay_graph`.
 #[doc(alias = "ZE_RECORD_REPLAY_GRAPH_EXT_NAME")]
 pub const RECORD_REPLAY_GRAPH_EXT_NAME: &CStr = c"ZE_extension_record_replay_graph";
 
 open_enum! {
-    /// [`ze_record_replay_graph_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-record-replay-graph-ext-version-t), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`ze_record_replay_graph_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-record-replay-graph-ext-version-t), since 1.17. Part of `ZE_extension_record_replay_graph`.
     #[doc(alias = "ze_record_replay_graph_ext_version_t")]
     pub enum RecordReplayGraphExtVersion {
         /// `ZE_RECORD_REPLAY_GRAPH_EXT_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_record_replay_graph_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-record-replay-graph-ext-flags-t), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`ze_record_replay_graph_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-record-replay-graph-ext-flags-t), since 1.17. Part of `ZE_extension_record_replay_graph`.
     #[doc(alias = "ze_record_replay_graph_ext_flags_t")]
     #[doc(alias = "ze_record_replay_graph_ext_flag_t")]
     pub enum RecordReplayGraphExtFlags {
@@ -43,7 +43,7 @@ flags! {
     }
 }
 
-/// [`ze_record_replay_graph_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-record-replay-graph-ext-properties-t), since 1.17. Part of `ZE_extension_record_replay_graph`.
+/// [`ze_record_replay_graph_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-record-replay-graph-ext-properties-t), since 1.17. Part of `ZE_extension_record_replay_graph`.
 ///
 /// Extends `ze_device_properties_t`.
 #[doc(alias = "ze_record_replay_graph_ext_properties_t")]
@@ -63,13 +63,13 @@ default!(RecordReplayGraphExtProperties, stype: ze::StructureType::RECORD_REPLAY
 chainable!(RecordReplayGraphExtProperties, extends ze::DeviceProperties);
 
 handle! {
-    /// [`ze_executable_graph_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-executable-graph-handle-t), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`ze_executable_graph_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-executable-graph-handle-t), since 1.17. Part of `ZE_extension_record_replay_graph`.
     #[doc(alias = "ze_executable_graph_handle_t")]
     pub struct ExecutableGraphHandle;
 }
 
 open_enum! {
-    /// [`ze_record_replay_graph_ext_dump_mode_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-record-replay-graph-ext-dump-mode-t), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`ze_record_replay_graph_ext_dump_mode_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-record-replay-graph-ext-dump-mode-t), since 1.17. Part of `ZE_extension_record_replay_graph`.
     #[doc(alias = "ze_record_replay_graph_ext_dump_mode_t")]
     pub enum RecordReplayGraphExtDumpMode {
         /// `ZE_RECORD_REPLAY_GRAPH_EXT_DUMP_MODE_DETAILED`.
@@ -81,7 +81,7 @@ open_enum! {
     }
 }
 
-/// [`ze_record_replay_graph_ext_dump_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-record-replay-graph-ext-dump-desc-t), since 1.17. Part of `ZE_extension_record_replay_graph`.
+/// [`ze_record_replay_graph_ext_dump_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-record-replay-graph-ext-dump-desc-t), since 1.17. Part of `ZE_extension_record_replay_graph`.
 ///
 /// Extends `zeGraphDumpContentsExt`.
 #[doc(alias = "ze_record_replay_graph_ext_dump_desc_t")]
@@ -99,7 +99,7 @@ pub struct RecordReplayGraphExtDumpDesc {
 default!(RecordReplayGraphExtDumpDesc, stype: ze::StructureType::RECORD_REPLAY_GRAPH_EXT_DUMP_DESC);
 chainable!(RecordReplayGraphExtDumpDesc);
 
-/// [`zex_mem_graph_free_callback_fn_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zex-mem-graph-free-callback-fn-t), since 1.17. Part of `ZE_extension_record_replay_graph`.
+/// [`zex_mem_graph_free_callback_fn_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zex-mem-graph-free-callback-fn-t), since 1.17. Part of `ZE_extension_record_replay_graph`.
 #[doc(alias = "zex_mem_graph_free_callback_fn_t")]
 pub type MemGraphFreeCallbackFn = unsafe extern "system" fn(p_user_data: *mut c_void);
 
@@ -569,7 +569,7 @@ pub type PfnGraphDestroyExtCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeGraphCreateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zegraphcreateext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeGraphCreateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zegraphcreateext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hContext`: in
     /// - `pNext`: in, optional
@@ -581,7 +581,7 @@ unsafe extern "C" {
         p_next: *const c_void,
         ph_graph: *mut ze::GraphHandle,
     ) -> ze::Result;
-    /// [`zeCommandListBeginGraphCaptureExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistbegingraphcaptureext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeCommandListBeginGraphCaptureExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistbegingraphcaptureext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hCommandList`: in
     /// - `pNext`: in, optional
@@ -591,7 +591,7 @@ unsafe extern "C" {
         h_command_list: ze::CommandListHandle,
         p_next: *const c_void,
     ) -> ze::Result;
-    /// [`zeCommandListBeginCaptureIntoGraphExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistbegincaptureintographext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeCommandListBeginCaptureIntoGraphExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistbegincaptureintographext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hCommandList`: in
     /// - `hGraph`: in
@@ -603,7 +603,7 @@ unsafe extern "C" {
         h_graph: ze::GraphHandle,
         p_next: *const c_void,
     ) -> ze::Result;
-    /// [`zeCommandListIsGraphCaptureEnabledExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistisgraphcaptureenabledext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeCommandListIsGraphCaptureEnabledExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistisgraphcaptureenabledext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hCommandList`: in
     #[doc(alias = "zeCommandListIsGraphCaptureEnabledExt")]
@@ -611,7 +611,7 @@ unsafe extern "C" {
     pub fn command_list_is_graph_capture_enabled_ext(
         h_command_list: ze::CommandListHandle,
     ) -> ze::Result;
-    /// [`zeCommandListEndGraphCaptureExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistendgraphcaptureext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeCommandListEndGraphCaptureExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistendgraphcaptureext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hCommandList`: in
     /// - `pNext`: in, optional
@@ -623,7 +623,7 @@ unsafe extern "C" {
         p_next: *const c_void,
         ph_graph: *mut ze::GraphHandle,
     ) -> ze::Result;
-    /// [`zeCommandListGetGraphExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistgetgraphext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeCommandListGetGraphExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistgetgraphext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hCommandList`: in
     /// - `phGraph`: out
@@ -633,7 +633,7 @@ unsafe extern "C" {
         h_command_list: ze::CommandListHandle,
         ph_graph: *mut ze::GraphHandle,
     ) -> ze::Result;
-    /// [`zeGraphGetPrimaryCommandListExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zegraphgetprimarycommandlistext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeGraphGetPrimaryCommandListExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zegraphgetprimarycommandlistext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hGraph`: in
     /// - `phCommandList`: out
@@ -643,7 +643,7 @@ unsafe extern "C" {
         h_graph: ze::GraphHandle,
         ph_command_list: *mut ze::CommandListHandle,
     ) -> ze::Result;
-    /// [`zeGraphSetDestructionCallbackExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zegraphsetdestructioncallbackext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeGraphSetDestructionCallbackExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zegraphsetdestructioncallbackext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hGraph`: in
     /// - `pfnCallback`: in
@@ -657,7 +657,7 @@ unsafe extern "C" {
         p_user_data: *mut c_void,
         p_next: *const c_void,
     ) -> ze::Result;
-    /// [`zeGraphInstantiateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zegraphinstantiateext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeGraphInstantiateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zegraphinstantiateext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hGraph`: in
     /// - `pNext`: in, optional
@@ -669,7 +669,7 @@ unsafe extern "C" {
         p_next: *const c_void,
         ph_executable_graph: *mut ze::ExecutableGraphHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendGraphExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendgraphext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeCommandListAppendGraphExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendgraphext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hCommandList`: in
     /// - `hGraph`: in
@@ -687,7 +687,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeExecutableGraphGetSourceGraphExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeexecutablegraphgetsourcegraphext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeExecutableGraphGetSourceGraphExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeexecutablegraphgetsourcegraphext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hGraph`: in
     /// - `phSourceGraph`: out
@@ -697,13 +697,13 @@ unsafe extern "C" {
         h_graph: ze::ExecutableGraphHandle,
         ph_source_graph: *mut ze::GraphHandle,
     ) -> ze::Result;
-    /// [`zeGraphIsEmptyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zegraphisemptyext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeGraphIsEmptyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zegraphisemptyext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hGraph`: in
     #[doc(alias = "zeGraphIsEmptyExt")]
     #[link_name = "zeGraphIsEmptyExt"]
     pub fn graph_is_empty_ext(h_graph: ze::GraphHandle) -> ze::Result;
-    /// [`zeGraphDumpContentsExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zegraphdumpcontentsext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeGraphDumpContentsExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zegraphdumpcontentsext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hGraph`: in
     /// - `filePath`: in
@@ -715,7 +715,7 @@ unsafe extern "C" {
         file_path: *const c_char,
         p_next: *const c_void,
     ) -> ze::Result;
-    /// [`zeExecutableGraphDestroyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeexecutablegraphdestroyext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeExecutableGraphDestroyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeexecutablegraphdestroyext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hGraph`: in, released
     #[doc(alias = "zeExecutableGraphDestroyExt")]
@@ -723,7 +723,7 @@ unsafe extern "C" {
     pub fn executable_graph_destroy_ext(
         h_graph: ze::ExecutableGraphHandle,
     ) -> ze::Result;
-    /// [`zeGraphDestroyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zegraphdestroyext), since 1.17. Part of `ZE_extension_record_replay_graph`.
+    /// [`zeGraphDestroyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zegraphdestroyext), since 1.17. Part of `ZE_extension_record_replay_graph`.
     ///
     /// - `hGraph`: in, released
     #[doc(alias = "zeGraphDestroyExt")]

@@ -3,7 +3,7 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ze_host_function_callback_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-host-function-callback-t), since 1.17.
+/// [`ze_host_function_callback_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-host-function-callback-t), since 1.17.
 #[doc(alias = "ze_host_function_callback_t")]
 pub type HostFunctionCallback = unsafe extern "system" fn(p_user_data: *mut c_void);
 
@@ -59,7 +59,7 @@ pub type PfnCommandListAppendHostFunctionCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeCommandListAppendHostFunction`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendhostfunction), since 1.17.
+    /// [`zeCommandListAppendHostFunction`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendhostfunction), since 1.17.
     ///
     /// - `hCommandList`: in
     /// - `pfnHostFunction`: in

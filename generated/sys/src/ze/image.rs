@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 flags! {
-    /// [`ze_image_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-flags-t), since 1.0.
+    /// [`ze_image_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-flags-t), since 1.0.
     #[doc(alias = "ze_image_flags_t")]
     #[doc(alias = "ze_image_flag_t")]
     pub enum ImageFlags {
@@ -18,7 +18,7 @@ flags! {
 }
 
 open_enum! {
-    /// [`ze_image_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-type-t), since 1.0.
+    /// [`ze_image_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-type-t), since 1.0.
     #[doc(alias = "ze_image_type_t")]
     pub enum ImageType {
         /// `ZE_IMAGE_TYPE_1D`.
@@ -43,7 +43,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`ze_image_format_layout_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-format-layout-t), since 1.0.
+    /// [`ze_image_format_layout_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-format-layout-t), since 1.0.
     #[doc(alias = "ze_image_format_layout_t")]
     pub enum ImageFormatLayout {
         /// `ZE_IMAGE_FORMAT_LAYOUT_8`.
@@ -188,7 +188,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`ze_image_format_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-format-type-t), since 1.0.
+    /// [`ze_image_format_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-format-type-t), since 1.0.
     #[doc(alias = "ze_image_format_type_t")]
     pub enum ImageFormatType {
         /// `ZE_IMAGE_FORMAT_TYPE_UINT`.
@@ -210,7 +210,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`ze_image_format_swizzle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-format-swizzle-t), since 1.0.
+    /// [`ze_image_format_swizzle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-format-swizzle-t), since 1.0.
     #[doc(alias = "ze_image_format_swizzle_t")]
     pub enum ImageFormatSwizzle {
         /// `ZE_IMAGE_FORMAT_SWIZZLE_R`.
@@ -240,7 +240,7 @@ open_enum! {
     }
 }
 
-/// [`ze_image_format_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-format-t), since 1.0.
+/// [`ze_image_format_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-format-t), since 1.0.
 #[doc(alias = "ze_image_format_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -261,7 +261,7 @@ pub struct ImageFormat {
 }
 default!(ImageFormat);
 
-/// [`ze_image_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-desc-t), since 1.0.
+/// [`ze_image_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-desc-t), since 1.0.
 #[doc(alias = "ze_image_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -293,7 +293,7 @@ default!(ImageDesc, stype: ze::StructureType::IMAGE_DESC);
 chainable!(ImageDesc);
 
 flags! {
-    /// [`ze_image_sampler_filter_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-sampler-filter-flags-t), since 1.0.
+    /// [`ze_image_sampler_filter_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-sampler-filter-flags-t), since 1.0.
     #[doc(alias = "ze_image_sampler_filter_flags_t")]
     #[doc(alias = "ze_image_sampler_filter_flag_t")]
     pub enum ImageSamplerFilterFlags {
@@ -306,7 +306,7 @@ flags! {
     }
 }
 
-/// [`ze_image_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-properties-t), since 1.0.
+/// [`ze_image_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-properties-t), since 1.0.
 #[doc(alias = "ze_image_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -417,7 +417,7 @@ pub type PfnImageDestroyCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeImageGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeimagegetproperties), since 1.0.
+    /// [`zeImageGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeimagegetproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `desc`: in
@@ -429,7 +429,7 @@ unsafe extern "C" {
         desc: *const ze::ImageDesc,
         p_image_properties: *mut ze::ImageProperties,
     ) -> ze::Result;
-    /// [`zeImageCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeimagecreate), since 1.0.
+    /// [`zeImageCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeimagecreate), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -443,7 +443,7 @@ unsafe extern "C" {
         desc: *const ze::ImageDesc,
         ph_image: *mut ze::ImageHandle,
     ) -> ze::Result;
-    /// [`zeImageDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeimagedestroy), since 1.0.
+    /// [`zeImageDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeimagedestroy), since 1.0.
     ///
     /// - `hImage`: in, released
     #[doc(alias = "zeImageDestroy")]

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_IMAGE_COPY_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-copy-ext-name), since 1.3. Part of `ZE_extension_image_copy`.
+/// [`ZE_IMAGE_COPY_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-copy-ext-name), since 1.3. Part of `ZE_extension_image_copy`.
 #[doc(alias = "ZE_IMAGE_COPY_EXT_NAME")]
 pub const IMAGE_COPY_EXT_NAME: &CStr = c"ZE_extension_image_copy";
 
 open_enum! {
-    /// [`ze_image_copy_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-copy-ext-version-t), since 1.3. Part of `ZE_extension_image_copy`.
+    /// [`ze_image_copy_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-copy-ext-version-t), since 1.3. Part of `ZE_extension_image_copy`.
     #[doc(alias = "ze_image_copy_ext_version_t")]
     pub enum ImageCopyExtVersion {
         /// `ZE_IMAGE_COPY_EXT_VERSION_1_0`.
@@ -135,7 +135,7 @@ pub type PfnCommandListAppendImageCopyFromMemoryExtCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeCommandListAppendImageCopyToMemoryExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendimagecopytomemoryext), since 1.3. Part of `ZE_extension_image_copy`.
+    /// [`zeCommandListAppendImageCopyToMemoryExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendimagecopytomemoryext), since 1.3. Part of `ZE_extension_image_copy`.
     ///
     /// - `hCommandList`: in
     /// - `dstptr`: in
@@ -159,7 +159,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendImageCopyFromMemoryExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendimagecopyfrommemoryext), since 1.3. Part of `ZE_extension_image_copy`.
+    /// [`zeCommandListAppendImageCopyFromMemoryExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendimagecopyfrommemoryext), since 1.3. Part of `ZE_extension_image_copy`.
     ///
     /// - `hCommandList`: in
     /// - `hDstImage`: in

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_IMAGE_FORMAT_SUPPORT_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-format-support-ext-name), since 1.15. Part of `ZE_extension_image_format_support`.
+/// [`ZE_IMAGE_FORMAT_SUPPORT_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-format-support-ext-name), since 1.15. Part of `ZE_extension_image_format_support`.
 #[doc(alias = "ZE_IMAGE_FORMAT_SUPPORT_EXT_NAME")]
 pub const IMAGE_FORMAT_SUPPORT_EXT_NAME: &CStr = c"ZE_extension_image_format_support";
 
 open_enum! {
-    /// [`ze_image_format_support_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-format-support-ext-version-t), since 1.15. Part of `ZE_extension_image_format_support`.
+    /// [`ze_image_format_support_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-format-support-ext-version-t), since 1.15. Part of `ZE_extension_image_format_support`.
     #[doc(alias = "ze_image_format_support_ext_version_t")]
     pub enum ImageFormatSupportExtVersion {
         /// `ZE_IMAGE_FORMAT_SUPPORT_EXT_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`ze_image_format_support_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-format-support-ext-properties-t), since 1.15. Part of `ZE_extension_image_format_support`.
+/// [`ze_image_format_support_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-format-support-ext-properties-t), since 1.15. Part of `ZE_extension_image_format_support`.
 ///
 /// Extends `ze_image_properties_t`.
 #[doc(alias = "ze_image_format_support_ext_properties_t")]

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_IMAGE_QUERY_ALLOC_PROPERTIES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-query-alloc-properties-ext-name), since 1.3. Part of `ZE_extension_image_query_alloc_properties`.
+/// [`ZE_IMAGE_QUERY_ALLOC_PROPERTIES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-query-alloc-properties-ext-name), since 1.3. Part of `ZE_extension_image_query_alloc_properties`.
 #[doc(alias = "ZE_IMAGE_QUERY_ALLOC_PROPERTIES_EXT_NAME")]
 pub const IMAGE_QUERY_ALLOC_PROPERTIES_EXT_NAME: &CStr = c"ZE_extension_image_query_alloc_properties";
 
 open_enum! {
-    /// [`ze_image_query_alloc_properties_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-query-alloc-properties-ext-version-t), since 1.3. Part of `ZE_extension_image_query_alloc_properties`.
+    /// [`ze_image_query_alloc_properties_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-query-alloc-properties-ext-version-t), since 1.3. Part of `ZE_extension_image_query_alloc_properties`.
     #[doc(alias = "ze_image_query_alloc_properties_ext_version_t")]
     pub enum ImageQueryAllocPropertiesExtVersion {
         /// `ZE_IMAGE_QUERY_ALLOC_PROPERTIES_EXT_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`ze_image_allocation_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-allocation-ext-properties-t), since 1.3. Part of `ZE_extension_image_query_alloc_properties`.
+/// [`ze_image_allocation_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-allocation-ext-properties-t), since 1.3. Part of `ZE_extension_image_query_alloc_properties`.
 #[doc(alias = "ze_image_allocation_ext_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +72,7 @@ pub type PfnImageGetAllocPropertiesExtCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeImageGetAllocPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeimagegetallocpropertiesext), since 1.3. Part of `ZE_extension_image_query_alloc_properties`.
+    /// [`zeImageGetAllocPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeimagegetallocpropertiesext), since 1.3. Part of `ZE_extension_image_query_alloc_properties`.
     ///
     /// - `hContext`: in
     /// - `hImage`: in

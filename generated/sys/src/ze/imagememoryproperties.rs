@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_IMAGE_MEMORY_PROPERTIES_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-memory-properties-exp-name), since 1.2. Part of `ZE_experimental_image_memory_properties`.
+/// [`ZE_IMAGE_MEMORY_PROPERTIES_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-memory-properties-exp-name), since 1.2. Part of `ZE_experimental_image_memory_properties`.
 #[doc(alias = "ZE_IMAGE_MEMORY_PROPERTIES_EXP_NAME")]
 pub const IMAGE_MEMORY_PROPERTIES_EXP_NAME: &CStr = c"ZE_experimental_image_memory_properties";
 
 open_enum! {
-    /// [`ze_image_memory_properties_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-memory-properties-exp-version-t), since 1.2. Part of `ZE_experimental_image_memory_properties`.
+    /// [`ze_image_memory_properties_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-memory-properties-exp-version-t), since 1.2. Part of `ZE_experimental_image_memory_properties`.
     #[doc(alias = "ze_image_memory_properties_exp_version_t")]
     pub enum ImageMemoryPropertiesExpVersion {
         /// `ZE_IMAGE_MEMORY_PROPERTIES_EXP_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`ze_image_memory_properties_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-memory-properties-exp-t), since 1.2. Part of `ZE_experimental_image_memory_properties`.
+/// [`ze_image_memory_properties_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-memory-properties-exp-t), since 1.2. Part of `ZE_experimental_image_memory_properties`.
 #[doc(alias = "ze_image_memory_properties_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -74,7 +74,7 @@ pub type PfnImageGetMemoryPropertiesExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeImageGetMemoryPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeimagegetmemorypropertiesexp), since 1.2. Part of `ZE_experimental_image_memory_properties`.
+    /// [`zeImageGetMemoryPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeimagegetmemorypropertiesexp), since 1.2. Part of `ZE_experimental_image_memory_properties`.
     ///
     /// - `hImage`: in
     /// - `pMemoryProperties`: in and out

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_IMAGE_VIEW_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-view-ext-name), since 1.5. Part of `ZE_extension_image_view`.
+/// [`ZE_IMAGE_VIEW_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-view-ext-name), since 1.5. Part of `ZE_extension_image_view`.
 #[doc(alias = "ZE_IMAGE_VIEW_EXT_NAME")]
 pub const IMAGE_VIEW_EXT_NAME: &CStr = c"ZE_extension_image_view";
 
 open_enum! {
-    /// [`ze_image_view_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-view-ext-version-t), since 1.5. Part of `ZE_extension_image_view`.
+    /// [`ze_image_view_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-view-ext-version-t), since 1.5. Part of `ZE_extension_image_view`.
     #[doc(alias = "ze_image_view_ext_version_t")]
     pub enum ImageViewExtVersion {
         /// `ZE_IMAGE_VIEW_EXT_VERSION_1_0`.
@@ -60,12 +60,12 @@ pub type PfnImageViewCreateExtCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ZE_IMAGE_VIEW_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-view-exp-name), since 1.2. Part of `ZE_experimental_image_view`.
+/// [`ZE_IMAGE_VIEW_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-view-exp-name), since 1.2. Part of `ZE_experimental_image_view`.
 #[doc(alias = "ZE_IMAGE_VIEW_EXP_NAME")]
 pub const IMAGE_VIEW_EXP_NAME: &CStr = c"ZE_experimental_image_view";
 
 open_enum! {
-    /// [`ze_image_view_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-view-exp-version-t), since 1.2. Part of `ZE_experimental_image_view`.
+    /// [`ze_image_view_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-view-exp-version-t), since 1.2. Part of `ZE_experimental_image_view`.
     #[doc(alias = "ze_image_view_exp_version_t")]
     pub enum ImageViewExpVersion {
         /// `ZE_IMAGE_VIEW_EXP_VERSION_1_0`.
@@ -120,7 +120,7 @@ pub type PfnImageViewCreateExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeImageViewCreateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeimageviewcreateext), since 1.5. Part of `ZE_extension_image_view`.
+    /// [`zeImageViewCreateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeimageviewcreateext), since 1.5. Part of `ZE_extension_image_view`.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -136,7 +136,7 @@ unsafe extern "C" {
         h_image: ze::ImageHandle,
         ph_image_view: *mut ze::ImageHandle,
     ) -> ze::Result;
-    /// [`zeImageViewCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zeimageviewcreateexp), since 1.2, deprecated in 1.5. Part of `ZE_experimental_image_view`.
+    /// [`zeImageViewCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zeimageviewcreateexp), since 1.2, deprecated in 1.5: use `zeImageViewCreateExt`. Part of `ZE_experimental_image_view`.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_IMAGE_VIEW_PLANAR_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-view-planar-ext-name), since 1.5. Part of `ZE_extension_image_view_planar`.
+/// [`ZE_IMAGE_VIEW_PLANAR_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-view-planar-ext-name), since 1.5. Part of `ZE_extension_image_view_planar`.
 #[doc(alias = "ZE_IMAGE_VIEW_PLANAR_EXT_NAME")]
 pub const IMAGE_VIEW_PLANAR_EXT_NAME: &CStr = c"ZE_extension_image_view_planar";
 
 open_enum! {
-    /// [`ze_image_view_planar_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-view-planar-ext-version-t), since 1.5. Part of `ZE_extension_image_view_planar`.
+    /// [`ze_image_view_planar_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-view-planar-ext-version-t), since 1.5. Part of `ZE_extension_image_view_planar`.
     #[doc(alias = "ze_image_view_planar_ext_version_t")]
     pub enum ImageViewPlanarExtVersion {
         /// `ZE_IMAGE_VIEW_PLANAR_EXT_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`ze_image_view_planar_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-view-planar-ext-desc-t), since 1.5. Part of `ZE_extension_image_view_planar`.
+/// [`ze_image_view_planar_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-view-planar-ext-desc-t), since 1.5. Part of `ZE_extension_image_view_planar`.
 ///
 /// Extends `ze_image_desc_t`.
 #[doc(alias = "ze_image_view_planar_ext_desc_t")]
@@ -39,12 +39,12 @@ pub struct ImageViewPlanarExtDesc {
 default!(ImageViewPlanarExtDesc, stype: ze::StructureType::IMAGE_VIEW_PLANAR_EXT_DESC);
 chainable!(ImageViewPlanarExtDesc, extends ze::ImageDesc);
 
-/// [`ZE_IMAGE_VIEW_PLANAR_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-view-planar-exp-name), since 1.2. Part of `ZE_experimental_image_view_planar`.
+/// [`ZE_IMAGE_VIEW_PLANAR_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-view-planar-exp-name), since 1.2. Part of `ZE_experimental_image_view_planar`.
 #[doc(alias = "ZE_IMAGE_VIEW_PLANAR_EXP_NAME")]
 pub const IMAGE_VIEW_PLANAR_EXP_NAME: &CStr = c"ZE_experimental_image_view_planar";
 
 open_enum! {
-    /// [`ze_image_view_planar_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-view-planar-exp-version-t), since 1.2. Part of `ZE_experimental_image_view_planar`.
+    /// [`ze_image_view_planar_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-view-planar-exp-version-t), since 1.2. Part of `ZE_experimental_image_view_planar`.
     #[doc(alias = "ze_image_view_planar_exp_version_t")]
     pub enum ImageViewPlanarExpVersion {
         /// `ZE_IMAGE_VIEW_PLANAR_EXP_VERSION_1_0`.
@@ -56,7 +56,7 @@ open_enum! {
     }
 }
 
-/// [`ze_image_view_planar_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-image-view-planar-exp-desc-t), since 1.2. Part of `ZE_experimental_image_view_planar`.
+/// [`ze_image_view_planar_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-image-view-planar-exp-desc-t), since 1.2. Part of `ZE_experimental_image_view_planar`.
 ///
 /// Extends `ze_image_desc_t`.
 #[doc(alias = "ze_image_view_planar_exp_desc_t")]
@@ -68,7 +68,7 @@ pub struct ImageViewPlanarExpDesc {
     /// `pNext`: in, optional.
     #[doc(alias = "pNext")]
     pub p_next: *const c_void,
-    /// `planeIndex`: in, deprecated in 1.5.
+    /// `planeIndex`: in, deprecated in 1.5: use `ze_image_view_planar_ext_desc_t`.
     #[doc(alias = "planeIndex")]
     pub plane_index: u32,
 }

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-immediate-command-list-append-exp-name), since 1.9. Part of `ZE_experimental_immediate_command_list_append`.
+/// [`ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-immediate-command-list-append-exp-name), since 1.9. Part of `ZE_experimental_immediate_command_list_append`.
 #[doc(alias = "ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME")]
 pub const IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME: &CStr = c"ZE_experimental_immediate_command_list_append";
 
 open_enum! {
-    /// [`ze_immediate_command_list_append_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-immediate-command-list-append-exp-version-t), since 1.9. Part of `ZE_experimental_immediate_command_list_append`.
+    /// [`ze_immediate_command_list_append_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-immediate-command-list-append-exp-version-t), since 1.9. Part of `ZE_experimental_immediate_command_list_append`.
     #[doc(alias = "ze_immediate_command_list_append_exp_version_t")]
     pub enum ImmediateCommandListAppendExpVersion {
         /// `ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_VERSION_1_0`.
@@ -117,7 +117,7 @@ pub type PfnCommandListImmediateAppendCommandListsWithParametersCb = unsafe exte
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeCommandListImmediateAppendCommandListsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistimmediateappendcommandlistsexp), since 1.9, deprecated in 1.16. Part of `ZE_experimental_immediate_command_list_append`.
+    /// [`zeCommandListImmediateAppendCommandListsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistimmediateappendcommandlistsexp), since 1.9, deprecated in 1.16: use `zeCommandListImmediateAppendCommandListsWithParameters`. Part of `ZE_experimental_immediate_command_list_append`.
     ///
     /// - `hCommandListImmediate`: in
     /// - `numCommandLists`: in
@@ -135,7 +135,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListImmediateAppendCommandListsWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistimmediateappendcommandlistswithparameters), since 1.16.
+    /// [`zeCommandListImmediateAppendCommandListsWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistimmediateappendcommandlistswithparameters), since 1.16.
     ///
     /// - `hCommandListImmediate`: in
     /// - `numCommandLists`: in

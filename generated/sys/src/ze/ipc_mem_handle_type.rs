@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_IPC_MEM_HANDLE_TYPE_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-ipc-mem-handle-type-ext-name), since 1.15. Part of `ZE_extension_ipc_mem_handle_type`.
+/// [`ZE_IPC_MEM_HANDLE_TYPE_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-ipc-mem-handle-type-ext-name), since 1.15. Part of `ZE_extension_ipc_mem_handle_type`.
 #[doc(alias = "ZE_IPC_MEM_HANDLE_TYPE_EXT_NAME")]
 pub const IPC_MEM_HANDLE_TYPE_EXT_NAME: &CStr = c"ZE_extension_ipc_mem_handle_type";
 
 open_enum! {
-    /// [`ze_ipc_mem_handle_type_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-ipc-mem-handle-type-ext-version-t), since 1.15. Part of `ZE_extension_ipc_mem_handle_type`.
+    /// [`ze_ipc_mem_handle_type_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-ipc-mem-handle-type-ext-version-t), since 1.15. Part of `ZE_extension_ipc_mem_handle_type`.
     #[doc(alias = "ze_ipc_mem_handle_type_ext_version_t")]
     pub enum IpcMemHandleTypeExtVersion {
         /// `ZE_IPC_MEM_HANDLE_TYPE_EXT_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_ipc_mem_handle_type_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-ipc-mem-handle-type-flags-t), since 1.15. Part of `ZE_extension_ipc_mem_handle_type`.
+    /// [`ze_ipc_mem_handle_type_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-ipc-mem-handle-type-flags-t), since 1.15. Part of `ZE_extension_ipc_mem_handle_type`.
     #[doc(alias = "ze_ipc_mem_handle_type_flags_t")]
     #[doc(alias = "ze_ipc_mem_handle_type_flag_t")]
     pub enum IpcMemHandleTypeFlags {
@@ -34,7 +34,7 @@ flags! {
     }
 }
 
-/// [`ze_ipc_mem_handle_type_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-ipc-mem-handle-type-ext-desc-t), since 1.15. Part of `ZE_extension_ipc_mem_handle_type`.
+/// [`ze_ipc_mem_handle_type_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-ipc-mem-handle-type-ext-desc-t), since 1.15. Part of `ZE_extension_ipc_mem_handle_type`.
 ///
 /// Extends `zeMemGetIpcHandleWithProperties`, `ze_device_mem_alloc_desc_t`, `ze_host_mem_alloc_desc_t`, `ze_physical_mem_desc_t`.
 #[doc(alias = "ze_ipc_mem_handle_type_ext_desc_t")]
@@ -92,7 +92,7 @@ pub type PfnMemGetIpcHandleWithPropertiesCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeMemGetIpcHandleWithProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememgetipchandlewithproperties), since 1.15. Part of `ZE_extension_ipc_mem_handle_type`.
+    /// [`zeMemGetIpcHandleWithProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememgetipchandlewithproperties), since 1.15. Part of `ZE_extension_ipc_mem_handle_type`.
     ///
     /// - `hContext`: in
     /// - `ptr`: in

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_GET_KERNEL_ALLOCATION_PROPERTIES_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-get-kernel-allocation-properties-exp-name), since 1.14. Part of `ZE_experimental_kernel_allocation_properties`.
+/// [`ZE_GET_KERNEL_ALLOCATION_PROPERTIES_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-get-kernel-allocation-properties-exp-name), since 1.14. Part of `ZE_experimental_kernel_allocation_properties`.
 #[doc(alias = "ZE_GET_KERNEL_ALLOCATION_PROPERTIES_EXP_NAME")]
 pub const GET_KERNEL_ALLOCATION_PROPERTIES_EXP_NAME: &CStr = c"ZE_experimental_kernel_allocation_properties";
 
 open_enum! {
-    /// [`ze_kernel_get_allocation_properties_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-kernel-get-allocation-properties-exp-version-t), since 1.14. Part of `ZE_experimental_kernel_allocation_properties`.
+    /// [`ze_kernel_get_allocation_properties_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-kernel-get-allocation-properties-exp-version-t), since 1.14. Part of `ZE_experimental_kernel_allocation_properties`.
     #[doc(alias = "ze_kernel_get_allocation_properties_exp_version_t")]
     pub enum KernelGetAllocationPropertiesExpVersion {
         /// `ZE_KERNEL_GET_ALLOCATION_PROPERTIES_EXP_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`ze_kernel_allocation_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-kernel-allocation-exp-properties-t), since 1.14. Part of `ZE_experimental_kernel_allocation_properties`.
+/// [`ze_kernel_allocation_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-kernel-allocation-exp-properties-t), since 1.14. Part of `ZE_experimental_kernel_allocation_properties`.
 #[doc(alias = "ze_kernel_allocation_exp_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -80,7 +80,7 @@ pub type PfnKernelGetAllocationPropertiesExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeKernelGetAllocationPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelgetallocationpropertiesexp), since 1.14. Part of `ZE_experimental_kernel_allocation_properties`.
+    /// [`zeKernelGetAllocationPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelgetallocationpropertiesexp), since 1.14. Part of `ZE_experimental_kernel_allocation_properties`.
     ///
     /// - `hKernel`: in
     /// - `pCount`: in and out

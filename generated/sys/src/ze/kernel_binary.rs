@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_GET_KERNEL_BINARY_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-get-kernel-binary-exp-name), since 1.11. Part of `ZE_extension_kernel_binary_exp`.
+/// [`ZE_GET_KERNEL_BINARY_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-get-kernel-binary-exp-name), since 1.11. Part of `ZE_extension_kernel_binary_exp`.
 #[doc(alias = "ZE_GET_KERNEL_BINARY_EXP_NAME")]
 pub const GET_KERNEL_BINARY_EXP_NAME: &CStr = c"ZE_extension_kernel_binary_exp";
 
 open_enum! {
-    /// [`ze_kernel_get_binary_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-kernel-get-binary-exp-version-t), since 1.11. Part of `ZE_extension_kernel_binary_exp`.
+    /// [`ze_kernel_get_binary_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-kernel-get-binary-exp-version-t), since 1.11. Part of `ZE_extension_kernel_binary_exp`.
     #[doc(alias = "ze_kernel_get_binary_exp_version_t")]
     pub enum KernelGetBinaryExpVersion {
         /// `ZE_KERNEL_GET_BINARY_EXP_VERSION_1_0`.
@@ -56,7 +56,7 @@ pub type PfnKernelGetBinaryExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeKernelGetBinaryExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelgetbinaryexp), since 1.11. Part of `ZE_extension_kernel_binary_exp`.
+    /// [`zeKernelGetBinaryExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelgetbinaryexp), since 1.11. Part of `ZE_extension_kernel_binary_exp`.
     ///
     /// - `hKernel`: in
     /// - `pSize`: in and out

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_KERNEL_MAX_GROUP_SIZE_PROPERTIES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-kernel-max-group-size-properties-ext-name), since 1.5. Part of `ZE_extension_kernel_max_group_size_properties`.
+/// [`ZE_KERNEL_MAX_GROUP_SIZE_PROPERTIES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-kernel-max-group-size-properties-ext-name), since 1.5. Part of `ZE_extension_kernel_max_group_size_properties`.
 #[doc(alias = "ZE_KERNEL_MAX_GROUP_SIZE_PROPERTIES_EXT_NAME")]
 pub const KERNEL_MAX_GROUP_SIZE_PROPERTIES_EXT_NAME: &CStr = c"ZE_extension_kernel_max_group_size_properties";
 
 open_enum! {
-    /// [`ze_kernel_max_group_size_properties_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-kernel-max-group-size-properties-ext-version-t), since 1.5. Part of `ZE_extension_kernel_max_group_size_properties`.
+    /// [`ze_kernel_max_group_size_properties_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-kernel-max-group-size-properties-ext-version-t), since 1.5. Part of `ZE_extension_kernel_max_group_size_properties`.
     #[doc(alias = "ze_kernel_max_group_size_properties_ext_version_t")]
     pub enum KernelMaxGroupSizePropertiesExtVersion {
         /// `ZE_KERNEL_MAX_GROUP_SIZE_PROPERTIES_EXT_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`ze_kernel_max_group_size_properties_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-kernel-max-group-size-properties-ext-t), since 1.5. Part of `ZE_extension_kernel_max_group_size_properties`.
+/// [`ze_kernel_max_group_size_properties_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-kernel-max-group-size-properties-ext-t), since 1.5. Part of `ZE_extension_kernel_max_group_size_properties`.
 ///
 /// Extends `ze_kernel_properties_t`.
 #[doc(alias = "ze_kernel_max_group_size_properties_ext_t")]
@@ -39,6 +39,6 @@ pub struct KernelMaxGroupSizePropertiesExt {
 default!(KernelMaxGroupSizePropertiesExt, stype: ze::StructureType::KERNEL_MAX_GROUP_SIZE_EXT_PROPERTIES);
 chainable!(KernelMaxGroupSizePropertiesExt, extends ze::KernelProperties);
 
-/// [`ze_kernel_max_group_size_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-kernel-max-group-size-ext-properties-t), since 1.7. Part of `ZE_extension_kernel_max_group_size_properties`.
+/// [`ze_kernel_max_group_size_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-kernel-max-group-size-ext-properties-t), since 1.7. Part of `ZE_extension_kernel_max_group_size_properties`.
 #[doc(alias = "ze_kernel_max_group_size_ext_properties_t")]
 pub type KernelMaxGroupSizeExtProperties = ze::KernelMaxGroupSizePropertiesExt;

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_KERNEL_SCHEDULING_HINTS_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-kernel-scheduling-hints-exp-name), since 1.2. Part of `ZE_experimental_scheduling_hints`.
+/// [`ZE_KERNEL_SCHEDULING_HINTS_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-kernel-scheduling-hints-exp-name), since 1.2. Part of `ZE_experimental_scheduling_hints`.
 #[doc(alias = "ZE_KERNEL_SCHEDULING_HINTS_EXP_NAME")]
 pub const KERNEL_SCHEDULING_HINTS_EXP_NAME: &CStr = c"ZE_experimental_scheduling_hints";
 
 open_enum! {
-    /// [`ze_scheduling_hints_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-scheduling-hints-exp-version-t), since 1.2. Part of `ZE_experimental_scheduling_hints`.
+    /// [`ze_scheduling_hints_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-scheduling-hints-exp-version-t), since 1.2. Part of `ZE_experimental_scheduling_hints`.
     #[doc(alias = "ze_scheduling_hints_exp_version_t")]
     pub enum SchedulingHintsExpVersion {
         /// `ZE_SCHEDULING_HINTS_EXP_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_scheduling_hint_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-scheduling-hint-exp-flags-t), since 1.2. Part of `ZE_experimental_scheduling_hints`.
+    /// [`ze_scheduling_hint_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-scheduling-hint-exp-flags-t), since 1.2. Part of `ZE_experimental_scheduling_hints`.
     #[doc(alias = "ze_scheduling_hint_exp_flags_t")]
     #[doc(alias = "ze_scheduling_hint_exp_flag_t")]
     pub enum SchedulingHintExpFlags {
@@ -37,7 +37,7 @@ flags! {
     }
 }
 
-/// [`ze_scheduling_hint_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-scheduling-hint-exp-properties-t), since 1.2. Part of `ZE_experimental_scheduling_hints`.
+/// [`ze_scheduling_hint_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-scheduling-hint-exp-properties-t), since 1.2. Part of `ZE_experimental_scheduling_hints`.
 ///
 /// Extends `ze_device_module_properties_t`.
 #[doc(alias = "ze_scheduling_hint_exp_properties_t")]
@@ -56,7 +56,7 @@ pub struct SchedulingHintExpProperties {
 default!(SchedulingHintExpProperties, stype: ze::StructureType::SCHEDULING_HINT_EXP_PROPERTIES);
 chainable!(SchedulingHintExpProperties, extends ze::DeviceModuleProperties);
 
-/// [`ze_scheduling_hint_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-scheduling-hint-exp-desc-t), since 1.2. Part of `ZE_experimental_scheduling_hints`.
+/// [`ze_scheduling_hint_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-scheduling-hint-exp-desc-t), since 1.2. Part of `ZE_experimental_scheduling_hints`.
 #[doc(alias = "ze_scheduling_hint_exp_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -104,7 +104,7 @@ pub type PfnKernelSchedulingHintExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeKernelSchedulingHintExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelschedulinghintexp), since 1.2. Part of `ZE_experimental_scheduling_hints`.
+    /// [`zeKernelSchedulingHintExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelschedulinghintexp), since 1.2. Part of `ZE_experimental_scheduling_hints`.
     ///
     /// - `hKernel`: in
     /// - `pHint`: in

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_LINKAGE_INSPECTION_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-linkage-inspection-ext-name), since 1.3. Part of `ZE_extension_linkage_inspection`.
+/// [`ZE_LINKAGE_INSPECTION_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-linkage-inspection-ext-name), since 1.3. Part of `ZE_extension_linkage_inspection`.
 #[doc(alias = "ZE_LINKAGE_INSPECTION_EXT_NAME")]
 pub const LINKAGE_INSPECTION_EXT_NAME: &CStr = c"ZE_extension_linkage_inspection";
 
 open_enum! {
-    /// [`ze_linkage_inspection_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-linkage-inspection-ext-version-t), since 1.3. Part of `ZE_extension_linkage_inspection`.
+    /// [`ze_linkage_inspection_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-linkage-inspection-ext-version-t), since 1.3. Part of `ZE_extension_linkage_inspection`.
     #[doc(alias = "ze_linkage_inspection_ext_version_t")]
     pub enum LinkageInspectionExtVersion {
         /// `ZE_LINKAGE_INSPECTION_EXT_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_linkage_inspection_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-linkage-inspection-ext-flags-t), since 1.3. Part of `ZE_extension_linkage_inspection`.
+    /// [`ze_linkage_inspection_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-linkage-inspection-ext-flags-t), since 1.3. Part of `ZE_extension_linkage_inspection`.
     #[doc(alias = "ze_linkage_inspection_ext_flags_t")]
     #[doc(alias = "ze_linkage_inspection_ext_flag_t")]
     pub enum LinkageInspectionExtFlags {
@@ -37,7 +37,7 @@ flags! {
     }
 }
 
-/// [`ze_linkage_inspection_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-linkage-inspection-ext-desc-t), since 1.3. Part of `ZE_extension_linkage_inspection`.
+/// [`ze_linkage_inspection_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-linkage-inspection-ext-desc-t), since 1.3. Part of `ZE_extension_linkage_inspection`.
 #[doc(alias = "ze_linkage_inspection_ext_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -93,7 +93,7 @@ pub type PfnModuleInspectLinkageExtCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeModuleInspectLinkageExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemoduleinspectlinkageext), since 1.3. Part of `ZE_extension_linkage_inspection`.
+    /// [`zeModuleInspectLinkageExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemoduleinspectlinkageext), since 1.3. Part of `ZE_extension_linkage_inspection`.
     ///
     /// - `pInspectDesc`: in
     /// - `numModules`: in

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_LINKONCE_ODR_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-linkonce-odr-ext-name), since 1.2. Part of `ZE_extension_linkonce_odr`.
+/// [`ZE_LINKONCE_ODR_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-linkonce-odr-ext-name), since 1.2. Part of `ZE_extension_linkonce_odr`.
 #[doc(alias = "ZE_LINKONCE_ODR_EXT_NAME")]
 pub const LINKONCE_ODR_EXT_NAME: &CStr = c"ZE_extension_linkonce_odr";
 
 open_enum! {
-    /// [`ze_linkonce_odr_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-linkonce-odr-ext-version-t), since 1.2. Part of `ZE_extension_linkonce_odr`.
+    /// [`ze_linkonce_odr_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-linkonce-odr-ext-version-t), since 1.2. Part of `ZE_extension_linkonce_odr`.
     #[doc(alias = "ze_linkonce_odr_ext_version_t")]
     pub enum LinkonceOdrExtVersion {
         /// `ZE_LINKONCE_ODR_EXT_VERSION_1_0`.

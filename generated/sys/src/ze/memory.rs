@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 flags! {
-    /// [`ze_device_mem_alloc_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-mem-alloc-flags-t), since 1.0.
+    /// [`ze_device_mem_alloc_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-mem-alloc-flags-t), since 1.0.
     #[doc(alias = "ze_device_mem_alloc_flags_t")]
     #[doc(alias = "ze_device_mem_alloc_flag_t")]
     pub enum DeviceMemAllocFlags {
@@ -20,7 +20,7 @@ flags! {
     }
 }
 
-/// [`ze_device_mem_alloc_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-mem-alloc-desc-t), since 1.0.
+/// [`ze_device_mem_alloc_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-mem-alloc-desc-t), since 1.0.
 #[doc(alias = "ze_device_mem_alloc_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +39,7 @@ default!(DeviceMemAllocDesc, stype: ze::StructureType::DEVICE_MEM_ALLOC_DESC);
 chainable!(DeviceMemAllocDesc);
 
 flags! {
-    /// [`ze_host_mem_alloc_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-host-mem-alloc-flags-t), since 1.0.
+    /// [`ze_host_mem_alloc_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-host-mem-alloc-flags-t), since 1.0.
     #[doc(alias = "ze_host_mem_alloc_flags_t")]
     #[doc(alias = "ze_host_mem_alloc_flag_t")]
     pub enum HostMemAllocFlags {
@@ -61,7 +61,7 @@ flags! {
     }
 }
 
-/// [`ze_host_mem_alloc_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-host-mem-alloc-desc-t), since 1.0.
+/// [`ze_host_mem_alloc_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-host-mem-alloc-desc-t), since 1.0.
 #[doc(alias = "ze_host_mem_alloc_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -228,7 +228,7 @@ pub type PfnMemFreeCb = unsafe extern "C" fn(
 );
 
 open_enum! {
-    /// [`ze_memory_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-memory-type-t), since 1.0.
+    /// [`ze_memory_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-memory-type-t), since 1.0.
     #[doc(alias = "ze_memory_type_t")]
     pub enum MemoryType {
         /// `ZE_MEMORY_TYPE_UNKNOWN`.
@@ -249,7 +249,7 @@ open_enum! {
     }
 }
 
-/// [`ze_memory_allocation_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-memory-allocation-properties-t), since 1.0.
+/// [`ze_memory_allocation_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-memory-allocation-properties-t), since 1.0.
 #[doc(alias = "ze_memory_allocation_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -469,7 +469,7 @@ pub type PfnMemPutIpcHandleCb = unsafe extern "C" fn(
 );
 
 flags! {
-    /// [`ze_ipc_memory_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-ipc-memory-flags-t), since 1.0.
+    /// [`ze_ipc_memory_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-ipc-memory-flags-t), since 1.0.
     #[doc(alias = "ze_ipc_memory_flags_t")]
     #[doc(alias = "ze_ipc_memory_flag_t")]
     pub enum IpcMemoryFlags {
@@ -548,7 +548,7 @@ pub type PfnMemCloseIpcHandleCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ze_external_memory_export_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-external-memory-export-desc-t), since 1.0.
+/// [`ze_external_memory_export_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-external-memory-export-desc-t), since 1.0.
 ///
 /// Extends `ze_device_mem_alloc_desc_t`, `ze_host_mem_alloc_desc_t`, `ze_image_desc_t`, `ze_physical_mem_desc_t`.
 #[doc(alias = "ze_external_memory_export_desc_t")]
@@ -566,7 +566,7 @@ pub struct ExternalMemoryExportDesc {
 default!(ExternalMemoryExportDesc, stype: ze::StructureType::EXTERNAL_MEMORY_EXPORT_DESC);
 chainable!(ExternalMemoryExportDesc, extends ze::DeviceMemAllocDesc, extends ze::HostMemAllocDesc, extends ze::ImageDesc, extends ze::PhysicalMemDesc);
 
-/// [`ze_external_memory_import_fd_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-external-memory-import-fd-t), since 1.0.
+/// [`ze_external_memory_import_fd_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-external-memory-import-fd-t), since 1.0.
 ///
 /// Extends `ze_device_mem_alloc_desc_t`, `ze_host_mem_alloc_desc_t`, `ze_image_desc_t`, `ze_physical_mem_desc_t`.
 #[doc(alias = "ze_external_memory_import_fd_t")]
@@ -586,7 +586,7 @@ pub struct ExternalMemoryImportFd {
 default!(ExternalMemoryImportFd, stype: ze::StructureType::EXTERNAL_MEMORY_IMPORT_FD);
 chainable!(ExternalMemoryImportFd, extends ze::DeviceMemAllocDesc, extends ze::HostMemAllocDesc, extends ze::ImageDesc, extends ze::PhysicalMemDesc);
 
-/// [`ze_external_memory_export_fd_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-external-memory-export-fd-t), since 1.0.
+/// [`ze_external_memory_export_fd_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-external-memory-export-fd-t), since 1.0.
 ///
 /// Extends `ze_image_allocation_ext_properties_t`, `ze_memory_allocation_properties_t`, `ze_physical_mem_properties_t`.
 #[doc(alias = "ze_external_memory_export_fd_t")]
@@ -606,7 +606,7 @@ pub struct ExternalMemoryExportFd {
 default!(ExternalMemoryExportFd, stype: ze::StructureType::EXTERNAL_MEMORY_EXPORT_FD);
 chainable!(ExternalMemoryExportFd, extends ze::ImageAllocationExtProperties, extends ze::MemoryAllocationProperties, extends ze::PhysicalMemProperties);
 
-/// [`ze_external_memory_import_win32_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-external-memory-import-win32-handle-t), since 1.2.
+/// [`ze_external_memory_import_win32_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-external-memory-import-win32-handle-t), since 1.2.
 ///
 /// Extends `ze_device_mem_alloc_desc_t`, `ze_host_mem_alloc_desc_t`, `ze_image_desc_t`, `ze_physical_mem_desc_t`.
 #[doc(alias = "ze_external_memory_import_win32_handle_t")]
@@ -628,7 +628,7 @@ pub struct ExternalMemoryImportWin32Handle {
 default!(ExternalMemoryImportWin32Handle, stype: ze::StructureType::EXTERNAL_MEMORY_IMPORT_WIN32);
 chainable!(ExternalMemoryImportWin32Handle, extends ze::DeviceMemAllocDesc, extends ze::HostMemAllocDesc, extends ze::ImageDesc, extends ze::PhysicalMemDesc);
 
-/// [`ze_external_memory_export_win32_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-external-memory-export-win32-handle-t), since 1.2.
+/// [`ze_external_memory_export_win32_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-external-memory-export-win32-handle-t), since 1.2.
 ///
 /// Extends `ze_image_allocation_ext_properties_t`, `ze_memory_allocation_properties_t`, `ze_physical_mem_properties_t`.
 #[doc(alias = "ze_external_memory_export_win32_handle_t")]
@@ -649,7 +649,7 @@ default!(ExternalMemoryExportWin32Handle, stype: ze::StructureType::EXTERNAL_MEM
 chainable!(ExternalMemoryExportWin32Handle, extends ze::ImageAllocationExtProperties, extends ze::MemoryAllocationProperties, extends ze::PhysicalMemProperties);
 
 flags! {
-    /// [`ze_memory_atomic_attr_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-memory-atomic-attr-exp-flags-t), since 1.7.
+    /// [`ze_memory_atomic_attr_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-memory-atomic-attr-exp-flags-t), since 1.7.
     #[doc(alias = "ze_memory_atomic_attr_exp_flags_t")]
     #[doc(alias = "ze_memory_atomic_attr_exp_flag_t")]
     pub enum MemoryAtomicAttrExpFlags {
@@ -757,7 +757,7 @@ pub type PfnMemGetAtomicAccessAttributeExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeMemAllocShared`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememallocshared), since 1.0.
+    /// [`zeMemAllocShared`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememallocshared), since 1.0.
     ///
     /// - `hContext`: in
     /// - `device_desc`: in
@@ -777,7 +777,7 @@ unsafe extern "C" {
         h_device: ze::DeviceHandle,
         pptr: *mut *mut c_void,
     ) -> ze::Result;
-    /// [`zeMemAllocDevice`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememallocdevice), since 1.0.
+    /// [`zeMemAllocDevice`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememallocdevice), since 1.0.
     ///
     /// - `hContext`: in
     /// - `device_desc`: in
@@ -795,7 +795,7 @@ unsafe extern "C" {
         h_device: ze::DeviceHandle,
         pptr: *mut *mut c_void,
     ) -> ze::Result;
-    /// [`zeMemAllocHost`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememallochost), since 1.0.
+    /// [`zeMemAllocHost`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememallochost), since 1.0.
     ///
     /// - `hContext`: in
     /// - `host_desc`: in
@@ -811,14 +811,14 @@ unsafe extern "C" {
         alignment: usize,
         pptr: *mut *mut c_void,
     ) -> ze::Result;
-    /// [`zeMemFree`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememfree), since 1.0.
+    /// [`zeMemFree`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememfree), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in, released
     #[doc(alias = "zeMemFree")]
     #[link_name = "zeMemFree"]
     pub fn mem_free(h_context: ze::ContextHandle, ptr: *mut c_void) -> ze::Result;
-    /// [`zeMemGetAllocProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememgetallocproperties), since 1.0.
+    /// [`zeMemGetAllocProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememgetallocproperties), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in
@@ -832,7 +832,7 @@ unsafe extern "C" {
         p_mem_alloc_properties: *mut ze::MemoryAllocationProperties,
         ph_device: *mut ze::DeviceHandle,
     ) -> ze::Result;
-    /// [`zeMemGetAddressRange`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememgetaddressrange), since 1.0.
+    /// [`zeMemGetAddressRange`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememgetaddressrange), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in
@@ -846,7 +846,7 @@ unsafe extern "C" {
         p_base: *mut *mut c_void,
         p_size: *mut usize,
     ) -> ze::Result;
-    /// [`zeMemGetIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememgetipchandle), since 1.0.
+    /// [`zeMemGetIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememgetipchandle), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in
@@ -858,7 +858,7 @@ unsafe extern "C" {
         ptr: *const c_void,
         p_ipc_handle: *mut ze::IpcMemHandle,
     ) -> ze::Result;
-    /// [`zeMemGetIpcHandleFromFileDescriptorExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememgetipchandlefromfiledescriptorexp), since 1.6.
+    /// [`zeMemGetIpcHandleFromFileDescriptorExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememgetipchandlefromfiledescriptorexp), since 1.6.
     ///
     /// - `hContext`: in
     /// - `handle`: in
@@ -870,7 +870,7 @@ unsafe extern "C" {
         handle: u64,
         p_ipc_handle: *mut ze::IpcMemHandle,
     ) -> ze::Result;
-    /// [`zeMemGetFileDescriptorFromIpcHandleExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememgetfiledescriptorfromipchandleexp), since 1.6.
+    /// [`zeMemGetFileDescriptorFromIpcHandleExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememgetfiledescriptorfromipchandleexp), since 1.6.
     ///
     /// - `hContext`: in
     /// - `ipcHandle`: in
@@ -882,7 +882,7 @@ unsafe extern "C" {
         ipc_handle: ze::IpcMemHandle,
         p_handle: *mut u64,
     ) -> ze::Result;
-    /// [`zeMemPutIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememputipchandle), since 1.6.
+    /// [`zeMemPutIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememputipchandle), since 1.6.
     ///
     /// - `hContext`: in
     /// - `handle`: in
@@ -892,7 +892,7 @@ unsafe extern "C" {
         h_context: ze::ContextHandle,
         handle: ze::IpcMemHandle,
     ) -> ze::Result;
-    /// [`zeMemOpenIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememopenipchandle), since 1.0.
+    /// [`zeMemOpenIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememopenipchandle), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -908,7 +908,7 @@ unsafe extern "C" {
         flags: ze::IpcMemoryFlags,
         pptr: *mut *mut c_void,
     ) -> ze::Result;
-    /// [`zeMemCloseIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememcloseipchandle), since 1.0.
+    /// [`zeMemCloseIpcHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememcloseipchandle), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in, released
@@ -918,7 +918,7 @@ unsafe extern "C" {
         h_context: ze::ContextHandle,
         ptr: *const c_void,
     ) -> ze::Result;
-    /// [`zeMemSetAtomicAccessAttributeExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememsetatomicaccessattributeexp), since 1.7.
+    /// [`zeMemSetAtomicAccessAttributeExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememsetatomicaccessattributeexp), since 1.7.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -934,7 +934,7 @@ unsafe extern "C" {
         size: usize,
         attr: ze::MemoryAtomicAttrExpFlags,
     ) -> ze::Result;
-    /// [`zeMemGetAtomicAccessAttributeExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememgetatomicaccessattributeexp), since 1.7.
+    /// [`zeMemGetAtomicAccessAttributeExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememgetatomicaccessattributeexp), since 1.7.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in

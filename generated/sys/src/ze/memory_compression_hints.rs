@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_MEMORY_COMPRESSION_HINTS_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-memory-compression-hints-ext-name), since 1.3. Part of `ZE_extension_memory_compression_hints`.
+/// [`ZE_MEMORY_COMPRESSION_HINTS_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-memory-compression-hints-ext-name), since 1.3. Part of `ZE_extension_memory_compression_hints`.
 #[doc(alias = "ZE_MEMORY_COMPRESSION_HINTS_EXT_NAME")]
 pub const MEMORY_COMPRESSION_HINTS_EXT_NAME: &CStr = c"ZE_extension_memory_compression_hints";
 
 open_enum! {
-    /// [`ze_memory_compression_hints_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-memory-compression-hints-ext-version-t), since 1.3. Part of `ZE_extension_memory_compression_hints`.
+    /// [`ze_memory_compression_hints_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-memory-compression-hints-ext-version-t), since 1.3. Part of `ZE_extension_memory_compression_hints`.
     #[doc(alias = "ze_memory_compression_hints_ext_version_t")]
     pub enum MemoryCompressionHintsExtVersion {
         /// `ZE_MEMORY_COMPRESSION_HINTS_EXT_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_memory_compression_hints_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-memory-compression-hints-ext-flags-t), since 1.3. Part of `ZE_extension_memory_compression_hints`.
+    /// [`ze_memory_compression_hints_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-memory-compression-hints-ext-flags-t), since 1.3. Part of `ZE_extension_memory_compression_hints`.
     #[doc(alias = "ze_memory_compression_hints_ext_flags_t")]
     #[doc(alias = "ze_memory_compression_hints_ext_flag_t")]
     pub enum MemoryCompressionHintsExtFlags {
@@ -34,7 +34,7 @@ flags! {
     }
 }
 
-/// [`ze_memory_compression_hints_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-memory-compression-hints-ext-desc-t), since 1.3. Part of `ZE_extension_memory_compression_hints`.
+/// [`ze_memory_compression_hints_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-memory-compression-hints-ext-desc-t), since 1.3. Part of `ZE_extension_memory_compression_hints`.
 ///
 /// Extends `ze_device_mem_alloc_desc_t`, `ze_host_mem_alloc_desc_t`, `ze_image_desc_t`.
 #[doc(alias = "ze_memory_compression_hints_ext_desc_t")]

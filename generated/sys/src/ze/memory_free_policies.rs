@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_MEMORY_FREE_POLICIES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-memory-free-policies-ext-name), since 1.3. Part of `ZE_extension_memory_free_policies`.
+/// [`ZE_MEMORY_FREE_POLICIES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-memory-free-policies-ext-name), since 1.3. Part of `ZE_extension_memory_free_policies`.
 #[doc(alias = "ZE_MEMORY_FREE_POLICIES_EXT_NAME")]
 pub const MEMORY_FREE_POLICIES_EXT_NAME: &CStr = c"ZE_extension_memory_free_policies";
 
 open_enum! {
-    /// [`ze_memory_free_policies_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-memory-free-policies-ext-version-t), since 1.3. Part of `ZE_extension_memory_free_policies`.
+    /// [`ze_memory_free_policies_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-memory-free-policies-ext-version-t), since 1.3. Part of `ZE_extension_memory_free_policies`.
     #[doc(alias = "ze_memory_free_policies_ext_version_t")]
     pub enum MemoryFreePoliciesExtVersion {
         /// `ZE_MEMORY_FREE_POLICIES_EXT_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_driver_memory_free_policy_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-driver-memory-free-policy-ext-flags-t), since 1.3. Part of `ZE_extension_memory_free_policies`.
+    /// [`ze_driver_memory_free_policy_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-driver-memory-free-policy-ext-flags-t), since 1.3. Part of `ZE_extension_memory_free_policies`.
     #[doc(alias = "ze_driver_memory_free_policy_ext_flags_t")]
     #[doc(alias = "ze_driver_memory_free_policy_ext_flag_t")]
     pub enum DriverMemoryFreePolicyExtFlags {
@@ -34,7 +34,7 @@ flags! {
     }
 }
 
-/// [`ze_driver_memory_free_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-driver-memory-free-ext-properties-t), since 1.3. Part of `ZE_extension_memory_free_policies`.
+/// [`ze_driver_memory_free_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-driver-memory-free-ext-properties-t), since 1.3. Part of `ZE_extension_memory_free_policies`.
 ///
 /// Extends `ze_driver_properties_t`.
 #[doc(alias = "ze_driver_memory_free_ext_properties_t")]
@@ -53,7 +53,7 @@ pub struct DriverMemoryFreeExtProperties {
 default!(DriverMemoryFreeExtProperties, stype: ze::StructureType::DRIVER_MEMORY_FREE_EXT_PROPERTIES);
 chainable!(DriverMemoryFreeExtProperties, extends ze::DriverProperties);
 
-/// [`ze_memory_free_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-memory-free-ext-desc-t), since 1.3. Part of `ZE_extension_memory_free_policies`.
+/// [`ze_memory_free_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-memory-free-ext-desc-t), since 1.3. Part of `ZE_extension_memory_free_policies`.
 #[doc(alias = "ze_memory_free_ext_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -105,7 +105,7 @@ pub type PfnMemFreeExtCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeMemFreeExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zememfreeext), since 1.3. Part of `ZE_extension_memory_free_policies`.
+    /// [`zeMemFreeExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememfreeext), since 1.3. Part of `ZE_extension_memory_free_policies`.
     ///
     /// - `hContext`: in
     /// - `pMemFreeDesc`: in

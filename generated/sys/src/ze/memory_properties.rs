@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_DEVICE_MEMORY_PROPERTIES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-memory-properties-ext-name), since 1.4. Part of `ZE_extension_device_memory_properties`.
+/// [`ZE_DEVICE_MEMORY_PROPERTIES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-memory-properties-ext-name), since 1.4. Part of `ZE_extension_device_memory_properties`.
 #[doc(alias = "ZE_DEVICE_MEMORY_PROPERTIES_EXT_NAME")]
 pub const DEVICE_MEMORY_PROPERTIES_EXT_NAME: &CStr = c"ZE_extension_device_memory_properties";
 
 open_enum! {
-    /// [`ze_device_memory_properties_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-memory-properties-ext-version-t), since 1.4. Part of `ZE_extension_device_memory_properties`.
+    /// [`ze_device_memory_properties_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-memory-properties-ext-version-t), since 1.4. Part of `ZE_extension_device_memory_properties`.
     #[doc(alias = "ze_device_memory_properties_ext_version_t")]
     pub enum DeviceMemoryPropertiesExtVersion {
         /// `ZE_DEVICE_MEMORY_PROPERTIES_EXT_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`ze_device_memory_ext_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-memory-ext-type-t), since 1.4. Part of `ZE_extension_device_memory_properties`.
+    /// [`ze_device_memory_ext_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-memory-ext-type-t), since 1.4. Part of `ZE_extension_device_memory_properties`.
     #[doc(alias = "ze_device_memory_ext_type_t")]
     pub enum DeviceMemoryExtType {
         /// `ZE_DEVICE_MEMORY_EXT_TYPE_HBM`.
@@ -111,7 +111,7 @@ open_enum! {
     }
 }
 
-/// [`ze_device_memory_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-memory-ext-properties-t), since 1.4. Part of `ZE_extension_device_memory_properties`.
+/// [`ze_device_memory_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-memory-ext-properties-t), since 1.4. Part of `ZE_extension_device_memory_properties`.
 ///
 /// Extends `ze_device_memory_properties_t`.
 #[doc(alias = "ze_device_memory_ext_properties_t")]

@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 open_enum! {
-    /// [`ze_module_format_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-module-format-t), since 1.0.
+    /// [`ze_module_format_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-module-format-t), since 1.0.
     #[doc(alias = "ze_module_format_t")]
     pub enum ModuleFormat {
         /// `ZE_MODULE_FORMAT_IL_SPIRV`.
@@ -16,7 +16,7 @@ open_enum! {
     }
 }
 
-/// [`ze_module_constants_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-module-constants-t), since 1.0.
+/// [`ze_module_constants_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-module-constants-t), since 1.0.
 #[doc(alias = "ze_module_constants_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -33,7 +33,7 @@ pub struct ModuleConstants {
 }
 default!(ModuleConstants);
 
-/// [`ze_module_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-module-desc-t), since 1.0.
+/// [`ze_module_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-module-desc-t), since 1.0.
 #[doc(alias = "ze_module_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -61,7 +61,7 @@ pub struct ModuleDesc {
 default!(ModuleDesc, stype: ze::StructureType::MODULE_DESC);
 chainable!(ModuleDesc);
 
-/// [`ze_command_list_append_launch_kernel_param_cooperative_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-command-list-append-launch-kernel-param-cooperative-desc-t), since 1.14.
+/// [`ze_command_list_append_launch_kernel_param_cooperative_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-command-list-append-launch-kernel-param-cooperative-desc-t), since 1.14.
 ///
 /// Extends `zeCommandListAppendLaunchKernelWithArguments`, `zeCommandListAppendLaunchKernelWithParameters`.
 #[doc(alias = "ze_command_list_append_launch_kernel_param_cooperative_desc_t")]
@@ -339,7 +339,7 @@ pub type PfnModuleGetKernelNamesCb = unsafe extern "C" fn(
 );
 
 flags! {
-    /// [`ze_module_property_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-module-property-flags-t), since 1.0.
+    /// [`ze_module_property_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-module-property-flags-t), since 1.0.
     #[doc(alias = "ze_module_property_flags_t")]
     #[doc(alias = "ze_module_property_flag_t")]
     pub enum ModulePropertyFlags {
@@ -349,7 +349,7 @@ flags! {
     }
 }
 
-/// [`ze_module_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-module-properties-t), since 1.0.
+/// [`ze_module_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-module-properties-t), since 1.0.
 #[doc(alias = "ze_module_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -395,7 +395,7 @@ pub type PfnModuleGetPropertiesCb = unsafe extern "C" fn(
 );
 
 flags! {
-    /// [`ze_kernel_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-kernel-flags-t), since 1.0.
+    /// [`ze_kernel_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-kernel-flags-t), since 1.0.
     #[doc(alias = "ze_kernel_flags_t")]
     #[doc(alias = "ze_kernel_flag_t")]
     pub enum KernelFlags {
@@ -408,7 +408,7 @@ flags! {
     }
 }
 
-/// [`ze_kernel_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-kernel-desc-t), since 1.0.
+/// [`ze_kernel_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-kernel-desc-t), since 1.0.
 #[doc(alias = "ze_kernel_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -670,7 +670,7 @@ pub type PfnKernelSetArgumentValueCb = unsafe extern "C" fn(
 );
 
 flags! {
-    /// [`ze_kernel_indirect_access_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-kernel-indirect-access-flags-t), since 1.0.
+    /// [`ze_kernel_indirect_access_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-kernel-indirect-access-flags-t), since 1.0.
     #[doc(alias = "ze_kernel_indirect_access_flags_t")]
     #[doc(alias = "ze_kernel_indirect_access_flag_t")]
     pub enum KernelIndirectAccessFlags {
@@ -777,7 +777,7 @@ pub type PfnKernelGetSourceAttributesCb = unsafe extern "C" fn(
 );
 
 flags! {
-    /// [`ze_cache_config_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-cache-config-flags-t), since 1.0.
+    /// [`ze_cache_config_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-cache-config-flags-t), since 1.0.
     #[doc(alias = "ze_cache_config_flags_t")]
     #[doc(alias = "ze_cache_config_flag_t")]
     pub enum CacheConfigFlags {
@@ -818,15 +818,15 @@ pub type PfnKernelSetCacheConfigCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ZE_MAX_KERNEL_UUID_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-max-kernel-uuid-size), since 1.0.
+/// [`ZE_MAX_KERNEL_UUID_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-max-kernel-uuid-size), since 1.0.
 #[doc(alias = "ZE_MAX_KERNEL_UUID_SIZE")]
 pub const MAX_KERNEL_UUID_SIZE: usize = 16;
 
-/// [`ZE_MAX_MODULE_UUID_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-max-module-uuid-size), since 1.0.
+/// [`ZE_MAX_MODULE_UUID_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-max-module-uuid-size), since 1.0.
 #[doc(alias = "ZE_MAX_MODULE_UUID_SIZE")]
 pub const MAX_MODULE_UUID_SIZE: usize = 16;
 
-/// [`ze_kernel_uuid_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-kernel-uuid-t), since 1.0.
+/// [`ze_kernel_uuid_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-kernel-uuid-t), since 1.0.
 #[doc(alias = "ze_kernel_uuid_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -838,7 +838,7 @@ pub struct KernelUuid {
 }
 default!(KernelUuid);
 
-/// [`ze_kernel_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-kernel-properties-t), since 1.0.
+/// [`ze_kernel_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-kernel-properties-t), since 1.0.
 #[doc(alias = "ze_kernel_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -887,7 +887,7 @@ pub struct KernelProperties {
 default!(KernelProperties, stype: ze::StructureType::KERNEL_PROPERTIES);
 chainable!(KernelProperties);
 
-/// [`ze_kernel_preferred_group_size_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-kernel-preferred-group-size-properties-t), since 1.2.
+/// [`ze_kernel_preferred_group_size_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-kernel-preferred-group-size-properties-t), since 1.2.
 ///
 /// Extends `ze_kernel_properties_t`.
 #[doc(alias = "ze_kernel_preferred_group_size_properties_t")]
@@ -968,7 +968,7 @@ pub type PfnKernelGetNameCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ze_group_count_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-group-count-t), since 1.0.
+/// [`ze_group_count_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-group-count-t), since 1.0.
 #[doc(alias = "ze_group_count_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -1079,7 +1079,7 @@ pub type PfnCommandListAppendLaunchKernelWithParametersCb = unsafe extern "C" fn
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ze_group_size_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-group-size-t), since 1.14.
+/// [`ze_group_size_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-group-size-t), since 1.14.
 #[doc(alias = "ze_group_size_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -1299,7 +1299,7 @@ pub type PfnCommandListAppendLaunchMultipleKernelsIndirectCb = unsafe extern "C"
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeModuleCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemodulecreate), since 1.0.
+    /// [`zeModuleCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemodulecreate), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -1315,13 +1315,13 @@ unsafe extern "C" {
         ph_module: *mut ze::ModuleHandle,
         ph_build_log: *mut ze::ModuleBuildLogHandle,
     ) -> ze::Result;
-    /// [`zeModuleDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemoduledestroy), since 1.0.
+    /// [`zeModuleDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemoduledestroy), since 1.0.
     ///
     /// - `hModule`: in, released
     #[doc(alias = "zeModuleDestroy")]
     #[link_name = "zeModuleDestroy"]
     pub fn module_destroy(h_module: ze::ModuleHandle) -> ze::Result;
-    /// [`zeModuleDynamicLink`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemoduledynamiclink), since 1.0.
+    /// [`zeModuleDynamicLink`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemoduledynamiclink), since 1.0.
     ///
     /// - `numModules`: in
     /// - `phModules`: in, `numModules` of them
@@ -1333,7 +1333,7 @@ unsafe extern "C" {
         ph_modules: *mut ze::ModuleHandle,
         ph_link_log: *mut ze::ModuleBuildLogHandle,
     ) -> ze::Result;
-    /// [`zeModuleBuildLogDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemodulebuildlogdestroy), since 1.0.
+    /// [`zeModuleBuildLogDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemodulebuildlogdestroy), since 1.0.
     ///
     /// - `hModuleBuildLog`: in, released
     #[doc(alias = "zeModuleBuildLogDestroy")]
@@ -1341,7 +1341,7 @@ unsafe extern "C" {
     pub fn module_build_log_destroy(
         h_module_build_log: ze::ModuleBuildLogHandle,
     ) -> ze::Result;
-    /// [`zeModuleBuildLogGetString`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemodulebuildloggetstring), since 1.0.
+    /// [`zeModuleBuildLogGetString`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemodulebuildloggetstring), since 1.0.
     ///
     /// - `hModuleBuildLog`: in
     /// - `pSize`: in and out
@@ -1353,7 +1353,7 @@ unsafe extern "C" {
         p_size: *mut usize,
         p_build_log: *mut c_char,
     ) -> ze::Result;
-    /// [`zeModuleGetNativeBinary`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemodulegetnativebinary), since 1.0.
+    /// [`zeModuleGetNativeBinary`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemodulegetnativebinary), since 1.0.
     ///
     /// - `hModule`: in
     /// - `pSize`: in and out
@@ -1365,7 +1365,7 @@ unsafe extern "C" {
         p_size: *mut usize,
         p_module_native_binary: *mut u8,
     ) -> ze::Result;
-    /// [`zeModuleGetGlobalPointer`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemodulegetglobalpointer), since 1.0.
+    /// [`zeModuleGetGlobalPointer`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemodulegetglobalpointer), since 1.0.
     ///
     /// - `hModule`: in
     /// - `pGlobalName`: in
@@ -1379,7 +1379,7 @@ unsafe extern "C" {
         p_size: *mut usize,
         pptr: *mut *mut c_void,
     ) -> ze::Result;
-    /// [`zeModuleGetKernelNames`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemodulegetkernelnames), since 1.0.
+    /// [`zeModuleGetKernelNames`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemodulegetkernelnames), since 1.0.
     ///
     /// - `hModule`: in
     /// - `pCount`: in and out
@@ -1391,7 +1391,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_names: *mut *const c_char,
     ) -> ze::Result;
-    /// [`zeModuleGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemodulegetproperties), since 1.0.
+    /// [`zeModuleGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemodulegetproperties), since 1.0.
     ///
     /// - `hModule`: in
     /// - `pModuleProperties`: in and out
@@ -1401,7 +1401,7 @@ unsafe extern "C" {
         h_module: ze::ModuleHandle,
         p_module_properties: *mut ze::ModuleProperties,
     ) -> ze::Result;
-    /// [`zeKernelCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelcreate), since 1.0.
+    /// [`zeKernelCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelcreate), since 1.0.
     ///
     /// - `hModule`: in
     /// - `desc`: in
@@ -1413,13 +1413,13 @@ unsafe extern "C" {
         desc: *const ze::KernelDesc,
         ph_kernel: *mut ze::KernelHandle,
     ) -> ze::Result;
-    /// [`zeKernelDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekerneldestroy), since 1.0.
+    /// [`zeKernelDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekerneldestroy), since 1.0.
     ///
     /// - `hKernel`: in, released
     #[doc(alias = "zeKernelDestroy")]
     #[link_name = "zeKernelDestroy"]
     pub fn kernel_destroy(h_kernel: ze::KernelHandle) -> ze::Result;
-    /// [`zeModuleGetFunctionPointer`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zemodulegetfunctionpointer), since 1.0.
+    /// [`zeModuleGetFunctionPointer`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zemodulegetfunctionpointer), since 1.0.
     ///
     /// - `hModule`: in
     /// - `pFunctionName`: in
@@ -1431,7 +1431,7 @@ unsafe extern "C" {
         p_function_name: *const c_char,
         pfn_function: *mut *mut c_void,
     ) -> ze::Result;
-    /// [`zeKernelSetGroupSize`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelsetgroupsize), since 1.0.
+    /// [`zeKernelSetGroupSize`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelsetgroupsize), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `groupSizeX`: in
@@ -1445,7 +1445,7 @@ unsafe extern "C" {
         group_size_y: u32,
         group_size_z: u32,
     ) -> ze::Result;
-    /// [`zeKernelSuggestGroupSize`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelsuggestgroupsize), since 1.0.
+    /// [`zeKernelSuggestGroupSize`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelsuggestgroupsize), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `globalSizeX`: in
@@ -1465,7 +1465,7 @@ unsafe extern "C" {
         group_size_y: *mut u32,
         group_size_z: *mut u32,
     ) -> ze::Result;
-    /// [`zeKernelSuggestMaxCooperativeGroupCount`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelsuggestmaxcooperativegroupcount), since 1.0.
+    /// [`zeKernelSuggestMaxCooperativeGroupCount`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelsuggestmaxcooperativegroupcount), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `totalGroupCount`: out
@@ -1475,7 +1475,7 @@ unsafe extern "C" {
         h_kernel: ze::KernelHandle,
         total_group_count: *mut u32,
     ) -> ze::Result;
-    /// [`zeKernelSetArgumentValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelsetargumentvalue), since 1.0.
+    /// [`zeKernelSetArgumentValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelsetargumentvalue), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `argIndex`: in
@@ -1489,7 +1489,7 @@ unsafe extern "C" {
         arg_size: usize,
         p_arg_value: *const c_void,
     ) -> ze::Result;
-    /// [`zeKernelSetIndirectAccess`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelsetindirectaccess), since 1.0.
+    /// [`zeKernelSetIndirectAccess`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelsetindirectaccess), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `flags`: in
@@ -1499,7 +1499,7 @@ unsafe extern "C" {
         h_kernel: ze::KernelHandle,
         flags: ze::KernelIndirectAccessFlags,
     ) -> ze::Result;
-    /// [`zeKernelGetIndirectAccess`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelgetindirectaccess), since 1.0.
+    /// [`zeKernelGetIndirectAccess`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelgetindirectaccess), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `pFlags`: out
@@ -1509,7 +1509,7 @@ unsafe extern "C" {
         h_kernel: ze::KernelHandle,
         p_flags: *mut ze::KernelIndirectAccessFlags,
     ) -> ze::Result;
-    /// [`zeKernelGetSourceAttributes`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelgetsourceattributes), since 1.0.
+    /// [`zeKernelGetSourceAttributes`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelgetsourceattributes), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `pSize`: in and out
@@ -1521,7 +1521,7 @@ unsafe extern "C" {
         p_size: *mut u32,
         p_string: *mut *mut c_char,
     ) -> ze::Result;
-    /// [`zeKernelSetCacheConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelsetcacheconfig), since 1.0.
+    /// [`zeKernelSetCacheConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelsetcacheconfig), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `flags`: in
@@ -1531,7 +1531,7 @@ unsafe extern "C" {
         h_kernel: ze::KernelHandle,
         flags: ze::CacheConfigFlags,
     ) -> ze::Result;
-    /// [`zeKernelGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelgetproperties), since 1.0.
+    /// [`zeKernelGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelgetproperties), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `pKernelProperties`: in and out
@@ -1541,7 +1541,7 @@ unsafe extern "C" {
         h_kernel: ze::KernelHandle,
         p_kernel_properties: *mut ze::KernelProperties,
     ) -> ze::Result;
-    /// [`zeKernelGetName`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zekernelgetname), since 1.0.
+    /// [`zeKernelGetName`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zekernelgetname), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `pSize`: in and out
@@ -1553,7 +1553,7 @@ unsafe extern "C" {
         p_size: *mut usize,
         p_name: *mut c_char,
     ) -> ze::Result;
-    /// [`zeCommandListAppendLaunchKernel`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendlaunchkernel), since 1.0.
+    /// [`zeCommandListAppendLaunchKernel`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendlaunchkernel), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hKernel`: in
@@ -1571,7 +1571,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendLaunchKernelWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendlaunchkernelwithparameters), since 1.14.
+    /// [`zeCommandListAppendLaunchKernelWithParameters`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendlaunchkernelwithparameters), since 1.14.
     ///
     /// - `hCommandList`: in
     /// - `hKernel`: in
@@ -1591,7 +1591,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendLaunchKernelWithArguments`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendlaunchkernelwitharguments), since 1.14.
+    /// [`zeCommandListAppendLaunchKernelWithArguments`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendlaunchkernelwitharguments), since 1.14.
     ///
     /// - `hCommandList`: in
     /// - `hKernel`: in
@@ -1615,7 +1615,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendLaunchCooperativeKernel`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendlaunchcooperativekernel), since 1.0.
+    /// [`zeCommandListAppendLaunchCooperativeKernel`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendlaunchcooperativekernel), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hKernel`: in
@@ -1633,7 +1633,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendLaunchKernelIndirect`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendlaunchkernelindirect), since 1.0.
+    /// [`zeCommandListAppendLaunchKernelIndirect`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendlaunchkernelindirect), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hKernel`: in
@@ -1651,7 +1651,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListAppendLaunchMultipleKernelsIndirect`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistappendlaunchmultiplekernelsindirect), since 1.0.
+    /// [`zeCommandListAppendLaunchMultipleKernelsIndirect`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistappendlaunchmultiplekernelsindirect), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `numKernels`: in

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_MUTABLE_COMMAND_LIST_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-mutable-command-list-exp-name), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+/// [`ZE_MUTABLE_COMMAND_LIST_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-mutable-command-list-exp-name), since 1.9. Part of `ZE_experimental_mutable_command_list`.
 #[doc(alias = "ZE_MUTABLE_COMMAND_LIST_EXP_NAME")]
 pub const MUTABLE_COMMAND_LIST_EXP_NAME: &CStr = c"ZE_experimental_mutable_command_list";
 
 open_enum! {
-    /// [`ze_mutable_command_list_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-mutable-command-list-exp-version-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+    /// [`ze_mutable_command_list_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-mutable-command-list-exp-version-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
     #[doc(alias = "ze_mutable_command_list_exp_version_t")]
     pub enum MutableCommandListExpVersion {
         /// `ZE_MUTABLE_COMMAND_LIST_EXP_VERSION_1_0`.
@@ -24,7 +24,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_mutable_command_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-mutable-command-exp-flags-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+    /// [`ze_mutable_command_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-mutable-command-exp-flags-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
     #[doc(alias = "ze_mutable_command_exp_flags_t")]
     #[doc(alias = "ze_mutable_command_exp_flag_t")]
     pub enum MutableCommandExpFlags {
@@ -55,7 +55,7 @@ flags! {
     }
 }
 
-/// [`ze_mutable_command_id_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-mutable-command-id-exp-desc-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+/// [`ze_mutable_command_id_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-mutable-command-id-exp-desc-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
 #[doc(alias = "ze_mutable_command_id_exp_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +72,7 @@ default!(MutableCommandIdExpDesc, stype: ze::StructureType::MUTABLE_COMMAND_ID_E
 chainable!(MutableCommandIdExpDesc);
 
 flags! {
-    /// [`ze_mutable_command_list_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-mutable-command-list-exp-flags-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+    /// [`ze_mutable_command_list_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-mutable-command-list-exp-flags-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
     #[doc(alias = "ze_mutable_command_list_exp_flags_t")]
     #[doc(alias = "ze_mutable_command_list_exp_flag_t")]
     pub enum MutableCommandListExpFlags {
@@ -82,7 +82,7 @@ flags! {
     }
 }
 
-/// [`ze_mutable_command_list_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-mutable-command-list-exp-properties-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+/// [`ze_mutable_command_list_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-mutable-command-list-exp-properties-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
 ///
 /// Extends `ze_device_properties_t`.
 #[doc(alias = "ze_mutable_command_list_exp_properties_t")]
@@ -104,7 +104,7 @@ pub struct MutableCommandListExpProperties {
 default!(MutableCommandListExpProperties, stype: ze::StructureType::MUTABLE_COMMAND_LIST_EXP_PROPERTIES);
 chainable!(MutableCommandListExpProperties, extends ze::DeviceProperties);
 
-/// [`ze_mutable_command_list_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-mutable-command-list-exp-desc-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+/// [`ze_mutable_command_list_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-mutable-command-list-exp-desc-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
 ///
 /// Extends `ze_command_list_desc_t`.
 #[doc(alias = "ze_mutable_command_list_exp_desc_t")]
@@ -122,7 +122,7 @@ pub struct MutableCommandListExpDesc {
 default!(MutableCommandListExpDesc, stype: ze::StructureType::MUTABLE_COMMAND_LIST_EXP_DESC);
 chainable!(MutableCommandListExpDesc, extends ze::CommandListDesc);
 
-/// [`ze_mutable_commands_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-mutable-commands-exp-desc-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+/// [`ze_mutable_commands_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-mutable-commands-exp-desc-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
 #[doc(alias = "ze_mutable_commands_exp_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -138,7 +138,7 @@ pub struct MutableCommandsExpDesc {
 default!(MutableCommandsExpDesc, stype: ze::StructureType::MUTABLE_COMMANDS_EXP_DESC);
 chainable!(MutableCommandsExpDesc);
 
-/// [`ze_mutable_kernel_argument_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-mutable-kernel-argument-exp-desc-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+/// [`ze_mutable_kernel_argument_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-mutable-kernel-argument-exp-desc-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
 ///
 /// Extends `ze_mutable_commands_exp_desc_t`.
 #[doc(alias = "ze_mutable_kernel_argument_exp_desc_t")]
@@ -166,7 +166,7 @@ pub struct MutableKernelArgumentExpDesc {
 default!(MutableKernelArgumentExpDesc, stype: ze::StructureType::MUTABLE_KERNEL_ARGUMENT_EXP_DESC);
 chainable!(MutableKernelArgumentExpDesc, extends ze::MutableCommandsExpDesc);
 
-/// [`ze_mutable_group_count_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-mutable-group-count-exp-desc-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+/// [`ze_mutable_group_count_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-mutable-group-count-exp-desc-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
 ///
 /// Extends `ze_mutable_commands_exp_desc_t`.
 #[doc(alias = "ze_mutable_group_count_exp_desc_t")]
@@ -188,7 +188,7 @@ pub struct MutableGroupCountExpDesc {
 default!(MutableGroupCountExpDesc, stype: ze::StructureType::MUTABLE_GROUP_COUNT_EXP_DESC);
 chainable!(MutableGroupCountExpDesc, extends ze::MutableCommandsExpDesc);
 
-/// [`ze_mutable_group_size_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-mutable-group-size-exp-desc-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+/// [`ze_mutable_group_size_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-mutable-group-size-exp-desc-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
 ///
 /// Extends `ze_mutable_commands_exp_desc_t`.
 #[doc(alias = "ze_mutable_group_size_exp_desc_t")]
@@ -216,7 +216,7 @@ pub struct MutableGroupSizeExpDesc {
 default!(MutableGroupSizeExpDesc, stype: ze::StructureType::MUTABLE_GROUP_SIZE_EXP_DESC);
 chainable!(MutableGroupSizeExpDesc, extends ze::MutableCommandsExpDesc);
 
-/// [`ze_mutable_global_offset_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-mutable-global-offset-exp-desc-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+/// [`ze_mutable_global_offset_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-mutable-global-offset-exp-desc-t), since 1.9. Part of `ZE_experimental_mutable_command_list`.
 ///
 /// Extends `ze_mutable_commands_exp_desc_t`.
 #[doc(alias = "ze_mutable_global_offset_exp_desc_t")]
@@ -244,7 +244,7 @@ pub struct MutableGlobalOffsetExpDesc {
 default!(MutableGlobalOffsetExpDesc, stype: ze::StructureType::MUTABLE_GLOBAL_OFFSET_EXP_DESC);
 chainable!(MutableGlobalOffsetExpDesc, extends ze::MutableCommandsExpDesc);
 
-/// [`ze_mutable_graph_argument_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-mutable-graph-argument-exp-desc-t), since 1.10. Part of `ZE_experimental_mutable_command_list`.
+/// [`ze_mutable_graph_argument_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-mutable-graph-argument-exp-desc-t), since 1.10. Part of `ZE_experimental_mutable_command_list`.
 ///
 /// Extends `ze_mutable_commands_exp_desc_t`.
 #[doc(alias = "ze_mutable_graph_argument_exp_desc_t")]
@@ -508,7 +508,7 @@ pub type PfnCommandListUpdateMutableCommandKernelsExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeCommandListGetNextCommandIdExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistgetnextcommandidexp), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+    /// [`zeCommandListGetNextCommandIdExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistgetnextcommandidexp), since 1.9. Part of `ZE_experimental_mutable_command_list`.
     ///
     /// - `hCommandList`: in
     /// - `desc`: in
@@ -520,7 +520,7 @@ unsafe extern "C" {
         desc: *const ze::MutableCommandIdExpDesc,
         p_command_id: *mut u64,
     ) -> ze::Result;
-    /// [`zeCommandListGetNextCommandIdWithKernelsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistgetnextcommandidwithkernelsexp), since 1.10. Part of `ZE_experimental_mutable_command_list`.
+    /// [`zeCommandListGetNextCommandIdWithKernelsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistgetnextcommandidwithkernelsexp), since 1.10. Part of `ZE_experimental_mutable_command_list`.
     ///
     /// - `hCommandList`: in
     /// - `desc`: in
@@ -536,7 +536,7 @@ unsafe extern "C" {
         ph_kernels: *mut ze::KernelHandle,
         p_command_id: *mut u64,
     ) -> ze::Result;
-    /// [`zeCommandListUpdateMutableCommandsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistupdatemutablecommandsexp), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+    /// [`zeCommandListUpdateMutableCommandsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistupdatemutablecommandsexp), since 1.9. Part of `ZE_experimental_mutable_command_list`.
     ///
     /// - `hCommandList`: in
     /// - `desc`: in
@@ -546,7 +546,7 @@ unsafe extern "C" {
         h_command_list: ze::CommandListHandle,
         desc: *const ze::MutableCommandsExpDesc,
     ) -> ze::Result;
-    /// [`zeCommandListIsMutableExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistismutableexp), since 1.17. Part of `ZE_experimental_mutable_command_list`.
+    /// [`zeCommandListIsMutableExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistismutableexp), since 1.17. Part of `ZE_experimental_mutable_command_list`.
     ///
     /// - `hCommandList`: in
     /// - `pIsMutable`: out
@@ -556,7 +556,7 @@ unsafe extern "C" {
         h_command_list: ze::CommandListHandle,
         p_is_mutable: *mut ze::Bool,
     ) -> ze::Result;
-    /// [`zeCommandListUpdateMutableCommandSignalEventExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistupdatemutablecommandsignaleventexp), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+    /// [`zeCommandListUpdateMutableCommandSignalEventExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistupdatemutablecommandsignaleventexp), since 1.9. Part of `ZE_experimental_mutable_command_list`.
     ///
     /// - `hCommandList`: in
     /// - `commandId`: in
@@ -568,7 +568,7 @@ unsafe extern "C" {
         command_id: u64,
         h_signal_event: ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListUpdateMutableCommandWaitEventsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistupdatemutablecommandwaiteventsexp), since 1.9. Part of `ZE_experimental_mutable_command_list`.
+    /// [`zeCommandListUpdateMutableCommandWaitEventsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistupdatemutablecommandwaiteventsexp), since 1.9. Part of `ZE_experimental_mutable_command_list`.
     ///
     /// - `hCommandList`: in
     /// - `commandId`: in
@@ -582,7 +582,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeCommandListUpdateMutableCommandKernelsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecommandlistupdatemutablecommandkernelsexp), since 1.10. Part of `ZE_experimental_mutable_command_list`.
+    /// [`zeCommandListUpdateMutableCommandKernelsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecommandlistupdatemutablecommandkernelsexp), since 1.10. Part of `ZE_experimental_mutable_command_list`.
     ///
     /// - `hCommandList`: in
     /// - `numKernels`: in

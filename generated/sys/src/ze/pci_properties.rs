@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_PCI_PROPERTIES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-pci-properties-ext-name), since 1.3. Part of `ZE_extension_pci_properties`.
+/// [`ZE_PCI_PROPERTIES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-pci-properties-ext-name), since 1.3. Part of `ZE_extension_pci_properties`.
 #[doc(alias = "ZE_PCI_PROPERTIES_EXT_NAME")]
 pub const PCI_PROPERTIES_EXT_NAME: &CStr = c"ZE_extension_pci_properties";
 
 open_enum! {
-    /// [`ze_pci_properties_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-pci-properties-ext-version-t), since 1.3. Part of `ZE_extension_pci_properties`.
+    /// [`ze_pci_properties_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-pci-properties-ext-version-t), since 1.3. Part of `ZE_extension_pci_properties`.
     #[doc(alias = "ze_pci_properties_ext_version_t")]
     pub enum PciPropertiesExtVersion {
         /// `ZE_PCI_PROPERTIES_EXT_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`ze_pci_address_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-pci-address-ext-t), since 1.3. Part of `ZE_extension_pci_properties`.
+/// [`ze_pci_address_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-pci-address-ext-t), since 1.3. Part of `ZE_extension_pci_properties`.
 #[doc(alias = "ze_pci_address_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +36,7 @@ pub struct PciAddressExt {
 }
 default!(PciAddressExt);
 
-/// [`ze_pci_speed_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-pci-speed-ext-t), since 1.3. Part of `ZE_extension_pci_properties`.
+/// [`ze_pci_speed_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-pci-speed-ext-t), since 1.3. Part of `ZE_extension_pci_properties`.
 #[doc(alias = "ze_pci_speed_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +52,7 @@ pub struct PciSpeedExt {
 }
 default!(PciSpeedExt);
 
-/// [`ze_pci_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-pci-ext-properties-t), since 1.0. Part of `ZE_extension_pci_properties`.
+/// [`ze_pci_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-pci-ext-properties-t), since 1.0. Part of `ZE_extension_pci_properties`.
 #[doc(alias = "ze_pci_ext_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -103,7 +103,7 @@ pub type PfnDevicePciGetPropertiesExtCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeDevicePciGetPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedevicepcigetpropertiesext), since 1.3. Part of `ZE_extension_pci_properties`.
+    /// [`zeDevicePciGetPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedevicepcigetpropertiesext), since 1.3. Part of `ZE_extension_pci_properties`.
     ///
     /// - `hDevice`: in
     /// - `pPciProperties`: in and out

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_CONTEXT_POWER_SAVING_HINT_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-context-power-saving-hint-exp-name), since 1.2. Part of `ZE_experimental_power_saving_hint`.
+/// [`ZE_CONTEXT_POWER_SAVING_HINT_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-context-power-saving-hint-exp-name), since 1.2. Part of `ZE_experimental_power_saving_hint`.
 #[doc(alias = "ZE_CONTEXT_POWER_SAVING_HINT_EXP_NAME")]
 pub const CONTEXT_POWER_SAVING_HINT_EXP_NAME: &CStr = c"ZE_experimental_power_saving_hint";
 
 open_enum! {
-    /// [`ze_power_saving_hint_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-power-saving-hint-exp-version-t), since 1.2. Part of `ZE_experimental_power_saving_hint`.
+    /// [`ze_power_saving_hint_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-power-saving-hint-exp-version-t), since 1.2. Part of `ZE_experimental_power_saving_hint`.
     #[doc(alias = "ze_power_saving_hint_exp_version_t")]
     pub enum PowerSavingHintExpVersion {
         /// `ZE_POWER_SAVING_HINT_EXP_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`ze_power_saving_hint_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-power-saving-hint-type-t), since 1.2. Part of `ZE_experimental_power_saving_hint`.
+    /// [`ze_power_saving_hint_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-power-saving-hint-type-t), since 1.2. Part of `ZE_experimental_power_saving_hint`.
     #[doc(alias = "ze_power_saving_hint_type_t")]
     pub enum PowerSavingHintType {
         /// `ZE_POWER_SAVING_HINT_TYPE_MIN`.
@@ -33,7 +33,7 @@ open_enum! {
     }
 }
 
-/// [`ze_context_power_saving_hint_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-context-power-saving-hint-exp-desc-t), since 1.2. Part of `ZE_experimental_power_saving_hint`.
+/// [`ze_context_power_saving_hint_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-context-power-saving-hint-exp-desc-t), since 1.2. Part of `ZE_experimental_power_saving_hint`.
 ///
 /// Extends `ze_context_desc_t`.
 #[doc(alias = "ze_context_power_saving_hint_exp_desc_t")]

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_MODULE_PROGRAM_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-module-program-exp-name), since 1.0. Part of `ZE_experimental_module_program`.
+/// [`ZE_MODULE_PROGRAM_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-module-program-exp-name), since 1.0. Part of `ZE_experimental_module_program`.
 #[doc(alias = "ZE_MODULE_PROGRAM_EXP_NAME")]
 pub const MODULE_PROGRAM_EXP_NAME: &CStr = c"ZE_experimental_module_program";
 
 open_enum! {
-    /// [`ze_module_program_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-module-program-exp-version-t), since 1.0. Part of `ZE_experimental_module_program`.
+    /// [`ze_module_program_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-module-program-exp-version-t), since 1.0. Part of `ZE_experimental_module_program`.
     #[doc(alias = "ze_module_program_exp_version_t")]
     pub enum ModuleProgramExpVersion {
         /// `ZE_MODULE_PROGRAM_EXP_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`ze_module_program_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-module-program-exp-desc-t), since 1.0. Part of `ZE_experimental_module_program`.
+/// [`ze_module_program_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-module-program-exp-desc-t), since 1.0. Part of `ZE_experimental_module_program`.
 ///
 /// Extends `ze_module_desc_t`.
 #[doc(alias = "ze_module_program_exp_desc_t")]

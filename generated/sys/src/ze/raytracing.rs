@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_RAYTRACING_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-raytracing-ext-name), since 1.0. Part of `ZE_extension_raytracing`.
+/// [`ZE_RAYTRACING_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-raytracing-ext-name), since 1.0. Part of `ZE_extension_raytracing`.
 #[doc(alias = "ZE_RAYTRACING_EXT_NAME")]
 pub const RAYTRACING_EXT_NAME: &CStr = c"ZE_extension_raytracing";
 
 open_enum! {
-    /// [`ze_raytracing_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-raytracing-ext-version-t), since 1.0. Part of `ZE_extension_raytracing`.
+    /// [`ze_raytracing_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-raytracing-ext-version-t), since 1.0. Part of `ZE_extension_raytracing`.
     #[doc(alias = "ze_raytracing_ext_version_t")]
     pub enum RaytracingExtVersion {
         /// `ZE_RAYTRACING_EXT_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_device_raytracing_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-raytracing-ext-flags-t), since 1.0. Part of `ZE_extension_raytracing`.
+    /// [`ze_device_raytracing_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-raytracing-ext-flags-t), since 1.0. Part of `ZE_extension_raytracing`.
     #[doc(alias = "ze_device_raytracing_ext_flags_t")]
     #[doc(alias = "ze_device_raytracing_ext_flag_t")]
     pub enum DeviceRaytracingExtFlags {
@@ -31,7 +31,7 @@ flags! {
     }
 }
 
-/// [`ze_device_raytracing_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-raytracing-ext-properties-t), since 1.0. Part of `ZE_extension_raytracing`.
+/// [`ze_device_raytracing_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-raytracing-ext-properties-t), since 1.0. Part of `ZE_extension_raytracing`.
 ///
 /// Extends `ze_device_module_properties_t`.
 #[doc(alias = "ze_device_raytracing_ext_properties_t")]
@@ -53,7 +53,7 @@ default!(DeviceRaytracingExtProperties, stype: ze::StructureType::DEVICE_RAYTRAC
 chainable!(DeviceRaytracingExtProperties, extends ze::DeviceModuleProperties);
 
 flags! {
-    /// [`ze_raytracing_mem_alloc_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-raytracing-mem-alloc-ext-flags-t), since 1.0. Part of `ZE_extension_raytracing`.
+    /// [`ze_raytracing_mem_alloc_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-raytracing-mem-alloc-ext-flags-t), since 1.0. Part of `ZE_extension_raytracing`.
     #[doc(alias = "ze_raytracing_mem_alloc_ext_flags_t")]
     #[doc(alias = "ze_raytracing_mem_alloc_ext_flag_t")]
     pub enum RaytracingMemAllocExtFlags {
@@ -63,7 +63,7 @@ flags! {
     }
 }
 
-/// [`ze_raytracing_mem_alloc_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-raytracing-mem-alloc-ext-desc-t), since 1.0. Part of `ZE_extension_raytracing`.
+/// [`ze_raytracing_mem_alloc_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-raytracing-mem-alloc-ext-desc-t), since 1.0. Part of `ZE_extension_raytracing`.
 ///
 /// Extends `ze_device_mem_alloc_desc_t`.
 #[doc(alias = "ze_raytracing_mem_alloc_ext_desc_t")]

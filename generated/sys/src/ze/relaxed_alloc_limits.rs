@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_RELAXED_ALLOCATION_LIMITS_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-relaxed-allocation-limits-ext-name), since 1.17. Part of `ZE_extension_relaxed_allocation_limits`.
+/// [`ZE_RELAXED_ALLOCATION_LIMITS_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-relaxed-allocation-limits-ext-name), since 1.17. Part of `ZE_extension_relaxed_allocation_limits`.
 #[doc(alias = "ZE_RELAXED_ALLOCATION_LIMITS_EXT_NAME")]
 pub const RELAXED_ALLOCATION_LIMITS_EXT_NAME: &CStr = c"ZE_extension_relaxed_allocation_limits";
 
 open_enum! {
-    /// [`ze_relaxed_allocation_limits_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-relaxed-allocation-limits-ext-version-t), since 1.17. Part of `ZE_extension_relaxed_allocation_limits`.
+    /// [`ze_relaxed_allocation_limits_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-relaxed-allocation-limits-ext-version-t), since 1.17. Part of `ZE_extension_relaxed_allocation_limits`.
     #[doc(alias = "ze_relaxed_allocation_limits_ext_version_t")]
     pub enum RelaxedAllocationLimitsExtVersion {
         /// `ZE_RELAXED_ALLOCATION_LIMITS_EXT_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_relaxed_allocation_limits_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-relaxed-allocation-limits-ext-flags-t), since 1.17. Part of `ZE_extension_relaxed_allocation_limits`.
+    /// [`ze_relaxed_allocation_limits_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-relaxed-allocation-limits-ext-flags-t), since 1.17. Part of `ZE_extension_relaxed_allocation_limits`.
     #[doc(alias = "ze_relaxed_allocation_limits_ext_flags_t")]
     #[doc(alias = "ze_relaxed_allocation_limits_ext_flag_t")]
     pub enum RelaxedAllocationLimitsExtFlags {
@@ -31,7 +31,7 @@ flags! {
     }
 }
 
-/// [`ze_relaxed_allocation_limits_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-relaxed-allocation-limits-ext-desc-t), since 1.17. Part of `ZE_extension_relaxed_allocation_limits`.
+/// [`ze_relaxed_allocation_limits_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-relaxed-allocation-limits-ext-desc-t), since 1.17. Part of `ZE_extension_relaxed_allocation_limits`.
 ///
 /// Extends `ze_device_mem_alloc_desc_t`, `ze_host_mem_alloc_desc_t`.
 #[doc(alias = "ze_relaxed_allocation_limits_ext_desc_t")]
@@ -49,12 +49,12 @@ pub struct RelaxedAllocationLimitsExtDesc {
 default!(RelaxedAllocationLimitsExtDesc, stype: ze::StructureType::RELAXED_ALLOCATION_LIMITS_EXT_DESC);
 chainable!(RelaxedAllocationLimitsExtDesc, extends ze::DeviceMemAllocDesc, extends ze::HostMemAllocDesc);
 
-/// [`ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-relaxed-allocation-limits-exp-name), since 1.1, deprecated. Part of `ZE_experimental_relaxed_allocation_limits`.
+/// [`ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-relaxed-allocation-limits-exp-name), since 1.1, deprecated: use `ZE_RELAXED_ALLOCATION_LIMITS_EXT_NAME`. Part of `ZE_experimental_relaxed_allocation_limits`.
 #[doc(alias = "ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME")]
 pub const RELAXED_ALLOCATION_LIMITS_EXP_NAME: &CStr = c"ZE_experimental_relaxed_allocation_limits";
 
 open_enum! {
-    /// [`ze_relaxed_allocation_limits_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-relaxed-allocation-limits-exp-version-t), since 1.1, deprecated. Part of `ZE_experimental_relaxed_allocation_limits`.
+    /// [`ze_relaxed_allocation_limits_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-relaxed-allocation-limits-exp-version-t), since 1.1, deprecated: use `ze_relaxed_allocation_limits_ext_version_t`. Part of `ZE_experimental_relaxed_allocation_limits`.
     #[doc(alias = "ze_relaxed_allocation_limits_exp_version_t")]
     pub enum RelaxedAllocationLimitsExpVersion {
         /// `ZE_RELAXED_ALLOCATION_LIMITS_EXP_VERSION_1_0`, deprecated.
@@ -67,17 +67,17 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_relaxed_allocation_limits_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-relaxed-allocation-limits-exp-flags-t), since 1.1, deprecated. Part of `ZE_experimental_relaxed_allocation_limits`.
+    /// [`ze_relaxed_allocation_limits_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-relaxed-allocation-limits-exp-flags-t), since 1.1, deprecated: use `ze_relaxed_allocation_limits_ext_flags_t`. Part of `ZE_experimental_relaxed_allocation_limits`.
     #[doc(alias = "ze_relaxed_allocation_limits_exp_flags_t")]
     #[doc(alias = "ze_relaxed_allocation_limits_exp_flag_t")]
     pub enum RelaxedAllocationLimitsExpFlags {
-        /// `ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE`, deprecated.
+        /// `ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE`, deprecated: use `ze_relaxed_allocation_limits_ext_flags_t`.
         #[doc(alias = "ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE")]
         MAX_SIZE = 0x1,
     }
 }
 
-/// [`ze_relaxed_allocation_limits_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-relaxed-allocation-limits-exp-desc-t), since 1.1, deprecated. Part of `ZE_experimental_relaxed_allocation_limits`.
+/// [`ze_relaxed_allocation_limits_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-relaxed-allocation-limits-exp-desc-t), since 1.1, deprecated: use `ze_relaxed_allocation_limits_ext_desc_t`. Part of `ZE_experimental_relaxed_allocation_limits`.
 ///
 /// Extends `ze_device_mem_alloc_desc_t`, `ze_host_mem_alloc_desc_t`.
 #[doc(alias = "ze_relaxed_allocation_limits_exp_desc_t")]
@@ -89,7 +89,7 @@ pub struct RelaxedAllocationLimitsExpDesc {
     /// `pNext`: in, optional.
     #[doc(alias = "pNext")]
     pub p_next: *const c_void,
-    /// `flags`: in, deprecated.
+    /// `flags`: in, deprecated: use `ze_relaxed_allocation_limits_ext_desc_t`.
     pub flags: ze::RelaxedAllocationLimitsExpFlags,
 }
 default!(RelaxedAllocationLimitsExpDesc, stype: ze::StructureType::RELAXED_ALLOCATION_LIMITS_EXP_DESC);

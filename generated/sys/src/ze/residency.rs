@@ -142,7 +142,7 @@ pub type PfnContextEvictImageCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeContextMakeMemoryResident`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecontextmakememoryresident), since 1.0.
+    /// [`zeContextMakeMemoryResident`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecontextmakememoryresident), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -156,7 +156,7 @@ unsafe extern "C" {
         ptr: *mut c_void,
         size: usize,
     ) -> ze::Result;
-    /// [`zeContextEvictMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecontextevictmemory), since 1.0.
+    /// [`zeContextEvictMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecontextevictmemory), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -170,7 +170,7 @@ unsafe extern "C" {
         ptr: *mut c_void,
         size: usize,
     ) -> ze::Result;
-    /// [`zeContextMakeImageResident`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecontextmakeimageresident), since 1.0.
+    /// [`zeContextMakeImageResident`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecontextmakeimageresident), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -182,7 +182,7 @@ unsafe extern "C" {
         h_device: ze::DeviceHandle,
         h_image: ze::ImageHandle,
     ) -> ze::Result;
-    /// [`zeContextEvictImage`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zecontextevictimage), since 1.0.
+    /// [`zeContextEvictImage`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zecontextevictimage), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in

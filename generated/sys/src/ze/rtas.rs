@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_RTAS_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-ext-name), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ZE_RTAS_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-ext-name), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ZE_RTAS_EXT_NAME")]
 pub const RTAS_EXT_NAME: &CStr = c"ZE_extension_rtas";
 
 open_enum! {
-    /// [`ze_rtas_builder_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-ext-version-t), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`ze_rtas_builder_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-ext-version-t), since 1.13. Part of `ZE_extension_rtas`.
     #[doc(alias = "ze_rtas_builder_ext_version_t")]
     pub enum RtasBuilderExtVersion {
         /// `ZE_RTAS_BUILDER_EXT_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_rtas_device_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-device-ext-flags-t), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`ze_rtas_device_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-device-ext-flags-t), since 1.13. Part of `ZE_extension_rtas`.
     #[doc(alias = "ze_rtas_device_ext_flags_t")]
     #[doc(alias = "ze_rtas_device_ext_flag_t")]
     pub enum RtasDeviceExtFlags {
@@ -32,7 +32,7 @@ flags! {
 }
 
 open_enum! {
-    /// [`ze_rtas_format_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-format-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`ze_rtas_format_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-format-ext-t), since 1.13. Part of `ZE_extension_rtas`.
     #[doc(alias = "ze_rtas_format_ext_t")]
     pub enum RtasFormatExt {
         /// `ZE_RTAS_FORMAT_EXT_INVALID`.
@@ -45,7 +45,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_rtas_builder_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-ext-flags-t), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`ze_rtas_builder_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-ext-flags-t), since 1.13. Part of `ZE_extension_rtas`.
     #[doc(alias = "ze_rtas_builder_ext_flags_t")]
     #[doc(alias = "ze_rtas_builder_ext_flag_t")]
     pub enum RtasBuilderExtFlags {
@@ -56,7 +56,7 @@ flags! {
 }
 
 flags! {
-    /// [`ze_rtas_parallel_operation_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-parallel-operation-ext-flags-t), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`ze_rtas_parallel_operation_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-parallel-operation-ext-flags-t), since 1.13. Part of `ZE_extension_rtas`.
     #[doc(alias = "ze_rtas_parallel_operation_ext_flags_t")]
     #[doc(alias = "ze_rtas_parallel_operation_ext_flag_t")]
     pub enum RtasParallelOperationExtFlags {
@@ -67,7 +67,7 @@ flags! {
 }
 
 flags! {
-    /// [`ze_rtas_builder_geometry_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-geometry-ext-flags-t), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`ze_rtas_builder_geometry_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-geometry-ext-flags-t), since 1.13. Part of `ZE_extension_rtas`.
     #[doc(alias = "ze_rtas_builder_geometry_ext_flags_t")]
     #[doc(alias = "ze_rtas_builder_geometry_ext_flag_t")]
     pub enum RtasBuilderGeometryExtFlags {
@@ -77,12 +77,12 @@ flags! {
     }
 }
 
-/// [`ze_rtas_builder_packed_geometry_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-packed-geometry-ext-flags-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_builder_packed_geometry_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-packed-geometry-ext-flags-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_builder_packed_geometry_ext_flags_t")]
 pub type RtasBuilderPackedGeometryExtFlags = u8;
 
 flags! {
-    /// [`ze_rtas_builder_instance_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-instance-ext-flags-t), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`ze_rtas_builder_instance_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-instance-ext-flags-t), since 1.13. Part of `ZE_extension_rtas`.
     #[doc(alias = "ze_rtas_builder_instance_ext_flags_t")]
     #[doc(alias = "ze_rtas_builder_instance_ext_flag_t")]
     pub enum RtasBuilderInstanceExtFlags {
@@ -101,12 +101,12 @@ flags! {
     }
 }
 
-/// [`ze_rtas_builder_packed_instance_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-packed-instance-ext-flags-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_builder_packed_instance_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-packed-instance-ext-flags-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_builder_packed_instance_ext_flags_t")]
 pub type RtasBuilderPackedInstanceExtFlags = u8;
 
 flags! {
-    /// [`ze_rtas_builder_build_op_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-build-op-ext-flags-t), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`ze_rtas_builder_build_op_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-build-op-ext-flags-t), since 1.13. Part of `ZE_extension_rtas`.
     #[doc(alias = "ze_rtas_builder_build_op_ext_flags_t")]
     #[doc(alias = "ze_rtas_builder_build_op_ext_flag_t")]
     pub enum RtasBuilderBuildOpExtFlags {
@@ -120,7 +120,7 @@ flags! {
 }
 
 open_enum! {
-    /// [`ze_rtas_builder_build_quality_hint_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-build-quality-hint-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`ze_rtas_builder_build_quality_hint_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-build-quality-hint-ext-t), since 1.13. Part of `ZE_extension_rtas`.
     #[doc(alias = "ze_rtas_builder_build_quality_hint_ext_t")]
     pub enum RtasBuilderBuildQualityHintExt {
         /// `ZE_RTAS_BUILDER_BUILD_QUALITY_HINT_EXT_LOW`.
@@ -136,7 +136,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`ze_rtas_builder_geometry_type_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-geometry-type-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`ze_rtas_builder_geometry_type_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-geometry-type-ext-t), since 1.13. Part of `ZE_extension_rtas`.
     #[doc(alias = "ze_rtas_builder_geometry_type_ext_t")]
     pub enum RtasBuilderGeometryTypeExt {
         /// `ZE_RTAS_BUILDER_GEOMETRY_TYPE_EXT_TRIANGLES`.
@@ -154,12 +154,12 @@ open_enum! {
     }
 }
 
-/// [`ze_rtas_builder_packed_geometry_type_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-packed-geometry-type-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_builder_packed_geometry_type_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-packed-geometry-type-ext-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_builder_packed_geometry_type_ext_t")]
 pub type RtasBuilderPackedGeometryTypeExt = u8;
 
 open_enum! {
-    /// [`ze_rtas_builder_input_data_format_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-input-data-format-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`ze_rtas_builder_input_data_format_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-input-data-format-ext-t), since 1.13. Part of `ZE_extension_rtas`.
     #[doc(alias = "ze_rtas_builder_input_data_format_ext_t")]
     pub enum RtasBuilderInputDataFormatExt {
         /// `ZE_RTAS_BUILDER_INPUT_DATA_FORMAT_EXT_FLOAT3`.
@@ -186,23 +186,23 @@ open_enum! {
     }
 }
 
-/// [`ze_rtas_builder_packed_input_data_format_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-packed-input-data-format-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_builder_packed_input_data_format_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-packed-input-data-format-ext-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_builder_packed_input_data_format_ext_t")]
 pub type RtasBuilderPackedInputDataFormatExt = u8;
 
 handle! {
-    /// [`ze_rtas_builder_ext_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-ext-handle-t), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`ze_rtas_builder_ext_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-ext-handle-t), since 1.13. Part of `ZE_extension_rtas`.
     #[doc(alias = "ze_rtas_builder_ext_handle_t")]
     pub struct RtasBuilderExtHandle;
 }
 
 handle! {
-    /// [`ze_rtas_parallel_operation_ext_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-parallel-operation-ext-handle-t), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`ze_rtas_parallel_operation_ext_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-parallel-operation-ext-handle-t), since 1.13. Part of `ZE_extension_rtas`.
     #[doc(alias = "ze_rtas_parallel_operation_ext_handle_t")]
     pub struct RtasParallelOperationExtHandle;
 }
 
-/// [`ze_rtas_builder_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-ext-desc-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_builder_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-ext-desc-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_builder_ext_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -219,7 +219,7 @@ pub struct RtasBuilderExtDesc {
 default!(RtasBuilderExtDesc, stype: ze::StructureType::RTAS_BUILDER_EXT_DESC);
 chainable!(RtasBuilderExtDesc);
 
-/// [`ze_rtas_builder_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-ext-properties-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_builder_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-ext-properties-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_builder_ext_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -244,7 +244,7 @@ pub struct RtasBuilderExtProperties {
 default!(RtasBuilderExtProperties, stype: ze::StructureType::RTAS_BUILDER_EXT_PROPERTIES);
 chainable!(RtasBuilderExtProperties);
 
-/// [`ze_rtas_parallel_operation_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-parallel-operation-ext-properties-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_parallel_operation_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-parallel-operation-ext-properties-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_parallel_operation_ext_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -263,7 +263,7 @@ pub struct RtasParallelOperationExtProperties {
 default!(RtasParallelOperationExtProperties, stype: ze::StructureType::RTAS_PARALLEL_OPERATION_EXT_PROPERTIES);
 chainable!(RtasParallelOperationExtProperties);
 
-/// [`ze_rtas_device_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-device-ext-properties-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_device_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-device-ext-properties-t), since 1.13. Part of `ZE_extension_rtas`.
 ///
 /// Extends `ze_device_properties_t`.
 #[doc(alias = "ze_rtas_device_ext_properties_t")]
@@ -287,7 +287,7 @@ pub struct RtasDeviceExtProperties {
 default!(RtasDeviceExtProperties, stype: ze::StructureType::RTAS_DEVICE_EXT_PROPERTIES);
 chainable!(RtasDeviceExtProperties, extends ze::DeviceProperties);
 
-/// [`ze_rtas_float3_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-float3-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_float3_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-float3-ext-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_float3_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -301,7 +301,7 @@ pub struct RtasFloat3Ext {
 }
 default!(RtasFloat3Ext);
 
-/// [`ze_rtas_transform_float3x4_column_major_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-transform-float3x4-column-major-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_transform_float3x4_column_major_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-transform-float3x4-column-major-ext-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_transform_float3x4_column_major_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -333,7 +333,7 @@ pub struct RtasTransformFloat3x4ColumnMajorExt {
 }
 default!(RtasTransformFloat3x4ColumnMajorExt);
 
-/// [`ze_rtas_transform_float3x4_aligned_column_major_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-transform-float3x4-aligned-column-major-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_transform_float3x4_aligned_column_major_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-transform-float3x4-aligned-column-major-ext-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_transform_float3x4_aligned_column_major_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -373,7 +373,7 @@ pub struct RtasTransformFloat3x4AlignedColumnMajorExt {
 }
 default!(RtasTransformFloat3x4AlignedColumnMajorExt);
 
-/// [`ze_rtas_transform_float3x4_row_major_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-transform-float3x4-row-major-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_transform_float3x4_row_major_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-transform-float3x4-row-major-ext-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_transform_float3x4_row_major_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -405,7 +405,7 @@ pub struct RtasTransformFloat3x4RowMajorExt {
 }
 default!(RtasTransformFloat3x4RowMajorExt);
 
-/// [`ze_rtas_aabb_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-aabb-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_aabb_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-aabb-ext-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_aabb_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -417,7 +417,7 @@ pub struct RtasAabbExt {
 }
 default!(RtasAabbExt);
 
-/// [`ze_rtas_triangle_indices_uint32_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-triangle-indices-uint32-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_triangle_indices_uint32_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-triangle-indices-uint32-ext-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_triangle_indices_uint32_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -431,7 +431,7 @@ pub struct RtasTriangleIndicesUint32Ext {
 }
 default!(RtasTriangleIndicesUint32Ext);
 
-/// [`ze_rtas_quad_indices_uint32_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-quad-indices-uint32-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_quad_indices_uint32_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-quad-indices-uint32-ext-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_quad_indices_uint32_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -447,7 +447,7 @@ pub struct RtasQuadIndicesUint32Ext {
 }
 default!(RtasQuadIndicesUint32Ext);
 
-/// [`ze_rtas_builder_geometry_info_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-geometry-info-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_builder_geometry_info_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-geometry-info-ext-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_builder_geometry_info_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -458,7 +458,7 @@ pub struct RtasBuilderGeometryInfoExt {
 }
 default!(RtasBuilderGeometryInfoExt);
 
-/// [`ze_rtas_builder_triangles_geometry_info_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-triangles-geometry-info-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_builder_triangles_geometry_info_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-triangles-geometry-info-ext-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_builder_triangles_geometry_info_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -499,7 +499,7 @@ pub struct RtasBuilderTrianglesGeometryInfoExt {
 }
 default!(RtasBuilderTrianglesGeometryInfoExt);
 
-/// [`ze_rtas_builder_quads_geometry_info_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-quads-geometry-info-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_builder_quads_geometry_info_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-quads-geometry-info-ext-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_builder_quads_geometry_info_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -540,7 +540,7 @@ pub struct RtasBuilderQuadsGeometryInfoExt {
 }
 default!(RtasBuilderQuadsGeometryInfoExt);
 
-/// [`ze_rtas_geometry_aabbs_ext_cb_params_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-geometry-aabbs-ext-cb-params-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_geometry_aabbs_ext_cb_params_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-geometry-aabbs-ext-cb-params-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_geometry_aabbs_ext_cb_params_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -569,13 +569,13 @@ pub struct RtasGeometryAabbsExtCbParams {
 default!(RtasGeometryAabbsExtCbParams, stype: ze::StructureType::RTAS_GEOMETRY_AABBS_EXT_CB_PARAMS);
 chainable!(RtasGeometryAabbsExtCbParams);
 
-/// [`ze_rtas_geometry_aabbs_cb_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-geometry-aabbs-cb-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_geometry_aabbs_cb_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-geometry-aabbs-cb-ext-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_geometry_aabbs_cb_ext_t")]
 pub type RtasGeometryAabbsCbExt = unsafe extern "C" fn(
     params: *mut ze::RtasGeometryAabbsExtCbParams,
 );
 
-/// [`ze_rtas_builder_procedural_geometry_info_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-procedural-geometry-info-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_builder_procedural_geometry_info_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-procedural-geometry-info-ext-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_builder_procedural_geometry_info_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -603,7 +603,7 @@ pub struct RtasBuilderProceduralGeometryInfoExt {
 }
 default!(RtasBuilderProceduralGeometryInfoExt);
 
-/// [`ze_rtas_builder_instance_geometry_info_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-instance-geometry-info-ext-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_builder_instance_geometry_info_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-instance-geometry-info-ext-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_builder_instance_geometry_info_ext_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -635,7 +635,7 @@ pub struct RtasBuilderInstanceGeometryInfoExt {
 }
 default!(RtasBuilderInstanceGeometryInfoExt);
 
-/// [`ze_rtas_builder_build_op_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-build-op-ext-desc-t), since 1.13. Part of `ZE_extension_rtas`.
+/// [`ze_rtas_builder_build_op_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-build-op-ext-desc-t), since 1.13. Part of `ZE_extension_rtas`.
 #[doc(alias = "ze_rtas_builder_build_op_ext_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -1006,7 +1006,7 @@ pub type PfnRtasParallelOperationDestroyExtCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeRTASBuilderCreateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasbuildercreateext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeRTASBuilderCreateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasbuildercreateext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hDriver`: in
     /// - `pDescriptor`: in
@@ -1018,7 +1018,7 @@ unsafe extern "C" {
         p_descriptor: *const ze::RtasBuilderExtDesc,
         ph_builder: *mut ze::RtasBuilderExtHandle,
     ) -> ze::Result;
-    /// [`zeRTASBuilderGetBuildPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasbuildergetbuildpropertiesext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeRTASBuilderGetBuildPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasbuildergetbuildpropertiesext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hBuilder`: in
     /// - `pBuildOpDescriptor`: in
@@ -1030,7 +1030,7 @@ unsafe extern "C" {
         p_build_op_descriptor: *const ze::RtasBuilderBuildOpExtDesc,
         p_properties: *mut ze::RtasBuilderExtProperties,
     ) -> ze::Result;
-    /// [`zeDriverRTASFormatCompatibilityCheckExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedriverrtasformatcompatibilitycheckext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeDriverRTASFormatCompatibilityCheckExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedriverrtasformatcompatibilitycheckext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hDriver`: in
     /// - `rtasFormatA`: in
@@ -1042,7 +1042,7 @@ unsafe extern "C" {
         rtas_format_a: ze::RtasFormatExt,
         rtas_format_b: ze::RtasFormatExt,
     ) -> ze::Result;
-    /// [`zeRTASBuilderBuildExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasbuilderbuildext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeRTASBuilderBuildExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasbuilderbuildext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hBuilder`: in
     /// - `pBuildOpDescriptor`: in
@@ -1068,7 +1068,7 @@ unsafe extern "C" {
         p_bounds: *mut ze::RtasAabbExt,
         p_rtas_buffer_size_bytes: *mut usize,
     ) -> ze::Result;
-    /// [`zeRTASBuilderCommandListAppendCopyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasbuildercommandlistappendcopyext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeRTASBuilderCommandListAppendCopyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasbuildercommandlistappendcopyext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hCommandList`: in
     /// - `dstptr`: in
@@ -1088,13 +1088,13 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zeRTASBuilderDestroyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasbuilderdestroyext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeRTASBuilderDestroyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasbuilderdestroyext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hBuilder`: in, released
     #[doc(alias = "zeRTASBuilderDestroyExt")]
     #[link_name = "zeRTASBuilderDestroyExt"]
     pub fn rtas_builder_destroy_ext(h_builder: ze::RtasBuilderExtHandle) -> ze::Result;
-    /// [`zeRTASParallelOperationCreateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasparalleloperationcreateext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeRTASParallelOperationCreateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasparalleloperationcreateext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hDriver`: in
     /// - `phParallelOperation`: out, created
@@ -1104,7 +1104,7 @@ unsafe extern "C" {
         h_driver: ze::DriverHandle,
         ph_parallel_operation: *mut ze::RtasParallelOperationExtHandle,
     ) -> ze::Result;
-    /// [`zeRTASParallelOperationGetPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasparalleloperationgetpropertiesext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeRTASParallelOperationGetPropertiesExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasparalleloperationgetpropertiesext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hParallelOperation`: in
     /// - `pProperties`: in and out
@@ -1114,7 +1114,7 @@ unsafe extern "C" {
         h_parallel_operation: ze::RtasParallelOperationExtHandle,
         p_properties: *mut ze::RtasParallelOperationExtProperties,
     ) -> ze::Result;
-    /// [`zeRTASParallelOperationJoinExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasparalleloperationjoinext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeRTASParallelOperationJoinExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasparalleloperationjoinext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hParallelOperation`: in
     #[doc(alias = "zeRTASParallelOperationJoinExt")]
@@ -1122,7 +1122,7 @@ unsafe extern "C" {
     pub fn rtas_parallel_operation_join_ext(
         h_parallel_operation: ze::RtasParallelOperationExtHandle,
     ) -> ze::Result;
-    /// [`zeRTASParallelOperationDestroyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasparalleloperationdestroyext), since 1.13. Part of `ZE_extension_rtas`.
+    /// [`zeRTASParallelOperationDestroyExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasparalleloperationdestroyext), since 1.13. Part of `ZE_extension_rtas`.
     ///
     /// - `hParallelOperation`: in, released
     #[doc(alias = "zeRTASParallelOperationDestroyExt")]

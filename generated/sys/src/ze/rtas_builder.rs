@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_RTAS_BUILDER_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-exp-name), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ZE_RTAS_BUILDER_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-exp-name), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ZE_RTAS_BUILDER_EXP_NAME")]
 pub const RTAS_BUILDER_EXP_NAME: &CStr = c"ZE_experimental_rtas_builder";
 
 open_enum! {
-    /// [`ze_rtas_builder_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-exp-version-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`ze_rtas_builder_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-exp-version-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
     #[doc(alias = "ze_rtas_builder_exp_version_t")]
     pub enum RtasBuilderExpVersion {
         /// `ZE_RTAS_BUILDER_EXP_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_rtas_device_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-device-exp-flags-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`ze_rtas_device_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-device-exp-flags-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
     #[doc(alias = "ze_rtas_device_exp_flags_t")]
     #[doc(alias = "ze_rtas_device_exp_flag_t")]
     pub enum RtasDeviceExpFlags {
@@ -32,7 +32,7 @@ flags! {
 }
 
 open_enum! {
-    /// [`ze_rtas_format_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-format-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`ze_rtas_format_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-format-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
     #[doc(alias = "ze_rtas_format_exp_t")]
     pub enum RtasFormatExp {
         /// `ZE_RTAS_FORMAT_EXP_INVALID`.
@@ -45,7 +45,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`ze_rtas_builder_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-exp-flags-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`ze_rtas_builder_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-exp-flags-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
     #[doc(alias = "ze_rtas_builder_exp_flags_t")]
     #[doc(alias = "ze_rtas_builder_exp_flag_t")]
     pub enum RtasBuilderExpFlags {
@@ -56,7 +56,7 @@ flags! {
 }
 
 flags! {
-    /// [`ze_rtas_parallel_operation_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-parallel-operation-exp-flags-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`ze_rtas_parallel_operation_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-parallel-operation-exp-flags-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
     #[doc(alias = "ze_rtas_parallel_operation_exp_flags_t")]
     #[doc(alias = "ze_rtas_parallel_operation_exp_flag_t")]
     pub enum RtasParallelOperationExpFlags {
@@ -67,7 +67,7 @@ flags! {
 }
 
 flags! {
-    /// [`ze_rtas_builder_geometry_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-geometry-exp-flags-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`ze_rtas_builder_geometry_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-geometry-exp-flags-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
     #[doc(alias = "ze_rtas_builder_geometry_exp_flags_t")]
     #[doc(alias = "ze_rtas_builder_geometry_exp_flag_t")]
     pub enum RtasBuilderGeometryExpFlags {
@@ -77,12 +77,12 @@ flags! {
     }
 }
 
-/// [`ze_rtas_builder_packed_geometry_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-packed-geometry-exp-flags-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_builder_packed_geometry_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-packed-geometry-exp-flags-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_builder_packed_geometry_exp_flags_t")]
 pub type RtasBuilderPackedGeometryExpFlags = u8;
 
 flags! {
-    /// [`ze_rtas_builder_instance_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-instance-exp-flags-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`ze_rtas_builder_instance_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-instance-exp-flags-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
     #[doc(alias = "ze_rtas_builder_instance_exp_flags_t")]
     #[doc(alias = "ze_rtas_builder_instance_exp_flag_t")]
     pub enum RtasBuilderInstanceExpFlags {
@@ -101,12 +101,12 @@ flags! {
     }
 }
 
-/// [`ze_rtas_builder_packed_instance_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-packed-instance-exp-flags-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_builder_packed_instance_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-packed-instance-exp-flags-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_builder_packed_instance_exp_flags_t")]
 pub type RtasBuilderPackedInstanceExpFlags = u8;
 
 flags! {
-    /// [`ze_rtas_builder_build_op_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-build-op-exp-flags-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`ze_rtas_builder_build_op_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-build-op-exp-flags-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
     #[doc(alias = "ze_rtas_builder_build_op_exp_flags_t")]
     #[doc(alias = "ze_rtas_builder_build_op_exp_flag_t")]
     pub enum RtasBuilderBuildOpExpFlags {
@@ -120,7 +120,7 @@ flags! {
 }
 
 open_enum! {
-    /// [`ze_rtas_builder_build_quality_hint_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-build-quality-hint-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`ze_rtas_builder_build_quality_hint_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-build-quality-hint-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
     #[doc(alias = "ze_rtas_builder_build_quality_hint_exp_t")]
     pub enum RtasBuilderBuildQualityHintExp {
         /// `ZE_RTAS_BUILDER_BUILD_QUALITY_HINT_EXP_LOW`.
@@ -136,7 +136,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`ze_rtas_builder_geometry_type_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-geometry-type-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`ze_rtas_builder_geometry_type_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-geometry-type-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
     #[doc(alias = "ze_rtas_builder_geometry_type_exp_t")]
     pub enum RtasBuilderGeometryTypeExp {
         /// `ZE_RTAS_BUILDER_GEOMETRY_TYPE_EXP_TRIANGLES`.
@@ -154,12 +154,12 @@ open_enum! {
     }
 }
 
-/// [`ze_rtas_builder_packed_geometry_type_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-packed-geometry-type-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_builder_packed_geometry_type_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-packed-geometry-type-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_builder_packed_geometry_type_exp_t")]
 pub type RtasBuilderPackedGeometryTypeExp = u8;
 
 open_enum! {
-    /// [`ze_rtas_builder_input_data_format_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-input-data-format-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`ze_rtas_builder_input_data_format_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-input-data-format-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
     #[doc(alias = "ze_rtas_builder_input_data_format_exp_t")]
     pub enum RtasBuilderInputDataFormatExp {
         /// `ZE_RTAS_BUILDER_INPUT_DATA_FORMAT_EXP_FLOAT3`.
@@ -186,23 +186,23 @@ open_enum! {
     }
 }
 
-/// [`ze_rtas_builder_packed_input_data_format_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-packed-input-data-format-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_builder_packed_input_data_format_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-packed-input-data-format-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_builder_packed_input_data_format_exp_t")]
 pub type RtasBuilderPackedInputDataFormatExp = u8;
 
 handle! {
-    /// [`ze_rtas_builder_exp_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-exp-handle-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`ze_rtas_builder_exp_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-exp-handle-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
     #[doc(alias = "ze_rtas_builder_exp_handle_t")]
     pub struct RtasBuilderExpHandle;
 }
 
 handle! {
-    /// [`ze_rtas_parallel_operation_exp_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-parallel-operation-exp-handle-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`ze_rtas_parallel_operation_exp_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-parallel-operation-exp-handle-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
     #[doc(alias = "ze_rtas_parallel_operation_exp_handle_t")]
     pub struct RtasParallelOperationExpHandle;
 }
 
-/// [`ze_rtas_builder_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-exp-desc-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_builder_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-exp-desc-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_builder_exp_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -219,7 +219,7 @@ pub struct RtasBuilderExpDesc {
 default!(RtasBuilderExpDesc, stype: ze::StructureType::RTAS_BUILDER_EXP_DESC);
 chainable!(RtasBuilderExpDesc);
 
-/// [`ze_rtas_builder_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-exp-properties-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_builder_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-exp-properties-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_builder_exp_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -244,7 +244,7 @@ pub struct RtasBuilderExpProperties {
 default!(RtasBuilderExpProperties, stype: ze::StructureType::RTAS_BUILDER_EXP_PROPERTIES);
 chainable!(RtasBuilderExpProperties);
 
-/// [`ze_rtas_parallel_operation_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-parallel-operation-exp-properties-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_parallel_operation_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-parallel-operation-exp-properties-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_parallel_operation_exp_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -263,7 +263,7 @@ pub struct RtasParallelOperationExpProperties {
 default!(RtasParallelOperationExpProperties, stype: ze::StructureType::RTAS_PARALLEL_OPERATION_EXP_PROPERTIES);
 chainable!(RtasParallelOperationExpProperties);
 
-/// [`ze_rtas_device_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-device-exp-properties-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_device_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-device-exp-properties-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 ///
 /// Extends `ze_device_properties_t`.
 #[doc(alias = "ze_rtas_device_exp_properties_t")]
@@ -287,7 +287,7 @@ pub struct RtasDeviceExpProperties {
 default!(RtasDeviceExpProperties, stype: ze::StructureType::RTAS_DEVICE_EXP_PROPERTIES);
 chainable!(RtasDeviceExpProperties, extends ze::DeviceProperties);
 
-/// [`ze_rtas_float3_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-float3-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_float3_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-float3-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_float3_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -301,7 +301,7 @@ pub struct RtasFloat3Exp {
 }
 default!(RtasFloat3Exp);
 
-/// [`ze_rtas_transform_float3x4_column_major_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-transform-float3x4-column-major-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_transform_float3x4_column_major_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-transform-float3x4-column-major-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_transform_float3x4_column_major_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -333,7 +333,7 @@ pub struct RtasTransformFloat3x4ColumnMajorExp {
 }
 default!(RtasTransformFloat3x4ColumnMajorExp);
 
-/// [`ze_rtas_transform_float3x4_aligned_column_major_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-transform-float3x4-aligned-column-major-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_transform_float3x4_aligned_column_major_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-transform-float3x4-aligned-column-major-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_transform_float3x4_aligned_column_major_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -373,7 +373,7 @@ pub struct RtasTransformFloat3x4AlignedColumnMajorExp {
 }
 default!(RtasTransformFloat3x4AlignedColumnMajorExp);
 
-/// [`ze_rtas_transform_float3x4_row_major_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-transform-float3x4-row-major-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_transform_float3x4_row_major_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-transform-float3x4-row-major-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_transform_float3x4_row_major_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -405,7 +405,7 @@ pub struct RtasTransformFloat3x4RowMajorExp {
 }
 default!(RtasTransformFloat3x4RowMajorExp);
 
-/// [`ze_rtas_aabb_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-aabb-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_aabb_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-aabb-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_aabb_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -417,7 +417,7 @@ pub struct RtasAabbExp {
 }
 default!(RtasAabbExp);
 
-/// [`ze_rtas_triangle_indices_uint32_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-triangle-indices-uint32-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_triangle_indices_uint32_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-triangle-indices-uint32-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_triangle_indices_uint32_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -431,7 +431,7 @@ pub struct RtasTriangleIndicesUint32Exp {
 }
 default!(RtasTriangleIndicesUint32Exp);
 
-/// [`ze_rtas_quad_indices_uint32_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-quad-indices-uint32-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_quad_indices_uint32_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-quad-indices-uint32-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_quad_indices_uint32_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -447,7 +447,7 @@ pub struct RtasQuadIndicesUint32Exp {
 }
 default!(RtasQuadIndicesUint32Exp);
 
-/// [`ze_rtas_builder_geometry_info_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-geometry-info-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_builder_geometry_info_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-geometry-info-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_builder_geometry_info_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -458,7 +458,7 @@ pub struct RtasBuilderGeometryInfoExp {
 }
 default!(RtasBuilderGeometryInfoExp);
 
-/// [`ze_rtas_builder_triangles_geometry_info_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-triangles-geometry-info-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_builder_triangles_geometry_info_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-triangles-geometry-info-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_builder_triangles_geometry_info_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -499,7 +499,7 @@ pub struct RtasBuilderTrianglesGeometryInfoExp {
 }
 default!(RtasBuilderTrianglesGeometryInfoExp);
 
-/// [`ze_rtas_builder_quads_geometry_info_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-quads-geometry-info-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_builder_quads_geometry_info_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-quads-geometry-info-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_builder_quads_geometry_info_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -540,7 +540,7 @@ pub struct RtasBuilderQuadsGeometryInfoExp {
 }
 default!(RtasBuilderQuadsGeometryInfoExp);
 
-/// [`ze_rtas_geometry_aabbs_exp_cb_params_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-geometry-aabbs-exp-cb-params-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_geometry_aabbs_exp_cb_params_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-geometry-aabbs-exp-cb-params-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_geometry_aabbs_exp_cb_params_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -569,13 +569,13 @@ pub struct RtasGeometryAabbsExpCbParams {
 default!(RtasGeometryAabbsExpCbParams, stype: ze::StructureType::RTAS_GEOMETRY_AABBS_EXP_CB_PARAMS);
 chainable!(RtasGeometryAabbsExpCbParams);
 
-/// [`ze_rtas_geometry_aabbs_cb_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-geometry-aabbs-cb-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_geometry_aabbs_cb_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-geometry-aabbs-cb-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_geometry_aabbs_cb_exp_t")]
 pub type RtasGeometryAabbsCbExp = unsafe extern "C" fn(
     params: *mut ze::RtasGeometryAabbsExpCbParams,
 );
 
-/// [`ze_rtas_builder_procedural_geometry_info_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-procedural-geometry-info-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_builder_procedural_geometry_info_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-procedural-geometry-info-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_builder_procedural_geometry_info_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -603,7 +603,7 @@ pub struct RtasBuilderProceduralGeometryInfoExp {
 }
 default!(RtasBuilderProceduralGeometryInfoExp);
 
-/// [`ze_rtas_builder_instance_geometry_info_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-instance-geometry-info-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_builder_instance_geometry_info_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-instance-geometry-info-exp-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_builder_instance_geometry_info_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -635,7 +635,7 @@ pub struct RtasBuilderInstanceGeometryInfoExp {
 }
 default!(RtasBuilderInstanceGeometryInfoExp);
 
-/// [`ze_rtas_builder_build_op_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-rtas-builder-build-op-exp-desc-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
+/// [`ze_rtas_builder_build_op_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-rtas-builder-build-op-exp-desc-t), since 1.7. Part of `ZE_experimental_rtas_builder`.
 #[doc(alias = "ze_rtas_builder_build_op_exp_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -960,7 +960,7 @@ pub type PfnRtasParallelOperationDestroyExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeRTASBuilderCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasbuildercreateexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`zeRTASBuilderCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasbuildercreateexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
     ///
     /// - `hDriver`: in
     /// - `pDescriptor`: in
@@ -972,7 +972,7 @@ unsafe extern "C" {
         p_descriptor: *const ze::RtasBuilderExpDesc,
         ph_builder: *mut ze::RtasBuilderExpHandle,
     ) -> ze::Result;
-    /// [`zeRTASBuilderGetBuildPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasbuildergetbuildpropertiesexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`zeRTASBuilderGetBuildPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasbuildergetbuildpropertiesexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
     ///
     /// - `hBuilder`: in
     /// - `pBuildOpDescriptor`: in
@@ -984,7 +984,7 @@ unsafe extern "C" {
         p_build_op_descriptor: *const ze::RtasBuilderBuildOpExpDesc,
         p_properties: *mut ze::RtasBuilderExpProperties,
     ) -> ze::Result;
-    /// [`zeDriverRTASFormatCompatibilityCheckExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zedriverrtasformatcompatibilitycheckexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`zeDriverRTASFormatCompatibilityCheckExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zedriverrtasformatcompatibilitycheckexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
     ///
     /// - `hDriver`: in
     /// - `rtasFormatA`: in
@@ -996,7 +996,7 @@ unsafe extern "C" {
         rtas_format_a: ze::RtasFormatExp,
         rtas_format_b: ze::RtasFormatExp,
     ) -> ze::Result;
-    /// [`zeRTASBuilderBuildExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasbuilderbuildexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`zeRTASBuilderBuildExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasbuilderbuildexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
     ///
     /// - `hBuilder`: in
     /// - `pBuildOpDescriptor`: in
@@ -1022,13 +1022,13 @@ unsafe extern "C" {
         p_bounds: *mut ze::RtasAabbExp,
         p_rtas_buffer_size_bytes: *mut usize,
     ) -> ze::Result;
-    /// [`zeRTASBuilderDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasbuilderdestroyexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`zeRTASBuilderDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasbuilderdestroyexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
     ///
     /// - `hBuilder`: in, released
     #[doc(alias = "zeRTASBuilderDestroyExp")]
     #[link_name = "zeRTASBuilderDestroyExp"]
     pub fn rtas_builder_destroy_exp(h_builder: ze::RtasBuilderExpHandle) -> ze::Result;
-    /// [`zeRTASParallelOperationCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasparalleloperationcreateexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`zeRTASParallelOperationCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasparalleloperationcreateexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
     ///
     /// - `hDriver`: in
     /// - `phParallelOperation`: out, created
@@ -1038,7 +1038,7 @@ unsafe extern "C" {
         h_driver: ze::DriverHandle,
         ph_parallel_operation: *mut ze::RtasParallelOperationExpHandle,
     ) -> ze::Result;
-    /// [`zeRTASParallelOperationGetPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasparalleloperationgetpropertiesexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`zeRTASParallelOperationGetPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasparalleloperationgetpropertiesexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
     ///
     /// - `hParallelOperation`: in
     /// - `pProperties`: in and out
@@ -1048,7 +1048,7 @@ unsafe extern "C" {
         h_parallel_operation: ze::RtasParallelOperationExpHandle,
         p_properties: *mut ze::RtasParallelOperationExpProperties,
     ) -> ze::Result;
-    /// [`zeRTASParallelOperationJoinExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasparalleloperationjoinexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`zeRTASParallelOperationJoinExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasparalleloperationjoinexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
     ///
     /// - `hParallelOperation`: in
     #[doc(alias = "zeRTASParallelOperationJoinExp")]
@@ -1056,7 +1056,7 @@ unsafe extern "C" {
     pub fn rtas_parallel_operation_join_exp(
         h_parallel_operation: ze::RtasParallelOperationExpHandle,
     ) -> ze::Result;
-    /// [`zeRTASParallelOperationDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zertasparalleloperationdestroyexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
+    /// [`zeRTASParallelOperationDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zertasparalleloperationdestroyexp), since 1.7. Part of `ZE_experimental_rtas_builder`.
     ///
     /// - `hParallelOperation`: in, released
     #[doc(alias = "zeRTASParallelOperationDestroyExp")]

@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 open_enum! {
-    /// [`ze_sampler_address_mode_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-sampler-address-mode-t), since 1.0.
+    /// [`ze_sampler_address_mode_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-sampler-address-mode-t), since 1.0.
     #[doc(alias = "ze_sampler_address_mode_t")]
     pub enum SamplerAddressMode {
         /// `ZE_SAMPLER_ADDRESS_MODE_NONE`.
@@ -26,7 +26,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`ze_sampler_filter_mode_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-sampler-filter-mode-t), since 1.0.
+    /// [`ze_sampler_filter_mode_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-sampler-filter-mode-t), since 1.0.
     #[doc(alias = "ze_sampler_filter_mode_t")]
     pub enum SamplerFilterMode {
         /// `ZE_SAMPLER_FILTER_MODE_NEAREST`.
@@ -38,7 +38,9 @@ open_enum! {
     }
 }
 
-/// [`ze_sampler_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-sampler-desc-t), since 1.0.
+/// [`ze_sampler_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-sampler-desc-t), since 1.0.
+///
+/// Extends `ze_image_bindless_exp_desc_t`.
 #[doc(alias = "ze_sampler_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +61,7 @@ pub struct SamplerDesc {
     pub is_normalized: ze::Bool,
 }
 default!(SamplerDesc, stype: ze::StructureType::SAMPLER_DESC);
-chainable!(SamplerDesc);
+chainable!(SamplerDesc, extends ze::ImageBindlessExpDesc);
 
 /// `ze_pfnSamplerCreate_t`: a pointer to `zeSamplerCreate`.
 #[doc(alias = "ze_pfnSamplerCreate_t")]
@@ -125,7 +127,7 @@ pub type PfnSamplerDestroyCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeSamplerCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zesamplercreate), since 1.0.
+    /// [`zeSamplerCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zesamplercreate), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -139,7 +141,7 @@ unsafe extern "C" {
         desc: *const ze::SamplerDesc,
         ph_sampler: *mut ze::SamplerHandle,
     ) -> ze::Result;
-    /// [`zeSamplerDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zesamplerdestroy), since 1.0.
+    /// [`zeSamplerDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zesamplerdestroy), since 1.0.
     ///
     /// - `hSampler`: in, released
     #[doc(alias = "zeSamplerDestroy")]

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_SRGB_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-srgb-ext-name), since 1.3. Part of `ZE_extension_srgb`.
+/// [`ZE_SRGB_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-srgb-ext-name), since 1.3. Part of `ZE_extension_srgb`.
 #[doc(alias = "ZE_SRGB_EXT_NAME")]
 pub const SRGB_EXT_NAME: &CStr = c"ZE_extension_srgb";
 
 open_enum! {
-    /// [`ze_srgb_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-srgb-ext-version-t), since 1.3. Part of `ZE_extension_srgb`.
+    /// [`ze_srgb_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-srgb-ext-version-t), since 1.3. Part of `ZE_extension_srgb`.
     #[doc(alias = "ze_srgb_ext_version_t")]
     pub enum SrgbExtVersion {
         /// `ZE_SRGB_EXT_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`ze_srgb_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-srgb-ext-desc-t), since 1.3. Part of `ZE_extension_srgb`.
+/// [`ze_srgb_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-srgb-ext-desc-t), since 1.3. Part of `ZE_extension_srgb`.
 ///
 /// Extends `ze_image_desc_t`.
 #[doc(alias = "ze_srgb_ext_desc_t")]

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_SUB_ALLOCATIONS_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-sub-allocations-exp-name), since 1.5. Part of `ZE_experimental_sub_allocations`.
+/// [`ZE_SUB_ALLOCATIONS_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-sub-allocations-exp-name), since 1.5. Part of `ZE_experimental_sub_allocations`.
 #[doc(alias = "ZE_SUB_ALLOCATIONS_EXP_NAME")]
 pub const SUB_ALLOCATIONS_EXP_NAME: &CStr = c"ZE_experimental_sub_allocations";
 
 open_enum! {
-    /// [`ze_sub_allocations_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-sub-allocations-exp-version-t), since 1.5. Part of `ZE_experimental_sub_allocations`.
+    /// [`ze_sub_allocations_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-sub-allocations-exp-version-t), since 1.5. Part of `ZE_experimental_sub_allocations`.
     #[doc(alias = "ze_sub_allocations_exp_version_t")]
     pub enum SubAllocationsExpVersion {
         /// `ZE_SUB_ALLOCATIONS_EXP_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`ze_sub_allocation_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-sub-allocation-t), since 1.5. Part of `ZE_experimental_sub_allocations`.
+/// [`ze_sub_allocation_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-sub-allocation-t), since 1.5. Part of `ZE_experimental_sub_allocations`.
 #[doc(alias = "ze_sub_allocation_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +32,7 @@ pub struct SubAllocation {
 }
 default!(SubAllocation);
 
-/// [`ze_memory_sub_allocations_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-memory-sub-allocations-exp-properties-t), since 1.5. Part of `ZE_experimental_sub_allocations`.
+/// [`ze_memory_sub_allocations_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-memory-sub-allocations-exp-properties-t), since 1.5. Part of `ZE_experimental_sub_allocations`.
 ///
 /// Extends `ze_memory_allocation_properties_t`.
 #[doc(alias = "ze_memory_sub_allocations_exp_properties_t")]

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_SUBGROUPS_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-subgroups-ext-name), since 1.2. Part of `ZE_extension_subgroups`.
+/// [`ZE_SUBGROUPS_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-subgroups-ext-name), since 1.2. Part of `ZE_extension_subgroups`.
 #[doc(alias = "ZE_SUBGROUPS_EXT_NAME")]
 pub const SUBGROUPS_EXT_NAME: &CStr = c"ZE_extension_subgroups";
 
 open_enum! {
-    /// [`ze_subgroup_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-subgroup-ext-version-t), since 1.2. Part of `ZE_extension_subgroups`.
+    /// [`ze_subgroup_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-subgroup-ext-version-t), since 1.2. Part of `ZE_extension_subgroups`.
     #[doc(alias = "ze_subgroup_ext_version_t")]
     pub enum SubgroupExtVersion {
         /// `ZE_SUBGROUP_EXT_VERSION_1_0`.

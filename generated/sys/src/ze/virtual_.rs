@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 open_enum! {
-    /// [`ze_memory_access_attribute_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-memory-access-attribute-t), since 1.0.
+    /// [`ze_memory_access_attribute_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-memory-access-attribute-t), since 1.0.
     #[doc(alias = "ze_memory_access_attribute_t")]
     pub enum MemoryAccessAttribute {
         /// `ZE_MEMORY_ACCESS_ATTRIBUTE_NONE`.
@@ -121,7 +121,7 @@ pub type PfnVirtualMemQueryPageSizeCb = unsafe extern "C" fn(
 );
 
 flags! {
-    /// [`ze_physical_mem_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-physical-mem-flags-t), since 1.0.
+    /// [`ze_physical_mem_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-physical-mem-flags-t), since 1.0.
     #[doc(alias = "ze_physical_mem_flags_t")]
     #[doc(alias = "ze_physical_mem_flag_t")]
     pub enum PhysicalMemFlags {
@@ -134,7 +134,7 @@ flags! {
     }
 }
 
-/// [`ze_physical_mem_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-physical-mem-desc-t), since 1.0.
+/// [`ze_physical_mem_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-physical-mem-desc-t), since 1.0.
 #[doc(alias = "ze_physical_mem_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -152,7 +152,7 @@ pub struct PhysicalMemDesc {
 default!(PhysicalMemDesc, stype: ze::StructureType::PHYSICAL_MEM_DESC);
 chainable!(PhysicalMemDesc);
 
-/// [`ze_physical_mem_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-physical-mem-properties-t), since 1.15.
+/// [`ze_physical_mem_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-physical-mem-properties-t), since 1.15.
 #[doc(alias = "ze_physical_mem_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -415,7 +415,7 @@ pub type PfnVirtualMemGetAccessAttributeCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zeVirtualMemReserve`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zevirtualmemreserve), since 1.0.
+    /// [`zeVirtualMemReserve`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zevirtualmemreserve), since 1.0.
     ///
     /// - `hContext`: in
     /// - `pStart`: in, optional
@@ -429,7 +429,7 @@ unsafe extern "C" {
         size: usize,
         pptr: *mut *mut c_void,
     ) -> ze::Result;
-    /// [`zeVirtualMemFree`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zevirtualmemfree), since 1.0.
+    /// [`zeVirtualMemFree`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zevirtualmemfree), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in, released
@@ -441,7 +441,7 @@ unsafe extern "C" {
         ptr: *const c_void,
         size: usize,
     ) -> ze::Result;
-    /// [`zeVirtualMemQueryPageSize`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zevirtualmemquerypagesize), since 1.0.
+    /// [`zeVirtualMemQueryPageSize`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zevirtualmemquerypagesize), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -455,7 +455,7 @@ unsafe extern "C" {
         size: usize,
         pagesize: *mut usize,
     ) -> ze::Result;
-    /// [`zePhysicalMemGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zephysicalmemgetproperties), since 1.15.
+    /// [`zePhysicalMemGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zephysicalmemgetproperties), since 1.15.
     ///
     /// - `hContext`: in
     /// - `hPhysicalMem`: in
@@ -467,7 +467,7 @@ unsafe extern "C" {
         h_physical_mem: ze::PhysicalMemHandle,
         p_mem_properties: *mut ze::PhysicalMemProperties,
     ) -> ze::Result;
-    /// [`zePhysicalMemCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zephysicalmemcreate), since 1.0.
+    /// [`zePhysicalMemCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zephysicalmemcreate), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in, optional
@@ -481,7 +481,7 @@ unsafe extern "C" {
         desc: *mut ze::PhysicalMemDesc,
         ph_physical_memory: *mut ze::PhysicalMemHandle,
     ) -> ze::Result;
-    /// [`zePhysicalMemDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zephysicalmemdestroy), since 1.0.
+    /// [`zePhysicalMemDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zephysicalmemdestroy), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hPhysicalMemory`: in, released
@@ -491,7 +491,7 @@ unsafe extern "C" {
         h_context: ze::ContextHandle,
         h_physical_memory: ze::PhysicalMemHandle,
     ) -> ze::Result;
-    /// [`zeVirtualMemMap`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zevirtualmemmap), since 1.0.
+    /// [`zeVirtualMemMap`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zevirtualmemmap), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in
@@ -509,7 +509,7 @@ unsafe extern "C" {
         offset: usize,
         access: ze::MemoryAccessAttribute,
     ) -> ze::Result;
-    /// [`zeVirtualMemUnmap`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zevirtualmemunmap), since 1.0.
+    /// [`zeVirtualMemUnmap`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zevirtualmemunmap), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in
@@ -521,7 +521,7 @@ unsafe extern "C" {
         ptr: *const c_void,
         size: usize,
     ) -> ze::Result;
-    /// [`zeVirtualMemSetAccessAttribute`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zevirtualmemsetaccessattribute), since 1.0.
+    /// [`zeVirtualMemSetAccessAttribute`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zevirtualmemsetaccessattribute), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in
@@ -535,7 +535,7 @@ unsafe extern "C" {
         size: usize,
         access: ze::MemoryAccessAttribute,
     ) -> ze::Result;
-    /// [`zeVirtualMemGetAccessAttribute`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#zevirtualmemgetaccessattribute), since 1.0.
+    /// [`zeVirtualMemGetAccessAttribute`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zevirtualmemgetaccessattribute), since 1.0.
     ///
     /// - `hContext`: in
     /// - `ptr`: in

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZE_VIRTUAL_MEM_READONLY_PROPERTIES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-virtual-mem-readonly-properties-ext-name), since 1.17. Part of `ZE_extension_virtual_mem_readonly_properties`.
+/// [`ZE_VIRTUAL_MEM_READONLY_PROPERTIES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-virtual-mem-readonly-properties-ext-name), since 1.17. Part of `ZE_extension_virtual_mem_readonly_properties`.
 #[doc(alias = "ZE_VIRTUAL_MEM_READONLY_PROPERTIES_EXT_NAME")]
 pub const VIRTUAL_MEM_READONLY_PROPERTIES_EXT_NAME: &CStr = c"ZE_extension_virtual_mem_readonly_properties";
 
 open_enum! {
-    /// [`ze_virtual_mem_readonly_properties_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-virtual-mem-readonly-properties-ext-version-t), since 1.17. Part of `ZE_extension_virtual_mem_readonly_properties`.
+    /// [`ze_virtual_mem_readonly_properties_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-virtual-mem-readonly-properties-ext-version-t), since 1.17. Part of `ZE_extension_virtual_mem_readonly_properties`.
     #[doc(alias = "ze_virtual_mem_readonly_properties_ext_version_t")]
     pub enum VirtualMemReadonlyPropertiesExtVersion {
         /// `ZE_VIRTUAL_MEM_READONLY_PROPERTIES_EXT_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`ze_device_readonly_memory_capability_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-readonly-memory-capability-t), since 1.17. Part of `ZE_extension_virtual_mem_readonly_properties`.
+    /// [`ze_device_readonly_memory_capability_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-readonly-memory-capability-t), since 1.17. Part of `ZE_extension_virtual_mem_readonly_properties`.
     #[doc(alias = "ze_device_readonly_memory_capability_t")]
     pub enum DeviceReadonlyMemoryCapability {
         /// `ZE_DEVICE_READONLY_MEMORY_CAPABILITY_NONE`.
@@ -36,7 +36,7 @@ open_enum! {
     }
 }
 
-/// [`ze_device_readonly_memory_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/core/api.html#ze-device-readonly-memory-ext-properties-t), since 1.17. Part of `ZE_extension_virtual_mem_readonly_properties`.
+/// [`ze_device_readonly_memory_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#ze-device-readonly-memory-ext-properties-t), since 1.17. Part of `ZE_extension_virtual_mem_readonly_properties`.
 ///
 /// Extends `ze_device_properties_t`.
 #[doc(alias = "ze_device_readonly_memory_ext_properties_t")]

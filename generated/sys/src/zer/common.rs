@@ -3,7 +3,7 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`zeDefaultGPUImmediateCommandQueueDesc`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/runtime/api.html#zedefaultgpuimmediatecommandqueuedesc), since 1.14.
+/// [`zeDefaultGPUImmediateCommandQueueDesc`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/runtime/api.html#zedefaultgpuimmediatecommandqueuedesc), since 1.14.
 #[doc(alias = "zeDefaultGPUImmediateCommandQueueDesc")]
 #[allow(clippy::needless_update)]
 pub const DEFAULT_GPU_IMMEDIATE_COMMAND_QUEUE_DESC: ze::CommandQueueDesc = ze::CommandQueueDesc {
@@ -13,7 +13,7 @@ pub const DEFAULT_GPU_IMMEDIATE_COMMAND_QUEUE_DESC: ze::CommandQueueDesc = ze::C
     ..zeroed!(ze::CommandQueueDesc)
 };
 
-/// [`zeDefaultGPUDeviceMemAllocDesc`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/runtime/api.html#zedefaultgpudevicememallocdesc), since 1.14.
+/// [`zeDefaultGPUDeviceMemAllocDesc`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/runtime/api.html#zedefaultgpudevicememallocdesc), since 1.14.
 #[doc(alias = "zeDefaultGPUDeviceMemAllocDesc")]
 #[allow(clippy::needless_update)]
 pub const DEFAULT_GPU_DEVICE_MEM_ALLOC_DESC: ze::DeviceMemAllocDesc = ze::DeviceMemAllocDesc {
@@ -22,7 +22,7 @@ pub const DEFAULT_GPU_DEVICE_MEM_ALLOC_DESC: ze::DeviceMemAllocDesc = ze::Device
     ..zeroed!(ze::DeviceMemAllocDesc)
 };
 
-/// [`zeDefaultGPUHostMemAllocDesc`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/runtime/api.html#zedefaultgpuhostmemallocdesc), since 1.14.
+/// [`zeDefaultGPUHostMemAllocDesc`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/runtime/api.html#zedefaultgpuhostmemallocdesc), since 1.14.
 #[doc(alias = "zeDefaultGPUHostMemAllocDesc")]
 #[allow(clippy::needless_update)]
 pub const DEFAULT_GPU_HOST_MEM_ALLOC_DESC: ze::HostMemAllocDesc = ze::HostMemAllocDesc {
@@ -127,25 +127,25 @@ pub type PfnGetDefaultContextCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zerGetLastErrorDescription`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/runtime/api.html#zergetlasterrordescription), since 1.14.
+    /// [`zerGetLastErrorDescription`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/runtime/api.html#zergetlasterrordescription), since 1.14.
     ///
     /// - `ppString`: out
     #[doc(alias = "zerGetLastErrorDescription")]
     #[link_name = "zerGetLastErrorDescription"]
     pub fn get_last_error_description(pp_string: *mut *const c_char) -> ze::Result;
-    /// [`zerTranslateDeviceHandleToIdentifier`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/runtime/api.html#zertranslatedevicehandletoidentifier), since 1.14.
+    /// [`zerTranslateDeviceHandleToIdentifier`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/runtime/api.html#zertranslatedevicehandletoidentifier), since 1.14.
     ///
     /// - `hDevice`: in
     #[doc(alias = "zerTranslateDeviceHandleToIdentifier")]
     #[link_name = "zerTranslateDeviceHandleToIdentifier"]
     pub fn translate_device_handle_to_identifier(h_device: ze::DeviceHandle) -> u32;
-    /// [`zerTranslateIdentifierToDeviceHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/runtime/api.html#zertranslateidentifiertodevicehandle), since 1.14.
+    /// [`zerTranslateIdentifierToDeviceHandle`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/runtime/api.html#zertranslateidentifiertodevicehandle), since 1.14.
     ///
     /// - `identifier`: in
     #[doc(alias = "zerTranslateIdentifierToDeviceHandle")]
     #[link_name = "zerTranslateIdentifierToDeviceHandle"]
     pub fn translate_identifier_to_device_handle(identifier: u32) -> ze::DeviceHandle;
-    /// [`zerGetDefaultContext`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/runtime/api.html#zergetdefaultcontext), since 1.14.
+    /// [`zerGetDefaultContext`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/runtime/api.html#zergetdefaultcontext), since 1.14.
     #[doc(alias = "zerGetDefaultContext")]
     #[link_name = "zerGetDefaultContext"]
     pub fn get_default_context() -> ze::ContextHandle;

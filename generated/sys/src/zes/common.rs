@@ -3,118 +3,118 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`zes_driver_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-driver-handle-t), since 1.0.
+/// [`zes_driver_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-driver-handle-t), since 1.0.
 #[doc(alias = "zes_driver_handle_t")]
 pub type DriverHandle = ze::DriverHandle;
 
-/// [`zes_device_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-device-handle-t), since 1.0.
+/// [`zes_device_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-device-handle-t), since 1.0.
 #[doc(alias = "zes_device_handle_t")]
 pub type DeviceHandle = ze::DeviceHandle;
 
 handle! {
-    /// [`zes_sched_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-sched-handle-t), since 1.0.
+    /// [`zes_sched_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-sched-handle-t), since 1.0.
     #[doc(alias = "zes_sched_handle_t")]
     pub struct SchedHandle;
 }
 
 handle! {
-    /// [`zes_perf_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-perf-handle-t), since 1.0.
+    /// [`zes_perf_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-perf-handle-t), since 1.0.
     #[doc(alias = "zes_perf_handle_t")]
     pub struct PerfHandle;
 }
 
 handle! {
-    /// [`zes_pwr_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-pwr-handle-t), since 1.0.
+    /// [`zes_pwr_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-pwr-handle-t), since 1.0.
     #[doc(alias = "zes_pwr_handle_t")]
     pub struct PwrHandle;
 }
 
 handle! {
-    /// [`zes_freq_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-freq-handle-t), since 1.0.
+    /// [`zes_freq_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-freq-handle-t), since 1.0.
     #[doc(alias = "zes_freq_handle_t")]
     pub struct FreqHandle;
 }
 
 handle! {
-    /// [`zes_engine_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-engine-handle-t), since 1.0.
+    /// [`zes_engine_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-engine-handle-t), since 1.0.
     #[doc(alias = "zes_engine_handle_t")]
     pub struct EngineHandle;
 }
 
 handle! {
-    /// [`zes_standby_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-standby-handle-t), since 1.0.
+    /// [`zes_standby_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-standby-handle-t), since 1.0.
     #[doc(alias = "zes_standby_handle_t")]
     pub struct StandbyHandle;
 }
 
 handle! {
-    /// [`zes_firmware_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-firmware-handle-t), since 1.0.
+    /// [`zes_firmware_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-firmware-handle-t), since 1.0.
     #[doc(alias = "zes_firmware_handle_t")]
     pub struct FirmwareHandle;
 }
 
 handle! {
-    /// [`zes_mem_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-mem-handle-t), since 1.0.
+    /// [`zes_mem_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-mem-handle-t), since 1.0.
     #[doc(alias = "zes_mem_handle_t")]
     pub struct MemHandle;
 }
 
 handle! {
-    /// [`zes_fabric_port_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fabric-port-handle-t), since 1.0.
+    /// [`zes_fabric_port_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fabric-port-handle-t), since 1.0.
     #[doc(alias = "zes_fabric_port_handle_t")]
     pub struct FabricPortHandle;
 }
 
 handle! {
-    /// [`zes_temp_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-temp-handle-t), since 1.0.
+    /// [`zes_temp_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-temp-handle-t), since 1.0.
     #[doc(alias = "zes_temp_handle_t")]
     pub struct TempHandle;
 }
 
 handle! {
-    /// [`zes_psu_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-psu-handle-t), since 1.0.
+    /// [`zes_psu_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-psu-handle-t), since 1.0.
     #[doc(alias = "zes_psu_handle_t")]
     pub struct PsuHandle;
 }
 
 handle! {
-    /// [`zes_fan_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fan-handle-t), since 1.0.
+    /// [`zes_fan_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fan-handle-t), since 1.0.
     #[doc(alias = "zes_fan_handle_t")]
     pub struct FanHandle;
 }
 
 handle! {
-    /// [`zes_led_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-led-handle-t), since 1.0.
+    /// [`zes_led_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-led-handle-t), since 1.0.
     #[doc(alias = "zes_led_handle_t")]
     pub struct LedHandle;
 }
 
 handle! {
-    /// [`zes_ras_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-ras-handle-t), since 1.0.
+    /// [`zes_ras_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-ras-handle-t), since 1.0.
     #[doc(alias = "zes_ras_handle_t")]
     pub struct RasHandle;
 }
 
 handle! {
-    /// [`zes_diag_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-diag-handle-t), since 1.0.
+    /// [`zes_diag_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-diag-handle-t), since 1.0.
     #[doc(alias = "zes_diag_handle_t")]
     pub struct DiagHandle;
 }
 
 handle! {
-    /// [`zes_overclock_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-overclock-handle-t), since 1.5.
+    /// [`zes_overclock_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-overclock-handle-t), since 1.5.
     #[doc(alias = "zes_overclock_handle_t")]
     pub struct OverclockHandle;
 }
 
 handle! {
-    /// [`zes_vf_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-vf-handle-t), since 1.9.
+    /// [`zes_vf_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-vf-handle-t), since 1.9.
     #[doc(alias = "zes_vf_handle_t")]
     pub struct VfHandle;
 }
 
 open_enum! {
-    /// [`zes_structure_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-structure-type-t), since 1.0.
+    /// [`zes_structure_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-structure-type-t), since 1.0.
     #[doc(alias = "zes_structure_type_t")]
     pub enum StructureType {
         /// `ZES_STRUCTURE_TYPE_DEVICE_PROPERTIES`.
@@ -312,7 +312,7 @@ open_enum! {
     }
 }
 
-/// [`zes_base_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-base-properties-t), since 1.0.
+/// [`zes_base_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-base-properties-t), since 1.0.
 ///
 /// It has no structure type of its own, so `Default` leaves `stype` at 0.
 #[doc(alias = "zes_base_properties_t")]
@@ -328,7 +328,7 @@ pub struct BaseProperties {
 default!(BaseProperties);
 chainable!(BaseProperties);
 
-/// [`zes_base_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-base-desc-t), since 1.0.
+/// [`zes_base_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-base-desc-t), since 1.0.
 ///
 /// It has no structure type of its own, so `Default` leaves `stype` at 0.
 #[doc(alias = "zes_base_desc_t")]
@@ -344,7 +344,7 @@ pub struct BaseDesc {
 default!(BaseDesc);
 chainable!(BaseDesc);
 
-/// [`zes_base_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-base-state-t), since 1.0.
+/// [`zes_base_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-base-state-t), since 1.0.
 #[doc(alias = "zes_base_state_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -358,7 +358,7 @@ pub struct BaseState {
 default!(BaseState, stype: zes::StructureType::BASE_STATE);
 chainable!(BaseState);
 
-/// [`zes_base_config_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-base-config-t), since 1.0.
+/// [`zes_base_config_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-base-config-t), since 1.0.
 ///
 /// It has no structure type of its own, so `Default` leaves `stype` at 0.
 #[doc(alias = "zes_base_config_t")]
@@ -374,7 +374,7 @@ pub struct BaseConfig {
 default!(BaseConfig);
 chainable!(BaseConfig);
 
-/// [`zes_base_capability_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-base-capability-t), since 1.0.
+/// [`zes_base_capability_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-base-capability-t), since 1.0.
 ///
 /// It has no structure type of its own, so `Default` leaves `stype` at 0.
 #[doc(alias = "zes_base_capability_t")]

@@ -36,16 +36,16 @@ pub type PfnDeviceGetCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ZES_STRING_PROPERTY_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-string-property-size), since 1.0.
+/// [`ZES_STRING_PROPERTY_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-string-property-size), since 1.0.
 #[doc(alias = "ZES_STRING_PROPERTY_SIZE")]
 pub const STRING_PROPERTY_SIZE: usize = 64;
 
-/// [`ZES_MAX_UUID_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-max-uuid-size), since 1.0.
+/// [`ZES_MAX_UUID_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-max-uuid-size), since 1.0.
 #[doc(alias = "ZES_MAX_UUID_SIZE")]
 pub const MAX_UUID_SIZE: usize = 16;
 
 flags! {
-    /// [`zes_engine_type_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-engine-type-flags-t), since 1.0.
+    /// [`zes_engine_type_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-engine-type-flags-t), since 1.0.
     #[doc(alias = "zes_engine_type_flags_t")]
     #[doc(alias = "zes_engine_type_flag_t")]
     pub enum EngineTypeFlags {
@@ -71,7 +71,7 @@ flags! {
 }
 
 open_enum! {
-    /// [`zes_repair_status_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-repair-status-t), since 1.0.
+    /// [`zes_repair_status_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-repair-status-t), since 1.0.
     #[doc(alias = "zes_repair_status_t")]
     pub enum RepairStatus {
         /// `ZES_REPAIR_STATUS_UNSUPPORTED`.
@@ -87,7 +87,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`zes_reset_reason_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-reset-reason-flags-t), since 1.0.
+    /// [`zes_reset_reason_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-reset-reason-flags-t), since 1.0.
     #[doc(alias = "zes_reset_reason_flags_t")]
     #[doc(alias = "zes_reset_reason_flag_t")]
     pub enum ResetReasonFlags {
@@ -101,7 +101,7 @@ flags! {
 }
 
 open_enum! {
-    /// [`zes_reset_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-reset-type-t), since 1.7.
+    /// [`zes_reset_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-reset-type-t), since 1.7.
     #[doc(alias = "zes_reset_type_t")]
     pub enum ResetType {
         /// `ZES_RESET_TYPE_WARM`.
@@ -116,7 +116,7 @@ open_enum! {
     }
 }
 
-/// [`zes_device_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-device-state-t), since 1.0.
+/// [`zes_device_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-device-state-t), since 1.0.
 #[doc(alias = "zes_device_state_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -134,7 +134,7 @@ pub struct DeviceState {
 default!(DeviceState, stype: zes::StructureType::DEVICE_STATE);
 chainable!(DeviceState);
 
-/// [`zes_reset_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-reset-properties-t), since 1.7.
+/// [`zes_reset_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-reset-properties-t), since 1.7.
 #[doc(alias = "zes_reset_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -153,7 +153,7 @@ pub struct ResetProperties {
 default!(ResetProperties, stype: zes::StructureType::RESET_PROPERTIES);
 chainable!(ResetProperties);
 
-/// [`zes_uuid_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-uuid-t), since 1.7.
+/// [`zes_uuid_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-uuid-t), since 1.7.
 #[doc(alias = "zes_uuid_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -164,7 +164,7 @@ pub struct Uuid {
 default!(Uuid);
 
 open_enum! {
-    /// [`zes_device_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-device-type-t), since 1.7.
+    /// [`zes_device_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-device-type-t), since 1.7.
     #[doc(alias = "zes_device_type_t")]
     pub enum DeviceType {
         /// `ZES_DEVICE_TYPE_GPU`.
@@ -186,7 +186,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`zes_device_property_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-device-property-flags-t), since 1.7.
+    /// [`zes_device_property_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-device-property-flags-t), since 1.7.
     #[doc(alias = "zes_device_property_flags_t")]
     #[doc(alias = "zes_device_property_flag_t")]
     pub enum DevicePropertyFlags {
@@ -205,7 +205,7 @@ flags! {
     }
 }
 
-/// [`zes_device_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-device-properties-t), since 1.0.
+/// [`zes_device_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-device-properties-t), since 1.0.
 #[doc(alias = "zes_device_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -215,7 +215,7 @@ pub struct DeviceProperties {
     /// `pNext`: in and out, optional.
     #[doc(alias = "pNext")]
     pub p_next: *mut c_void,
-    /// `core`: out, deprecated in 1.7.
+    /// `core`: out, deprecated in 1.7: use `zes_uuid_t`.
     pub core: ze::DeviceProperties,
     /// `numSubdevices`: out.
     #[doc(alias = "numSubdevices")]
@@ -242,7 +242,7 @@ pub struct DeviceProperties {
 default!(DeviceProperties, stype: zes::StructureType::DEVICE_PROPERTIES, core: Default::default());
 chainable!(DeviceProperties);
 
-/// [`zes_device_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-device-ext-properties-t), since 1.7.
+/// [`zes_device_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-device-ext-properties-t), since 1.7.
 ///
 /// Extends `zes_device_properties_t`.
 #[doc(alias = "zes_device_ext_properties_t")]
@@ -380,7 +380,7 @@ pub type PfnDeviceResetExtCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`zes_process_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-process-state-t), since 1.0.
+/// [`zes_process_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-process-state-t), since 1.0.
 #[doc(alias = "zes_process_state_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -438,7 +438,7 @@ pub type PfnDeviceProcessesGetStateCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`zes_pci_address_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-pci-address-t), since 1.0.
+/// [`zes_pci_address_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-pci-address-t), since 1.0.
 #[doc(alias = "zes_pci_address_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -454,7 +454,7 @@ pub struct PciAddress {
 }
 default!(PciAddress);
 
-/// [`zes_pci_speed_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-pci-speed-t), since 1.0.
+/// [`zes_pci_speed_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-pci-speed-t), since 1.0.
 #[doc(alias = "zes_pci_speed_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -470,7 +470,7 @@ pub struct PciSpeed {
 }
 default!(PciSpeed);
 
-/// [`zes_pci_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-pci-properties-t), since 1.0.
+/// [`zes_pci_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-pci-properties-t), since 1.0.
 #[doc(alias = "zes_pci_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -499,7 +499,7 @@ default!(PciProperties, stype: zes::StructureType::PCI_PROPERTIES);
 chainable!(PciProperties);
 
 open_enum! {
-    /// [`zes_pci_link_status_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-pci-link-status-t), since 1.0.
+    /// [`zes_pci_link_status_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-pci-link-status-t), since 1.0.
     #[doc(alias = "zes_pci_link_status_t")]
     pub enum PciLinkStatus {
         /// `ZES_PCI_LINK_STATUS_UNKNOWN`.
@@ -518,7 +518,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`zes_pci_link_qual_issue_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-pci-link-qual-issue-flags-t), since 1.0.
+    /// [`zes_pci_link_qual_issue_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-pci-link-qual-issue-flags-t), since 1.0.
     #[doc(alias = "zes_pci_link_qual_issue_flags_t")]
     #[doc(alias = "zes_pci_link_qual_issue_flag_t")]
     pub enum PciLinkQualIssueFlags {
@@ -532,7 +532,7 @@ flags! {
 }
 
 flags! {
-    /// [`zes_pci_link_stab_issue_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-pci-link-stab-issue-flags-t), since 1.0.
+    /// [`zes_pci_link_stab_issue_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-pci-link-stab-issue-flags-t), since 1.0.
     #[doc(alias = "zes_pci_link_stab_issue_flags_t")]
     #[doc(alias = "zes_pci_link_stab_issue_flag_t")]
     pub enum PciLinkStabIssueFlags {
@@ -542,7 +542,7 @@ flags! {
     }
 }
 
-/// [`zes_pci_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-pci-state-t), since 1.0.
+/// [`zes_pci_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-pci-state-t), since 1.0.
 #[doc(alias = "zes_pci_state_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -567,7 +567,7 @@ default!(PciState, stype: zes::StructureType::PCI_STATE);
 chainable!(PciState);
 
 open_enum! {
-    /// [`zes_pci_bar_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-pci-bar-type-t), since 1.0.
+    /// [`zes_pci_bar_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-pci-bar-type-t), since 1.0.
     #[doc(alias = "zes_pci_bar_type_t")]
     pub enum PciBarType {
         /// `ZES_PCI_BAR_TYPE_MMIO`.
@@ -582,7 +582,7 @@ open_enum! {
     }
 }
 
-/// [`zes_pci_bar_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-pci-bar-properties-t), since 1.0.
+/// [`zes_pci_bar_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-pci-bar-properties-t), since 1.0.
 #[doc(alias = "zes_pci_bar_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -605,7 +605,7 @@ pub struct PciBarProperties {
 default!(PciBarProperties, stype: zes::StructureType::PCI_BAR_PROPERTIES);
 chainable!(PciBarProperties);
 
-/// [`zes_pci_bar_properties_1_2_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-pci-bar-properties-1-2-t), since 1.2.
+/// [`zes_pci_bar_properties_1_2_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-pci-bar-properties-1-2-t), since 1.2.
 ///
 /// Extends `zes_pci_bar_properties_t`.
 #[doc(alias = "zes_pci_bar_properties_1_2_t")]
@@ -636,7 +636,7 @@ pub struct PciBarProperties12 {
 default!(PciBarProperties12, stype: zes::StructureType::PCI_BAR_PROPERTIES_1_2);
 chainable!(PciBarProperties12, extends zes::PciBarProperties);
 
-/// [`zes_pci_stats_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-pci-stats-t), since 1.0.
+/// [`zes_pci_stats_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-pci-stats-t), since 1.0.
 #[doc(alias = "zes_pci_stats_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -783,7 +783,7 @@ pub type PfnDevicePciGetStatsCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceget), since 1.5.
+    /// [`zesDeviceGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceget), since 1.5.
     ///
     /// - `hDriver`: in
     /// - `pCount`: in and out
@@ -795,7 +795,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_devices: *mut zes::DeviceHandle,
     ) -> ze::Result;
-    /// [`zesDeviceGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicegetproperties), since 1.0.
+    /// [`zesDeviceGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicegetproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pProperties`: in and out
@@ -805,7 +805,7 @@ unsafe extern "C" {
         h_device: zes::DeviceHandle,
         p_properties: *mut zes::DeviceProperties,
     ) -> ze::Result;
-    /// [`zesDeviceGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicegetstate), since 1.0.
+    /// [`zesDeviceGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicegetstate), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pState`: in and out
@@ -815,14 +815,14 @@ unsafe extern "C" {
         h_device: zes::DeviceHandle,
         p_state: *mut zes::DeviceState,
     ) -> ze::Result;
-    /// [`zesDeviceReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicereset), since 1.0.
+    /// [`zesDeviceReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicereset), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `force`: in
     #[doc(alias = "zesDeviceReset")]
     #[link_name = "zesDeviceReset"]
     pub fn device_reset(h_device: zes::DeviceHandle, force: ze::Bool) -> ze::Result;
-    /// [`zesDeviceResetExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceresetext), since 1.7.
+    /// [`zesDeviceResetExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceresetext), since 1.7.
     ///
     /// - `hDevice`: in
     /// - `pProperties`: in
@@ -832,7 +832,7 @@ unsafe extern "C" {
         h_device: zes::DeviceHandle,
         p_properties: *mut zes::ResetProperties,
     ) -> ze::Result;
-    /// [`zesDeviceProcessesGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceprocessesgetstate), since 1.0.
+    /// [`zesDeviceProcessesGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceprocessesgetstate), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -844,7 +844,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_processes: *mut zes::ProcessState,
     ) -> ze::Result;
-    /// [`zesDevicePciGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicepcigetproperties), since 1.0.
+    /// [`zesDevicePciGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicepcigetproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pProperties`: in and out
@@ -854,7 +854,7 @@ unsafe extern "C" {
         h_device: zes::DeviceHandle,
         p_properties: *mut zes::PciProperties,
     ) -> ze::Result;
-    /// [`zesDevicePciGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicepcigetstate), since 1.0.
+    /// [`zesDevicePciGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicepcigetstate), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pState`: in and out
@@ -864,7 +864,7 @@ unsafe extern "C" {
         h_device: zes::DeviceHandle,
         p_state: *mut zes::PciState,
     ) -> ze::Result;
-    /// [`zesDevicePciGetBars`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicepcigetbars), since 1.0.
+    /// [`zesDevicePciGetBars`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicepcigetbars), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -876,7 +876,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_properties: *mut zes::PciBarProperties,
     ) -> ze::Result;
-    /// [`zesDevicePciGetStats`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicepcigetstats), since 1.0.
+    /// [`zesDevicePciGetStats`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicepcigetstats), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pStats`: out

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZES_DEVICE_EXT_STATE_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-device-ext-state-name), since 1.17. Part of `ZES_extension_device_state`.
+/// [`ZES_DEVICE_EXT_STATE_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-device-ext-state-name), since 1.17. Part of `ZES_extension_device_state`.
 #[doc(alias = "ZES_DEVICE_EXT_STATE_NAME")]
 pub const DEVICE_EXT_STATE_NAME: &CStr = c"ZES_extension_device_state";
 
 open_enum! {
-    /// [`zes_device_ext_state_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-device-ext-state-version-t), since 1.17. Part of `ZES_extension_device_state`.
+    /// [`zes_device_ext_state_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-device-ext-state-version-t), since 1.17. Part of `ZES_extension_device_state`.
     #[doc(alias = "zes_device_ext_state_version_t")]
     pub enum DeviceExtStateVersion {
         /// `ZES_DEVICE_EXT_STATE_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`zes_device_state_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-device-state-ext-flags-t), since 1.17. Part of `ZES_extension_device_state`.
+    /// [`zes_device_state_ext_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-device-state-ext-flags-t), since 1.17. Part of `ZES_extension_device_state`.
     #[doc(alias = "zes_device_state_ext_flags_t")]
     #[doc(alias = "zes_device_state_ext_flag_t")]
     pub enum DeviceStateExtFlags {
@@ -40,7 +40,7 @@ flags! {
     }
 }
 
-/// [`zes_device_ext_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-device-ext-state-t), since 1.17. Part of `ZES_extension_device_state`.
+/// [`zes_device_ext_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-device-ext-state-t), since 1.17. Part of `ZES_extension_device_state`.
 ///
 /// Extends `zes_device_state_t`.
 #[doc(alias = "zes_device_ext_state_t")]

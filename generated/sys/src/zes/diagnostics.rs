@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 open_enum! {
-    /// [`zes_diag_result_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-diag-result-t), since 1.0.
+    /// [`zes_diag_result_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-diag-result-t), since 1.0.
     #[doc(alias = "zes_diag_result_t")]
     pub enum DiagResult {
         /// `ZES_DIAG_RESULT_NO_ERRORS`.
@@ -22,15 +22,15 @@ open_enum! {
     }
 }
 
-/// [`ZES_DIAG_FIRST_TEST_INDEX`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-diag-first-test-index), since 1.0.
+/// [`ZES_DIAG_FIRST_TEST_INDEX`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-diag-first-test-index), since 1.0.
 #[doc(alias = "ZES_DIAG_FIRST_TEST_INDEX")]
 pub const DIAG_FIRST_TEST_INDEX: u32 = 0x0;
 
-/// [`ZES_DIAG_LAST_TEST_INDEX`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-diag-last-test-index), since 1.0.
+/// [`ZES_DIAG_LAST_TEST_INDEX`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-diag-last-test-index), since 1.0.
 #[doc(alias = "ZES_DIAG_LAST_TEST_INDEX")]
 pub const DIAG_LAST_TEST_INDEX: u32 = 0xffffffff;
 
-/// [`zes_diag_test_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-diag-test-t), since 1.0.
+/// [`zes_diag_test_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-diag-test-t), since 1.0.
 #[doc(alias = "zes_diag_test_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +42,7 @@ pub struct DiagTest {
 }
 default!(DiagTest);
 
-/// [`zes_diag_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-diag-properties-t), since 1.0.
+/// [`zes_diag_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-diag-properties-t), since 1.0.
 #[doc(alias = "zes_diag_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -202,7 +202,7 @@ pub type PfnDiagnosticsRunTestsCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceEnumDiagnosticTestSuites`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumdiagnostictestsuites), since 1.0.
+    /// [`zesDeviceEnumDiagnosticTestSuites`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumdiagnostictestsuites), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -214,7 +214,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_diagnostics: *mut zes::DiagHandle,
     ) -> ze::Result;
-    /// [`zesDiagnosticsGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdiagnosticsgetproperties), since 1.0.
+    /// [`zesDiagnosticsGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdiagnosticsgetproperties), since 1.0.
     ///
     /// - `hDiagnostics`: in
     /// - `pProperties`: in and out
@@ -224,7 +224,7 @@ unsafe extern "C" {
         h_diagnostics: zes::DiagHandle,
         p_properties: *mut zes::DiagProperties,
     ) -> ze::Result;
-    /// [`zesDiagnosticsGetTests`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdiagnosticsgettests), since 1.0.
+    /// [`zesDiagnosticsGetTests`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdiagnosticsgettests), since 1.0.
     ///
     /// - `hDiagnostics`: in
     /// - `pCount`: in and out
@@ -236,7 +236,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_tests: *mut zes::DiagTest,
     ) -> ze::Result;
-    /// [`zesDiagnosticsRunTests`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdiagnosticsruntests), since 1.0.
+    /// [`zesDiagnosticsRunTests`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdiagnosticsruntests), since 1.0.
     ///
     /// - `hDiagnostics`: in
     /// - `startIndex`: in

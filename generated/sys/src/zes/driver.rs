@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 flags! {
-    /// [`zes_init_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-init-flags-t), since 1.5.
+    /// [`zes_init_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-init-flags-t), since 1.5.
     #[doc(alias = "zes_init_flags_t")]
     #[doc(alias = "zes_init_flag_t")]
     pub enum InitFlags {
@@ -65,11 +65,11 @@ pub type PfnDriverGetCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ZES_MAX_EXTENSION_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-max-extension-name), since 1.8.
+/// [`ZES_MAX_EXTENSION_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-max-extension-name), since 1.8.
 #[doc(alias = "ZES_MAX_EXTENSION_NAME")]
 pub const MAX_EXTENSION_NAME: usize = 256;
 
-/// [`zes_driver_extension_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-driver-extension-properties-t), since 1.8.
+/// [`zes_driver_extension_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-driver-extension-properties-t), since 1.8.
 #[doc(alias = "zes_driver_extension_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -149,13 +149,13 @@ pub type PfnDriverGetExtensionFunctionAddressCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesInit`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesinit), since 1.5.
+    /// [`zesInit`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesinit), since 1.5.
     ///
     /// - `flags`: in
     #[doc(alias = "zesInit")]
     #[link_name = "zesInit"]
     pub fn init(flags: zes::InitFlags) -> ze::Result;
-    /// [`zesDriverGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdriverget), since 1.5.
+    /// [`zesDriverGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdriverget), since 1.5.
     ///
     /// - `pCount`: in and out
     /// - `phDrivers`: out, optional, `*pCount` of them
@@ -165,7 +165,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_drivers: *mut zes::DriverHandle,
     ) -> ze::Result;
-    /// [`zesDriverGetExtensionProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdrivergetextensionproperties), since 1.8.
+    /// [`zesDriverGetExtensionProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdrivergetextensionproperties), since 1.8.
     ///
     /// - `hDriver`: in
     /// - `pCount`: in and out
@@ -177,7 +177,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_extension_properties: *mut zes::DriverExtensionProperties,
     ) -> ze::Result;
-    /// [`zesDriverGetExtensionFunctionAddress`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdrivergetextensionfunctionaddress), since 1.8.
+    /// [`zesDriverGetExtensionFunctionAddress`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdrivergetextensionfunctionaddress), since 1.8.
     ///
     /// - `hDriver`: in
     /// - `name`: in

@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 open_enum! {
-    /// [`zes_device_ecc_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-device-ecc-state-t), since 1.4.
+    /// [`zes_device_ecc_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-device-ecc-state-t), since 1.4.
     #[doc(alias = "zes_device_ecc_state_t")]
     pub enum DeviceEccState {
         /// `ZES_DEVICE_ECC_STATE_UNAVAILABLE`.
@@ -20,7 +20,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zes_device_action_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-device-action-t), since 1.4.
+    /// [`zes_device_action_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-device-action-t), since 1.4.
     #[doc(alias = "zes_device_action_t")]
     pub enum DeviceAction {
         /// `ZES_DEVICE_ACTION_NONE`.
@@ -38,7 +38,7 @@ open_enum! {
     }
 }
 
-/// [`zes_device_ecc_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-device-ecc-desc-t), since 1.4.
+/// [`zes_device_ecc_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-device-ecc-desc-t), since 1.4.
 #[doc(alias = "zes_device_ecc_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +54,7 @@ pub struct DeviceEccDesc {
 default!(DeviceEccDesc, stype: zes::StructureType::DEVICE_ECC_DESC);
 chainable!(DeviceEccDesc);
 
-/// [`zes_device_ecc_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-device-ecc-properties-t), since 1.4.
+/// [`zes_device_ecc_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-device-ecc-properties-t), since 1.4.
 #[doc(alias = "zes_device_ecc_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -200,7 +200,7 @@ pub type PfnDeviceSetEccStateCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceEccAvailable`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceeccavailable), since 1.4.
+    /// [`zesDeviceEccAvailable`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceeccavailable), since 1.4.
     ///
     /// - `hDevice`: in
     /// - `pAvailable`: out
@@ -210,7 +210,7 @@ unsafe extern "C" {
         h_device: zes::DeviceHandle,
         p_available: *mut ze::Bool,
     ) -> ze::Result;
-    /// [`zesDeviceEccConfigurable`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceeccconfigurable), since 1.4.
+    /// [`zesDeviceEccConfigurable`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceeccconfigurable), since 1.4.
     ///
     /// - `hDevice`: in
     /// - `pConfigurable`: out
@@ -220,7 +220,7 @@ unsafe extern "C" {
         h_device: zes::DeviceHandle,
         p_configurable: *mut ze::Bool,
     ) -> ze::Result;
-    /// [`zesDeviceGetEccState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicegeteccstate), since 1.4.
+    /// [`zesDeviceGetEccState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicegeteccstate), since 1.4.
     ///
     /// - `hDevice`: in
     /// - `pState`: in and out
@@ -230,7 +230,7 @@ unsafe extern "C" {
         h_device: zes::DeviceHandle,
         p_state: *mut zes::DeviceEccProperties,
     ) -> ze::Result;
-    /// [`zesDeviceSetEccState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceseteccstate), since 1.4.
+    /// [`zesDeviceSetEccState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceseteccstate), since 1.4.
     ///
     /// - `hDevice`: in
     /// - `newState`: in

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZES_DEVICE_ECC_DEFAULT_PROPERTIES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-device-ecc-default-properties-ext-name), since 1.13. Part of `ZES_extension_device_ecc_default_properties`.
+/// [`ZES_DEVICE_ECC_DEFAULT_PROPERTIES_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-device-ecc-default-properties-ext-name), since 1.13. Part of `ZES_extension_device_ecc_default_properties`.
 #[doc(alias = "ZES_DEVICE_ECC_DEFAULT_PROPERTIES_EXT_NAME")]
 pub const DEVICE_ECC_DEFAULT_PROPERTIES_EXT_NAME: &CStr = c"ZES_extension_device_ecc_default_properties";
 
 open_enum! {
-    /// [`zes_device_ecc_default_properties_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-device-ecc-default-properties-ext-version-t), since 1.13. Part of `ZES_extension_device_ecc_default_properties`.
+    /// [`zes_device_ecc_default_properties_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-device-ecc-default-properties-ext-version-t), since 1.13. Part of `ZES_extension_device_ecc_default_properties`.
     #[doc(alias = "zes_device_ecc_default_properties_ext_version_t")]
     pub enum DeviceEccDefaultPropertiesExtVersion {
         /// `ZES_DEVICE_ECC_DEFAULT_PROPERTIES_EXT_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`zes_device_ecc_default_properties_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-device-ecc-default-properties-ext-t), since 1.13. Part of `ZES_extension_device_ecc_default_properties`.
+/// [`zes_device_ecc_default_properties_ext_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-device-ecc-default-properties-ext-t), since 1.13. Part of `ZES_extension_device_ecc_default_properties`.
 ///
 /// Extends `zes_device_ecc_properties_t`.
 #[doc(alias = "zes_device_ecc_default_properties_ext_t")]

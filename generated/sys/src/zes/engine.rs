@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 open_enum! {
-    /// [`zes_engine_group_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-engine-group-t), since 1.0.
+    /// [`zes_engine_group_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-engine-group-t), since 1.0.
     #[doc(alias = "zes_engine_group_t")]
     pub enum EngineGroup {
         /// `ZES_ENGINE_GROUP_ALL`.
@@ -55,7 +55,7 @@ open_enum! {
     }
 }
 
-/// [`zes_engine_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-engine-properties-t), since 1.0.
+/// [`zes_engine_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-engine-properties-t), since 1.0.
 #[doc(alias = "zes_engine_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -78,7 +78,7 @@ pub struct EngineProperties {
 default!(EngineProperties, stype: zes::StructureType::ENGINE_PROPERTIES);
 chainable!(EngineProperties);
 
-/// [`zes_engine_stats_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-engine-stats-t), since 1.0.
+/// [`zes_engine_stats_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-engine-stats-t), since 1.0.
 #[doc(alias = "zes_engine_stats_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -185,7 +185,7 @@ pub type PfnEngineGetActivityCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceEnumEngineGroups`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumenginegroups), since 1.0.
+    /// [`zesDeviceEnumEngineGroups`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumenginegroups), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -197,7 +197,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_engine: *mut zes::EngineHandle,
     ) -> ze::Result;
-    /// [`zesEngineGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesenginegetproperties), since 1.0.
+    /// [`zesEngineGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesenginegetproperties), since 1.0.
     ///
     /// - `hEngine`: in
     /// - `pProperties`: in and out
@@ -207,7 +207,7 @@ unsafe extern "C" {
         h_engine: zes::EngineHandle,
         p_properties: *mut zes::EngineProperties,
     ) -> ze::Result;
-    /// [`zesEngineGetActivity`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesenginegetactivity), since 1.0.
+    /// [`zesEngineGetActivity`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesenginegetactivity), since 1.0.
     ///
     /// - `hEngine`: in
     /// - `pStats`: out

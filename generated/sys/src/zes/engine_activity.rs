@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZES_ENGINE_ACTIVITY_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-engine-activity-ext-name), since 1.7. Part of `ZES_extension_engine_activity`.
+/// [`ZES_ENGINE_ACTIVITY_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-engine-activity-ext-name), since 1.7. Part of `ZES_extension_engine_activity`.
 #[doc(alias = "ZES_ENGINE_ACTIVITY_EXT_NAME")]
 pub const ENGINE_ACTIVITY_EXT_NAME: &CStr = c"ZES_extension_engine_activity";
 
 open_enum! {
-    /// [`zes_engine_activity_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-engine-activity-ext-version-t), since 1.7. Part of `ZES_extension_engine_activity`.
+    /// [`zes_engine_activity_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-engine-activity-ext-version-t), since 1.7. Part of `ZES_extension_engine_activity`.
     #[doc(alias = "zes_engine_activity_ext_version_t")]
     pub enum EngineActivityExtVersion {
         /// `ZES_ENGINE_ACTIVITY_EXT_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`zes_engine_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-engine-ext-properties-t), since 1.7. Part of `ZES_extension_engine_activity`.
+/// [`zes_engine_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-engine-ext-properties-t), since 1.7. Part of `ZES_extension_engine_activity`.
 ///
 /// Extends `zes_engine_properties_t`.
 #[doc(alias = "zes_engine_ext_properties_t")]
@@ -75,7 +75,7 @@ pub type PfnEngineGetActivityExtCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesEngineGetActivityExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesenginegetactivityext), since 1.7. Part of `ZES_extension_engine_activity`.
+    /// [`zesEngineGetActivityExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesenginegetactivityext), since 1.7. Part of `ZES_extension_engine_activity`.
     ///
     /// - `hEngine`: in
     /// - `pCount`: in and out

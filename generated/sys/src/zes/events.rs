@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 flags! {
-    /// [`zes_event_type_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-event-type-flags-t), since 1.0.
+    /// [`zes_event_type_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-event-type-flags-t), since 1.0.
     #[doc(alias = "zes_event_type_flags_t")]
     #[doc(alias = "zes_event_type_flag_t")]
     pub enum EventTypeFlags {
@@ -176,7 +176,7 @@ pub type PfnDriverEventListenExCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceEventRegister`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceeventregister), since 1.0.
+    /// [`zesDeviceEventRegister`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceeventregister), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `events`: in
@@ -186,7 +186,7 @@ unsafe extern "C" {
         h_device: zes::DeviceHandle,
         events: zes::EventTypeFlags,
     ) -> ze::Result;
-    /// [`zesDriverEventListen`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdrivereventlisten), since 1.0.
+    /// [`zesDriverEventListen`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdrivereventlisten), since 1.0.
     ///
     /// - `hDriver`: in
     /// - `timeout`: in
@@ -204,7 +204,7 @@ unsafe extern "C" {
         p_num_device_events: *mut u32,
         p_events: *mut zes::EventTypeFlags,
     ) -> ze::Result;
-    /// [`zesDriverEventListenEx`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdrivereventlistenex), since 1.1.
+    /// [`zesDriverEventListenEx`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdrivereventlistenex), since 1.1.
     ///
     /// - `hDriver`: in
     /// - `timeout`: in

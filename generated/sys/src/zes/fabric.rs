@@ -3,16 +3,16 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZES_MAX_FABRIC_PORT_MODEL_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-max-fabric-port-model-size), since 1.0.
+/// [`ZES_MAX_FABRIC_PORT_MODEL_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-max-fabric-port-model-size), since 1.0.
 #[doc(alias = "ZES_MAX_FABRIC_PORT_MODEL_SIZE")]
 pub const MAX_FABRIC_PORT_MODEL_SIZE: usize = 256;
 
-/// [`ZES_MAX_FABRIC_LINK_TYPE_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-max-fabric-link-type-size), since 1.0.
+/// [`ZES_MAX_FABRIC_LINK_TYPE_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-max-fabric-link-type-size), since 1.0.
 #[doc(alias = "ZES_MAX_FABRIC_LINK_TYPE_SIZE")]
 pub const MAX_FABRIC_LINK_TYPE_SIZE: usize = 256;
 
 open_enum! {
-    /// [`zes_fabric_port_status_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fabric-port-status-t), since 1.0.
+    /// [`zes_fabric_port_status_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fabric-port-status-t), since 1.0.
     #[doc(alias = "zes_fabric_port_status_t")]
     pub enum FabricPortStatus {
         /// `ZES_FABRIC_PORT_STATUS_UNKNOWN`.
@@ -34,7 +34,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`zes_fabric_port_qual_issue_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fabric-port-qual-issue-flags-t), since 1.0.
+    /// [`zes_fabric_port_qual_issue_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fabric-port-qual-issue-flags-t), since 1.0.
     #[doc(alias = "zes_fabric_port_qual_issue_flags_t")]
     #[doc(alias = "zes_fabric_port_qual_issue_flag_t")]
     pub enum FabricPortQualIssueFlags {
@@ -48,7 +48,7 @@ flags! {
 }
 
 flags! {
-    /// [`zes_fabric_port_failure_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fabric-port-failure-flags-t), since 1.0.
+    /// [`zes_fabric_port_failure_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fabric-port-failure-flags-t), since 1.0.
     #[doc(alias = "zes_fabric_port_failure_flags_t")]
     #[doc(alias = "zes_fabric_port_failure_flag_t")]
     pub enum FabricPortFailureFlags {
@@ -64,7 +64,7 @@ flags! {
     }
 }
 
-/// [`zes_fabric_port_id_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fabric-port-id-t), since 1.0.
+/// [`zes_fabric_port_id_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fabric-port-id-t), since 1.0.
 #[doc(alias = "zes_fabric_port_id_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -81,7 +81,7 @@ pub struct FabricPortId {
 }
 default!(FabricPortId);
 
-/// [`zes_fabric_port_speed_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fabric-port-speed-t), since 1.0.
+/// [`zes_fabric_port_speed_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fabric-port-speed-t), since 1.0.
 #[doc(alias = "zes_fabric_port_speed_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -94,7 +94,7 @@ pub struct FabricPortSpeed {
 }
 default!(FabricPortSpeed);
 
-/// [`zes_fabric_port_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fabric-port-properties-t), since 1.0.
+/// [`zes_fabric_port_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fabric-port-properties-t), since 1.0.
 #[doc(alias = "zes_fabric_port_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -125,7 +125,7 @@ pub struct FabricPortProperties {
 default!(FabricPortProperties, stype: zes::StructureType::FABRIC_PORT_PROPERTIES);
 chainable!(FabricPortProperties);
 
-/// [`zes_fabric_link_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fabric-link-type-t), since 1.0.
+/// [`zes_fabric_link_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fabric-link-type-t), since 1.0.
 #[doc(alias = "zes_fabric_link_type_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -135,7 +135,7 @@ pub struct FabricLinkType {
 }
 default!(FabricLinkType);
 
-/// [`zes_fabric_port_config_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fabric-port-config-t), since 1.0.
+/// [`zes_fabric_port_config_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fabric-port-config-t), since 1.0.
 #[doc(alias = "zes_fabric_port_config_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -153,7 +153,7 @@ pub struct FabricPortConfig {
 default!(FabricPortConfig, stype: zes::StructureType::FABRIC_PORT_CONFIG);
 chainable!(FabricPortConfig);
 
-/// [`zes_fabric_port_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fabric-port-state-t), since 1.0.
+/// [`zes_fabric_port_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fabric-port-state-t), since 1.0.
 #[doc(alias = "zes_fabric_port_state_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -184,7 +184,7 @@ pub struct FabricPortState {
 default!(FabricPortState, stype: zes::StructureType::FABRIC_PORT_STATE);
 chainable!(FabricPortState);
 
-/// [`zes_fabric_port_throughput_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fabric-port-throughput-t), since 1.0.
+/// [`zes_fabric_port_throughput_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fabric-port-throughput-t), since 1.0.
 #[doc(alias = "zes_fabric_port_throughput_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -200,7 +200,7 @@ pub struct FabricPortThroughput {
 }
 default!(FabricPortThroughput);
 
-/// [`zes_fabric_port_error_counters_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fabric-port-error-counters-t), since 1.7.
+/// [`zes_fabric_port_error_counters_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fabric-port-error-counters-t), since 1.7.
 #[doc(alias = "zes_fabric_port_error_counters_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -502,7 +502,7 @@ pub type PfnFabricPortGetMultiPortThroughputCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceEnumFabricPorts`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumfabricports), since 1.0.
+    /// [`zesDeviceEnumFabricPorts`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumfabricports), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -514,7 +514,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_port: *mut zes::FabricPortHandle,
     ) -> ze::Result;
-    /// [`zesFabricPortGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfabricportgetproperties), since 1.0.
+    /// [`zesFabricPortGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfabricportgetproperties), since 1.0.
     ///
     /// - `hPort`: in
     /// - `pProperties`: in and out
@@ -524,7 +524,7 @@ unsafe extern "C" {
         h_port: zes::FabricPortHandle,
         p_properties: *mut zes::FabricPortProperties,
     ) -> ze::Result;
-    /// [`zesFabricPortGetLinkType`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfabricportgetlinktype), since 1.0.
+    /// [`zesFabricPortGetLinkType`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfabricportgetlinktype), since 1.0.
     ///
     /// - `hPort`: in
     /// - `pLinkType`: out
@@ -534,7 +534,7 @@ unsafe extern "C" {
         h_port: zes::FabricPortHandle,
         p_link_type: *mut zes::FabricLinkType,
     ) -> ze::Result;
-    /// [`zesFabricPortGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfabricportgetconfig), since 1.0.
+    /// [`zesFabricPortGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfabricportgetconfig), since 1.0.
     ///
     /// - `hPort`: in
     /// - `pConfig`: in and out
@@ -544,7 +544,7 @@ unsafe extern "C" {
         h_port: zes::FabricPortHandle,
         p_config: *mut zes::FabricPortConfig,
     ) -> ze::Result;
-    /// [`zesFabricPortSetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfabricportsetconfig), since 1.0.
+    /// [`zesFabricPortSetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfabricportsetconfig), since 1.0.
     ///
     /// - `hPort`: in
     /// - `pConfig`: in
@@ -554,7 +554,7 @@ unsafe extern "C" {
         h_port: zes::FabricPortHandle,
         p_config: *const zes::FabricPortConfig,
     ) -> ze::Result;
-    /// [`zesFabricPortGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfabricportgetstate), since 1.0.
+    /// [`zesFabricPortGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfabricportgetstate), since 1.0.
     ///
     /// - `hPort`: in
     /// - `pState`: in and out
@@ -564,7 +564,7 @@ unsafe extern "C" {
         h_port: zes::FabricPortHandle,
         p_state: *mut zes::FabricPortState,
     ) -> ze::Result;
-    /// [`zesFabricPortGetThroughput`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfabricportgetthroughput), since 1.0.
+    /// [`zesFabricPortGetThroughput`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfabricportgetthroughput), since 1.0.
     ///
     /// - `hPort`: in
     /// - `pThroughput`: out
@@ -574,7 +574,7 @@ unsafe extern "C" {
         h_port: zes::FabricPortHandle,
         p_throughput: *mut zes::FabricPortThroughput,
     ) -> ze::Result;
-    /// [`zesFabricPortGetFabricErrorCounters`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfabricportgetfabricerrorcounters), since 1.5.
+    /// [`zesFabricPortGetFabricErrorCounters`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfabricportgetfabricerrorcounters), since 1.5.
     ///
     /// - `hPort`: in
     /// - `pErrors`: in and out
@@ -584,7 +584,7 @@ unsafe extern "C" {
         h_port: zes::FabricPortHandle,
         p_errors: *mut zes::FabricPortErrorCounters,
     ) -> ze::Result;
-    /// [`zesFabricPortGetMultiPortThroughput`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfabricportgetmultiportthroughput), since 1.7.
+    /// [`zesFabricPortGetMultiPortThroughput`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfabricportgetmultiportthroughput), since 1.7.
     ///
     /// - `hDevice`: in
     /// - `numPorts`: in

@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 open_enum! {
-    /// [`zes_fan_speed_mode_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fan-speed-mode-t), since 1.0.
+    /// [`zes_fan_speed_mode_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fan-speed-mode-t), since 1.0.
     #[doc(alias = "zes_fan_speed_mode_t")]
     pub enum FanSpeedMode {
         /// `ZES_FAN_SPEED_MODE_DEFAULT`.
@@ -20,7 +20,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zes_fan_speed_units_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fan-speed-units-t), since 1.0.
+    /// [`zes_fan_speed_units_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fan-speed-units-t), since 1.0.
     #[doc(alias = "zes_fan_speed_units_t")]
     pub enum FanSpeedUnits {
         /// `ZES_FAN_SPEED_UNITS_RPM`.
@@ -32,7 +32,7 @@ open_enum! {
     }
 }
 
-/// [`zes_fan_speed_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fan-speed-t), since 1.0.
+/// [`zes_fan_speed_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fan-speed-t), since 1.0.
 #[doc(alias = "zes_fan_speed_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +44,7 @@ pub struct FanSpeed {
 }
 default!(FanSpeed);
 
-/// [`zes_fan_temp_speed_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fan-temp-speed-t), since 1.0.
+/// [`zes_fan_temp_speed_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fan-temp-speed-t), since 1.0.
 #[doc(alias = "zes_fan_temp_speed_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -56,11 +56,11 @@ pub struct FanTempSpeed {
 }
 default!(FanTempSpeed);
 
-/// [`ZES_FAN_TEMP_SPEED_PAIR_COUNT`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fan-temp-speed-pair-count), since 1.0.
+/// [`ZES_FAN_TEMP_SPEED_PAIR_COUNT`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fan-temp-speed-pair-count), since 1.0.
 #[doc(alias = "ZES_FAN_TEMP_SPEED_PAIR_COUNT")]
 pub const FAN_TEMP_SPEED_PAIR_COUNT: usize = 32;
 
-/// [`zes_fan_speed_table_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fan-speed-table-t), since 1.0.
+/// [`zes_fan_speed_table_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fan-speed-table-t), since 1.0.
 #[doc(alias = "zes_fan_speed_table_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -73,7 +73,7 @@ pub struct FanSpeedTable {
 }
 default!(FanSpeedTable);
 
-/// [`zes_fan_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fan-properties-t), since 1.0.
+/// [`zes_fan_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fan-properties-t), since 1.0.
 #[doc(alias = "zes_fan_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -108,7 +108,7 @@ pub struct FanProperties {
 default!(FanProperties, stype: zes::StructureType::FAN_PROPERTIES);
 chainable!(FanProperties);
 
-/// [`zes_fan_config_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-fan-config-t), since 1.0.
+/// [`zes_fan_config_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-fan-config-t), since 1.0.
 #[doc(alias = "zes_fan_config_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -338,7 +338,7 @@ pub type PfnFanGetStateCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceEnumFans`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumfans), since 1.0.
+    /// [`zesDeviceEnumFans`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumfans), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -350,7 +350,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_fan: *mut zes::FanHandle,
     ) -> ze::Result;
-    /// [`zesFanGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfangetproperties), since 1.0.
+    /// [`zesFanGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfangetproperties), since 1.0.
     ///
     /// - `hFan`: in
     /// - `pProperties`: in and out
@@ -360,7 +360,7 @@ unsafe extern "C" {
         h_fan: zes::FanHandle,
         p_properties: *mut zes::FanProperties,
     ) -> ze::Result;
-    /// [`zesFanGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfangetconfig), since 1.0.
+    /// [`zesFanGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfangetconfig), since 1.0.
     ///
     /// - `hFan`: in
     /// - `pConfig`: in and out
@@ -370,13 +370,13 @@ unsafe extern "C" {
         h_fan: zes::FanHandle,
         p_config: *mut zes::FanConfig,
     ) -> ze::Result;
-    /// [`zesFanSetDefaultMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfansetdefaultmode), since 1.0.
+    /// [`zesFanSetDefaultMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfansetdefaultmode), since 1.0.
     ///
     /// - `hFan`: in
     #[doc(alias = "zesFanSetDefaultMode")]
     #[link_name = "zesFanSetDefaultMode"]
     pub fn fan_set_default_mode(h_fan: zes::FanHandle) -> ze::Result;
-    /// [`zesFanSetFixedSpeedMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfansetfixedspeedmode), since 1.0.
+    /// [`zesFanSetFixedSpeedMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfansetfixedspeedmode), since 1.0.
     ///
     /// - `hFan`: in
     /// - `speed`: in
@@ -386,7 +386,7 @@ unsafe extern "C" {
         h_fan: zes::FanHandle,
         speed: *const zes::FanSpeed,
     ) -> ze::Result;
-    /// [`zesFanSetSpeedTableMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfansetspeedtablemode), since 1.0.
+    /// [`zesFanSetSpeedTableMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfansetspeedtablemode), since 1.0.
     ///
     /// - `hFan`: in
     /// - `speedTable`: in
@@ -396,7 +396,7 @@ unsafe extern "C" {
         h_fan: zes::FanHandle,
         speed_table: *const zes::FanSpeedTable,
     ) -> ze::Result;
-    /// [`zesFanGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfangetstate), since 1.0.
+    /// [`zesFanGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfangetstate), since 1.0.
     ///
     /// - `hFan`: in
     /// - `units`: in

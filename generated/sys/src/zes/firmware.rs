@@ -3,7 +3,7 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`zes_firmware_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-firmware-properties-t), since 1.0.
+/// [`zes_firmware_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-firmware-properties-t), since 1.0.
 #[doc(alias = "zes_firmware_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -189,7 +189,7 @@ pub type PfnFirmwareGetConsoleLogsCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceEnumFirmwares`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumfirmwares), since 1.0.
+    /// [`zesDeviceEnumFirmwares`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumfirmwares), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -201,7 +201,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_firmware: *mut zes::FirmwareHandle,
     ) -> ze::Result;
-    /// [`zesFirmwareGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfirmwaregetproperties), since 1.0.
+    /// [`zesFirmwareGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfirmwaregetproperties), since 1.0.
     ///
     /// - `hFirmware`: in
     /// - `pProperties`: in and out
@@ -211,7 +211,7 @@ unsafe extern "C" {
         h_firmware: zes::FirmwareHandle,
         p_properties: *mut zes::FirmwareProperties,
     ) -> ze::Result;
-    /// [`zesFirmwareFlash`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfirmwareflash), since 1.0.
+    /// [`zesFirmwareFlash`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfirmwareflash), since 1.0.
     ///
     /// - `hFirmware`: in
     /// - `pImage`: in
@@ -223,7 +223,7 @@ unsafe extern "C" {
         p_image: *mut c_void,
         size: u32,
     ) -> ze::Result;
-    /// [`zesFirmwareGetFlashProgress`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfirmwaregetflashprogress), since 1.8.
+    /// [`zesFirmwareGetFlashProgress`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfirmwaregetflashprogress), since 1.8.
     ///
     /// - `hFirmware`: in
     /// - `pCompletionPercent`: out
@@ -233,7 +233,7 @@ unsafe extern "C" {
         h_firmware: zes::FirmwareHandle,
         p_completion_percent: *mut u32,
     ) -> ze::Result;
-    /// [`zesFirmwareGetConsoleLogs`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfirmwaregetconsolelogs), since 1.9.
+    /// [`zesFirmwareGetConsoleLogs`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfirmwaregetconsolelogs), since 1.9.
     ///
     /// - `hFirmware`: in
     /// - `pSize`: in and out

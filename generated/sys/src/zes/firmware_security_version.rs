@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZES_FIRMWARE_SECURITY_VERSION_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-firmware-security-version-exp-name), since 1.9. Part of `ZES_experimental_firmware_security_version`.
+/// [`ZES_FIRMWARE_SECURITY_VERSION_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-firmware-security-version-exp-name), since 1.9. Part of `ZES_experimental_firmware_security_version`.
 #[doc(alias = "ZES_FIRMWARE_SECURITY_VERSION_EXP_NAME")]
 pub const FIRMWARE_SECURITY_VERSION_EXP_NAME: &CStr = c"ZES_experimental_firmware_security_version";
 
 open_enum! {
-    /// [`zes_firmware_security_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-firmware-security-exp-version-t), since 1.9. Part of `ZES_experimental_firmware_security_version`.
+    /// [`zes_firmware_security_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-firmware-security-exp-version-t), since 1.9. Part of `ZES_experimental_firmware_security_version`.
     #[doc(alias = "zes_firmware_security_exp_version_t")]
     pub enum FirmwareSecurityExpVersion {
         /// `ZES_FIRMWARE_SECURITY_EXP_VERSION_1_0`.
@@ -77,7 +77,7 @@ pub type PfnFirmwareSetSecurityVersionExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesFirmwareGetSecurityVersionExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfirmwaregetsecurityversionexp), since 1.9. Part of `ZES_experimental_firmware_security_version`.
+    /// [`zesFirmwareGetSecurityVersionExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfirmwaregetsecurityversionexp), since 1.9. Part of `ZES_experimental_firmware_security_version`.
     ///
     /// - `hFirmware`: in
     /// - `pVersion`: in and out
@@ -87,7 +87,7 @@ unsafe extern "C" {
         h_firmware: zes::FirmwareHandle,
         p_version: *mut c_char,
     ) -> ze::Result;
-    /// [`zesFirmwareSetSecurityVersionExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfirmwaresetsecurityversionexp), since 1.9. Part of `ZES_experimental_firmware_security_version`.
+    /// [`zesFirmwareSetSecurityVersionExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfirmwaresetsecurityversionexp), since 1.9. Part of `ZES_experimental_firmware_security_version`.
     ///
     /// - `hFirmware`: in
     #[doc(alias = "zesFirmwareSetSecurityVersionExp")]

@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 open_enum! {
-    /// [`zes_freq_domain_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-freq-domain-t), since 1.0.
+    /// [`zes_freq_domain_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-freq-domain-t), since 1.0.
     #[doc(alias = "zes_freq_domain_t")]
     pub enum FreqDomain {
         /// `ZES_FREQ_DOMAIN_GPU`.
@@ -19,7 +19,7 @@ open_enum! {
     }
 }
 
-/// [`zes_freq_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-freq-properties-t), since 1.0.
+/// [`zes_freq_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-freq-properties-t), since 1.0.
 #[doc(alias = "zes_freq_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +52,7 @@ pub struct FreqProperties {
 default!(FreqProperties, stype: zes::StructureType::FREQ_PROPERTIES);
 chainable!(FreqProperties);
 
-/// [`zes_freq_range_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-freq-range-t), since 1.0.
+/// [`zes_freq_range_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-freq-range-t), since 1.0.
 #[doc(alias = "zes_freq_range_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -65,7 +65,7 @@ pub struct FreqRange {
 default!(FreqRange);
 
 flags! {
-    /// [`zes_freq_throttle_reason_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-freq-throttle-reason-flags-t), since 1.0.
+    /// [`zes_freq_throttle_reason_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-freq-throttle-reason-flags-t), since 1.0.
     #[doc(alias = "zes_freq_throttle_reason_flags_t")]
     #[doc(alias = "zes_freq_throttle_reason_flag_t")]
     pub enum FreqThrottleReasonFlags {
@@ -102,7 +102,7 @@ flags! {
     }
 }
 
-/// [`zes_freq_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-freq-state-t), since 1.0.
+/// [`zes_freq_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-freq-state-t), since 1.0.
 #[doc(alias = "zes_freq_state_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -130,7 +130,7 @@ pub struct FreqState {
 default!(FreqState, stype: zes::StructureType::FREQ_STATE);
 chainable!(FreqState);
 
-/// [`zes_freq_throttle_time_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-freq-throttle-time-t), since 1.0.
+/// [`zes_freq_throttle_time_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-freq-throttle-time-t), since 1.0.
 #[doc(alias = "zes_freq_throttle_time_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -144,7 +144,7 @@ pub struct FreqThrottleTime {
 default!(FreqThrottleTime);
 
 open_enum! {
-    /// [`zes_oc_mode_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-oc-mode-t), since 1.0, deprecated in 1.8.
+    /// [`zes_oc_mode_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-oc-mode-t), since 1.0, deprecated in 1.8.
     #[doc(alias = "zes_oc_mode_t")]
     pub enum OcMode {
         /// `ZES_OC_MODE_OFF`.
@@ -162,7 +162,7 @@ open_enum! {
     }
 }
 
-/// [`zes_oc_capabilities_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-oc-capabilities-t), since 1.0, deprecated in 1.8.
+/// [`zes_oc_capabilities_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-oc-capabilities-t), since 1.0, deprecated in 1.8.
 #[doc(alias = "zes_oc_capabilities_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -756,7 +756,7 @@ pub type PfnFrequencyOcSetTjMaxCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceEnumFrequencyDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumfrequencydomains), since 1.0.
+    /// [`zesDeviceEnumFrequencyDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumfrequencydomains), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -768,7 +768,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_frequency: *mut zes::FreqHandle,
     ) -> ze::Result;
-    /// [`zesFrequencyGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencygetproperties), since 1.0.
+    /// [`zesFrequencyGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencygetproperties), since 1.0.
     ///
     /// - `hFrequency`: in
     /// - `pProperties`: in and out
@@ -778,7 +778,7 @@ unsafe extern "C" {
         h_frequency: zes::FreqHandle,
         p_properties: *mut zes::FreqProperties,
     ) -> ze::Result;
-    /// [`zesFrequencyGetAvailableClocks`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencygetavailableclocks), since 1.0.
+    /// [`zesFrequencyGetAvailableClocks`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencygetavailableclocks), since 1.0.
     ///
     /// - `hFrequency`: in
     /// - `pCount`: in and out
@@ -790,7 +790,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_frequency: *mut f64,
     ) -> ze::Result;
-    /// [`zesFrequencyGetRange`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencygetrange), since 1.0.
+    /// [`zesFrequencyGetRange`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencygetrange), since 1.0.
     ///
     /// - `hFrequency`: in
     /// - `pLimits`: out
@@ -800,7 +800,7 @@ unsafe extern "C" {
         h_frequency: zes::FreqHandle,
         p_limits: *mut zes::FreqRange,
     ) -> ze::Result;
-    /// [`zesFrequencySetRange`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencysetrange), since 1.0.
+    /// [`zesFrequencySetRange`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencysetrange), since 1.0.
     ///
     /// - `hFrequency`: in
     /// - `pLimits`: in
@@ -810,7 +810,7 @@ unsafe extern "C" {
         h_frequency: zes::FreqHandle,
         p_limits: *const zes::FreqRange,
     ) -> ze::Result;
-    /// [`zesFrequencyGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencygetstate), since 1.0.
+    /// [`zesFrequencyGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencygetstate), since 1.0.
     ///
     /// - `hFrequency`: in
     /// - `pState`: in and out
@@ -820,7 +820,7 @@ unsafe extern "C" {
         h_frequency: zes::FreqHandle,
         p_state: *mut zes::FreqState,
     ) -> ze::Result;
-    /// [`zesFrequencyGetThrottleTime`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencygetthrottletime), since 1.0.
+    /// [`zesFrequencyGetThrottleTime`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencygetthrottletime), since 1.0.
     ///
     /// - `hFrequency`: in
     /// - `pThrottleTime`: out
@@ -830,7 +830,7 @@ unsafe extern "C" {
         h_frequency: zes::FreqHandle,
         p_throttle_time: *mut zes::FreqThrottleTime,
     ) -> ze::Result;
-    /// [`zesFrequencyOcGetCapabilities`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocgetcapabilities), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcGetCapabilities`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocgetcapabilities), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `pOcCapabilities`: in and out
@@ -840,7 +840,7 @@ unsafe extern "C" {
         h_frequency: zes::FreqHandle,
         p_oc_capabilities: *mut zes::OcCapabilities,
     ) -> ze::Result;
-    /// [`zesFrequencyOcGetFrequencyTarget`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocgetfrequencytarget), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcGetFrequencyTarget`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocgetfrequencytarget), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `pCurrentOcFrequency`: out
@@ -850,7 +850,7 @@ unsafe extern "C" {
         h_frequency: zes::FreqHandle,
         p_current_oc_frequency: *mut f64,
     ) -> ze::Result;
-    /// [`zesFrequencyOcSetFrequencyTarget`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocsetfrequencytarget), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcSetFrequencyTarget`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocsetfrequencytarget), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `CurrentOcFrequency`: in
@@ -860,7 +860,7 @@ unsafe extern "C" {
         h_frequency: zes::FreqHandle,
         current_oc_frequency: f64,
     ) -> ze::Result;
-    /// [`zesFrequencyOcGetVoltageTarget`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocgetvoltagetarget), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcGetVoltageTarget`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocgetvoltagetarget), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `pCurrentVoltageTarget`: out
@@ -872,7 +872,7 @@ unsafe extern "C" {
         p_current_voltage_target: *mut f64,
         p_current_voltage_offset: *mut f64,
     ) -> ze::Result;
-    /// [`zesFrequencyOcSetVoltageTarget`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocsetvoltagetarget), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcSetVoltageTarget`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocsetvoltagetarget), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `CurrentVoltageTarget`: in
@@ -884,7 +884,7 @@ unsafe extern "C" {
         current_voltage_target: f64,
         current_voltage_offset: f64,
     ) -> ze::Result;
-    /// [`zesFrequencyOcSetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocsetmode), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcSetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocsetmode), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `CurrentOcMode`: in
@@ -894,7 +894,7 @@ unsafe extern "C" {
         h_frequency: zes::FreqHandle,
         current_oc_mode: zes::OcMode,
     ) -> ze::Result;
-    /// [`zesFrequencyOcGetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocgetmode), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcGetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocgetmode), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `pCurrentOcMode`: out
@@ -904,7 +904,7 @@ unsafe extern "C" {
         h_frequency: zes::FreqHandle,
         p_current_oc_mode: *mut zes::OcMode,
     ) -> ze::Result;
-    /// [`zesFrequencyOcGetIccMax`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocgeticcmax), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcGetIccMax`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocgeticcmax), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `pOcIccMax`: out
@@ -914,7 +914,7 @@ unsafe extern "C" {
         h_frequency: zes::FreqHandle,
         p_oc_icc_max: *mut f64,
     ) -> ze::Result;
-    /// [`zesFrequencyOcSetIccMax`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocseticcmax), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcSetIccMax`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocseticcmax), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `ocIccMax`: in
@@ -924,7 +924,7 @@ unsafe extern "C" {
         h_frequency: zes::FreqHandle,
         oc_icc_max: f64,
     ) -> ze::Result;
-    /// [`zesFrequencyOcGetTjMax`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocgettjmax), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcGetTjMax`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocgettjmax), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `pOcTjMax`: out
@@ -934,7 +934,7 @@ unsafe extern "C" {
         h_frequency: zes::FreqHandle,
         p_oc_tj_max: *mut f64,
     ) -> ze::Result;
-    /// [`zesFrequencyOcSetTjMax`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesfrequencyocsettjmax), since 1.0, deprecated in 1.8.
+    /// [`zesFrequencyOcSetTjMax`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesfrequencyocsettjmax), since 1.0, deprecated in 1.8.
     ///
     /// - `hFrequency`: in
     /// - `ocTjMax`: in

@@ -3,7 +3,7 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`zes_led_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-led-properties-t), since 1.0.
+/// [`zes_led_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-led-properties-t), since 1.0.
 #[doc(alias = "zes_led_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -29,7 +29,7 @@ pub struct LedProperties {
 default!(LedProperties, stype: zes::StructureType::LED_PROPERTIES);
 chainable!(LedProperties);
 
-/// [`zes_led_color_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-led-color-t), since 1.0.
+/// [`zes_led_color_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-led-color-t), since 1.0.
 #[doc(alias = "zes_led_color_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -43,7 +43,7 @@ pub struct LedColor {
 }
 default!(LedColor);
 
-/// [`zes_led_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-led-state-t), since 1.0.
+/// [`zes_led_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-led-state-t), since 1.0.
 #[doc(alias = "zes_led_state_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -213,7 +213,7 @@ pub type PfnLedSetColorCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceEnumLeds`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumleds), since 1.0.
+    /// [`zesDeviceEnumLeds`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumleds), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -225,7 +225,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_led: *mut zes::LedHandle,
     ) -> ze::Result;
-    /// [`zesLedGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesledgetproperties), since 1.0.
+    /// [`zesLedGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesledgetproperties), since 1.0.
     ///
     /// - `hLed`: in
     /// - `pProperties`: in and out
@@ -235,7 +235,7 @@ unsafe extern "C" {
         h_led: zes::LedHandle,
         p_properties: *mut zes::LedProperties,
     ) -> ze::Result;
-    /// [`zesLedGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesledgetstate), since 1.0.
+    /// [`zesLedGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesledgetstate), since 1.0.
     ///
     /// - `hLed`: in
     /// - `pState`: in and out
@@ -245,14 +245,14 @@ unsafe extern "C" {
         h_led: zes::LedHandle,
         p_state: *mut zes::LedState,
     ) -> ze::Result;
-    /// [`zesLedSetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesledsetstate), since 1.0.
+    /// [`zesLedSetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesledsetstate), since 1.0.
     ///
     /// - `hLed`: in
     /// - `enable`: in
     #[doc(alias = "zesLedSetState")]
     #[link_name = "zesLedSetState"]
     pub fn led_set_state(h_led: zes::LedHandle, enable: ze::Bool) -> ze::Result;
-    /// [`zesLedSetColor`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesledsetcolor), since 1.0.
+    /// [`zesLedSetColor`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesledsetcolor), since 1.0.
     ///
     /// - `hLed`: in
     /// - `pColor`: in

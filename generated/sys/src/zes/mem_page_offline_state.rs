@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZES_MEM_PAGE_OFFLINE_STATE_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-mem-page-offline-state-exp-name), since 1.8. Part of `ZES_extension_mem_state`.
+/// [`ZES_MEM_PAGE_OFFLINE_STATE_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-mem-page-offline-state-exp-name), since 1.8. Part of `ZES_extension_mem_state`.
 #[doc(alias = "ZES_MEM_PAGE_OFFLINE_STATE_EXP_NAME")]
 pub const MEM_PAGE_OFFLINE_STATE_EXP_NAME: &CStr = c"ZES_extension_mem_state";
 
 open_enum! {
-    /// [`zes_mem_page_offline_state_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-mem-page-offline-state-exp-version-t), since 1.8. Part of `ZES_extension_mem_state`.
+    /// [`zes_mem_page_offline_state_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-mem-page-offline-state-exp-version-t), since 1.8. Part of `ZES_extension_mem_state`.
     #[doc(alias = "zes_mem_page_offline_state_exp_version_t")]
     pub enum MemPageOfflineStateExpVersion {
         /// `ZES_MEM_PAGE_OFFLINE_STATE_EXP_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`zes_mem_page_offline_state_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-mem-page-offline-state-exp-t), since 1.8. Part of `ZES_extension_mem_state`.
+/// [`zes_mem_page_offline_state_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-mem-page-offline-state-exp-t), since 1.8. Part of `ZES_extension_mem_state`.
 ///
 /// Extends `zes_mem_state_t`.
 #[doc(alias = "zes_mem_page_offline_state_exp_t")]

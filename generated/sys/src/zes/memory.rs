@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 open_enum! {
-    /// [`zes_mem_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-mem-type-t), since 1.0.
+    /// [`zes_mem_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-mem-type-t), since 1.0.
     #[doc(alias = "zes_mem_type_t")]
     pub enum MemType {
         /// `ZES_MEM_TYPE_HBM`.
@@ -95,7 +95,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zes_mem_loc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-mem-loc-t), since 1.0.
+    /// [`zes_mem_loc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-mem-loc-t), since 1.0.
     #[doc(alias = "zes_mem_loc_t")]
     pub enum MemLoc {
         /// `ZES_MEM_LOC_SYSTEM`.
@@ -108,7 +108,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zes_mem_health_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-mem-health-t), since 1.0.
+    /// [`zes_mem_health_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-mem-health-t), since 1.0.
     #[doc(alias = "zes_mem_health_t")]
     pub enum MemHealth {
         /// `ZES_MEM_HEALTH_UNKNOWN`.
@@ -129,7 +129,7 @@ open_enum! {
     }
 }
 
-/// [`zes_mem_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-mem-properties-t), since 1.0.
+/// [`zes_mem_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-mem-properties-t), since 1.0.
 #[doc(alias = "zes_mem_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -163,7 +163,7 @@ pub struct MemProperties {
 default!(MemProperties, stype: zes::StructureType::MEM_PROPERTIES);
 chainable!(MemProperties);
 
-/// [`zes_mem_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-mem-state-t), since 1.0.
+/// [`zes_mem_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-mem-state-t), since 1.0.
 #[doc(alias = "zes_mem_state_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -183,7 +183,7 @@ pub struct MemState {
 default!(MemState, stype: zes::StructureType::MEM_STATE);
 chainable!(MemState);
 
-/// [`zes_mem_bandwidth_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-mem-bandwidth-t), since 1.0.
+/// [`zes_mem_bandwidth_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-mem-bandwidth-t), since 1.0.
 #[doc(alias = "zes_mem_bandwidth_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -202,7 +202,7 @@ pub struct MemBandwidth {
 }
 default!(MemBandwidth);
 
-/// [`zes_mem_ext_bandwidth_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-mem-ext-bandwidth-t), since 1.7, deprecated in 1.8.
+/// [`zes_mem_ext_bandwidth_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-mem-ext-bandwidth-t), since 1.7, deprecated in 1.8.
 #[doc(alias = "zes_mem_ext_bandwidth_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -336,7 +336,7 @@ pub type PfnMemoryGetBandwidthCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceEnumMemoryModules`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenummemorymodules), since 1.0.
+    /// [`zesDeviceEnumMemoryModules`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenummemorymodules), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -348,7 +348,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_memory: *mut zes::MemHandle,
     ) -> ze::Result;
-    /// [`zesMemoryGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesmemorygetproperties), since 1.0.
+    /// [`zesMemoryGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesmemorygetproperties), since 1.0.
     ///
     /// - `hMemory`: in
     /// - `pProperties`: in and out
@@ -358,7 +358,7 @@ unsafe extern "C" {
         h_memory: zes::MemHandle,
         p_properties: *mut zes::MemProperties,
     ) -> ze::Result;
-    /// [`zesMemoryGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesmemorygetstate), since 1.0.
+    /// [`zesMemoryGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesmemorygetstate), since 1.0.
     ///
     /// - `hMemory`: in
     /// - `pState`: in and out
@@ -368,7 +368,7 @@ unsafe extern "C" {
         h_memory: zes::MemHandle,
         p_state: *mut zes::MemState,
     ) -> ze::Result;
-    /// [`zesMemoryGetBandwidth`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesmemorygetbandwidth), since 1.0.
+    /// [`zesMemoryGetBandwidth`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesmemorygetbandwidth), since 1.0.
     ///
     /// - `hMemory`: in
     /// - `pBandwidth`: out

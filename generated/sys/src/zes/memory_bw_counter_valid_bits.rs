@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZES_MEMORY_BANDWIDTH_COUNTER_BITS_EXP_PROPERTIES_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-memory-bandwidth-counter-bits-exp-properties-name), since 1.8. Part of `ZES_extension_mem_bandwidth_counter_bits_properties`.
+/// [`ZES_MEMORY_BANDWIDTH_COUNTER_BITS_EXP_PROPERTIES_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-memory-bandwidth-counter-bits-exp-properties-name), since 1.8. Part of `ZES_extension_mem_bandwidth_counter_bits_properties`.
 #[doc(alias = "ZES_MEMORY_BANDWIDTH_COUNTER_BITS_EXP_PROPERTIES_NAME")]
 pub const MEMORY_BANDWIDTH_COUNTER_BITS_EXP_PROPERTIES_NAME: &CStr = c"ZES_extension_mem_bandwidth_counter_bits_properties";
 
 open_enum! {
-    /// [`zes_mem_bandwidth_counter_bits_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-mem-bandwidth-counter-bits-exp-version-t), since 1.8. Part of `ZES_extension_mem_bandwidth_counter_bits_properties`.
+    /// [`zes_mem_bandwidth_counter_bits_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-mem-bandwidth-counter-bits-exp-version-t), since 1.8. Part of `ZES_extension_mem_bandwidth_counter_bits_properties`.
     #[doc(alias = "zes_mem_bandwidth_counter_bits_exp_version_t")]
     pub enum MemBandwidthCounterBitsExpVersion {
         /// `ZES_MEM_BANDWIDTH_COUNTER_BITS_EXP_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`zes_mem_bandwidth_counter_bits_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-mem-bandwidth-counter-bits-exp-properties-t), since 1.8. Part of `ZES_extension_mem_bandwidth_counter_bits_properties`.
+/// [`zes_mem_bandwidth_counter_bits_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-mem-bandwidth-counter-bits-exp-properties-t), since 1.8. Part of `ZES_extension_mem_bandwidth_counter_bits_properties`.
 ///
 /// Extends `zes_mem_properties_t`.
 #[doc(alias = "zes_mem_bandwidth_counter_bits_exp_properties_t")]

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZES_OEM_SERIAL_ID_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-oem-serial-id-ext-name), since 1.17. Part of `ZES_extension_oem_serial_id`.
+/// [`ZES_OEM_SERIAL_ID_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-oem-serial-id-ext-name), since 1.17. Part of `ZES_extension_oem_serial_id`.
 #[doc(alias = "ZES_OEM_SERIAL_ID_EXT_NAME")]
 pub const OEM_SERIAL_ID_EXT_NAME: &CStr = c"ZES_extension_oem_serial_id";
 
 open_enum! {
-    /// [`zes_oem_serial_id_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-oem-serial-id-ext-version-t), since 1.17. Part of `ZES_extension_oem_serial_id`.
+    /// [`zes_oem_serial_id_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-oem-serial-id-ext-version-t), since 1.17. Part of `ZES_extension_oem_serial_id`.
     #[doc(alias = "zes_oem_serial_id_ext_version_t")]
     pub enum OemSerialIdExtVersion {
         /// `ZES_OEM_SERIAL_ID_EXT_VERSION_1_0`.
@@ -20,11 +20,11 @@ open_enum! {
     }
 }
 
-/// [`ZES_OEM_SERIAL_ID_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-oem-serial-id-size), since 1.17. Part of `ZES_extension_oem_serial_id`.
+/// [`ZES_OEM_SERIAL_ID_SIZE`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-oem-serial-id-size), since 1.17. Part of `ZES_extension_oem_serial_id`.
 #[doc(alias = "ZES_OEM_SERIAL_ID_SIZE")]
 pub const OEM_SERIAL_ID_SIZE: usize = 1024;
 
-/// [`zes_oem_serial_id_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-oem-serial-id-ext-properties-t), since 1.17. Part of `ZES_extension_oem_serial_id`.
+/// [`zes_oem_serial_id_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-oem-serial-id-ext-properties-t), since 1.17. Part of `ZES_extension_oem_serial_id`.
 ///
 /// Extends `zes_device_properties_t`.
 #[doc(alias = "zes_oem_serial_id_ext_properties_t")]

@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 open_enum! {
-    /// [`zes_overclock_domain_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-overclock-domain-t), since 1.5.
+    /// [`zes_overclock_domain_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-overclock-domain-t), since 1.5.
     #[doc(alias = "zes_overclock_domain_t")]
     pub enum OverclockDomain {
         /// `ZES_OVERCLOCK_DOMAIN_CARD`.
@@ -38,7 +38,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zes_overclock_control_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-overclock-control-t), since 1.5.
+    /// [`zes_overclock_control_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-overclock-control-t), since 1.5.
     #[doc(alias = "zes_overclock_control_t")]
     pub enum OverclockControl {
         /// `ZES_OVERCLOCK_CONTROL_VF`.
@@ -81,7 +81,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zes_overclock_mode_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-overclock-mode-t), since 1.5.
+    /// [`zes_overclock_mode_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-overclock-mode-t), since 1.5.
     #[doc(alias = "zes_overclock_mode_t")]
     pub enum OverclockMode {
         /// `ZES_OVERCLOCK_MODE_MODE_OFF`.
@@ -103,7 +103,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zes_control_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-control-state-t), since 1.5.
+    /// [`zes_control_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-control-state-t), since 1.5.
     #[doc(alias = "zes_control_state_t")]
     pub enum ControlState {
         /// `ZES_CONTROL_STATE_STATE_UNSET`.
@@ -119,7 +119,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zes_pending_action_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-pending-action-t), since 1.5.
+    /// [`zes_pending_action_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-pending-action-t), since 1.5.
     #[doc(alias = "zes_pending_action_t")]
     pub enum PendingAction {
         /// `ZES_PENDING_ACTION_PENDING_NONE`.
@@ -138,7 +138,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zes_vf_program_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-vf-program-type-t), since 1.5.
+    /// [`zes_vf_program_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-vf-program-type-t), since 1.5.
     #[doc(alias = "zes_vf_program_type_t")]
     pub enum VfProgramType {
         /// `ZES_VF_PROGRAM_TYPE_VF_ARBITRARY`.
@@ -154,7 +154,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zes_vf_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-vf-type-t), since 1.5.
+    /// [`zes_vf_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-vf-type-t), since 1.5.
     #[doc(alias = "zes_vf_type_t")]
     pub enum VfType {
         /// `ZES_VF_TYPE_VOLT`.
@@ -167,7 +167,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zes_vf_array_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-vf-array-type-t), since 1.5.
+    /// [`zes_vf_array_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-vf-array-type-t), since 1.5.
     #[doc(alias = "zes_vf_array_type_t")]
     pub enum VfArrayType {
         /// `ZES_VF_ARRAY_TYPE_USER_VF_ARRAY`.
@@ -182,7 +182,7 @@ open_enum! {
     }
 }
 
-/// [`zes_overclock_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-overclock-properties-t), since 1.5.
+/// [`zes_overclock_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-overclock-properties-t), since 1.5.
 #[doc(alias = "zes_overclock_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -208,7 +208,7 @@ pub struct OverclockProperties {
 default!(OverclockProperties, stype: zes::StructureType::OVERCLOCK_PROPERTIES);
 chainable!(OverclockProperties);
 
-/// [`zes_control_property_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-control-property-t), since 1.5.
+/// [`zes_control_property_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-control-property-t), since 1.5.
 #[doc(alias = "zes_control_property_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -231,7 +231,7 @@ pub struct ControlProperty {
 }
 default!(ControlProperty);
 
-/// [`zes_vf_property_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-vf-property-t), since 1.5.
+/// [`zes_vf_property_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-vf-property-t), since 1.5.
 #[doc(alias = "zes_vf_property_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -763,13 +763,13 @@ pub type PfnOverclockSetVfPointValuesCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceSetOverclockWaiver`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicesetoverclockwaiver), since 1.5.
+    /// [`zesDeviceSetOverclockWaiver`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicesetoverclockwaiver), since 1.5.
     ///
     /// - `hDevice`: in
     #[doc(alias = "zesDeviceSetOverclockWaiver")]
     #[link_name = "zesDeviceSetOverclockWaiver"]
     pub fn device_set_overclock_waiver(h_device: zes::DeviceHandle) -> ze::Result;
-    /// [`zesDeviceGetOverclockDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicegetoverclockdomains), since 1.5.
+    /// [`zesDeviceGetOverclockDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicegetoverclockdomains), since 1.5.
     ///
     /// - `hDevice`: in
     /// - `pOverclockDomains`: out
@@ -779,7 +779,7 @@ unsafe extern "C" {
         h_device: zes::DeviceHandle,
         p_overclock_domains: *mut u32,
     ) -> ze::Result;
-    /// [`zesDeviceGetOverclockControls`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicegetoverclockcontrols), since 1.5.
+    /// [`zesDeviceGetOverclockControls`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicegetoverclockcontrols), since 1.5.
     ///
     /// - `hDevice`: in
     /// - `domainType`: in
@@ -791,7 +791,7 @@ unsafe extern "C" {
         domain_type: zes::OverclockDomain,
         p_available_controls: *mut u32,
     ) -> ze::Result;
-    /// [`zesDeviceResetOverclockSettings`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceresetoverclocksettings), since 1.5.
+    /// [`zesDeviceResetOverclockSettings`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceresetoverclocksettings), since 1.5.
     ///
     /// - `hDevice`: in
     /// - `onShippedState`: in
@@ -801,7 +801,7 @@ unsafe extern "C" {
         h_device: zes::DeviceHandle,
         on_shipped_state: ze::Bool,
     ) -> ze::Result;
-    /// [`zesDeviceReadOverclockState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicereadoverclockstate), since 1.5.
+    /// [`zesDeviceReadOverclockState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicereadoverclockstate), since 1.5.
     ///
     /// - `hDevice`: in
     /// - `pOverclockMode`: out
@@ -819,7 +819,7 @@ unsafe extern "C" {
         p_pending_action: *mut zes::PendingAction,
         p_pending_reset: *mut ze::Bool,
     ) -> ze::Result;
-    /// [`zesDeviceEnumOverclockDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumoverclockdomains), since 1.5.
+    /// [`zesDeviceEnumOverclockDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumoverclockdomains), since 1.5.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -831,7 +831,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_domain_handle: *mut zes::OverclockHandle,
     ) -> ze::Result;
-    /// [`zesOverclockGetDomainProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesoverclockgetdomainproperties), since 1.5.
+    /// [`zesOverclockGetDomainProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesoverclockgetdomainproperties), since 1.5.
     ///
     /// - `hDomainHandle`: in
     /// - `pDomainProperties`: in and out
@@ -841,7 +841,7 @@ unsafe extern "C" {
         h_domain_handle: zes::OverclockHandle,
         p_domain_properties: *mut zes::OverclockProperties,
     ) -> ze::Result;
-    /// [`zesOverclockGetDomainVFProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesoverclockgetdomainvfproperties), since 1.5.
+    /// [`zesOverclockGetDomainVFProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesoverclockgetdomainvfproperties), since 1.5.
     ///
     /// - `hDomainHandle`: in
     /// - `pVFProperties`: out
@@ -851,7 +851,7 @@ unsafe extern "C" {
         h_domain_handle: zes::OverclockHandle,
         p_vf_properties: *mut zes::VfProperty,
     ) -> ze::Result;
-    /// [`zesOverclockGetDomainControlProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesoverclockgetdomaincontrolproperties), since 1.5.
+    /// [`zesOverclockGetDomainControlProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesoverclockgetdomaincontrolproperties), since 1.5.
     ///
     /// - `hDomainHandle`: in
     /// - `DomainControl`: in
@@ -863,7 +863,7 @@ unsafe extern "C" {
         domain_control: zes::OverclockControl,
         p_control_properties: *mut zes::ControlProperty,
     ) -> ze::Result;
-    /// [`zesOverclockGetControlCurrentValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesoverclockgetcontrolcurrentvalue), since 1.5.
+    /// [`zesOverclockGetControlCurrentValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesoverclockgetcontrolcurrentvalue), since 1.5.
     ///
     /// - `hDomainHandle`: in
     /// - `DomainControl`: in
@@ -875,7 +875,7 @@ unsafe extern "C" {
         domain_control: zes::OverclockControl,
         p_value: *mut f64,
     ) -> ze::Result;
-    /// [`zesOverclockGetControlPendingValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesoverclockgetcontrolpendingvalue), since 1.5.
+    /// [`zesOverclockGetControlPendingValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesoverclockgetcontrolpendingvalue), since 1.5.
     ///
     /// - `hDomainHandle`: in
     /// - `DomainControl`: in
@@ -887,7 +887,7 @@ unsafe extern "C" {
         domain_control: zes::OverclockControl,
         p_value: *mut f64,
     ) -> ze::Result;
-    /// [`zesOverclockSetControlUserValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesoverclocksetcontroluservalue), since 1.5.
+    /// [`zesOverclockSetControlUserValue`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesoverclocksetcontroluservalue), since 1.5.
     ///
     /// - `hDomainHandle`: in
     /// - `DomainControl`: in
@@ -901,7 +901,7 @@ unsafe extern "C" {
         p_value: f64,
         p_pending_action: *mut zes::PendingAction,
     ) -> ze::Result;
-    /// [`zesOverclockGetControlState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesoverclockgetcontrolstate), since 1.5.
+    /// [`zesOverclockGetControlState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesoverclockgetcontrolstate), since 1.5.
     ///
     /// - `hDomainHandle`: in
     /// - `DomainControl`: in
@@ -915,7 +915,7 @@ unsafe extern "C" {
         p_control_state: *mut zes::ControlState,
         p_pending_action: *mut zes::PendingAction,
     ) -> ze::Result;
-    /// [`zesOverclockGetVFPointValues`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesoverclockgetvfpointvalues), since 1.5.
+    /// [`zesOverclockGetVFPointValues`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesoverclockgetvfpointvalues), since 1.5.
     ///
     /// - `hDomainHandle`: in
     /// - `VFType`: in
@@ -931,7 +931,7 @@ unsafe extern "C" {
         point_index: u32,
         point_value: *mut u32,
     ) -> ze::Result;
-    /// [`zesOverclockSetVFPointValues`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesoverclocksetvfpointvalues), since 1.5.
+    /// [`zesOverclockSetVFPointValues`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesoverclocksetvfpointvalues), since 1.5.
     ///
     /// - `hDomainHandle`: in
     /// - `VFType`: in

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZES_PCI_LINK_SPEED_DOWNGRADE_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-pci-link-speed-downgrade-ext-name), since 1.15. Part of `ZES_extension_pci_link_speed_downgrade`.
+/// [`ZES_PCI_LINK_SPEED_DOWNGRADE_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-pci-link-speed-downgrade-ext-name), since 1.15. Part of `ZES_extension_pci_link_speed_downgrade`.
 #[doc(alias = "ZES_PCI_LINK_SPEED_DOWNGRADE_EXT_NAME")]
 pub const PCI_LINK_SPEED_DOWNGRADE_EXT_NAME: &CStr = c"ZES_extension_pci_link_speed_downgrade";
 
 open_enum! {
-    /// [`zes_pci_link_speed_downgrade_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-pci-link-speed-downgrade-ext-version-t), since 1.15. Part of `ZES_extension_pci_link_speed_downgrade`.
+    /// [`zes_pci_link_speed_downgrade_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-pci-link-speed-downgrade-ext-version-t), since 1.15. Part of `ZES_extension_pci_link_speed_downgrade`.
     #[doc(alias = "zes_pci_link_speed_downgrade_ext_version_t")]
     pub enum PciLinkSpeedDowngradeExtVersion {
         /// `ZES_PCI_LINK_SPEED_DOWNGRADE_EXT_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`zes_pci_link_speed_downgrade_ext_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-pci-link-speed-downgrade-ext-state-t), since 1.15. Part of `ZES_extension_pci_link_speed_downgrade`.
+/// [`zes_pci_link_speed_downgrade_ext_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-pci-link-speed-downgrade-ext-state-t), since 1.15. Part of `ZES_extension_pci_link_speed_downgrade`.
 ///
 /// Extends `zes_pci_state_t`.
 #[doc(alias = "zes_pci_link_speed_downgrade_ext_state_t")]
@@ -39,7 +39,7 @@ pub struct PciLinkSpeedDowngradeExtState {
 default!(PciLinkSpeedDowngradeExtState, stype: zes::StructureType::PCI_LINK_SPEED_DOWNGRADE_EXT_STATE);
 chainable!(PciLinkSpeedDowngradeExtState, extends zes::PciState);
 
-/// [`zes_pci_link_speed_downgrade_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-pci-link-speed-downgrade-ext-properties-t), since 1.15. Part of `ZES_extension_pci_link_speed_downgrade`.
+/// [`zes_pci_link_speed_downgrade_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-pci-link-speed-downgrade-ext-properties-t), since 1.15. Part of `ZES_extension_pci_link_speed_downgrade`.
 ///
 /// Extends `zes_pci_properties_t`.
 #[doc(alias = "zes_pci_link_speed_downgrade_ext_properties_t")]
@@ -97,7 +97,7 @@ pub type PfnDevicePciLinkSpeedUpdateExtCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDevicePciLinkSpeedUpdateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicepcilinkspeedupdateext), since 1.15. Part of `ZES_extension_pci_link_speed_downgrade`.
+    /// [`zesDevicePciLinkSpeedUpdateExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicepcilinkspeedupdateext), since 1.15. Part of `ZES_extension_pci_link_speed_downgrade`.
     ///
     /// - `hDevice`: in
     /// - `shouldDowngrade`: in

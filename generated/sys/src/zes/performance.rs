@@ -3,7 +3,7 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`zes_perf_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-perf-properties-t), since 1.0.
+/// [`zes_perf_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-perf-properties-t), since 1.0.
 #[doc(alias = "zes_perf_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -147,7 +147,7 @@ pub type PfnPerformanceFactorSetConfigCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceEnumPerformanceFactorDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumperformancefactordomains), since 1.0.
+    /// [`zesDeviceEnumPerformanceFactorDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumperformancefactordomains), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -159,7 +159,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_perf: *mut zes::PerfHandle,
     ) -> ze::Result;
-    /// [`zesPerformanceFactorGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesperformancefactorgetproperties), since 1.0.
+    /// [`zesPerformanceFactorGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesperformancefactorgetproperties), since 1.0.
     ///
     /// - `hPerf`: in
     /// - `pProperties`: in and out
@@ -169,7 +169,7 @@ unsafe extern "C" {
         h_perf: zes::PerfHandle,
         p_properties: *mut zes::PerfProperties,
     ) -> ze::Result;
-    /// [`zesPerformanceFactorGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesperformancefactorgetconfig), since 1.0.
+    /// [`zesPerformanceFactorGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesperformancefactorgetconfig), since 1.0.
     ///
     /// - `hPerf`: in
     /// - `pFactor`: out
@@ -179,7 +179,7 @@ unsafe extern "C" {
         h_perf: zes::PerfHandle,
         p_factor: *mut f64,
     ) -> ze::Result;
-    /// [`zesPerformanceFactorSetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesperformancefactorsetconfig), since 1.0.
+    /// [`zesPerformanceFactorSetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesperformancefactorsetconfig), since 1.0.
     ///
     /// - `hPerf`: in
     /// - `factor`: in

@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 open_enum! {
-    /// [`zes_power_domain_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-power-domain-t), since 1.4.
+    /// [`zes_power_domain_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-power-domain-t), since 1.4.
     #[doc(alias = "zes_power_domain_t")]
     pub enum PowerDomain {
         /// `ZES_POWER_DOMAIN_UNKNOWN`.
@@ -29,7 +29,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zes_power_level_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-power-level-t), since 1.4.
+    /// [`zes_power_level_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-power-level-t), since 1.4.
     #[doc(alias = "zes_power_level_t")]
     pub enum PowerLevel {
         /// `ZES_POWER_LEVEL_UNKNOWN`.
@@ -51,7 +51,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zes_power_source_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-power-source-t), since 1.4.
+    /// [`zes_power_source_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-power-source-t), since 1.4.
     #[doc(alias = "zes_power_source_t")]
     pub enum PowerSource {
         /// `ZES_POWER_SOURCE_ANY`.
@@ -67,7 +67,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zes_limit_unit_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-limit-unit-t), since 1.4.
+    /// [`zes_limit_unit_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-limit-unit-t), since 1.4.
     #[doc(alias = "zes_limit_unit_t")]
     pub enum LimitUnit {
         /// `ZES_LIMIT_UNIT_UNKNOWN`.
@@ -82,7 +82,7 @@ open_enum! {
     }
 }
 
-/// [`zes_power_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-power-properties-t), since 1.0.
+/// [`zes_power_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-power-properties-t), since 1.0.
 #[doc(alias = "zes_power_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -117,7 +117,7 @@ pub struct PowerProperties {
 default!(PowerProperties, stype: zes::StructureType::POWER_PROPERTIES);
 chainable!(PowerProperties);
 
-/// [`zes_power_energy_counter_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-power-energy-counter-t), since 1.0.
+/// [`zes_power_energy_counter_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-power-energy-counter-t), since 1.0.
 #[doc(alias = "zes_power_energy_counter_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -129,7 +129,7 @@ pub struct PowerEnergyCounter {
 }
 default!(PowerEnergyCounter);
 
-/// [`zes_power_sustained_limit_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-power-sustained-limit-t), since 1.0, deprecated in 1.8.
+/// [`zes_power_sustained_limit_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-power-sustained-limit-t), since 1.0, deprecated in 1.8.
 #[doc(alias = "zes_power_sustained_limit_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -143,7 +143,7 @@ pub struct PowerSustainedLimit {
 }
 default!(PowerSustainedLimit);
 
-/// [`zes_power_burst_limit_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-power-burst-limit-t), since 1.0, deprecated in 1.8.
+/// [`zes_power_burst_limit_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-power-burst-limit-t), since 1.0, deprecated in 1.8.
 #[doc(alias = "zes_power_burst_limit_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -155,7 +155,7 @@ pub struct PowerBurstLimit {
 }
 default!(PowerBurstLimit);
 
-/// [`zes_power_peak_limit_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-power-peak-limit-t), since 1.0, deprecated in 1.8.
+/// [`zes_power_peak_limit_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-power-peak-limit-t), since 1.0, deprecated in 1.8.
 #[doc(alias = "zes_power_peak_limit_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -169,7 +169,7 @@ pub struct PowerPeakLimit {
 }
 default!(PowerPeakLimit);
 
-/// [`zes_energy_threshold_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-energy-threshold-t), since 1.0.
+/// [`zes_energy_threshold_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-energy-threshold-t), since 1.0.
 #[doc(alias = "zes_energy_threshold_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -471,7 +471,7 @@ pub type PfnPowerGetUsageCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceEnumPowerDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumpowerdomains), since 1.0.
+    /// [`zesDeviceEnumPowerDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumpowerdomains), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -483,7 +483,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_power: *mut zes::PwrHandle,
     ) -> ze::Result;
-    /// [`zesDeviceGetCardPowerDomain`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicegetcardpowerdomain), since 1.3, deprecated in 1.8.
+    /// [`zesDeviceGetCardPowerDomain`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicegetcardpowerdomain), since 1.3, deprecated in 1.8.
     ///
     /// - `hDevice`: in
     /// - `phPower`: out
@@ -493,7 +493,7 @@ unsafe extern "C" {
         h_device: zes::DeviceHandle,
         ph_power: *mut zes::PwrHandle,
     ) -> ze::Result;
-    /// [`zesPowerGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowergetproperties), since 1.0.
+    /// [`zesPowerGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowergetproperties), since 1.0.
     ///
     /// - `hPower`: in
     /// - `pProperties`: in and out
@@ -503,7 +503,7 @@ unsafe extern "C" {
         h_power: zes::PwrHandle,
         p_properties: *mut zes::PowerProperties,
     ) -> ze::Result;
-    /// [`zesPowerGetEnergyCounter`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowergetenergycounter), since 1.0.
+    /// [`zesPowerGetEnergyCounter`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowergetenergycounter), since 1.0.
     ///
     /// - `hPower`: in
     /// - `pEnergy`: out
@@ -513,7 +513,7 @@ unsafe extern "C" {
         h_power: zes::PwrHandle,
         p_energy: *mut zes::PowerEnergyCounter,
     ) -> ze::Result;
-    /// [`zesPowerGetLimits`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowergetlimits), since 1.0, deprecated in 1.5.
+    /// [`zesPowerGetLimits`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowergetlimits), since 1.0, deprecated in 1.5: use `zesPowerGetLimitsExt`.
     ///
     /// - `hPower`: in
     /// - `pSustained`: out, optional
@@ -527,7 +527,7 @@ unsafe extern "C" {
         p_burst: *mut zes::PowerBurstLimit,
         p_peak: *mut zes::PowerPeakLimit,
     ) -> ze::Result;
-    /// [`zesPowerSetLimits`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowersetlimits), since 1.0, deprecated in 1.5.
+    /// [`zesPowerSetLimits`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowersetlimits), since 1.0, deprecated in 1.5: use `zesPowerSetLimitsExt`.
     ///
     /// - `hPower`: in
     /// - `pSustained`: in, optional
@@ -541,7 +541,7 @@ unsafe extern "C" {
         p_burst: *const zes::PowerBurstLimit,
         p_peak: *const zes::PowerPeakLimit,
     ) -> ze::Result;
-    /// [`zesPowerGetEnergyThreshold`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowergetenergythreshold), since 1.0.
+    /// [`zesPowerGetEnergyThreshold`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowergetenergythreshold), since 1.0.
     ///
     /// - `hPower`: in
     /// - `pThreshold`: out
@@ -551,7 +551,7 @@ unsafe extern "C" {
         h_power: zes::PwrHandle,
         p_threshold: *mut zes::EnergyThreshold,
     ) -> ze::Result;
-    /// [`zesPowerSetEnergyThreshold`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowersetenergythreshold), since 1.0.
+    /// [`zesPowerSetEnergyThreshold`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowersetenergythreshold), since 1.0.
     ///
     /// - `hPower`: in
     /// - `threshold`: in
@@ -561,7 +561,7 @@ unsafe extern "C" {
         h_power: zes::PwrHandle,
         threshold: f64,
     ) -> ze::Result;
-    /// [`zesPowerGetUsage`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowergetusage), since 1.16.
+    /// [`zesPowerGetUsage`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowergetusage), since 1.16.
     ///
     /// - `hPower`: in
     /// - `pInstantPower`: out

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZES_POWER_DOMAIN_PROPERTIES_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-power-domain-properties-exp-name), since 1.8. Part of `ZES_extension_power_domain_properties`.
+/// [`ZES_POWER_DOMAIN_PROPERTIES_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-power-domain-properties-exp-name), since 1.8. Part of `ZES_extension_power_domain_properties`.
 #[doc(alias = "ZES_POWER_DOMAIN_PROPERTIES_EXP_NAME")]
 pub const POWER_DOMAIN_PROPERTIES_EXP_NAME: &CStr = c"ZES_extension_power_domain_properties";
 
 open_enum! {
-    /// [`zes_power_domain_properties_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-power-domain-properties-exp-version-t), since 1.8. Part of `ZES_extension_power_domain_properties`.
+    /// [`zes_power_domain_properties_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-power-domain-properties-exp-version-t), since 1.8. Part of `ZES_extension_power_domain_properties`.
     #[doc(alias = "zes_power_domain_properties_exp_version_t")]
     pub enum PowerDomainPropertiesExpVersion {
         /// `ZES_POWER_DOMAIN_PROPERTIES_EXP_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`zes_power_domain_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-power-domain-exp-properties-t), since 1.8. Part of `ZES_extension_power_domain_properties`.
+/// [`zes_power_domain_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-power-domain-exp-properties-t), since 1.8. Part of `ZES_extension_power_domain_properties`.
 ///
 /// Extends `zes_power_properties_t`.
 #[doc(alias = "zes_power_domain_exp_properties_t")]

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZES_POWER_LIMITS_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-power-limits-ext-name), since 1.4. Part of `ZES_extension_power_limits`.
+/// [`ZES_POWER_LIMITS_EXT_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-power-limits-ext-name), since 1.4. Part of `ZES_extension_power_limits`.
 #[doc(alias = "ZES_POWER_LIMITS_EXT_NAME")]
 pub const POWER_LIMITS_EXT_NAME: &CStr = c"ZES_extension_power_limits";
 
 open_enum! {
-    /// [`zes_power_limits_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-power-limits-ext-version-t), since 1.4. Part of `ZES_extension_power_limits`.
+    /// [`zes_power_limits_ext_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-power-limits-ext-version-t), since 1.4. Part of `ZES_extension_power_limits`.
     #[doc(alias = "zes_power_limits_ext_version_t")]
     pub enum PowerLimitsExtVersion {
         /// `ZES_POWER_LIMITS_EXT_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`zes_power_limit_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-power-limit-ext-desc-t), since 1.4. Part of `ZES_extension_power_limits`.
+/// [`zes_power_limit_ext_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-power-limit-ext-desc-t), since 1.4. Part of `ZES_extension_power_limits`.
 #[doc(alias = "zes_power_limit_ext_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -56,7 +56,7 @@ pub struct PowerLimitExtDesc {
 default!(PowerLimitExtDesc, stype: zes::StructureType::POWER_LIMIT_EXT_DESC);
 chainable!(PowerLimitExtDesc);
 
-/// [`zes_power_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-power-ext-properties-t), since 1.4. Part of `ZES_extension_power_limits`.
+/// [`zes_power_ext_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-power-ext-properties-t), since 1.4. Part of `ZES_extension_power_limits`.
 ///
 /// Extends `zes_power_properties_t`.
 #[doc(alias = "zes_power_ext_properties_t")]
@@ -203,7 +203,7 @@ pub type PfnPowerSetLimitsExt2Cb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesPowerGetLimitsExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowergetlimitsext), since 1.4. Part of `ZES_extension_power_limits`.
+    /// [`zesPowerGetLimitsExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowergetlimitsext), since 1.4. Part of `ZES_extension_power_limits`.
     ///
     /// - `hPower`: in
     /// - `pCount`: in and out
@@ -215,7 +215,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_sustained: *mut zes::PowerLimitExtDesc,
     ) -> ze::Result;
-    /// [`zesPowerSetLimitsExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowersetlimitsext), since 1.4. Part of `ZES_extension_power_limits`.
+    /// [`zesPowerSetLimitsExt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowersetlimitsext), since 1.4. Part of `ZES_extension_power_limits`.
     ///
     /// - `hPower`: in
     /// - `pCount`: in
@@ -227,7 +227,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_sustained: *mut zes::PowerLimitExtDesc,
     ) -> ze::Result;
-    /// [`zesPowerGetLimitsExt2`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowergetlimitsext2), since 1.16. Part of `ZES_extension_power_limits`.
+    /// [`zesPowerGetLimitsExt2`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowergetlimitsext2), since 1.16. Part of `ZES_extension_power_limits`.
     ///
     /// - `hPower`: in
     /// - `pLimit`: out
@@ -237,7 +237,7 @@ unsafe extern "C" {
         h_power: zes::PwrHandle,
         p_limit: *mut u32,
     ) -> ze::Result;
-    /// [`zesPowerSetLimitsExt2`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespowersetlimitsext2), since 1.16. Part of `ZES_extension_power_limits`.
+    /// [`zesPowerSetLimitsExt2`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespowersetlimitsext2), since 1.16. Part of `ZES_extension_power_limits`.
     ///
     /// - `hPower`: in
     /// - `limit`: in

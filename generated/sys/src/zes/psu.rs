@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 open_enum! {
-    /// [`zes_psu_voltage_status_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-psu-voltage-status-t), since 1.0.
+    /// [`zes_psu_voltage_status_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-psu-voltage-status-t), since 1.0.
     #[doc(alias = "zes_psu_voltage_status_t")]
     pub enum PsuVoltageStatus {
         /// `ZES_PSU_VOLTAGE_STATUS_UNKNOWN`.
@@ -22,7 +22,7 @@ open_enum! {
     }
 }
 
-/// [`zes_psu_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-psu-properties-t), since 1.0.
+/// [`zes_psu_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-psu-properties-t), since 1.0.
 #[doc(alias = "zes_psu_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -48,7 +48,7 @@ pub struct PsuProperties {
 default!(PsuProperties, stype: zes::StructureType::PSU_PROPERTIES);
 chainable!(PsuProperties);
 
-/// [`zes_psu_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-psu-state-t), since 1.0.
+/// [`zes_psu_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-psu-state-t), since 1.0.
 #[doc(alias = "zes_psu_state_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -166,7 +166,7 @@ pub type PfnPsuGetStateCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceEnumPsus`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumpsus), since 1.0.
+    /// [`zesDeviceEnumPsus`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumpsus), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -178,7 +178,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_psu: *mut zes::PsuHandle,
     ) -> ze::Result;
-    /// [`zesPsuGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespsugetproperties), since 1.0.
+    /// [`zesPsuGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespsugetproperties), since 1.0.
     ///
     /// - `hPsu`: in
     /// - `pProperties`: in and out
@@ -188,7 +188,7 @@ unsafe extern "C" {
         h_psu: zes::PsuHandle,
         p_properties: *mut zes::PsuProperties,
     ) -> ze::Result;
-    /// [`zesPsuGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zespsugetstate), since 1.0.
+    /// [`zesPsuGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zespsugetstate), since 1.0.
     ///
     /// - `hPsu`: in
     /// - `pState`: in and out

@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 open_enum! {
-    /// [`zes_ras_error_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-ras-error-type-t), since 1.0.
+    /// [`zes_ras_error_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-ras-error-type-t), since 1.0.
     #[doc(alias = "zes_ras_error_type_t")]
     pub enum RasErrorType {
         /// `ZES_RAS_ERROR_TYPE_CORRECTABLE`.
@@ -17,7 +17,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zes_ras_error_cat_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-ras-error-cat-t), since 1.0.
+    /// [`zes_ras_error_cat_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-ras-error-cat-t), since 1.0.
     #[doc(alias = "zes_ras_error_cat_t")]
     pub enum RasErrorCat {
         /// `ZES_RAS_ERROR_CAT_RESET`.
@@ -44,11 +44,11 @@ open_enum! {
     }
 }
 
-/// [`ZES_MAX_RAS_ERROR_CATEGORY_COUNT`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-max-ras-error-category-count), since 1.0.
+/// [`ZES_MAX_RAS_ERROR_CATEGORY_COUNT`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-max-ras-error-category-count), since 1.0.
 #[doc(alias = "ZES_MAX_RAS_ERROR_CATEGORY_COUNT")]
 pub const MAX_RAS_ERROR_CATEGORY_COUNT: usize = 7;
 
-/// [`zes_ras_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-ras-properties-t), since 1.0.
+/// [`zes_ras_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-ras-properties-t), since 1.0.
 #[doc(alias = "zes_ras_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -71,7 +71,7 @@ pub struct RasProperties {
 default!(RasProperties, stype: zes::StructureType::RAS_PROPERTIES);
 chainable!(RasProperties);
 
-/// [`zes_ras_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-ras-state-t), since 1.0.
+/// [`zes_ras_state_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-ras-state-t), since 1.0.
 #[doc(alias = "zes_ras_state_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -87,7 +87,7 @@ pub struct RasState {
 default!(RasState, stype: zes::StructureType::RAS_STATE);
 chainable!(RasState);
 
-/// [`zes_ras_config_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-ras-config-t), since 1.0.
+/// [`zes_ras_config_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-ras-config-t), since 1.0.
 #[doc(alias = "zes_ras_config_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -262,7 +262,7 @@ pub type PfnRasGetStateCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceEnumRasErrorSets`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumraserrorsets), since 1.0.
+    /// [`zesDeviceEnumRasErrorSets`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumraserrorsets), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -274,7 +274,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_ras: *mut zes::RasHandle,
     ) -> ze::Result;
-    /// [`zesRasGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrasgetproperties), since 1.0.
+    /// [`zesRasGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrasgetproperties), since 1.0.
     ///
     /// - `hRas`: in
     /// - `pProperties`: in and out
@@ -284,7 +284,7 @@ unsafe extern "C" {
         h_ras: zes::RasHandle,
         p_properties: *mut zes::RasProperties,
     ) -> ze::Result;
-    /// [`zesRasGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrasgetconfig), since 1.0, deprecated in 1.16.
+    /// [`zesRasGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrasgetconfig), since 1.0, deprecated in 1.16: use `zesRasGetConfigExp`.
     ///
     /// - `hRas`: in
     /// - `pConfig`: in and out
@@ -294,7 +294,7 @@ unsafe extern "C" {
         h_ras: zes::RasHandle,
         p_config: *mut zes::RasConfig,
     ) -> ze::Result;
-    /// [`zesRasSetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrassetconfig), since 1.0, deprecated in 1.16.
+    /// [`zesRasSetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrassetconfig), since 1.0, deprecated in 1.16: use `zesRasSetConfigExp`.
     ///
     /// - `hRas`: in
     /// - `pConfig`: in
@@ -304,7 +304,7 @@ unsafe extern "C" {
         h_ras: zes::RasHandle,
         p_config: *const zes::RasConfig,
     ) -> ze::Result;
-    /// [`zesRasGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrasgetstate), since 1.0.
+    /// [`zesRasGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrasgetstate), since 1.0.
     ///
     /// - `hRas`: in
     /// - `clear`: in

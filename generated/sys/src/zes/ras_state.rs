@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZES_RAS_GET_STATE_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-ras-get-state-exp-name), since 1.7. Part of `ZES_extension_ras_state`.
+/// [`ZES_RAS_GET_STATE_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-ras-get-state-exp-name), since 1.7. Part of `ZES_extension_ras_state`.
 #[doc(alias = "ZES_RAS_GET_STATE_EXP_NAME")]
 pub const RAS_GET_STATE_EXP_NAME: &CStr = c"ZES_extension_ras_state";
 
 open_enum! {
-    /// [`zes_ras_state_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-ras-state-exp-version-t), since 1.7. Part of `ZES_extension_ras_state`.
+    /// [`zes_ras_state_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-ras-state-exp-version-t), since 1.7. Part of `ZES_extension_ras_state`.
     #[doc(alias = "zes_ras_state_exp_version_t")]
     pub enum RasStateExpVersion {
         /// `ZES_RAS_STATE_EXP_VERSION_1_0`.
@@ -24,7 +24,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zes_ras_error_category_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-ras-error-category-exp-t), since 1.7. Part of `ZES_extension_ras_state`.
+    /// [`zes_ras_error_category_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-ras-error-category-exp-t), since 1.7. Part of `ZES_extension_ras_state`.
     #[doc(alias = "zes_ras_error_category_exp_t")]
     pub enum RasErrorCategoryExp {
         /// `ZES_RAS_ERROR_CATEGORY_EXP_RESET`.
@@ -69,7 +69,7 @@ open_enum! {
     }
 }
 
-/// [`zes_ras_state_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-ras-state-exp-t), since 1.7. Part of `ZES_extension_ras_state`.
+/// [`zes_ras_state_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-ras-state-exp-t), since 1.7. Part of `ZES_extension_ras_state`.
 #[doc(alias = "zes_ras_state_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -82,7 +82,7 @@ pub struct RasStateExp {
 }
 default!(RasStateExp);
 
-/// [`zes_ras_state_exp2_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-ras-state-exp2-t), since 1.16. Part of `ZES_extension_ras_state`.
+/// [`zes_ras_state_exp2_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-ras-state-exp2-t), since 1.16. Part of `ZES_extension_ras_state`.
 #[doc(alias = "zes_ras_state_exp2_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -99,7 +99,7 @@ pub struct RasStateExp2 {
 default!(RasStateExp2, stype: zes::StructureType::RAS_STATE_EXP2);
 chainable!(RasStateExp2);
 
-/// [`zes_ras_config_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-ras-config-exp-t), since 1.16. Part of `ZES_extension_ras_state`.
+/// [`zes_ras_config_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-ras-config-exp-t), since 1.16. Part of `ZES_extension_ras_state`.
 #[doc(alias = "zes_ras_config_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -314,7 +314,7 @@ pub type PfnRasSetConfigExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesRasGetStateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrasgetstateexp), since 1.7. Part of `ZES_extension_ras_state`.
+    /// [`zesRasGetStateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrasgetstateexp), since 1.7. Part of `ZES_extension_ras_state`.
     ///
     /// - `hRas`: in
     /// - `pCount`: in and out
@@ -326,7 +326,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_state: *mut zes::RasStateExp,
     ) -> ze::Result;
-    /// [`zesRasClearStateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrasclearstateexp), since 1.7. Part of `ZES_extension_ras_state`.
+    /// [`zesRasClearStateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrasclearstateexp), since 1.7. Part of `ZES_extension_ras_state`.
     ///
     /// - `hRas`: in
     /// - `category`: in
@@ -336,7 +336,7 @@ unsafe extern "C" {
         h_ras: zes::RasHandle,
         category: zes::RasErrorCategoryExp,
     ) -> ze::Result;
-    /// [`zesRasGetSupportedCategoriesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrasgetsupportedcategoriesexp), since 1.16. Part of `ZES_extension_ras_state`.
+    /// [`zesRasGetSupportedCategoriesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrasgetsupportedcategoriesexp), since 1.16. Part of `ZES_extension_ras_state`.
     ///
     /// - `hRas`: in
     /// - `pCount`: in and out
@@ -348,7 +348,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_categories: *mut zes::RasErrorCategoryExp,
     ) -> ze::Result;
-    /// [`zesRasGetStateExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrasgetstateexp2), since 1.16. Part of `ZES_extension_ras_state`.
+    /// [`zesRasGetStateExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrasgetstateexp2), since 1.16. Part of `ZES_extension_ras_state`.
     ///
     /// - `hRas`: in
     /// - `count`: in
@@ -362,7 +362,7 @@ unsafe extern "C" {
         p_categories: *const zes::RasErrorCategoryExp,
         p_state: *mut zes::RasStateExp2,
     ) -> ze::Result;
-    /// [`zesRasGetConfigExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrasgetconfigexp), since 1.16. Part of `ZES_extension_ras_state`.
+    /// [`zesRasGetConfigExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrasgetconfigexp), since 1.16. Part of `ZES_extension_ras_state`.
     ///
     /// - `hRas`: in
     /// - `count`: in
@@ -374,7 +374,7 @@ unsafe extern "C" {
         count: u32,
         p_config: *mut zes::RasConfigExp,
     ) -> ze::Result;
-    /// [`zesRasSetConfigExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesrassetconfigexp), since 1.16. Part of `ZES_extension_ras_state`.
+    /// [`zesRasSetConfigExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesrassetconfigexp), since 1.16. Part of `ZES_extension_ras_state`.
     ///
     /// - `hRas`: in
     /// - `count`: in

@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 open_enum! {
-    /// [`zes_sched_mode_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-sched-mode-t), since 1.0.
+    /// [`zes_sched_mode_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-sched-mode-t), since 1.0.
     #[doc(alias = "zes_sched_mode_t")]
     pub enum SchedMode {
         /// `ZES_SCHED_MODE_TIMEOUT`.
@@ -22,7 +22,7 @@ open_enum! {
     }
 }
 
-/// [`zes_sched_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-sched-properties-t), since 1.0.
+/// [`zes_sched_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-sched-properties-t), since 1.0.
 #[doc(alias = "zes_sched_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -50,11 +50,11 @@ pub struct SchedProperties {
 default!(SchedProperties, stype: zes::StructureType::SCHED_PROPERTIES);
 chainable!(SchedProperties);
 
-/// [`ZES_SCHED_WATCHDOG_DISABLE`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-sched-watchdog-disable), since 1.0.
+/// [`ZES_SCHED_WATCHDOG_DISABLE`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-sched-watchdog-disable), since 1.0.
 #[doc(alias = "ZES_SCHED_WATCHDOG_DISABLE")]
 pub const SCHED_WATCHDOG_DISABLE: u64 = 0xffffffffffffffff;
 
-/// [`zes_sched_timeout_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-sched-timeout-properties-t), since 1.0.
+/// [`zes_sched_timeout_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-sched-timeout-properties-t), since 1.0.
 #[doc(alias = "zes_sched_timeout_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -71,7 +71,7 @@ pub struct SchedTimeoutProperties {
 default!(SchedTimeoutProperties, stype: zes::StructureType::SCHED_TIMEOUT_PROPERTIES);
 chainable!(SchedTimeoutProperties);
 
-/// [`zes_sched_timeslice_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-sched-timeslice-properties-t), since 1.0.
+/// [`zes_sched_timeslice_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-sched-timeslice-properties-t), since 1.0.
 #[doc(alias = "zes_sched_timeslice_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -374,7 +374,7 @@ pub type PfnSchedulerSetComputeUnitDebugModeCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceEnumSchedulers`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumschedulers), since 1.0.
+    /// [`zesDeviceEnumSchedulers`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumschedulers), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -386,7 +386,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_scheduler: *mut zes::SchedHandle,
     ) -> ze::Result;
-    /// [`zesSchedulerGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesschedulergetproperties), since 1.0.
+    /// [`zesSchedulerGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesschedulergetproperties), since 1.0.
     ///
     /// - `hScheduler`: in
     /// - `pProperties`: in and out
@@ -396,7 +396,7 @@ unsafe extern "C" {
         h_scheduler: zes::SchedHandle,
         p_properties: *mut zes::SchedProperties,
     ) -> ze::Result;
-    /// [`zesSchedulerGetCurrentMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesschedulergetcurrentmode), since 1.0.
+    /// [`zesSchedulerGetCurrentMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesschedulergetcurrentmode), since 1.0.
     ///
     /// - `hScheduler`: in
     /// - `pMode`: out
@@ -406,7 +406,7 @@ unsafe extern "C" {
         h_scheduler: zes::SchedHandle,
         p_mode: *mut zes::SchedMode,
     ) -> ze::Result;
-    /// [`zesSchedulerGetTimeoutModeProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesschedulergettimeoutmodeproperties), since 1.0.
+    /// [`zesSchedulerGetTimeoutModeProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesschedulergettimeoutmodeproperties), since 1.0.
     ///
     /// - `hScheduler`: in
     /// - `getDefaults`: in
@@ -418,7 +418,7 @@ unsafe extern "C" {
         get_defaults: ze::Bool,
         p_config: *mut zes::SchedTimeoutProperties,
     ) -> ze::Result;
-    /// [`zesSchedulerGetTimesliceModeProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesschedulergettimeslicemodeproperties), since 1.0.
+    /// [`zesSchedulerGetTimesliceModeProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesschedulergettimeslicemodeproperties), since 1.0.
     ///
     /// - `hScheduler`: in
     /// - `getDefaults`: in
@@ -430,7 +430,7 @@ unsafe extern "C" {
         get_defaults: ze::Bool,
         p_config: *mut zes::SchedTimesliceProperties,
     ) -> ze::Result;
-    /// [`zesSchedulerSetTimeoutMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesschedulersettimeoutmode), since 1.0.
+    /// [`zesSchedulerSetTimeoutMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesschedulersettimeoutmode), since 1.0.
     ///
     /// - `hScheduler`: in
     /// - `pProperties`: in
@@ -442,7 +442,7 @@ unsafe extern "C" {
         p_properties: *mut zes::SchedTimeoutProperties,
         p_need_reload: *mut ze::Bool,
     ) -> ze::Result;
-    /// [`zesSchedulerSetTimesliceMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesschedulersettimeslicemode), since 1.0.
+    /// [`zesSchedulerSetTimesliceMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesschedulersettimeslicemode), since 1.0.
     ///
     /// - `hScheduler`: in
     /// - `pProperties`: in
@@ -454,7 +454,7 @@ unsafe extern "C" {
         p_properties: *mut zes::SchedTimesliceProperties,
         p_need_reload: *mut ze::Bool,
     ) -> ze::Result;
-    /// [`zesSchedulerSetExclusiveMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesschedulersetexclusivemode), since 1.0.
+    /// [`zesSchedulerSetExclusiveMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesschedulersetexclusivemode), since 1.0.
     ///
     /// - `hScheduler`: in
     /// - `pNeedReload`: out
@@ -464,7 +464,7 @@ unsafe extern "C" {
         h_scheduler: zes::SchedHandle,
         p_need_reload: *mut ze::Bool,
     ) -> ze::Result;
-    /// [`zesSchedulerSetComputeUnitDebugMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesschedulersetcomputeunitdebugmode), since 1.0, deprecated in 1.8.
+    /// [`zesSchedulerSetComputeUnitDebugMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesschedulersetcomputeunitdebugmode), since 1.0, deprecated in 1.8.
     ///
     /// - `hScheduler`: in
     /// - `pNeedReload`: out

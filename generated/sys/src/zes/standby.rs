@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 open_enum! {
-    /// [`zes_standby_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-standby-type-t), since 1.0.
+    /// [`zes_standby_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-standby-type-t), since 1.0.
     #[doc(alias = "zes_standby_type_t")]
     pub enum StandbyType {
         /// `ZES_STANDBY_TYPE_GLOBAL`.
@@ -13,7 +13,7 @@ open_enum! {
     }
 }
 
-/// [`zes_standby_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-standby-properties-t), since 1.0.
+/// [`zes_standby_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-standby-properties-t), since 1.0.
 #[doc(alias = "zes_standby_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +37,7 @@ default!(StandbyProperties, stype: zes::StructureType::STANDBY_PROPERTIES);
 chainable!(StandbyProperties);
 
 open_enum! {
-    /// [`zes_standby_promo_mode_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-standby-promo-mode-t), since 1.0.
+    /// [`zes_standby_promo_mode_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-standby-promo-mode-t), since 1.0.
     #[doc(alias = "zes_standby_promo_mode_t")]
     pub enum StandbyPromoMode {
         /// `ZES_STANDBY_PROMO_MODE_DEFAULT`.
@@ -171,7 +171,7 @@ pub type PfnStandbySetModeCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceEnumStandbyDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumstandbydomains), since 1.0.
+    /// [`zesDeviceEnumStandbyDomains`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumstandbydomains), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -183,7 +183,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_standby: *mut zes::StandbyHandle,
     ) -> ze::Result;
-    /// [`zesStandbyGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesstandbygetproperties), since 1.0.
+    /// [`zesStandbyGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesstandbygetproperties), since 1.0.
     ///
     /// - `hStandby`: in
     /// - `pProperties`: in and out
@@ -193,7 +193,7 @@ unsafe extern "C" {
         h_standby: zes::StandbyHandle,
         p_properties: *mut zes::StandbyProperties,
     ) -> ze::Result;
-    /// [`zesStandbyGetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesstandbygetmode), since 1.0.
+    /// [`zesStandbyGetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesstandbygetmode), since 1.0.
     ///
     /// - `hStandby`: in
     /// - `pMode`: out
@@ -203,7 +203,7 @@ unsafe extern "C" {
         h_standby: zes::StandbyHandle,
         p_mode: *mut zes::StandbyPromoMode,
     ) -> ze::Result;
-    /// [`zesStandbySetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesstandbysetmode), since 1.0.
+    /// [`zesStandbySetMode`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesstandbysetmode), since 1.0.
     ///
     /// - `hStandby`: in
     /// - `mode`: in

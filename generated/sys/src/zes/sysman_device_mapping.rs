@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZES_SYSMAN_DEVICE_MAPPING_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-sysman-device-mapping-exp-name), since 1.9. Part of `ZES_experimental_sysman_device_mapping`.
+/// [`ZES_SYSMAN_DEVICE_MAPPING_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-sysman-device-mapping-exp-name), since 1.9. Part of `ZES_experimental_sysman_device_mapping`.
 #[doc(alias = "ZES_SYSMAN_DEVICE_MAPPING_EXP_NAME")]
 pub const SYSMAN_DEVICE_MAPPING_EXP_NAME: &CStr = c"ZES_experimental_sysman_device_mapping";
 
 open_enum! {
-    /// [`zes_sysman_device_mapping_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-sysman-device-mapping-exp-version-t), since 1.9. Part of `ZES_experimental_sysman_device_mapping`.
+    /// [`zes_sysman_device_mapping_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-sysman-device-mapping-exp-version-t), since 1.9. Part of `ZES_experimental_sysman_device_mapping`.
     #[doc(alias = "zes_sysman_device_mapping_exp_version_t")]
     pub enum SysmanDeviceMappingExpVersion {
         /// `ZES_SYSMAN_DEVICE_MAPPING_EXP_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`zes_subdevice_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-subdevice-exp-properties-t), since 1.9. Part of `ZES_experimental_sysman_device_mapping`.
+/// [`zes_subdevice_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-subdevice-exp-properties-t), since 1.9. Part of `ZES_experimental_sysman_device_mapping`.
 #[doc(alias = "zes_subdevice_exp_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -115,7 +115,7 @@ pub type PfnDriverGetDeviceByUuidExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceGetSubDevicePropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdevicegetsubdevicepropertiesexp), since 1.9. Part of `ZES_experimental_sysman_device_mapping`.
+    /// [`zesDeviceGetSubDevicePropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdevicegetsubdevicepropertiesexp), since 1.9. Part of `ZES_experimental_sysman_device_mapping`.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -127,7 +127,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_subdevice_props: *mut zes::SubdeviceExpProperties,
     ) -> ze::Result;
-    /// [`zesDriverGetDeviceByUuidExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdrivergetdevicebyuuidexp), since 1.9. Part of `ZES_experimental_sysman_device_mapping`.
+    /// [`zesDriverGetDeviceByUuidExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdrivergetdevicebyuuidexp), since 1.9. Part of `ZES_experimental_sysman_device_mapping`.
     ///
     /// - `hDriver`: in
     /// - `uuid`: in

@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 open_enum! {
-    /// [`zes_temp_sensors_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-temp-sensors-t), since 1.0.
+    /// [`zes_temp_sensors_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-temp-sensors-t), since 1.0.
     #[doc(alias = "zes_temp_sensors_t")]
     pub enum TempSensors {
         /// `ZES_TEMP_SENSORS_GLOBAL`.
@@ -37,7 +37,7 @@ open_enum! {
     }
 }
 
-/// [`zes_temp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-temp-properties-t), since 1.0.
+/// [`zes_temp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-temp-properties-t), since 1.0.
 #[doc(alias = "zes_temp_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +72,7 @@ pub struct TempProperties {
 default!(TempProperties, stype: zes::StructureType::TEMP_PROPERTIES);
 chainable!(TempProperties);
 
-/// [`zes_temp_threshold_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-temp-threshold-t), since 1.0.
+/// [`zes_temp_threshold_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-temp-threshold-t), since 1.0.
 #[doc(alias = "zes_temp_threshold_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -88,7 +88,7 @@ pub struct TempThreshold {
 }
 default!(TempThreshold);
 
-/// [`zes_temp_config_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-temp-config-t), since 1.0.
+/// [`zes_temp_config_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-temp-config-t), since 1.0.
 #[doc(alias = "zes_temp_config_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -261,7 +261,7 @@ pub type PfnTemperatureGetStateCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceEnumTemperatureSensors`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumtemperaturesensors), since 1.0.
+    /// [`zesDeviceEnumTemperatureSensors`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumtemperaturesensors), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -273,7 +273,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_temperature: *mut zes::TempHandle,
     ) -> ze::Result;
-    /// [`zesTemperatureGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zestemperaturegetproperties), since 1.0.
+    /// [`zesTemperatureGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zestemperaturegetproperties), since 1.0.
     ///
     /// - `hTemperature`: in
     /// - `pProperties`: in and out
@@ -283,7 +283,7 @@ unsafe extern "C" {
         h_temperature: zes::TempHandle,
         p_properties: *mut zes::TempProperties,
     ) -> ze::Result;
-    /// [`zesTemperatureGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zestemperaturegetconfig), since 1.0.
+    /// [`zesTemperatureGetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zestemperaturegetconfig), since 1.0.
     ///
     /// - `hTemperature`: in
     /// - `pConfig`: in and out
@@ -293,7 +293,7 @@ unsafe extern "C" {
         h_temperature: zes::TempHandle,
         p_config: *mut zes::TempConfig,
     ) -> ze::Result;
-    /// [`zesTemperatureSetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zestemperaturesetconfig), since 1.0.
+    /// [`zesTemperatureSetConfig`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zestemperaturesetconfig), since 1.0.
     ///
     /// - `hTemperature`: in
     /// - `pConfig`: in
@@ -303,7 +303,7 @@ unsafe extern "C" {
         h_temperature: zes::TempHandle,
         p_config: *const zes::TempConfig,
     ) -> ze::Result;
-    /// [`zesTemperatureGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zestemperaturegetstate), since 1.0.
+    /// [`zesTemperatureGetState`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zestemperaturegetstate), since 1.0.
     ///
     /// - `hTemperature`: in
     /// - `pTemperature`: out

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZES_VIRTUAL_FUNCTION_MANAGEMENT_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-virtual-function-management-exp-name), since 1.9. Part of `ZES_experimental_virtual_function_management`.
+/// [`ZES_VIRTUAL_FUNCTION_MANAGEMENT_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-virtual-function-management-exp-name), since 1.9. Part of `ZES_experimental_virtual_function_management`.
 #[doc(alias = "ZES_VIRTUAL_FUNCTION_MANAGEMENT_EXP_NAME")]
 pub const VIRTUAL_FUNCTION_MANAGEMENT_EXP_NAME: &CStr = c"ZES_experimental_virtual_function_management";
 
 open_enum! {
-    /// [`zes_vf_management_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-vf-management-exp-version-t), since 1.9. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zes_vf_management_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-vf-management-exp-version-t), since 1.9. Part of `ZES_experimental_virtual_function_management`.
     #[doc(alias = "zes_vf_management_exp_version_t")]
     pub enum VfManagementExpVersion {
         /// `ZES_VF_MANAGEMENT_EXP_VERSION_1_0`, deprecated.
@@ -27,7 +27,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`zes_vf_info_mem_type_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-vf-info-mem-type-exp-flags-t), since 1.9, deprecated. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zes_vf_info_mem_type_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-vf-info-mem-type-exp-flags-t), since 1.9, deprecated. Part of `ZES_experimental_virtual_function_management`.
     #[doc(alias = "zes_vf_info_mem_type_exp_flags_t")]
     #[doc(alias = "zes_vf_info_mem_type_exp_flag_t")]
     pub enum VfInfoMemTypeExpFlags {
@@ -41,7 +41,7 @@ flags! {
 }
 
 flags! {
-    /// [`zes_vf_info_util_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-vf-info-util-exp-flags-t), since 1.9, deprecated. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zes_vf_info_util_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-vf-info-util-exp-flags-t), since 1.9, deprecated. Part of `ZES_experimental_virtual_function_management`.
     #[doc(alias = "zes_vf_info_util_exp_flags_t")]
     #[doc(alias = "zes_vf_info_util_exp_flag_t")]
     pub enum VfInfoUtilExpFlags {
@@ -60,7 +60,7 @@ flags! {
     }
 }
 
-/// [`zes_vf_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-vf-exp-properties-t), since 1.9, deprecated. Part of `ZES_experimental_virtual_function_management`.
+/// [`zes_vf_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-vf-exp-properties-t), since 1.9, deprecated. Part of `ZES_experimental_virtual_function_management`.
 #[doc(alias = "zes_vf_exp_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -80,7 +80,7 @@ pub struct VfExpProperties {
 default!(VfExpProperties, stype: zes::StructureType::VF_EXP_PROPERTIES);
 chainable!(VfExpProperties);
 
-/// [`zes_vf_util_mem_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-vf-util-mem-exp-t), since 1.9, deprecated. Part of `ZES_experimental_virtual_function_management`.
+/// [`zes_vf_util_mem_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-vf-util-mem-exp-t), since 1.9, deprecated. Part of `ZES_experimental_virtual_function_management`.
 #[doc(alias = "zes_vf_util_mem_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -103,7 +103,7 @@ pub struct VfUtilMemExp {
 default!(VfUtilMemExp, stype: zes::StructureType::VF_UTIL_MEM_EXP);
 chainable!(VfUtilMemExp);
 
-/// [`zes_vf_util_engine_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-vf-util-engine-exp-t), since 1.9, deprecated. Part of `ZES_experimental_virtual_function_management`.
+/// [`zes_vf_util_engine_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-vf-util-engine-exp-t), since 1.9, deprecated. Part of `ZES_experimental_virtual_function_management`.
 #[doc(alias = "zes_vf_util_engine_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -128,7 +128,7 @@ pub struct VfUtilEngineExp {
 default!(VfUtilEngineExp, stype: zes::StructureType::VF_UTIL_ENGINE_EXP);
 chainable!(VfUtilEngineExp);
 
-/// [`zes_vf_exp_capabilities_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-vf-exp-capabilities-t), since 1.10, deprecated. Part of `ZES_experimental_virtual_function_management`.
+/// [`zes_vf_exp_capabilities_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-vf-exp-capabilities-t), since 1.10, deprecated. Part of `ZES_experimental_virtual_function_management`.
 #[doc(alias = "zes_vf_exp_capabilities_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -150,7 +150,7 @@ pub struct VfExpCapabilities {
 default!(VfExpCapabilities, stype: zes::StructureType::VF_EXP_CAPABILITIES);
 chainable!(VfExpCapabilities);
 
-/// [`zes_vf_exp2_capabilities_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-vf-exp2-capabilities-t), since 1.12. Part of `ZES_experimental_virtual_function_management`.
+/// [`zes_vf_exp2_capabilities_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-vf-exp2-capabilities-t), since 1.12. Part of `ZES_experimental_virtual_function_management`.
 #[doc(alias = "zes_vf_exp2_capabilities_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -172,7 +172,7 @@ pub struct VfExp2Capabilities {
 default!(VfExp2Capabilities, stype: zes::StructureType::VF_EXP2_CAPABILITIES);
 chainable!(VfExp2Capabilities);
 
-/// [`zes_vf_util_mem_exp2_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-vf-util-mem-exp2-t), since 1.10. Part of `ZES_experimental_virtual_function_management`.
+/// [`zes_vf_util_mem_exp2_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-vf-util-mem-exp2-t), since 1.10. Part of `ZES_experimental_virtual_function_management`.
 #[doc(alias = "zes_vf_util_mem_exp2_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -192,7 +192,7 @@ pub struct VfUtilMemExp2 {
 default!(VfUtilMemExp2, stype: zes::StructureType::VF_UTIL_MEM_EXP2);
 chainable!(VfUtilMemExp2);
 
-/// [`zes_vf_util_engine_exp2_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zes-vf-util-engine-exp2-t), since 1.10. Part of `ZES_experimental_virtual_function_management`.
+/// [`zes_vf_util_engine_exp2_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zes-vf-util-engine-exp2-t), since 1.10. Part of `ZES_experimental_virtual_function_management`.
 #[doc(alias = "zes_vf_util_engine_exp2_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -566,7 +566,7 @@ pub type PfnVfManagementGetVfCapabilitiesExp2Cb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zesDeviceEnumActiveVFExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumactivevfexp), since 1.9, deprecated in 1.11. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesDeviceEnumActiveVFExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumactivevfexp), since 1.9, deprecated in 1.11: use `zesDeviceEnumEnabledVFExp`. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -578,7 +578,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_v_fhandle: *mut zes::VfHandle,
     ) -> ze::Result;
-    /// [`zesVFManagementGetVFPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesvfmanagementgetvfpropertiesexp), since 1.9, deprecated in 1.11. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesVFManagementGetVFPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesvfmanagementgetvfpropertiesexp), since 1.9, deprecated in 1.11: use `zesVFManagementGetVFCapabilitiesExp`. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hVFhandle`: in
     /// - `pProperties`: in and out
@@ -588,7 +588,7 @@ unsafe extern "C" {
         h_v_fhandle: zes::VfHandle,
         p_properties: *mut zes::VfExpProperties,
     ) -> ze::Result;
-    /// [`zesVFManagementGetVFMemoryUtilizationExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesvfmanagementgetvfmemoryutilizationexp), since 1.9, deprecated in 1.11. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesVFManagementGetVFMemoryUtilizationExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesvfmanagementgetvfmemoryutilizationexp), since 1.9, deprecated in 1.11: use `zesVFManagementGetVFMemoryUtilizationExp2`. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hVFhandle`: in
     /// - `pCount`: in and out
@@ -600,7 +600,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_mem_util: *mut zes::VfUtilMemExp,
     ) -> ze::Result;
-    /// [`zesVFManagementGetVFEngineUtilizationExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesvfmanagementgetvfengineutilizationexp), since 1.9, deprecated in 1.11. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesVFManagementGetVFEngineUtilizationExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesvfmanagementgetvfengineutilizationexp), since 1.9, deprecated in 1.11: use `zesVFManagementGetVFEngineUtilizationExp2`. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hVFhandle`: in
     /// - `pCount`: in and out
@@ -612,7 +612,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_engine_util: *mut zes::VfUtilEngineExp,
     ) -> ze::Result;
-    /// [`zesVFManagementSetVFTelemetryModeExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesvfmanagementsetvftelemetrymodeexp), since 1.9, deprecated in 1.11. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesVFManagementSetVFTelemetryModeExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesvfmanagementsetvftelemetrymodeexp), since 1.9, deprecated in 1.11. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hVFhandle`: in
     /// - `flags`: in
@@ -624,7 +624,7 @@ unsafe extern "C" {
         flags: zes::VfInfoUtilExpFlags,
         enable: ze::Bool,
     ) -> ze::Result;
-    /// [`zesVFManagementSetVFTelemetrySamplingIntervalExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesvfmanagementsetvftelemetrysamplingintervalexp), since 1.9, deprecated in 1.11. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesVFManagementSetVFTelemetrySamplingIntervalExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesvfmanagementsetvftelemetrysamplingintervalexp), since 1.9, deprecated in 1.11. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hVFhandle`: in
     /// - `flag`: in
@@ -636,7 +636,7 @@ unsafe extern "C" {
         flag: zes::VfInfoUtilExpFlags,
         sampling_interval: u64,
     ) -> ze::Result;
-    /// [`zesDeviceEnumEnabledVFExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesdeviceenumenabledvfexp), since 1.10. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesDeviceEnumEnabledVFExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesdeviceenumenabledvfexp), since 1.10. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -648,7 +648,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_v_fhandle: *mut zes::VfHandle,
     ) -> ze::Result;
-    /// [`zesVFManagementGetVFCapabilitiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesvfmanagementgetvfcapabilitiesexp), since 1.10, deprecated in 1.12. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesVFManagementGetVFCapabilitiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesvfmanagementgetvfcapabilitiesexp), since 1.10, deprecated in 1.12: use `zesVFManagementGetVFCapabilitiesExp2`. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hVFhandle`: in
     /// - `pCapability`: in and out
@@ -658,7 +658,7 @@ unsafe extern "C" {
         h_v_fhandle: zes::VfHandle,
         p_capability: *mut zes::VfExpCapabilities,
     ) -> ze::Result;
-    /// [`zesVFManagementGetVFMemoryUtilizationExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesvfmanagementgetvfmemoryutilizationexp2), since 1.10. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesVFManagementGetVFMemoryUtilizationExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesvfmanagementgetvfmemoryutilizationexp2), since 1.10. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hVFhandle`: in
     /// - `pCount`: in and out
@@ -670,7 +670,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_mem_util: *mut zes::VfUtilMemExp2,
     ) -> ze::Result;
-    /// [`zesVFManagementGetVFEngineUtilizationExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesvfmanagementgetvfengineutilizationexp2), since 1.10. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesVFManagementGetVFEngineUtilizationExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesvfmanagementgetvfengineutilizationexp2), since 1.10. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hVFhandle`: in
     /// - `pCount`: in and out
@@ -682,7 +682,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_engine_util: *mut zes::VfUtilEngineExp2,
     ) -> ze::Result;
-    /// [`zesVFManagementGetVFCapabilitiesExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/sysman/api.html#zesvfmanagementgetvfcapabilitiesexp2), since 1.12. Part of `ZES_experimental_virtual_function_management`.
+    /// [`zesVFManagementGetVFCapabilitiesExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/sysman/api.html#zesvfmanagementgetvfcapabilitiesexp2), since 1.12. Part of `ZES_experimental_virtual_function_management`.
     ///
     /// - `hVFhandle`: in
     /// - `pCapability`: in and out

@@ -3,74 +3,74 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`zet_driver_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-driver-handle-t), since 1.0.
+/// [`zet_driver_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-driver-handle-t), since 1.0.
 #[doc(alias = "zet_driver_handle_t")]
 pub type DriverHandle = ze::DriverHandle;
 
-/// [`zet_device_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-device-handle-t), since 1.0.
+/// [`zet_device_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-device-handle-t), since 1.0.
 #[doc(alias = "zet_device_handle_t")]
 pub type DeviceHandle = ze::DeviceHandle;
 
-/// [`zet_context_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-context-handle-t), since 1.0.
+/// [`zet_context_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-context-handle-t), since 1.0.
 #[doc(alias = "zet_context_handle_t")]
 pub type ContextHandle = ze::ContextHandle;
 
-/// [`zet_command_list_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-command-list-handle-t), since 1.0.
+/// [`zet_command_list_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-command-list-handle-t), since 1.0.
 #[doc(alias = "zet_command_list_handle_t")]
 pub type CommandListHandle = ze::CommandListHandle;
 
-/// [`zet_module_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-module-handle-t), since 1.0.
+/// [`zet_module_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-module-handle-t), since 1.0.
 #[doc(alias = "zet_module_handle_t")]
 pub type ModuleHandle = ze::ModuleHandle;
 
-/// [`zet_kernel_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-kernel-handle-t), since 1.0.
+/// [`zet_kernel_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-kernel-handle-t), since 1.0.
 #[doc(alias = "zet_kernel_handle_t")]
 pub type KernelHandle = ze::KernelHandle;
 
 handle! {
-    /// [`zet_metric_group_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-group-handle-t), since 1.0.
+    /// [`zet_metric_group_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-group-handle-t), since 1.0.
     #[doc(alias = "zet_metric_group_handle_t")]
     pub struct MetricGroupHandle;
 }
 
 handle! {
-    /// [`zet_metric_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-handle-t), since 1.0.
+    /// [`zet_metric_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-handle-t), since 1.0.
     #[doc(alias = "zet_metric_handle_t")]
     pub struct MetricHandle;
 }
 
 handle! {
-    /// [`zet_metric_streamer_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-streamer-handle-t), since 1.0.
+    /// [`zet_metric_streamer_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-streamer-handle-t), since 1.0.
     #[doc(alias = "zet_metric_streamer_handle_t")]
     pub struct MetricStreamerHandle;
 }
 
 handle! {
-    /// [`zet_metric_query_pool_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-query-pool-handle-t), since 1.0.
+    /// [`zet_metric_query_pool_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-query-pool-handle-t), since 1.0.
     #[doc(alias = "zet_metric_query_pool_handle_t")]
     pub struct MetricQueryPoolHandle;
 }
 
 handle! {
-    /// [`zet_metric_query_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-query-handle-t), since 1.0.
+    /// [`zet_metric_query_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-query-handle-t), since 1.0.
     #[doc(alias = "zet_metric_query_handle_t")]
     pub struct MetricQueryHandle;
 }
 
 handle! {
-    /// [`zet_tracer_exp_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-tracer-exp-handle-t), since 1.0.
+    /// [`zet_tracer_exp_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-tracer-exp-handle-t), since 1.0.
     #[doc(alias = "zet_tracer_exp_handle_t")]
     pub struct TracerExpHandle;
 }
 
 handle! {
-    /// [`zet_debug_session_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-debug-session-handle-t), since 1.0.
+    /// [`zet_debug_session_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-debug-session-handle-t), since 1.0.
     #[doc(alias = "zet_debug_session_handle_t")]
     pub struct DebugSessionHandle;
 }
 
 open_enum! {
-    /// [`zet_structure_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-structure-type-t), since 1.0.
+    /// [`zet_structure_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-structure-type-t), since 1.0.
     #[doc(alias = "zet_structure_type_t")]
     pub enum StructureType {
         /// `ZET_STRUCTURE_TYPE_METRIC_GROUP_PROPERTIES`.
@@ -97,7 +97,7 @@ open_enum! {
         /// `ZET_STRUCTURE_TYPE_DEBUG_REGSET_PROPERTIES`.
         #[doc(alias = "ZET_STRUCTURE_TYPE_DEBUG_REGSET_PROPERTIES")]
         DEBUG_REGSET_PROPERTIES = 8,
-        /// `ZET_STRUCTURE_TYPE_GLOBAL_METRICS_TIMESTAMPS_EXP_PROPERTIES`, since 1.5, deprecated in 1.7.
+        /// `ZET_STRUCTURE_TYPE_GLOBAL_METRICS_TIMESTAMPS_EXP_PROPERTIES`, since 1.5, deprecated in 1.7: use `ZET_STRUCTURE_TYPE_METRIC_GLOBAL_TIMESTAMPS_RESOLUTION_EXP`.
         #[doc(alias = "ZET_STRUCTURE_TYPE_GLOBAL_METRICS_TIMESTAMPS_EXP_PROPERTIES")]
         GLOBAL_METRICS_TIMESTAMPS_EXP_PROPERTIES = 9,
         /// `ZET_STRUCTURE_TYPE_METRIC_GLOBAL_TIMESTAMPS_RESOLUTION_EXP`, since 1.7.
@@ -106,7 +106,7 @@ open_enum! {
         /// `ZET_STRUCTURE_TYPE_TRACER_EXP_DESC`.
         #[doc(alias = "ZET_STRUCTURE_TYPE_TRACER_EXP_DESC")]
         TRACER_EXP_DESC = 0x10001,
-        /// `ZET_STRUCTURE_TYPE_METRICS_CALCULATE_EXP_DESC`, since 1.6, deprecated in 1.7.
+        /// `ZET_STRUCTURE_TYPE_METRICS_CALCULATE_EXP_DESC`, since 1.6, deprecated in 1.7: use `ZET_STRUCTURE_TYPE_METRIC_CALCULATE_EXP_DESC`.
         #[doc(alias = "ZET_STRUCTURE_TYPE_METRICS_CALCULATE_EXP_DESC")]
         METRICS_CALCULATE_EXP_DESC = 0x10002,
         /// `ZET_STRUCTURE_TYPE_METRIC_CALCULATE_EXP_DESC`, since 1.7.
@@ -136,7 +136,7 @@ open_enum! {
     }
 }
 
-/// [`zet_base_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-base-properties-t), since 1.0.
+/// [`zet_base_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-base-properties-t), since 1.0.
 ///
 /// It has no structure type of its own, so `Default` leaves `stype` at 0.
 #[doc(alias = "zet_base_properties_t")]
@@ -152,7 +152,7 @@ pub struct BaseProperties {
 default!(BaseProperties);
 chainable!(BaseProperties);
 
-/// [`zet_base_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-base-desc-t), since 1.0.
+/// [`zet_base_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-base-desc-t), since 1.0.
 ///
 /// It has no structure type of its own, so `Default` leaves `stype` at 0.
 #[doc(alias = "zet_base_desc_t")]
@@ -169,7 +169,7 @@ default!(BaseDesc);
 chainable!(BaseDesc);
 
 open_enum! {
-    /// [`zet_value_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-value-type-t), since 1.0.
+    /// [`zet_value_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-value-type-t), since 1.0.
     #[doc(alias = "zet_value_type_t")]
     pub enum ValueType {
         /// `ZET_VALUE_TYPE_UINT32`.
@@ -199,7 +199,7 @@ open_enum! {
     }
 }
 
-/// [`zet_value_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-value-t), since 1.0.
+/// [`zet_value_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-value-t), since 1.0.
 #[doc(alias = "zet_value_t")]
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -218,7 +218,7 @@ pub union Value {
 default!(Value);
 opaque_debug!(Value);
 
-/// [`zet_typed_value_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-typed-value-t), since 1.0.
+/// [`zet_typed_value_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-typed-value-t), since 1.0.
 #[doc(alias = "zet_typed_value_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZET_CONCURRENT_METRIC_GROUPS_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-concurrent-metric-groups-exp-name), since 1.10. Part of `ZET_experimental_concurrent_metric_groups`.
+/// [`ZET_CONCURRENT_METRIC_GROUPS_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-concurrent-metric-groups-exp-name), since 1.10. Part of `ZET_experimental_concurrent_metric_groups`.
 #[doc(alias = "ZET_CONCURRENT_METRIC_GROUPS_EXP_NAME")]
 pub const CONCURRENT_METRIC_GROUPS_EXP_NAME: &CStr = c"ZET_experimental_concurrent_metric_groups";
 
 open_enum! {
-    /// [`zet_concurrent_metric_groups_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-concurrent-metric-groups-exp-version-t), since 1.10. Part of `ZET_experimental_concurrent_metric_groups`.
+    /// [`zet_concurrent_metric_groups_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-concurrent-metric-groups-exp-version-t), since 1.10. Part of `ZET_experimental_concurrent_metric_groups`.
     #[doc(alias = "zet_concurrent_metric_groups_exp_version_t")]
     pub enum ConcurrentMetricGroupsExpVersion {
         /// `ZET_CONCURRENT_METRIC_GROUPS_EXP_VERSION_1_0`.
@@ -64,7 +64,7 @@ pub type PfnDeviceGetConcurrentMetricGroupsExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zetDeviceGetConcurrentMetricGroupsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdevicegetconcurrentmetricgroupsexp), since 1.10. Part of `ZET_experimental_concurrent_metric_groups`.
+    /// [`zetDeviceGetConcurrentMetricGroupsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdevicegetconcurrentmetricgroupsexp), since 1.10. Part of `ZET_experimental_concurrent_metric_groups`.
     ///
     /// - `hDevice`: in
     /// - `metricGroupCount`: in

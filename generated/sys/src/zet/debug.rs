@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 flags! {
-    /// [`zet_device_debug_property_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-device-debug-property-flags-t), since 1.0.
+    /// [`zet_device_debug_property_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-device-debug-property-flags-t), since 1.0.
     #[doc(alias = "zet_device_debug_property_flags_t")]
     #[doc(alias = "zet_device_debug_property_flag_t")]
     pub enum DeviceDebugPropertyFlags {
@@ -14,7 +14,7 @@ flags! {
     }
 }
 
-/// [`zet_device_debug_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-device-debug-properties-t), since 1.0.
+/// [`zet_device_debug_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-device-debug-properties-t), since 1.0.
 #[doc(alias = "zet_device_debug_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +59,7 @@ pub type PfnDeviceGetDebugPropertiesCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`zet_debug_config_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-debug-config-t), since 1.0.
+/// [`zet_debug_config_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-debug-config-t), since 1.0.
 #[doc(alias = "zet_debug_config_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -127,7 +127,7 @@ pub type PfnDebugDetachCb = unsafe extern "C" fn(
 );
 
 flags! {
-    /// [`zet_debug_event_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-debug-event-flags-t), since 1.0.
+    /// [`zet_debug_event_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-debug-event-flags-t), since 1.0.
     #[doc(alias = "zet_debug_event_flags_t")]
     #[doc(alias = "zet_debug_event_flag_t")]
     pub enum DebugEventFlags {
@@ -138,7 +138,7 @@ flags! {
 }
 
 open_enum! {
-    /// [`zet_debug_event_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-debug-event-type-t), since 1.0.
+    /// [`zet_debug_event_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-debug-event-type-t), since 1.0.
     #[doc(alias = "zet_debug_event_type_t")]
     pub enum DebugEventType {
         /// `ZET_DEBUG_EVENT_TYPE_INVALID`.
@@ -172,7 +172,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zet_debug_detach_reason_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-debug-detach-reason-t), since 1.0.
+    /// [`zet_debug_detach_reason_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-debug-detach-reason-t), since 1.0.
     #[doc(alias = "zet_debug_detach_reason_t")]
     pub enum DebugDetachReason {
         /// `ZET_DEBUG_DETACH_REASON_INVALID`.
@@ -184,7 +184,7 @@ open_enum! {
     }
 }
 
-/// [`zet_debug_event_info_detached_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-debug-event-info-detached-t), since 1.0.
+/// [`zet_debug_event_info_detached_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-debug-event-info-detached-t), since 1.0.
 #[doc(alias = "zet_debug_event_info_detached_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -194,7 +194,7 @@ pub struct DebugEventInfoDetached {
 }
 default!(DebugEventInfoDetached);
 
-/// [`zet_debug_event_info_module_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-debug-event-info-module-t), since 1.0.
+/// [`zet_debug_event_info_module_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-debug-event-info-module-t), since 1.0.
 #[doc(alias = "zet_debug_event_info_module_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -212,7 +212,7 @@ pub struct DebugEventInfoModule {
 }
 default!(DebugEventInfoModule);
 
-/// [`zet_debug_event_info_thread_stopped_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-debug-event-info-thread-stopped-t), since 1.0.
+/// [`zet_debug_event_info_thread_stopped_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-debug-event-info-thread-stopped-t), since 1.0.
 #[doc(alias = "zet_debug_event_info_thread_stopped_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -223,7 +223,7 @@ pub struct DebugEventInfoThreadStopped {
 default!(DebugEventInfoThreadStopped);
 
 open_enum! {
-    /// [`zet_debug_page_fault_reason_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-debug-page-fault-reason-t), since 1.1.
+    /// [`zet_debug_page_fault_reason_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-debug-page-fault-reason-t), since 1.1.
     #[doc(alias = "zet_debug_page_fault_reason_t")]
     pub enum DebugPageFaultReason {
         /// `ZET_DEBUG_PAGE_FAULT_REASON_INVALID`.
@@ -238,7 +238,7 @@ open_enum! {
     }
 }
 
-/// [`zet_debug_event_info_page_fault_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-debug-event-info-page-fault-t), since 1.1.
+/// [`zet_debug_event_info_page_fault_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-debug-event-info-page-fault-t), since 1.1.
 #[doc(alias = "zet_debug_event_info_page_fault_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -252,7 +252,7 @@ pub struct DebugEventInfoPageFault {
 }
 default!(DebugEventInfoPageFault);
 
-/// [`zet_debug_event_info_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-debug-event-info-t), since 1.0.
+/// [`zet_debug_event_info_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-debug-event-info-t), since 1.0.
 #[doc(alias = "zet_debug_event_info_t")]
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -269,7 +269,7 @@ pub union DebugEventInfo {
 default!(DebugEventInfo);
 opaque_debug!(DebugEventInfo);
 
-/// [`zet_debug_event_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-debug-event-t), since 1.0.
+/// [`zet_debug_event_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-debug-event-t), since 1.0.
 #[doc(alias = "zet_debug_event_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -400,7 +400,7 @@ pub type PfnDebugResumeCb = unsafe extern "C" fn(
 );
 
 open_enum! {
-    /// [`zet_debug_memory_space_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-debug-memory-space-type-t), since 1.0.
+    /// [`zet_debug_memory_space_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-debug-memory-space-type-t), since 1.0.
     #[doc(alias = "zet_debug_memory_space_type_t")]
     pub enum DebugMemorySpaceType {
         /// `ZET_DEBUG_MEMORY_SPACE_TYPE_DEFAULT`.
@@ -418,7 +418,7 @@ open_enum! {
     }
 }
 
-/// [`zet_debug_memory_space_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-debug-memory-space-desc-t), since 1.0.
+/// [`zet_debug_memory_space_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-debug-memory-space-desc-t), since 1.0.
 #[doc(alias = "zet_debug_memory_space_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -512,7 +512,7 @@ pub type PfnDebugWriteMemoryCb = unsafe extern "C" fn(
 );
 
 flags! {
-    /// [`zet_debug_regset_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-debug-regset-flags-t), since 1.0.
+    /// [`zet_debug_regset_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-debug-regset-flags-t), since 1.0.
     #[doc(alias = "zet_debug_regset_flags_t")]
     #[doc(alias = "zet_debug_regset_flag_t")]
     pub enum DebugRegsetFlags {
@@ -525,7 +525,7 @@ flags! {
     }
 }
 
-/// [`zet_debug_regset_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-debug-regset-properties-t), since 1.0.
+/// [`zet_debug_regset_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-debug-regset-properties-t), since 1.0.
 #[doc(alias = "zet_debug_regset_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -712,7 +712,7 @@ pub type PfnDebugWriteRegistersCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zetDeviceGetDebugProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdevicegetdebugproperties), since 1.0.
+    /// [`zetDeviceGetDebugProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdevicegetdebugproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pDebugProperties`: in and out
@@ -722,7 +722,7 @@ unsafe extern "C" {
         h_device: zet::DeviceHandle,
         p_debug_properties: *mut zet::DeviceDebugProperties,
     ) -> ze::Result;
-    /// [`zetDebugAttach`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebugattach), since 1.0.
+    /// [`zetDebugAttach`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebugattach), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `config`: in
@@ -734,13 +734,13 @@ unsafe extern "C" {
         config: *const zet::DebugConfig,
         ph_debug: *mut zet::DebugSessionHandle,
     ) -> ze::Result;
-    /// [`zetDebugDetach`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebugdetach), since 1.0.
+    /// [`zetDebugDetach`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebugdetach), since 1.0.
     ///
     /// - `hDebug`: in, released
     #[doc(alias = "zetDebugDetach")]
     #[link_name = "zetDebugDetach"]
     pub fn debug_detach(h_debug: zet::DebugSessionHandle) -> ze::Result;
-    /// [`zetDebugReadEvent`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebugreadevent), since 1.0.
+    /// [`zetDebugReadEvent`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebugreadevent), since 1.0.
     ///
     /// - `hDebug`: in
     /// - `timeout`: in
@@ -752,7 +752,7 @@ unsafe extern "C" {
         timeout: u64,
         event: *mut zet::DebugEvent,
     ) -> ze::Result;
-    /// [`zetDebugAcknowledgeEvent`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebugacknowledgeevent), since 1.0.
+    /// [`zetDebugAcknowledgeEvent`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebugacknowledgeevent), since 1.0.
     ///
     /// - `hDebug`: in
     /// - `event`: in
@@ -762,7 +762,7 @@ unsafe extern "C" {
         h_debug: zet::DebugSessionHandle,
         event: *const zet::DebugEvent,
     ) -> ze::Result;
-    /// [`zetDebugInterrupt`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebuginterrupt), since 1.0.
+    /// [`zetDebugInterrupt`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebuginterrupt), since 1.0.
     ///
     /// - `hDebug`: in
     /// - `thread`: in
@@ -772,7 +772,7 @@ unsafe extern "C" {
         h_debug: zet::DebugSessionHandle,
         thread: ze::DeviceThread,
     ) -> ze::Result;
-    /// [`zetDebugResume`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebugresume), since 1.0.
+    /// [`zetDebugResume`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebugresume), since 1.0.
     ///
     /// - `hDebug`: in
     /// - `thread`: in
@@ -782,7 +782,7 @@ unsafe extern "C" {
         h_debug: zet::DebugSessionHandle,
         thread: ze::DeviceThread,
     ) -> ze::Result;
-    /// [`zetDebugReadMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebugreadmemory), since 1.0.
+    /// [`zetDebugReadMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebugreadmemory), since 1.0.
     ///
     /// - `hDebug`: in
     /// - `thread`: in
@@ -798,7 +798,7 @@ unsafe extern "C" {
         size: usize,
         buffer: *mut c_void,
     ) -> ze::Result;
-    /// [`zetDebugWriteMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebugwritememory), since 1.0.
+    /// [`zetDebugWriteMemory`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebugwritememory), since 1.0.
     ///
     /// - `hDebug`: in
     /// - `thread`: in
@@ -814,7 +814,7 @@ unsafe extern "C" {
         size: usize,
         buffer: *const c_void,
     ) -> ze::Result;
-    /// [`zetDebugGetRegisterSetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebuggetregistersetproperties), since 1.0.
+    /// [`zetDebugGetRegisterSetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebuggetregistersetproperties), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -826,7 +826,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_register_set_properties: *mut zet::DebugRegsetProperties,
     ) -> ze::Result;
-    /// [`zetDebugGetThreadRegisterSetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebuggetthreadregistersetproperties), since 1.5.
+    /// [`zetDebugGetThreadRegisterSetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebuggetthreadregistersetproperties), since 1.5.
     ///
     /// - `hDebug`: in
     /// - `thread`: in
@@ -840,7 +840,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         p_register_set_properties: *mut zet::DebugRegsetProperties,
     ) -> ze::Result;
-    /// [`zetDebugReadRegisters`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebugreadregisters), since 1.0.
+    /// [`zetDebugReadRegisters`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebugreadregisters), since 1.0.
     ///
     /// - `hDebug`: in
     /// - `thread`: in
@@ -858,7 +858,7 @@ unsafe extern "C" {
         count: u32,
         p_register_values: *mut c_void,
     ) -> ze::Result;
-    /// [`zetDebugWriteRegisters`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdebugwriteregisters), since 1.0.
+    /// [`zetDebugWriteRegisters`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebugwriteregisters), since 1.0.
     ///
     /// - `hDebug`: in
     /// - `thread`: in

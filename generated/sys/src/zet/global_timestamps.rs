@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZET_GLOBAL_METRICS_TIMESTAMPS_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-global-metrics-timestamps-exp-name), since 1.5. Part of `ZET_experimental_global_metric_timestamps`.
+/// [`ZET_GLOBAL_METRICS_TIMESTAMPS_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-global-metrics-timestamps-exp-name), since 1.5. Part of `ZET_experimental_global_metric_timestamps`.
 #[doc(alias = "ZET_GLOBAL_METRICS_TIMESTAMPS_EXP_NAME")]
 pub const GLOBAL_METRICS_TIMESTAMPS_EXP_NAME: &CStr = c"ZET_experimental_global_metric_timestamps";
 
 open_enum! {
-    /// [`ze_metric_global_timestamps_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#ze-metric-global-timestamps-exp-version-t), since 1.5. Part of `ZET_experimental_global_metric_timestamps`.
+    /// [`ze_metric_global_timestamps_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#ze-metric-global-timestamps-exp-version-t), since 1.5. Part of `ZET_experimental_global_metric_timestamps`.
     #[doc(alias = "ze_metric_global_timestamps_exp_version_t")]
     pub enum MetricGlobalTimestampsExpVersion {
         /// `ZE_METRIC_GLOBAL_TIMESTAMPS_EXP_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`zet_metric_global_timestamps_resolution_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-global-timestamps-resolution-exp-t), since 1.5. Part of `ZET_experimental_global_metric_timestamps`.
+/// [`zet_metric_global_timestamps_resolution_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-global-timestamps-resolution-exp-t), since 1.5. Part of `ZET_experimental_global_metric_timestamps`.
 ///
 /// Extends `zet_metric_group_properties_t`.
 #[doc(alias = "zet_metric_global_timestamps_resolution_exp_t")]
@@ -82,7 +82,7 @@ pub type PfnMetricGroupGetGlobalTimestampsExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zetMetricGroupGetGlobalTimestampsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupgetglobaltimestampsexp), since 1.5. Part of `ZET_experimental_global_metric_timestamps`.
+    /// [`zetMetricGroupGetGlobalTimestampsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupgetglobaltimestampsexp), since 1.5. Part of `ZET_experimental_global_metric_timestamps`.
     ///
     /// - `hMetricGroup`: in
     /// - `synchronizedWithHost`: in

@@ -36,16 +36,16 @@ pub type PfnMetricGroupGetCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ZET_MAX_METRIC_GROUP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-max-metric-group-name), since 1.0.
+/// [`ZET_MAX_METRIC_GROUP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-max-metric-group-name), since 1.0.
 #[doc(alias = "ZET_MAX_METRIC_GROUP_NAME")]
 pub const MAX_METRIC_GROUP_NAME: usize = 256;
 
-/// [`ZET_MAX_METRIC_GROUP_DESCRIPTION`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-max-metric-group-description), since 1.0.
+/// [`ZET_MAX_METRIC_GROUP_DESCRIPTION`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-max-metric-group-description), since 1.0.
 #[doc(alias = "ZET_MAX_METRIC_GROUP_DESCRIPTION")]
 pub const MAX_METRIC_GROUP_DESCRIPTION: usize = 256;
 
 flags! {
-    /// [`zet_metric_group_sampling_type_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-group-sampling-type-flags-t), since 1.0.
+    /// [`zet_metric_group_sampling_type_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-group-sampling-type-flags-t), since 1.0.
     #[doc(alias = "zet_metric_group_sampling_type_flags_t")]
     #[doc(alias = "zet_metric_group_sampling_type_flag_t")]
     pub enum MetricGroupSamplingTypeFlags {
@@ -61,7 +61,7 @@ flags! {
     }
 }
 
-/// [`zet_metric_group_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-group-properties-t), since 1.0.
+/// [`zet_metric_group_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-group-properties-t), since 1.0.
 #[doc(alias = "zet_metric_group_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -117,7 +117,7 @@ pub type PfnMetricGroupGetPropertiesCb = unsafe extern "C" fn(
 );
 
 open_enum! {
-    /// [`zet_metric_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-type-t), since 1.0.
+    /// [`zet_metric_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-type-t), since 1.0.
     #[doc(alias = "zet_metric_type_t")]
     pub enum MetricType {
         /// `ZET_METRIC_TYPE_DURATION`.
@@ -159,7 +159,7 @@ open_enum! {
         /// `ZET_METRIC_TYPE_EXP_EXPORT_DMA_BUF`, since 1.11.
         #[doc(alias = "ZET_METRIC_TYPE_EXP_EXPORT_DMA_BUF")]
         EXP_EXPORT_DMA_BUF = 0x7ffffffd,
-        /// `ZET_METRIC_TYPE_IP_EXP`, deprecated in 1.7.
+        /// `ZET_METRIC_TYPE_IP_EXP`, deprecated in 1.7: use `ZET_METRIC_TYPE_IP`.
         #[doc(alias = "ZET_METRIC_TYPE_IP_EXP")]
         IP_EXP = 0x7ffffffe,
         /// `ZET_METRIC_TYPE_IP`, since 1.7.
@@ -169,7 +169,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zet_metric_group_calculation_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-group-calculation-type-t), since 1.0.
+    /// [`zet_metric_group_calculation_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-group-calculation-type-t), since 1.0.
     #[doc(alias = "zet_metric_group_calculation_type_t")]
     pub enum MetricGroupCalculationType {
         /// `ZET_METRIC_GROUP_CALCULATION_TYPE_METRIC_VALUES`.
@@ -258,23 +258,23 @@ pub type PfnMetricGetCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`ZET_MAX_METRIC_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-max-metric-name), since 1.0.
+/// [`ZET_MAX_METRIC_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-max-metric-name), since 1.0.
 #[doc(alias = "ZET_MAX_METRIC_NAME")]
 pub const MAX_METRIC_NAME: usize = 256;
 
-/// [`ZET_MAX_METRIC_DESCRIPTION`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-max-metric-description), since 1.0.
+/// [`ZET_MAX_METRIC_DESCRIPTION`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-max-metric-description), since 1.0.
 #[doc(alias = "ZET_MAX_METRIC_DESCRIPTION")]
 pub const MAX_METRIC_DESCRIPTION: usize = 256;
 
-/// [`ZET_MAX_METRIC_COMPONENT`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-max-metric-component), since 1.0.
+/// [`ZET_MAX_METRIC_COMPONENT`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-max-metric-component), since 1.0.
 #[doc(alias = "ZET_MAX_METRIC_COMPONENT")]
 pub const MAX_METRIC_COMPONENT: usize = 256;
 
-/// [`ZET_MAX_METRIC_RESULT_UNITS`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-max-metric-result-units), since 1.0.
+/// [`ZET_MAX_METRIC_RESULT_UNITS`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-max-metric-result-units), since 1.0.
 #[doc(alias = "ZET_MAX_METRIC_RESULT_UNITS")]
 pub const MAX_METRIC_RESULT_UNITS: usize = 256;
 
-/// [`zet_metric_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-properties-t), since 1.0.
+/// [`zet_metric_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-properties-t), since 1.0.
 #[doc(alias = "zet_metric_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -371,7 +371,7 @@ pub type PfnContextActivateMetricGroupsCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
-/// [`zet_metric_streamer_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-streamer-desc-t), since 1.0.
+/// [`zet_metric_streamer_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-streamer-desc-t), since 1.0.
 #[doc(alias = "zet_metric_streamer_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -530,7 +530,7 @@ pub type PfnMetricStreamerReadDataCb = unsafe extern "C" fn(
 );
 
 open_enum! {
-    /// [`zet_metric_query_pool_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-query-pool-type-t), since 1.0.
+    /// [`zet_metric_query_pool_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-query-pool-type-t), since 1.0.
     #[doc(alias = "zet_metric_query_pool_type_t")]
     pub enum MetricQueryPoolType {
         /// `ZET_METRIC_QUERY_POOL_TYPE_PERFORMANCE`.
@@ -542,7 +542,7 @@ open_enum! {
     }
 }
 
-/// [`zet_metric_query_pool_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-query-pool-desc-t), since 1.0.
+/// [`zet_metric_query_pool_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-query-pool-desc-t), since 1.0.
 #[doc(alias = "zet_metric_query_pool_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -839,7 +839,7 @@ pub type PfnMetricQueryGetDataCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zetMetricGroupGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupget), since 1.0.
+    /// [`zetMetricGroupGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupget), since 1.0.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -851,7 +851,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_metric_groups: *mut zet::MetricGroupHandle,
     ) -> ze::Result;
-    /// [`zetMetricGroupGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupgetproperties), since 1.0.
+    /// [`zetMetricGroupGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupgetproperties), since 1.0.
     ///
     /// - `hMetricGroup`: in
     /// - `pProperties`: in and out
@@ -861,7 +861,7 @@ unsafe extern "C" {
         h_metric_group: zet::MetricGroupHandle,
         p_properties: *mut zet::MetricGroupProperties,
     ) -> ze::Result;
-    /// [`zetMetricGroupCalculateMetricValues`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupcalculatemetricvalues), since 1.0.
+    /// [`zetMetricGroupCalculateMetricValues`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupcalculatemetricvalues), since 1.0.
     ///
     /// - `hMetricGroup`: in
     /// - `type`: in
@@ -879,7 +879,7 @@ unsafe extern "C" {
         p_metric_value_count: *mut u32,
         p_metric_values: *mut zet::TypedValue,
     ) -> ze::Result;
-    /// [`zetMetricGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricget), since 1.0.
+    /// [`zetMetricGet`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricget), since 1.0.
     ///
     /// - `hMetricGroup`: in
     /// - `pCount`: in and out
@@ -891,7 +891,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_metrics: *mut zet::MetricHandle,
     ) -> ze::Result;
-    /// [`zetMetricGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgetproperties), since 1.0.
+    /// [`zetMetricGetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgetproperties), since 1.0.
     ///
     /// - `hMetric`: in
     /// - `pProperties`: in and out
@@ -901,7 +901,7 @@ unsafe extern "C" {
         h_metric: zet::MetricHandle,
         p_properties: *mut zet::MetricProperties,
     ) -> ze::Result;
-    /// [`zetContextActivateMetricGroups`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetcontextactivatemetricgroups), since 1.0.
+    /// [`zetContextActivateMetricGroups`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetcontextactivatemetricgroups), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -915,7 +915,7 @@ unsafe extern "C" {
         count: u32,
         ph_metric_groups: *mut zet::MetricGroupHandle,
     ) -> ze::Result;
-    /// [`zetMetricStreamerOpen`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricstreameropen), since 1.0.
+    /// [`zetMetricStreamerOpen`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricstreameropen), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -933,7 +933,7 @@ unsafe extern "C" {
         h_notification_event: ze::EventHandle,
         ph_metric_streamer: *mut zet::MetricStreamerHandle,
     ) -> ze::Result;
-    /// [`zetCommandListAppendMetricStreamerMarker`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetcommandlistappendmetricstreamermarker), since 1.0.
+    /// [`zetCommandListAppendMetricStreamerMarker`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetcommandlistappendmetricstreamermarker), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hMetricStreamer`: in
@@ -945,7 +945,7 @@ unsafe extern "C" {
         h_metric_streamer: zet::MetricStreamerHandle,
         value: u32,
     ) -> ze::Result;
-    /// [`zetMetricStreamerClose`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricstreamerclose), since 1.0.
+    /// [`zetMetricStreamerClose`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricstreamerclose), since 1.0.
     ///
     /// - `hMetricStreamer`: in, released
     #[doc(alias = "zetMetricStreamerClose")]
@@ -953,7 +953,7 @@ unsafe extern "C" {
     pub fn metric_streamer_close(
         h_metric_streamer: zet::MetricStreamerHandle,
     ) -> ze::Result;
-    /// [`zetMetricStreamerReadData`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricstreamerreaddata), since 1.0.
+    /// [`zetMetricStreamerReadData`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricstreamerreaddata), since 1.0.
     ///
     /// - `hMetricStreamer`: in
     /// - `maxReportCount`: in
@@ -967,7 +967,7 @@ unsafe extern "C" {
         p_raw_data_size: *mut usize,
         p_raw_data: *mut u8,
     ) -> ze::Result;
-    /// [`zetMetricQueryPoolCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricquerypoolcreate), since 1.0.
+    /// [`zetMetricQueryPoolCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricquerypoolcreate), since 1.0.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -983,7 +983,7 @@ unsafe extern "C" {
         desc: *const zet::MetricQueryPoolDesc,
         ph_metric_query_pool: *mut zet::MetricQueryPoolHandle,
     ) -> ze::Result;
-    /// [`zetMetricQueryPoolDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricquerypooldestroy), since 1.0.
+    /// [`zetMetricQueryPoolDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricquerypooldestroy), since 1.0.
     ///
     /// - `hMetricQueryPool`: in, released
     #[doc(alias = "zetMetricQueryPoolDestroy")]
@@ -991,7 +991,7 @@ unsafe extern "C" {
     pub fn metric_query_pool_destroy(
         h_metric_query_pool: zet::MetricQueryPoolHandle,
     ) -> ze::Result;
-    /// [`zetMetricQueryCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricquerycreate), since 1.0.
+    /// [`zetMetricQueryCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricquerycreate), since 1.0.
     ///
     /// - `hMetricQueryPool`: in
     /// - `index`: in
@@ -1003,19 +1003,19 @@ unsafe extern "C" {
         index: u32,
         ph_metric_query: *mut zet::MetricQueryHandle,
     ) -> ze::Result;
-    /// [`zetMetricQueryDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricquerydestroy), since 1.0.
+    /// [`zetMetricQueryDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricquerydestroy), since 1.0.
     ///
     /// - `hMetricQuery`: in, released
     #[doc(alias = "zetMetricQueryDestroy")]
     #[link_name = "zetMetricQueryDestroy"]
     pub fn metric_query_destroy(h_metric_query: zet::MetricQueryHandle) -> ze::Result;
-    /// [`zetMetricQueryReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricqueryreset), since 1.0.
+    /// [`zetMetricQueryReset`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricqueryreset), since 1.0.
     ///
     /// - `hMetricQuery`: in
     #[doc(alias = "zetMetricQueryReset")]
     #[link_name = "zetMetricQueryReset"]
     pub fn metric_query_reset(h_metric_query: zet::MetricQueryHandle) -> ze::Result;
-    /// [`zetCommandListAppendMetricQueryBegin`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetcommandlistappendmetricquerybegin), since 1.0.
+    /// [`zetCommandListAppendMetricQueryBegin`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetcommandlistappendmetricquerybegin), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hMetricQuery`: in
@@ -1025,7 +1025,7 @@ unsafe extern "C" {
         h_command_list: zet::CommandListHandle,
         h_metric_query: zet::MetricQueryHandle,
     ) -> ze::Result;
-    /// [`zetCommandListAppendMetricQueryEnd`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetcommandlistappendmetricqueryend), since 1.0.
+    /// [`zetCommandListAppendMetricQueryEnd`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetcommandlistappendmetricqueryend), since 1.0.
     ///
     /// - `hCommandList`: in
     /// - `hMetricQuery`: in
@@ -1041,7 +1041,7 @@ unsafe extern "C" {
         num_wait_events: u32,
         ph_wait_events: *mut ze::EventHandle,
     ) -> ze::Result;
-    /// [`zetCommandListAppendMetricMemoryBarrier`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetcommandlistappendmetricmemorybarrier), since 1.0.
+    /// [`zetCommandListAppendMetricMemoryBarrier`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetcommandlistappendmetricmemorybarrier), since 1.0.
     ///
     /// - `hCommandList`: in
     #[doc(alias = "zetCommandListAppendMetricMemoryBarrier")]
@@ -1049,7 +1049,7 @@ unsafe extern "C" {
     pub fn command_list_append_metric_memory_barrier(
         h_command_list: zet::CommandListHandle,
     ) -> ze::Result;
-    /// [`zetMetricQueryGetData`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricquerygetdata), since 1.0.
+    /// [`zetMetricQueryGetData`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricquerygetdata), since 1.0.
     ///
     /// - `hMetricQuery`: in
     /// - `pRawDataSize`: in and out

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZET_EXPORT_METRICS_DATA_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-export-metrics-data-exp-name), since 1.6. Part of `ZET_experimental_metric_export_data`.
+/// [`ZET_EXPORT_METRICS_DATA_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-export-metrics-data-exp-name), since 1.6. Part of `ZET_experimental_metric_export_data`.
 #[doc(alias = "ZET_EXPORT_METRICS_DATA_EXP_NAME")]
 pub const EXPORT_METRICS_DATA_EXP_NAME: &CStr = c"ZET_experimental_metric_export_data";
 
 open_enum! {
-    /// [`zet_export_metric_data_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-export-metric-data-exp-version-t), since 1.6. Part of `ZET_experimental_metric_export_data`.
+    /// [`zet_export_metric_data_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-export-metric-data-exp-version-t), since 1.6. Part of `ZET_experimental_metric_export_data`.
     #[doc(alias = "zet_export_metric_data_exp_version_t")]
     pub enum ExportMetricDataExpVersion {
         /// `ZET_EXPORT_METRIC_DATA_EXP_VERSION_1_0`.
@@ -20,15 +20,15 @@ open_enum! {
     }
 }
 
-/// [`ZET_MAX_METRIC_EXPORT_DATA_ELEMENT_NAME_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-max-metric-export-data-element-name-exp), since 1.6. Part of `ZET_experimental_metric_export_data`.
+/// [`ZET_MAX_METRIC_EXPORT_DATA_ELEMENT_NAME_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-max-metric-export-data-element-name-exp), since 1.6. Part of `ZET_experimental_metric_export_data`.
 #[doc(alias = "ZET_MAX_METRIC_EXPORT_DATA_ELEMENT_NAME_EXP")]
 pub const MAX_METRIC_EXPORT_DATA_ELEMENT_NAME_EXP: usize = 256;
 
-/// [`ZET_MAX_METRIC_EXPORT_DATA_ELEMENT_DESCRIPTION_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-max-metric-export-data-element-description-exp), since 1.6. Part of `ZET_experimental_metric_export_data`.
+/// [`ZET_MAX_METRIC_EXPORT_DATA_ELEMENT_DESCRIPTION_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-max-metric-export-data-element-description-exp), since 1.6. Part of `ZET_experimental_metric_export_data`.
 #[doc(alias = "ZET_MAX_METRIC_EXPORT_DATA_ELEMENT_DESCRIPTION_EXP")]
 pub const MAX_METRIC_EXPORT_DATA_ELEMENT_DESCRIPTION_EXP: usize = 256;
 
-/// [`zet_metric_calculate_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-calculate-exp-desc-t), since 1.6. Part of `ZET_experimental_metric_export_data`.
+/// [`zet_metric_calculate_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-calculate-exp-desc-t), since 1.6. Part of `ZET_experimental_metric_export_data`.
 #[doc(alias = "zet_metric_calculate_exp_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -145,7 +145,7 @@ pub type PfnMetricGroupCalculateMetricExportDataExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zetMetricGroupGetExportDataExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupgetexportdataexp), since 1.6. Part of `ZET_experimental_metric_export_data`.
+    /// [`zetMetricGroupGetExportDataExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupgetexportdataexp), since 1.6. Part of `ZET_experimental_metric_export_data`.
     ///
     /// - `hMetricGroup`: in
     /// - `pRawData`: in, `rawDataSize` of them
@@ -161,7 +161,7 @@ unsafe extern "C" {
         p_export_data_size: *mut usize,
         p_export_data: *mut u8,
     ) -> ze::Result;
-    /// [`zetMetricGroupCalculateMetricExportDataExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupcalculatemetricexportdataexp), since 1.6. Part of `ZET_experimental_metric_export_data`.
+    /// [`zetMetricGroupCalculateMetricExportDataExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupcalculatemetricexportdataexp), since 1.6. Part of `ZET_experimental_metric_export_data`.
     ///
     /// - `hDriver`: in
     /// - `type`: in

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZET_METRIC_EXPORT_MEMORY_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-export-memory-exp-name), since 1.11. Part of `ZET_experimental_metric_export_memory`.
+/// [`ZET_METRIC_EXPORT_MEMORY_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-export-memory-exp-name), since 1.11. Part of `ZET_experimental_metric_export_memory`.
 #[doc(alias = "ZET_METRIC_EXPORT_MEMORY_EXP_NAME")]
 pub const METRIC_EXPORT_MEMORY_EXP_NAME: &CStr = c"ZET_experimental_metric_export_memory";
 
 open_enum! {
-    /// [`zet_metric_export_memory_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-export-memory-exp-version-t), since 1.11. Part of `ZET_experimental_metric_export_memory`.
+    /// [`zet_metric_export_memory_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-export-memory-exp-version-t), since 1.11. Part of `ZET_experimental_metric_export_memory`.
     #[doc(alias = "zet_metric_export_memory_exp_version_t")]
     pub enum MetricExportMemoryExpVersion {
         /// `ZET_METRIC_EXPORT_MEMORY_EXP_VERSION_1_0`.
@@ -21,7 +21,7 @@ open_enum! {
 }
 
 flags! {
-    /// [`zet_metric_group_type_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-group-type-exp-flags-t), since 1.13. Part of `ZET_experimental_metric_export_memory`.
+    /// [`zet_metric_group_type_exp_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-group-type-exp-flags-t), since 1.13. Part of `ZET_experimental_metric_export_memory`.
     #[doc(alias = "zet_metric_group_type_exp_flags_t")]
     #[doc(alias = "zet_metric_group_type_exp_flag_t")]
     pub enum MetricGroupTypeExpFlags {
@@ -40,7 +40,7 @@ flags! {
     }
 }
 
-/// [`zet_metric_group_type_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-group-type-exp-t), since 1.0. Part of `ZET_experimental_metric_export_memory`.
+/// [`zet_metric_group_type_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-group-type-exp-t), since 1.0. Part of `ZET_experimental_metric_export_memory`.
 ///
 /// Extends `zet_metric_group_properties_t`.
 #[doc(alias = "zet_metric_group_type_exp_t")]
@@ -59,7 +59,7 @@ pub struct MetricGroupTypeExp {
 default!(MetricGroupTypeExp, stype: zet::StructureType::METRIC_GROUP_TYPE_EXP);
 chainable!(MetricGroupTypeExp, extends zet::MetricGroupProperties);
 
-/// [`zet_export_dma_buf_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-export-dma-buf-exp-properties-t), since 1.0. Part of `ZET_experimental_metric_export_memory`.
+/// [`zet_export_dma_buf_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-export-dma-buf-exp-properties-t), since 1.0. Part of `ZET_experimental_metric_export_memory`.
 ///
 /// Extends `zet_metric_group_properties_t`, `zet_metric_properties_t`.
 #[doc(alias = "zet_export_dma_buf_exp_properties_t")]

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZET_METRIC_GROUP_MARKER_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-group-marker-exp-name), since 1.13. Part of `ZET_experimental_metric_group_marker`.
+/// [`ZET_METRIC_GROUP_MARKER_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-group-marker-exp-name), since 1.13. Part of `ZET_experimental_metric_group_marker`.
 #[doc(alias = "ZET_METRIC_GROUP_MARKER_EXP_NAME")]
 pub const METRIC_GROUP_MARKER_EXP_NAME: &CStr = c"ZET_experimental_metric_group_marker";
 
 open_enum! {
-    /// [`zet_metric_group_marker_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-group-marker-exp-version-t), since 1.13. Part of `ZET_experimental_metric_group_marker`.
+    /// [`zet_metric_group_marker_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-group-marker-exp-version-t), since 1.13. Part of `ZET_experimental_metric_group_marker`.
     #[doc(alias = "zet_metric_group_marker_exp_version_t")]
     pub enum MetricGroupMarkerExpVersion {
         /// `ZET_METRIC_GROUP_MARKER_EXP_VERSION_1_0`.
@@ -20,7 +20,7 @@ open_enum! {
     }
 }
 
-/// [`zet_metric_source_id_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-source-id-exp-t), since 1.13. Part of `ZET_experimental_metric_group_marker`.
+/// [`zet_metric_source_id_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-source-id-exp-t), since 1.13. Part of `ZET_experimental_metric_group_marker`.
 ///
 /// Extends `zet_metric_group_properties_t`.
 #[doc(alias = "zet_metric_source_id_exp_t")]
@@ -74,7 +74,7 @@ pub type PfnCommandListAppendMarkerExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zetCommandListAppendMarkerExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetcommandlistappendmarkerexp), since 1.13. Part of `ZET_experimental_metric_group_marker`.
+    /// [`zetCommandListAppendMarkerExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetcommandlistappendmarkerexp), since 1.13. Part of `ZET_experimental_metric_group_marker`.
     ///
     /// - `hCommandList`: in
     /// - `hMetricGroup`: in

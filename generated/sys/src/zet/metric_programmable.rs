@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZET_PROGRAMMABLE_METRICS_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-programmable-metrics-exp-name), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+/// [`ZET_PROGRAMMABLE_METRICS_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-programmable-metrics-exp-name), since 1.9. Part of `ZET_experimental_programmable_metrics`.
 #[doc(alias = "ZET_PROGRAMMABLE_METRICS_EXP_NAME")]
 pub const PROGRAMMABLE_METRICS_EXP_NAME: &CStr = c"ZET_experimental_programmable_metrics";
 
 open_enum! {
-    /// [`zet_metric_programmable_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-programmable-exp-version-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zet_metric_programmable_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-programmable-exp-version-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     #[doc(alias = "zet_metric_programmable_exp_version_t")]
     pub enum MetricProgrammableExpVersion {
         /// `ZET_METRIC_PROGRAMMABLE_EXP_VERSION_1_1`.
@@ -20,49 +20,49 @@ open_enum! {
     }
 }
 
-/// [`ZET_MAX_PROGRAMMABLE_METRICS_ELEMENT_NAME_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-max-programmable-metrics-element-name-exp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+/// [`ZET_MAX_PROGRAMMABLE_METRICS_ELEMENT_NAME_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-max-programmable-metrics-element-name-exp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
 #[doc(alias = "ZET_MAX_PROGRAMMABLE_METRICS_ELEMENT_NAME_EXP")]
 pub const MAX_PROGRAMMABLE_METRICS_ELEMENT_NAME_EXP: usize = 256;
 
-/// [`ZET_MAX_PROGRAMMABLE_METRICS_ELEMENT_DESCRIPTION_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-max-programmable-metrics-element-description-exp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+/// [`ZET_MAX_PROGRAMMABLE_METRICS_ELEMENT_DESCRIPTION_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-max-programmable-metrics-element-description-exp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
 #[doc(alias = "ZET_MAX_PROGRAMMABLE_METRICS_ELEMENT_DESCRIPTION_EXP")]
 pub const MAX_PROGRAMMABLE_METRICS_ELEMENT_DESCRIPTION_EXP: usize = 256;
 
-/// [`ZET_MAX_METRIC_GROUP_NAME_PREFIX_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-max-metric-group-name-prefix-exp), since 1.12. Part of `ZET_experimental_programmable_metrics`.
+/// [`ZET_MAX_METRIC_GROUP_NAME_PREFIX_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-max-metric-group-name-prefix-exp), since 1.12. Part of `ZET_experimental_programmable_metrics`.
 #[doc(alias = "ZET_MAX_METRIC_GROUP_NAME_PREFIX_EXP")]
 pub const MAX_METRIC_GROUP_NAME_PREFIX_EXP: usize = 64;
 
-/// [`ZET_MAX_METRIC_PROGRAMMABLE_NAME_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-max-metric-programmable-name-exp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+/// [`ZET_MAX_METRIC_PROGRAMMABLE_NAME_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-max-metric-programmable-name-exp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
 #[doc(alias = "ZET_MAX_METRIC_PROGRAMMABLE_NAME_EXP")]
 pub const MAX_METRIC_PROGRAMMABLE_NAME_EXP: usize = 128;
 
-/// [`ZET_MAX_METRIC_PROGRAMMABLE_DESCRIPTION_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-max-metric-programmable-description-exp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+/// [`ZET_MAX_METRIC_PROGRAMMABLE_DESCRIPTION_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-max-metric-programmable-description-exp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
 #[doc(alias = "ZET_MAX_METRIC_PROGRAMMABLE_DESCRIPTION_EXP")]
 pub const MAX_METRIC_PROGRAMMABLE_DESCRIPTION_EXP: usize = 128;
 
-/// [`ZET_MAX_METRIC_PROGRAMMABLE_COMPONENT_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-max-metric-programmable-component-exp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+/// [`ZET_MAX_METRIC_PROGRAMMABLE_COMPONENT_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-max-metric-programmable-component-exp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
 #[doc(alias = "ZET_MAX_METRIC_PROGRAMMABLE_COMPONENT_EXP")]
 pub const MAX_METRIC_PROGRAMMABLE_COMPONENT_EXP: usize = 128;
 
-/// [`ZET_MAX_METRIC_PROGRAMMABLE_PARAMETER_NAME_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-max-metric-programmable-parameter-name-exp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+/// [`ZET_MAX_METRIC_PROGRAMMABLE_PARAMETER_NAME_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-max-metric-programmable-parameter-name-exp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
 #[doc(alias = "ZET_MAX_METRIC_PROGRAMMABLE_PARAMETER_NAME_EXP")]
 pub const MAX_METRIC_PROGRAMMABLE_PARAMETER_NAME_EXP: usize = 128;
 
-/// [`ZET_MAX_METRIC_PROGRAMMABLE_VALUE_DESCRIPTION_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-max-metric-programmable-value-description-exp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+/// [`ZET_MAX_METRIC_PROGRAMMABLE_VALUE_DESCRIPTION_EXP`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-max-metric-programmable-value-description-exp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
 #[doc(alias = "ZET_MAX_METRIC_PROGRAMMABLE_VALUE_DESCRIPTION_EXP")]
 pub const MAX_METRIC_PROGRAMMABLE_VALUE_DESCRIPTION_EXP: usize = 128;
 
-/// [`ZE_MAX_METRIC_GROUP_NAME_PREFIX`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#ze-max-metric-group-name-prefix), since 1.10. Part of `ZET_experimental_programmable_metrics`.
+/// [`ZE_MAX_METRIC_GROUP_NAME_PREFIX`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#ze-max-metric-group-name-prefix), since 1.10. Part of `ZET_experimental_programmable_metrics`.
 #[doc(alias = "ZE_MAX_METRIC_GROUP_NAME_PREFIX")]
 pub const MAX_METRIC_GROUP_NAME_PREFIX: usize = 64;
 
 handle! {
-    /// [`zet_metric_programmable_exp_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-programmable-exp-handle-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zet_metric_programmable_exp_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-programmable-exp-handle-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     #[doc(alias = "zet_metric_programmable_exp_handle_t")]
     pub struct MetricProgrammableExpHandle;
 }
 
-/// [`zet_metric_programmable_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-programmable-exp-properties-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+/// [`zet_metric_programmable_exp_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-programmable-exp-properties-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
 #[doc(alias = "zet_metric_programmable_exp_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -97,7 +97,7 @@ default!(MetricProgrammableExpProperties, stype: zet::StructureType::METRIC_PROG
 chainable!(MetricProgrammableExpProperties);
 
 open_enum! {
-    /// [`zet_metric_programmable_param_type_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-programmable-param-type-exp-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zet_metric_programmable_param_type_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-programmable-param-type-exp-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     #[doc(alias = "zet_metric_programmable_param_type_exp_t")]
     pub enum MetricProgrammableParamTypeExp {
         /// `ZET_METRIC_PROGRAMMABLE_PARAM_TYPE_EXP_DISAGGREGATION`.
@@ -125,7 +125,7 @@ open_enum! {
 }
 
 open_enum! {
-    /// [`zet_value_info_type_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-value-info-type-exp-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zet_value_info_type_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-value-info-type-exp-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     #[doc(alias = "zet_value_info_type_exp_t")]
     pub enum ValueInfoTypeExp {
         /// `ZET_VALUE_INFO_TYPE_EXP_UINT32`.
@@ -158,7 +158,7 @@ open_enum! {
     }
 }
 
-/// [`zet_value_uint64_range_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-value-uint64-range-exp-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+/// [`zet_value_uint64_range_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-value-uint64-range-exp-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
 #[doc(alias = "zet_value_uint64_range_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -172,7 +172,7 @@ pub struct ValueUint64RangeExp {
 }
 default!(ValueUint64RangeExp);
 
-/// [`zet_value_fp64_range_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-value-fp64-range-exp-t), since 1.10. Part of `ZET_experimental_programmable_metrics`.
+/// [`zet_value_fp64_range_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-value-fp64-range-exp-t), since 1.10. Part of `ZET_experimental_programmable_metrics`.
 #[doc(alias = "zet_value_fp64_range_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -186,7 +186,7 @@ pub struct ValueFp64RangeExp {
 }
 default!(ValueFp64RangeExp);
 
-/// [`zet_value_info_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-value-info-exp-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+/// [`zet_value_info_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-value-info-exp-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
 #[doc(alias = "zet_value_info_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -215,7 +215,7 @@ pub union ValueInfoExp {
 default!(ValueInfoExp);
 opaque_debug!(ValueInfoExp);
 
-/// [`zet_metric_programmable_param_info_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-programmable-param-info-exp-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+/// [`zet_metric_programmable_param_info_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-programmable-param-info-exp-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
 #[doc(alias = "zet_metric_programmable_param_info_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -243,7 +243,7 @@ pub struct MetricProgrammableParamInfoExp {
 default!(MetricProgrammableParamInfoExp, stype: zet::StructureType::METRIC_PROGRAMMABLE_PARAM_INFO_EXP);
 chainable!(MetricProgrammableParamInfoExp);
 
-/// [`zet_metric_programmable_param_value_info_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-programmable-param-value-info-exp-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+/// [`zet_metric_programmable_param_value_info_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-programmable-param-value-info-exp-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
 #[doc(alias = "zet_metric_programmable_param_value_info_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -262,7 +262,7 @@ pub struct MetricProgrammableParamValueInfoExp {
 default!(MetricProgrammableParamValueInfoExp, stype: zet::StructureType::METRIC_PROGRAMMABLE_PARAM_VALUE_INFO_EXP);
 chainable!(MetricProgrammableParamValueInfoExp);
 
-/// [`zet_metric_programmable_param_value_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-programmable-param-value-exp-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+/// [`zet_metric_programmable_param_value_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-programmable-param-value-exp-t), since 1.9. Part of `ZET_experimental_programmable_metrics`.
 #[doc(alias = "zet_metric_programmable_param_value_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -736,7 +736,7 @@ pub type PfnMetricDestroyExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zetMetricProgrammableGetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricprogrammablegetexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricProgrammableGetExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricprogrammablegetexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hDevice`: in
     /// - `pCount`: in and out
@@ -748,7 +748,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_metric_programmables: *mut zet::MetricProgrammableExpHandle,
     ) -> ze::Result;
-    /// [`zetMetricProgrammableGetPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricprogrammablegetpropertiesexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricProgrammableGetPropertiesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricprogrammablegetpropertiesexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetricProgrammable`: in
     /// - `pProperties`: in and out
@@ -758,7 +758,7 @@ unsafe extern "C" {
         h_metric_programmable: zet::MetricProgrammableExpHandle,
         p_properties: *mut zet::MetricProgrammableExpProperties,
     ) -> ze::Result;
-    /// [`zetMetricProgrammableGetParamInfoExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricprogrammablegetparaminfoexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricProgrammableGetParamInfoExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricprogrammablegetparaminfoexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetricProgrammable`: in
     /// - `pParameterCount`: in and out
@@ -770,7 +770,7 @@ unsafe extern "C" {
         p_parameter_count: *mut u32,
         p_parameter_info: *mut zet::MetricProgrammableParamInfoExp,
     ) -> ze::Result;
-    /// [`zetMetricProgrammableGetParamValueInfoExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricprogrammablegetparamvalueinfoexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricProgrammableGetParamValueInfoExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricprogrammablegetparamvalueinfoexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetricProgrammable`: in
     /// - `parameterOrdinal`: in
@@ -784,7 +784,7 @@ unsafe extern "C" {
         p_value_info_count: *mut u32,
         p_value_info: *mut zet::MetricProgrammableParamValueInfoExp,
     ) -> ze::Result;
-    /// [`zetMetricCreateFromProgrammableExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetriccreatefromprogrammableexp2), since 1.11. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricCreateFromProgrammableExp2`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetriccreatefromprogrammableexp2), since 1.11. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetricProgrammable`: in
     /// - `parameterCount`: in
@@ -804,7 +804,7 @@ unsafe extern "C" {
         p_metric_handle_count: *mut u32,
         ph_metric_handles: *mut zet::MetricHandle,
     ) -> ze::Result;
-    /// [`zetMetricCreateFromProgrammableExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetriccreatefromprogrammableexp), since 1.9, deprecated. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricCreateFromProgrammableExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetriccreatefromprogrammableexp), since 1.9, deprecated: use `zetMetricCreateFromProgrammableExp2`. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetricProgrammable`: in
     /// - `pParameterValues`: in, optional, `parameterCount` of them
@@ -824,7 +824,7 @@ unsafe extern "C" {
         p_metric_handle_count: *mut u32,
         ph_metric_handles: *mut zet::MetricHandle,
     ) -> ze::Result;
-    /// [`zetDeviceCreateMetricGroupsFromMetricsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdevicecreatemetricgroupsfrommetricsexp), since 1.10. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetDeviceCreateMetricGroupsFromMetricsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdevicecreatemetricgroupsfrommetricsexp), since 1.10. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hDevice`: in
     /// - `metricCount`: in
@@ -844,7 +844,7 @@ unsafe extern "C" {
         p_metric_group_count: *mut u32,
         ph_metric_group: *mut zet::MetricGroupHandle,
     ) -> ze::Result;
-    /// [`zetMetricGroupCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupcreateexp), since 1.9, deprecated. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricGroupCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupcreateexp), since 1.9, deprecated: use `zetDeviceCreateMetricGroupsFromMetricsExp`. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hDevice`: in
     /// - `pName`: in
@@ -860,7 +860,7 @@ unsafe extern "C" {
         sampling_type: zet::MetricGroupSamplingTypeFlags,
         ph_metric_group: *mut zet::MetricGroupHandle,
     ) -> ze::Result;
-    /// [`zetMetricGroupAddMetricExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupaddmetricexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricGroupAddMetricExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupaddmetricexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetricGroup`: in
     /// - `hMetric`: in
@@ -874,7 +874,7 @@ unsafe extern "C" {
         p_error_string_size: *mut usize,
         p_error_string: *mut c_char,
     ) -> ze::Result;
-    /// [`zetMetricGroupRemoveMetricExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupremovemetricexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricGroupRemoveMetricExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupremovemetricexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetricGroup`: in
     /// - `hMetric`: in
@@ -884,13 +884,13 @@ unsafe extern "C" {
         h_metric_group: zet::MetricGroupHandle,
         h_metric: zet::MetricHandle,
     ) -> ze::Result;
-    /// [`zetMetricGroupCloseExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupcloseexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricGroupCloseExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupcloseexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetricGroup`: in
     #[doc(alias = "zetMetricGroupCloseExp")]
     #[link_name = "zetMetricGroupCloseExp"]
     pub fn metric_group_close_exp(h_metric_group: zet::MetricGroupHandle) -> ze::Result;
-    /// [`zetMetricGroupDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupdestroyexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricGroupDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupdestroyexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetricGroup`: in, released
     #[doc(alias = "zetMetricGroupDestroyExp")]
@@ -898,7 +898,7 @@ unsafe extern "C" {
     pub fn metric_group_destroy_exp(
         h_metric_group: zet::MetricGroupHandle,
     ) -> ze::Result;
-    /// [`zetMetricDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricdestroyexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
+    /// [`zetMetricDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricdestroyexp), since 1.9. Part of `ZET_experimental_programmable_metrics`.
     ///
     /// - `hMetric`: in, released
     #[doc(alias = "zetMetricDestroyExp")]

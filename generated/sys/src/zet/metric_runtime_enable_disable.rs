@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZET_METRICS_RUNTIME_ENABLE_DISABLE_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metrics-runtime-enable-disable-exp-name), since 1.13. Part of `ZET_experimental_metrics_runtime_enable_disable`.
+/// [`ZET_METRICS_RUNTIME_ENABLE_DISABLE_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metrics-runtime-enable-disable-exp-name), since 1.13. Part of `ZET_experimental_metrics_runtime_enable_disable`.
 #[doc(alias = "ZET_METRICS_RUNTIME_ENABLE_DISABLE_EXP_NAME")]
 pub const METRICS_RUNTIME_ENABLE_DISABLE_EXP_NAME: &CStr = c"ZET_experimental_metrics_runtime_enable_disable";
 
 open_enum! {
-    /// [`zet_metrics_runtime_enable_disable_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metrics-runtime-enable-disable-exp-version-t), since 1.13. Part of `ZET_experimental_metrics_runtime_enable_disable`.
+    /// [`zet_metrics_runtime_enable_disable_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metrics-runtime-enable-disable-exp-version-t), since 1.13. Part of `ZET_experimental_metrics_runtime_enable_disable`.
     #[doc(alias = "zet_metrics_runtime_enable_disable_exp_version_t")]
     pub enum MetricsRuntimeEnableDisableExpVersion {
         /// `ZET_METRICS_RUNTIME_ENABLE_DISABLE_EXP_VERSION_1_0`.
@@ -73,13 +73,13 @@ pub type PfnDeviceDisableMetricsExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zetDeviceEnableMetricsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdeviceenablemetricsexp), since 1.13. Part of `ZET_experimental_metrics_runtime_enable_disable`.
+    /// [`zetDeviceEnableMetricsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdeviceenablemetricsexp), since 1.13. Part of `ZET_experimental_metrics_runtime_enable_disable`.
     ///
     /// - `hDevice`: in
     #[doc(alias = "zetDeviceEnableMetricsExp")]
     #[link_name = "zetDeviceEnableMetricsExp"]
     pub fn device_enable_metrics_exp(h_device: zet::DeviceHandle) -> ze::Result;
-    /// [`zetDeviceDisableMetricsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetdevicedisablemetricsexp), since 1.13. Part of `ZET_experimental_metrics_runtime_enable_disable`.
+    /// [`zetDeviceDisableMetricsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdevicedisablemetricsexp), since 1.13. Part of `ZET_experimental_metrics_runtime_enable_disable`.
     ///
     /// - `hDevice`: in
     #[doc(alias = "zetDeviceDisableMetricsExp")]

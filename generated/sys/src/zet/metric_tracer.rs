@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZET_METRICS_TRACER_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metrics-tracer-exp-name), since 1.10. Part of `ZET_experimental_metric_tracer`.
+/// [`ZET_METRICS_TRACER_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metrics-tracer-exp-name), since 1.10. Part of `ZET_experimental_metric_tracer`.
 #[doc(alias = "ZET_METRICS_TRACER_EXP_NAME")]
 pub const METRICS_TRACER_EXP_NAME: &CStr = c"ZET_experimental_metric_tracer";
 
 open_enum! {
-    /// [`zet_metric_tracer_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-tracer-exp-version-t), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zet_metric_tracer_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-tracer-exp-version-t), since 1.10. Part of `ZET_experimental_metric_tracer`.
     #[doc(alias = "zet_metric_tracer_exp_version_t")]
     pub enum MetricTracerExpVersion {
         /// `ZET_METRIC_TRACER_EXP_VERSION_1_0`.
@@ -21,18 +21,18 @@ open_enum! {
 }
 
 handle! {
-    /// [`zet_metric_tracer_exp_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-tracer-exp-handle-t), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zet_metric_tracer_exp_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-tracer-exp-handle-t), since 1.10. Part of `ZET_experimental_metric_tracer`.
     #[doc(alias = "zet_metric_tracer_exp_handle_t")]
     pub struct MetricTracerExpHandle;
 }
 
 handle! {
-    /// [`zet_metric_decoder_exp_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-decoder-exp-handle-t), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zet_metric_decoder_exp_handle_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-decoder-exp-handle-t), since 1.10. Part of `ZET_experimental_metric_tracer`.
     #[doc(alias = "zet_metric_decoder_exp_handle_t")]
     pub struct MetricDecoderExpHandle;
 }
 
-/// [`zet_metric_tracer_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-tracer-exp-desc-t), since 1.10. Part of `ZET_experimental_metric_tracer`.
+/// [`zet_metric_tracer_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-tracer-exp-desc-t), since 1.10. Part of `ZET_experimental_metric_tracer`.
 #[doc(alias = "zet_metric_tracer_exp_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -49,7 +49,7 @@ pub struct MetricTracerExpDesc {
 default!(MetricTracerExpDesc, stype: zet::StructureType::METRIC_TRACER_EXP_DESC);
 chainable!(MetricTracerExpDesc);
 
-/// [`zet_metric_entry_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-metric-entry-exp-t), since 1.10. Part of `ZET_experimental_metric_tracer`.
+/// [`zet_metric_entry_exp_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-metric-entry-exp-t), since 1.10. Part of `ZET_experimental_metric_tracer`.
 #[doc(alias = "zet_metric_entry_exp_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -380,7 +380,7 @@ pub type PfnMetricTracerDecodeExpCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zetMetricTracerCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetrictracercreateexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zetMetricTracerCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetrictracercreateexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
     ///
     /// - `hContext`: in
     /// - `hDevice`: in
@@ -400,7 +400,7 @@ unsafe extern "C" {
         h_notification_event: ze::EventHandle,
         ph_metric_tracer: *mut zet::MetricTracerExpHandle,
     ) -> ze::Result;
-    /// [`zetMetricTracerDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetrictracerdestroyexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zetMetricTracerDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetrictracerdestroyexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
     ///
     /// - `hMetricTracer`: in, released
     #[doc(alias = "zetMetricTracerDestroyExp")]
@@ -408,7 +408,7 @@ unsafe extern "C" {
     pub fn metric_tracer_destroy_exp(
         h_metric_tracer: zet::MetricTracerExpHandle,
     ) -> ze::Result;
-    /// [`zetMetricTracerEnableExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetrictracerenableexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zetMetricTracerEnableExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetrictracerenableexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
     ///
     /// - `hMetricTracer`: in
     /// - `synchronous`: in
@@ -418,7 +418,7 @@ unsafe extern "C" {
         h_metric_tracer: zet::MetricTracerExpHandle,
         synchronous: ze::Bool,
     ) -> ze::Result;
-    /// [`zetMetricTracerDisableExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetrictracerdisableexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zetMetricTracerDisableExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetrictracerdisableexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
     ///
     /// - `hMetricTracer`: in
     /// - `synchronous`: in
@@ -428,7 +428,7 @@ unsafe extern "C" {
         h_metric_tracer: zet::MetricTracerExpHandle,
         synchronous: ze::Bool,
     ) -> ze::Result;
-    /// [`zetMetricTracerReadDataExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetrictracerreaddataexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zetMetricTracerReadDataExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetrictracerreaddataexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
     ///
     /// - `hMetricTracer`: in
     /// - `pRawDataSize`: in and out
@@ -440,7 +440,7 @@ unsafe extern "C" {
         p_raw_data_size: *mut usize,
         p_raw_data: *mut u8,
     ) -> ze::Result;
-    /// [`zetMetricDecoderCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricdecodercreateexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zetMetricDecoderCreateExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricdecodercreateexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
     ///
     /// - `hMetricTracer`: in
     /// - `phMetricDecoder`: out, created
@@ -450,7 +450,7 @@ unsafe extern "C" {
         h_metric_tracer: zet::MetricTracerExpHandle,
         ph_metric_decoder: *mut zet::MetricDecoderExpHandle,
     ) -> ze::Result;
-    /// [`zetMetricDecoderDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricdecoderdestroyexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zetMetricDecoderDestroyExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricdecoderdestroyexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
     ///
     /// - `phMetricDecoder`: in, released
     #[doc(alias = "zetMetricDecoderDestroyExp")]
@@ -458,7 +458,7 @@ unsafe extern "C" {
     pub fn metric_decoder_destroy_exp(
         ph_metric_decoder: zet::MetricDecoderExpHandle,
     ) -> ze::Result;
-    /// [`zetMetricDecoderGetDecodableMetricsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricdecodergetdecodablemetricsexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zetMetricDecoderGetDecodableMetricsExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricdecodergetdecodablemetricsexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
     ///
     /// - `hMetricDecoder`: in
     /// - `pCount`: in and out
@@ -470,7 +470,7 @@ unsafe extern "C" {
         p_count: *mut u32,
         ph_metrics: *mut zet::MetricHandle,
     ) -> ze::Result;
-    /// [`zetMetricTracerDecodeExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetrictracerdecodeexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
+    /// [`zetMetricTracerDecodeExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetrictracerdecodeexp), since 1.10. Part of `ZET_experimental_metric_tracer`.
     ///
     /// - `phMetricDecoder`: in
     /// - `pRawDataSize`: in and out

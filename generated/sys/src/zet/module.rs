@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 open_enum! {
-    /// [`zet_module_debug_info_format_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-module-debug-info-format-t), since 1.0.
+    /// [`zet_module_debug_info_format_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-module-debug-info-format-t), since 1.0.
     #[doc(alias = "zet_module_debug_info_format_t")]
     pub enum ModuleDebugInfoFormat {
         /// `ZET_MODULE_DEBUG_INFO_FORMAT_ELF_DWARF`.
@@ -52,7 +52,7 @@ pub type PfnModuleGetDebugInfoCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zetModuleGetDebugInfo`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmodulegetdebuginfo), since 1.0.
+    /// [`zetModuleGetDebugInfo`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmodulegetdebuginfo), since 1.0.
     ///
     /// - `hModule`: in
     /// - `format`: in

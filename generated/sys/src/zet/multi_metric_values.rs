@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZET_MULTI_METRICS_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-multi-metrics-exp-name), since 1.2. Part of `ZET_experimental_calculate_multiple_metrics`.
+/// [`ZET_MULTI_METRICS_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-multi-metrics-exp-name), since 1.2. Part of `ZET_experimental_calculate_multiple_metrics`.
 #[doc(alias = "ZET_MULTI_METRICS_EXP_NAME")]
 pub const MULTI_METRICS_EXP_NAME: &CStr = c"ZET_experimental_calculate_multiple_metrics";
 
 open_enum! {
-    /// [`ze_calculate_multiple_metrics_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#ze-calculate-multiple-metrics-exp-version-t), since 1.2. Part of `ZET_experimental_calculate_multiple_metrics`.
+    /// [`ze_calculate_multiple_metrics_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#ze-calculate-multiple-metrics-exp-version-t), since 1.2. Part of `ZET_experimental_calculate_multiple_metrics`.
     #[doc(alias = "ze_calculate_multiple_metrics_exp_version_t")]
     pub enum CalculateMultipleMetricsExpVersion {
         /// `ZE_CALCULATE_MULTIPLE_METRICS_EXP_VERSION_1_0`.
@@ -75,7 +75,7 @@ pub type PfnMetricGroupCalculateMultipleMetricValuesExpCb = unsafe extern "C" fn
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zetMetricGroupCalculateMultipleMetricValuesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetmetricgroupcalculatemultiplemetricvaluesexp), since 1.2. Part of `ZET_experimental_calculate_multiple_metrics`.
+    /// [`zetMetricGroupCalculateMultipleMetricValuesExp`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetmetricgroupcalculatemultiplemetricvaluesexp), since 1.2. Part of `ZET_experimental_calculate_multiple_metrics`.
     ///
     /// - `hMetricGroup`: in
     /// - `type`: in

@@ -4,7 +4,7 @@
 use crate::prelude::*;
 
 flags! {
-    /// [`zet_profile_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-profile-flags-t), since 1.0.
+    /// [`zet_profile_flags_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-profile-flags-t), since 1.0.
     #[doc(alias = "zet_profile_flags_t")]
     #[doc(alias = "zet_profile_flag_t")]
     pub enum ProfileFlags {
@@ -17,7 +17,7 @@ flags! {
     }
 }
 
-/// [`zet_profile_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-profile-properties-t), since 1.0.
+/// [`zet_profile_properties_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-profile-properties-t), since 1.0.
 #[doc(alias = "zet_profile_properties_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +37,7 @@ default!(ProfileProperties, stype: zet::StructureType::PROFILE_PROPERTIES);
 chainable!(ProfileProperties);
 
 open_enum! {
-    /// [`zet_profile_token_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-profile-token-type-t), since 1.0.
+    /// [`zet_profile_token_type_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-profile-token-type-t), since 1.0.
     #[doc(alias = "zet_profile_token_type_t")]
     pub enum ProfileTokenType {
         /// `ZET_PROFILE_TOKEN_TYPE_FREE_REGISTER`.
@@ -46,7 +46,7 @@ open_enum! {
     }
 }
 
-/// [`zet_profile_free_register_token_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-profile-free-register-token-t), since 1.0.
+/// [`zet_profile_free_register_token_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-profile-free-register-token-t), since 1.0.
 #[doc(alias = "zet_profile_free_register_token_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -61,7 +61,7 @@ pub struct ProfileFreeRegisterToken {
 }
 default!(ProfileFreeRegisterToken);
 
-/// [`zet_profile_register_sequence_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-profile-register-sequence-t), since 1.0.
+/// [`zet_profile_register_sequence_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-profile-register-sequence-t), since 1.0.
 #[doc(alias = "zet_profile_register_sequence_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -105,7 +105,7 @@ pub type PfnKernelGetProfileInfoCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zetKernelGetProfileInfo`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zetkernelgetprofileinfo), since 1.0.
+    /// [`zetKernelGetProfileInfo`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetkernelgetprofileinfo), since 1.0.
     ///
     /// - `hKernel`: in
     /// - `pProfileProperties`: in and out

@@ -3,12 +3,12 @@
 #[allow(unused_imports)]
 use crate::prelude::*;
 
-/// [`ZET_API_TRACING_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-api-tracing-exp-name), since 1.0. Part of `ZET_experimental_api_tracing`.
+/// [`ZET_API_TRACING_EXP_NAME`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-api-tracing-exp-name), since 1.0. Part of `ZET_experimental_api_tracing`.
 #[doc(alias = "ZET_API_TRACING_EXP_NAME")]
 pub const API_TRACING_EXP_NAME: &CStr = c"ZET_experimental_api_tracing";
 
 open_enum! {
-    /// [`zet_api_tracing_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-api-tracing-exp-version-t), since 1.0. Part of `ZET_experimental_api_tracing`.
+    /// [`zet_api_tracing_exp_version_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-api-tracing-exp-version-t), since 1.0. Part of `ZET_experimental_api_tracing`.
     #[doc(alias = "zet_api_tracing_exp_version_t")]
     pub enum ApiTracingExpVersion {
         /// `ZET_API_TRACING_EXP_VERSION_1_0`.
@@ -20,11 +20,11 @@ open_enum! {
     }
 }
 
-/// [`zet_core_callbacks_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-core-callbacks-t), since 1.0. Part of `ZET_experimental_api_tracing`.
+/// [`zet_core_callbacks_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-core-callbacks-t), since 1.0. Part of `ZET_experimental_api_tracing`.
 #[doc(alias = "zet_core_callbacks_t")]
 pub type CoreCallbacks = ze::Callbacks;
 
-/// [`zet_tracer_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zet-tracer-exp-desc-t), since 1.0. Part of `ZET_experimental_api_tracing`.
+/// [`zet_tracer_exp_desc_t`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zet-tracer-exp-desc-t), since 1.0. Part of `ZET_experimental_api_tracing`.
 #[doc(alias = "zet_tracer_exp_desc_t")]
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -187,7 +187,7 @@ pub type PfnTracerExpSetEnabledCb = unsafe extern "C" fn(
 #[cfg(feature = "link")]
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// [`zetTracerExpCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zettracerexpcreate), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
+    /// [`zetTracerExpCreate`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zettracerexpcreate), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
     ///
     /// - `hContext`: in
     /// - `desc`: in
@@ -199,13 +199,13 @@ unsafe extern "C" {
         desc: *const zet::TracerExpDesc,
         ph_tracer: *mut zet::TracerExpHandle,
     ) -> ze::Result;
-    /// [`zetTracerExpDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zettracerexpdestroy), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
+    /// [`zetTracerExpDestroy`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zettracerexpdestroy), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
     ///
     /// - `hTracer`: in, released
     #[doc(alias = "zetTracerExpDestroy")]
     #[link_name = "zetTracerExpDestroy"]
     pub fn tracer_exp_destroy(h_tracer: zet::TracerExpHandle) -> ze::Result;
-    /// [`zetTracerExpSetPrologues`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zettracerexpsetprologues), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
+    /// [`zetTracerExpSetPrologues`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zettracerexpsetprologues), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
     ///
     /// - `hTracer`: in
     /// - `pCoreCbs`: in
@@ -215,7 +215,7 @@ unsafe extern "C" {
         h_tracer: zet::TracerExpHandle,
         p_core_cbs: *mut zet::CoreCallbacks,
     ) -> ze::Result;
-    /// [`zetTracerExpSetEpilogues`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zettracerexpsetepilogues), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
+    /// [`zetTracerExpSetEpilogues`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zettracerexpsetepilogues), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
     ///
     /// - `hTracer`: in
     /// - `pCoreCbs`: in
@@ -225,7 +225,7 @@ unsafe extern "C" {
         h_tracer: zet::TracerExpHandle,
         p_core_cbs: *mut zet::CoreCallbacks,
     ) -> ze::Result;
-    /// [`zetTracerExpSetEnabled`](https://oneapi-src.github.io/level-zero-spec/level-zero/latest/tools/api.html#zettracerexpsetenabled), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
+    /// [`zetTracerExpSetEnabled`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zettracerexpsetenabled), since 1.0, deprecated. Part of `ZET_experimental_api_tracing`.
     ///
     /// - `hTracer`: in
     /// - `enable`: in

@@ -8,11 +8,13 @@ pub(crate) mod drivers;
 pub(crate) mod extensions;
 pub(crate) mod functions;
 pub(crate) mod meanings;
+pub(crate) mod replacements;
 pub(crate) mod types;
 
 mod prelude {
     pub(super) use super::dispatch::TableId;
     pub(super) use super::extensions::ExtensionId::*;
+    pub(super) use super::replacements::ReplacementId as R;
     pub(super) use super::types::TypeId;
     pub(super) use crate::describe::rows::*;
     pub(super) use crate::describe::{Count::*, Kind};

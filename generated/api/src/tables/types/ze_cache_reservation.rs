@@ -9,9 +9,9 @@ enumeration! { ze_cache_reservation_ext_version_t Enum, at(1, 2).part_of(ZE_CACH
 }
 
 enumeration! { ze_cache_ext_region_t Enum, at(1, 2).part_of(ZE_CACHE_RESERVATION_EXT_NAME);
-    ZE_CACHE_EXT_REGION_ZE_CACHE_REGION_DEFAULT 0x0 at(1, 2).deprecated(1, 7);
-    ZE_CACHE_EXT_REGION_ZE_CACHE_RESERVE_REGION 0x1 at(1, 2).deprecated(1, 7);
-    ZE_CACHE_EXT_REGION_ZE_CACHE_NON_RESERVED_REGION 0x2 at(1, 2).deprecated(1, 7);
+    ZE_CACHE_EXT_REGION_ZE_CACHE_REGION_DEFAULT 0x0 at(1, 2).deprecated(1, 7).replaced_by(R::ZE_CACHE_EXT_REGION_DEFAULT);
+    ZE_CACHE_EXT_REGION_ZE_CACHE_RESERVE_REGION 0x1 at(1, 2).deprecated(1, 7).replaced_by(R::ZE_CACHE_EXT_REGION_RESERVED);
+    ZE_CACHE_EXT_REGION_ZE_CACHE_NON_RESERVED_REGION 0x2 at(1, 2).deprecated(1, 7).replaced_by(R::ZE_CACHE_EXT_REGION_NON_RESERVED);
     ZE_CACHE_EXT_REGION_DEFAULT 0x0 at(1, 7);
     ZE_CACHE_EXT_REGION_RESERVED 0x1 at(1, 7);
     ZE_CACHE_EXT_REGION_NON_RESERVED 0x2 at(1, 7);

@@ -22,5 +22,5 @@ enumeration! { ze_image_view_planar_exp_version_t Enum, at(1, 2).part_of(ZE_IMAG
 structure! { ze_image_view_planar_exp_desc_t Struct ze::ImageViewPlanarExpDesc, at(1, 2).part_of(ZE_IMAGE_VIEW_PLANAR_EXP_NAME);
     "stype" stype ze_structure_type_t;
     "pNext" p_next ze_structure_type_t, chain(), optional();
-    "planeIndex" plane_index uint32_t, available(at(1, 2).deprecated(1, 5));
+    "planeIndex" plane_index uint32_t, available(at(1, 2).deprecated(1, 5).replaced_by(R::ze_image_view_planar_ext_desc_t));
 }

@@ -18,17 +18,17 @@ structure! { ze_relaxed_allocation_limits_ext_desc_t Struct ze::RelaxedAllocatio
     "flags" flags ze_relaxed_allocation_limits_ext_flags_t;
 }
 
-enumeration! { ze_relaxed_allocation_limits_exp_version_t Enum, at(1, 1).deprecated(0, 0).part_of(ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME);
+enumeration! { ze_relaxed_allocation_limits_exp_version_t Enum, at(1, 1).deprecated(0, 0).replaced_by(R::ze_relaxed_allocation_limits_ext_version_t).part_of(ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME);
     ZE_RELAXED_ALLOCATION_LIMITS_EXP_VERSION_1_0 0x10000 at(1, 1).deprecated(0, 0);
     ZE_RELAXED_ALLOCATION_LIMITS_EXP_VERSION_CURRENT 0x10000;
 }
 
-enumeration! { ze_relaxed_allocation_limits_exp_flags_t Flags, at(1, 1).deprecated(0, 0).part_of(ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME);
-    ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE 0x1 at(1, 1).deprecated(0, 0);
+enumeration! { ze_relaxed_allocation_limits_exp_flags_t Flags, at(1, 1).deprecated(0, 0).replaced_by(R::ze_relaxed_allocation_limits_ext_flags_t).part_of(ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME);
+    ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE 0x1 at(1, 1).deprecated(0, 0).replaced_by(R::ze_relaxed_allocation_limits_ext_flags_t);
 }
 
-structure! { ze_relaxed_allocation_limits_exp_desc_t Struct ze::RelaxedAllocationLimitsExpDesc, at(1, 1).deprecated(0, 0).part_of(ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME);
+structure! { ze_relaxed_allocation_limits_exp_desc_t Struct ze::RelaxedAllocationLimitsExpDesc, at(1, 1).deprecated(0, 0).replaced_by(R::ze_relaxed_allocation_limits_ext_desc_t).part_of(ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME);
     "stype" stype ze_structure_type_t;
     "pNext" p_next ze_structure_type_t, chain(), optional();
-    "flags" flags ze_relaxed_allocation_limits_exp_flags_t, available(at(1, 1).deprecated(0, 0));
+    "flags" flags ze_relaxed_allocation_limits_exp_flags_t, available(at(1, 1).deprecated(0, 0).replaced_by(R::ze_relaxed_allocation_limits_ext_desc_t));
 }

@@ -71,7 +71,7 @@ enumeration! { zes_device_property_flags_t Flags, at(1, 7);
 structure! { zes_device_properties_t Struct zes::DeviceProperties, at(1, 0);
     "stype" stype zes_structure_type_t;
     "pNext" p_next zes_structure_type_t, chain(), in_out(), optional();
-    "core" core ze_device_properties_t, output(), available(at(1, 0).deprecated(1, 7));
+    "core" core ze_device_properties_t, output(), available(at(1, 0).deprecated(1, 7).replaced_by(R::zes_uuid_t));
     "numSubdevices" num_subdevices uint32_t, output();
     "serialNumber" serial_number char, array(64), output();
     "boardNumber" board_number char, array(64), output();

@@ -44,7 +44,7 @@ enumeration! { zet_metric_type_t Enum, at(1, 0);
     ZET_METRIC_TYPE_EVENT_EXP_END 0x7ffffffb at(1, 10);
     ZET_METRIC_TYPE_EVENT_EXP_MONOTONIC_WRAPS_VALUE 0x7ffffffc at(1, 10);
     ZET_METRIC_TYPE_EXP_EXPORT_DMA_BUF 0x7ffffffd at(1, 11);
-    ZET_METRIC_TYPE_IP_EXP 0x7ffffffe at(1, 0).deprecated(1, 7);
+    ZET_METRIC_TYPE_IP_EXP 0x7ffffffe at(1, 0).deprecated(1, 7).replaced_by(R::ZET_METRIC_TYPE_IP);
     ZET_METRIC_TYPE_IP 0x7ffffffe at(1, 7);
 }
 
