@@ -30,8 +30,10 @@ pub mod decode;
 mod dispatch;
 mod error;
 mod exit;
+mod image;
 mod library;
 mod load;
+mod newer;
 mod query;
 mod trace;
 
@@ -49,8 +51,15 @@ pub use trace::{Mechanism, Tracer, TracerBuilder, untraced};
 /// What [`layer!`] expands to. It may change in any release.
 #[doc(hidden)]
 pub mod __layer {
-    pub use crate::trace::chain::{get_version, set_logger};
-    pub use crate::trace::layer::fill;
+    pub use crate::trace::chain::set_logger;
+    pub use crate::trace::layer::{fill, get_version};
+}
+
+/// What zetrace needs to know of the libraries in a process. It may change in any release.
+#[doc(hidden)]
+pub mod __linker {
+    pub use crate::image::Image;
+    pub use crate::newer::{is_loader, is_unknown_function};
 }
 
 /// What this project's timing needs. It may change in any release.

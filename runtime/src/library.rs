@@ -229,6 +229,15 @@ impl LevelZero {
         Some([version.major, version.minor, version.patch].map(|number| number as u32))
     }
 
+    /// The C names of the loader's functions that are newer than [`SPEC_RELEASE`](crate::api::SPEC_RELEASE), sorted.
+    ///
+    /// Other code in the process can call them, and no [`Tracer`](crate::Tracer) sees those calls.
+    pub fn unknown_functions(&self) -> Vec<String> {
+        // SAFETY: the symbol is taken as no more than an address.
+        let loader = unsafe { self.0.symbol::<usize>(ApiId::zeInit.c_name()) };
+        loader.map_or_else(Vec::new, crate::newer::unknown_functions)
+    }
+
     /// The driver's own handle behind one of the loader's. They differ if it has several drivers.
     ///
     /// # Safety

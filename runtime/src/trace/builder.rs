@@ -203,11 +203,18 @@ impl TracerBuilder {
             match self.try_mechanism(lz, mechanism, &hooked) {
                 Ok((hub, unseen)) => {
                     hub.attach(&set)?;
+                    let sees_process = mechanism != Mechanism::Wrappers || lz.0.kind == Kind::Layer;
+                    let hooks_all = set.hooks.iter().any(|hook| hook.function.is_none());
+                    let unknown_functions = match sees_process && hooks_all {
+                        true => lz.unknown_functions(),
+                        false => Vec::new(),
+                    };
                     return Ok(Tracer {
                         hub,
                         set,
                         mechanism,
                         unseen,
+                        unknown_functions,
                         panics: self.panics,
                     });
                 }

@@ -24,22 +24,27 @@ fn next_layer() -> Option<&'static Unix> {
         let layer = unsafe { open_for_good(&path) };
         let layer = layer.inspect_err(|error| warn(&format!("cannot open {VARIABLE}: {error}")));
         // If that layer is made with this crate too, it reads the same variable, and finds itself.
-        layer.ok().filter(|layer| !is_this_file(layer))
+        let layer = layer.ok()?.into_raw();
+        // SAFETY: the handle is open, and has just come from `into_raw`.
+        unsafe { (!is_this_file(layer)).then(|| Unix::from_raw(layer)) }
     };
     NEXT.get_or_init(open).as_ref()
 }
 
-fn is_this_file(layer: &Unix) -> bool {
+/// # Safety
+///
+/// `library` must be a handle for `dlsym`.
+pub(super) unsafe fn is_this_file(library: *mut c_void) -> bool {
     let base = |address: *const c_void| super::file_of(address).map(|it| it.dli_fbase);
-    // SAFETY: the symbol is taken as no more than an address.
-    let getter = unsafe { layer.get::<*const c_void>(b"zeGetGlobalProcAddrTable\0") };
-    getter.is_ok_and(|getter| base(*getter) == base(is_this_file as *const _))
+    // SAFETY: the caller's promise.
+    let getter = unsafe { libc::dlsym(library, c"zeGetGlobalProcAddrTable".as_ptr()) };
+    base(getter) == base(is_this_file as *const _)
 }
 
 /// # Safety
 ///
 /// `T` must be the type of what a layer exports under this name.
-unsafe fn symbol<T: Copy>(name: &CStr) -> Option<T> {
+pub(super) unsafe fn symbol<T: Copy>(name: &CStr) -> Option<T> {
     // SAFETY: the caller's promise, and the layer is never closed.
     let symbol = unsafe { next_layer()?.get::<T>(name.to_bytes_with_nul()) };
     symbol.ok().map(|symbol| *symbol)
@@ -79,12 +84,12 @@ pub unsafe fn set_logger(logger: *mut c_void) {
     }
 }
 
-/// The body of `zelLoaderGetVersion`. A loader lists among its parts each layer that answers.
+/// A loader lists among its parts each layer that answers.
 ///
 /// # Safety
 ///
 /// `version` must be valid for a write.
-pub unsafe fn get_version(version: *mut zel::ComponentVersion) -> ze::Result {
+pub(super) unsafe fn get_version(version: *mut zel::ComponentVersion) -> ze::Result {
     // SAFETY: that is its type, and the rest is the caller's promise.
     unsafe {
         let get = symbol::<zel::PfnGetLoaderVersion>(c"zelLoaderGetVersion");

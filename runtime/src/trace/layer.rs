@@ -5,12 +5,11 @@ use std::ffi::c_void;
 use std::sync::Once;
 
 use level_zero_api::{Hooks, RawFn, TableRequest};
-use libloading::os::unix::Library as Unix;
 
 use super::hub::Handles;
-use super::{chain, initialised};
+use super::{chain, host, initialised};
 use crate::library::{Kind, Library, Slots};
-use crate::{ApiId, Driver, Error, Function, LevelZero, api, load, ze};
+use crate::{ApiId, Driver, Error, Function, LevelZero, api, ze, zel};
 
 /// Makes this `cdylib` a layer, which traces every call of an unmodified program.
 ///
@@ -86,6 +85,28 @@ pub(crate) fn is_starting() -> bool {
     IS_STARTING.get()
 }
 
+fn meet_loader() {
+    static MET: Once = Once::new();
+    MET.call_once(|| {
+        // Loaders unload their layers while their tables, and our thread records, still point into them.
+        super::stay_loaded();
+        if let Some(loader) = host::adopt() {
+            LAYER.loader.get_or_init(|| loader.into());
+        }
+    });
+}
+
+/// The body of `zelLoaderGetVersion`, which a loader calls before any getter.
+///
+/// # Safety
+///
+/// `version` must be valid for a write.
+pub unsafe fn get_version(version: *mut zel::ComponentVersion) -> ze::Result {
+    meet_loader();
+    // SAFETY: the caller's promise.
+    unsafe { chain::get_version(version) }
+}
+
 /// The body of each getter of [`layer!`](crate::layer).
 ///
 /// # Safety
@@ -97,12 +118,7 @@ pub unsafe fn fill(
 ) -> ze::Result {
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
-        // Loaders unload their layers while their tables, and our thread records, still point into them.
-        super::stay_loaded();
-        // SAFETY: it is loaded already, so no initialiser runs.
-        if let Ok(loader) = unsafe { Unix::open(Some(load::LOADER), super::RESIDENT) } {
-            LAYER.loader.get_or_init(|| loader.into());
-        }
+        meet_loader();
         IS_STARTING.set(true);
         if let Some(Err(error)) = super::contain(|| start(LevelZero(&LAYER))) {
             chain::warn(&error);

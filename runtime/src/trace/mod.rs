@@ -5,6 +5,7 @@ pub(crate) mod chain;
 mod fence;
 mod hazard;
 mod hook;
+mod host;
 mod hub;
 mod initialised;
 pub(crate) mod layer;
@@ -150,6 +151,7 @@ pub struct Tracer {
     set: Arc<HookSet>,
     mechanism: Mechanism,
     unseen: Vec<ApiId>,
+    unknown_functions: Vec<String>,
     panics: Arc<AtomicU64>,
 }
 
@@ -165,8 +167,17 @@ impl Tracer {
     }
 
     /// The functions that it has hooks for, and that its mechanism cannot see.
+    ///
+    /// Those that have no [`ApiId`] are in [`unknown_functions`](Self::unknown_functions).
     pub fn unseen(&self) -> &[ApiId] {
         &self.unseen
+    }
+
+    /// The functions of a [newer loader](LevelZero::unknown_functions) that pass its hooks on every function by.
+    ///
+    /// It is empty if the tracer has no such hook, or sees only the calls of a [`Driver`](crate::Driver).
+    pub fn unknown_functions(&self) -> &[String] {
+        &self.unknown_functions
     }
 
     /// Has its hooks run again.

@@ -4,6 +4,7 @@ mod advice;
 mod counts;
 mod folders;
 mod losses;
+mod newer;
 mod options;
 mod process;
 mod threads;

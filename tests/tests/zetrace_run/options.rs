@@ -1,12 +1,11 @@
 //! Filters, pauses, injected faults, and the choice of a loader and a driver.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use level_zero_tests::softgpu::LogFile;
 use level_zero_tests::zetrace::{Trace, zetrace};
-use level_zero_tests::{Run, need, program, scratch, stack};
+use level_zero_tests::{Run, need, scratch, stack};
 
 use crate::{HOST_ONLY, Live, POLL, assert_has, newest_loader, polls, traced, traced_program};
 
@@ -254,49 +253,6 @@ fn intels_validation_layer_runs_if_and_only_if_the_user_enabled_it() {
             let counts = (trace.calls()[function], log.read().count(function));
             assert_eq!(counts, (1, reaches_driver), "{}", loader.version);
         }
-    }
-}
-
-#[test]
-fn loader_with_a_getter_that_we_lack_falls_back_to_zel() {
-    // It stands for a later loader: the real one, and one more getter.
-    let (dir, trace, real) = (scratch(), Trace::default(), need!(newest_loader()));
-    let source = "int zeGetTeleporterProcAddrTable(void) { return 0; }";
-    fs::write(dir.path().join("later.c"), source).unwrap();
-    let link = [
-        "-shared",
-        "later.c",
-        "-o",
-        "libze_loader.so.1",
-        "-Wl,--no-as-needed",
-        "libze_actual.so.1",
-    ];
-    let actual = dir.path().join("libze_actual.so.1");
-    let mut bytes = fs::read(real.library()).unwrap();
-    let soname = bytes
-        .windows(17)
-        .position(|it| it == b"libze_loader.so.1")
-        .unwrap();
-    bytes[soname..][..17].copy_from_slice(b"libze_actual.so.1");
-    fs::write(&actual, bytes).unwrap();
-    Run::new(need!(program("cc")))
-        .args(link)
-        .dir(dir.path())
-        .success();
-
-    let run = need!(traced(&["poll", "9"])).libraries(dir.path());
-    let outcome = run.clone().recorded(&trace, HOST_ONLY).success();
-    assert_has(&outcome.stderr, "lacks zeGetTeleporterProcAddrTable");
-    assert_has(&outcome.stderr, "misses zes and zet");
-    assert_eq!(polls(&trace), 9);
-
-    for options in [
-        ["--mechanism", "layer"],
-        ["--inject", "zeInit:error=UNKNOWN"],
-    ] {
-        let outcome = run.clone().recorded(&Trace::default(), &options).output();
-        assert_eq!(outcome.status.code(), Some(1), "{outcome}");
-        assert_has(&outcome.stderr, "zeGetTeleporterProcAddrTable");
     }
 }
 

@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Result, ensure};
-use level_zero::api::Table;
 
 use crate::elf::Elf;
 
@@ -94,17 +93,6 @@ impl Loader {
             "{path:?} exports no zeInit, so it is no Level Zero loader; look for {LOADER}"
         );
         Ok(Self(file))
-    }
-
-    /// The getters that it would ask of our layer in vain, and then fail to start.
-    pub(crate) fn unknown_getters(&self) -> Vec<&str> {
-        let is_known =
-            |name: &str| Table::all().any(|it| it.getter().to_bytes() == name.as_bytes());
-        let mut getters = self.0.exports();
-        // The `zel` table is asked of the tracing layer alone.
-        getters.retain(|it| it.ends_with("ProcAddrTable") && !it.starts_with("zel"));
-        getters.retain(|it| !is_known(it));
-        getters
     }
 
     /// Whether `ZEL_LIBRARY_PATH` tells it where its layers are. Older ones ask the dynamic linker.

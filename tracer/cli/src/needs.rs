@@ -31,6 +31,8 @@ struct Uses {
     needed: BTreeSet<String>,
     /// A program that was told "unsupported" every time has shown that it runs without them.
     refused: BTreeSet<String>,
+    /// A newer loader's functions, whose calls are not in the recording.
+    unseen: reading::Unseen,
     /// A linked function goes through the loader's tables, so a driver's offer by name is no help.
     is_linked: bool,
 }
@@ -94,8 +96,9 @@ impl Uses {
             }
         }
         uses.refused.retain(|name| !uses.needed.contains(name));
+        uses.unseen = reading::Unseen::read(&recording, text::warn)?;
         // They tell of filters and pauses, and of why a recording is empty.
-        let mut notes = BTreeSet::new();
+        let mut notes = BTreeSet::from_iter(uses.unseen.note());
         for run in recording.runs() {
             match reading::readable(run)? {
                 Ok(run) => notes.extend(run.notes),
@@ -170,6 +173,7 @@ impl Args {
             unknown,
         } = Needs::new(&uses);
         let refused: Vec<_> = uses.refused.iter().map(String::as_str).collect();
+        let unseen: Vec<_> = uses.unseen.used.iter().map(String::as_str).collect();
         let mut out = io::stdout().lock();
         if let Format::Json = self.format {
             let last = last_driver.map(|it| json!({"release": it.0.name(), "decided_by": it.1}));
@@ -180,6 +184,7 @@ impl Args {
                 "last_driver": last,
                 "unknown": unknown,
                 "refused": refused,
+                "unseen": unseen,
             });
             text::write_json(&mut out, &answer)?;
             return Ok(writeln!(out)?);
@@ -192,7 +197,12 @@ impl Args {
                 .try_for_each(|name| writeln!(out, "  {}", text::inert(name)))
         };
         section(&format!("Functions: {}", uses.needed.len()), &[])?;
-        section(&format!("Spec: {} or later", spec.0), &spec.1)?;
+        // An answer that leaves functions out is only a lower bound.
+        let caveat = match unknown.is_empty() && unseen.is_empty() {
+            true => "",
+            false => ", for the functions that zetrace knows",
+        };
+        section(&format!("Spec: {} or later{caveat}", spec.0), &spec.1)?;
         let release = match driver.0 {
             Some(it) if it == DriverRelease::OLDEST => {
                 format!("{it}, the oldest that zetrace knows, will do")
@@ -203,7 +213,7 @@ impl Args {
                 DriverRelease::NEWEST
             ),
         };
-        section(&format!("Intel GPU driver: {release}"), &driver.1)?;
+        section(&format!("Intel GPU driver: {release}{caveat}"), &driver.1)?;
         if let Some((last, names)) = last_driver {
             section(&format!("Withdrawn after {last}:"), &names)?;
         }
@@ -211,6 +221,12 @@ impl Args {
             section(
                 &format!("Not in spec {SPEC_RELEASE}, so they may need more:"),
                 &unknown,
+            )?;
+        }
+        if !unseen.is_empty() {
+            section(
+                "Used, but too new to be recorded, so they may need more:",
+                &unseen,
             )?;
         }
         if !refused.is_empty() {

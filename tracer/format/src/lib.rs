@@ -36,6 +36,7 @@ mod run;
 mod schema;
 #[doc(hidden)]
 pub mod text;
+mod unseen;
 mod value;
 #[doc(hidden)]
 pub mod write;
@@ -48,6 +49,7 @@ pub use config::{Config, Control, Injection};
 pub use read::{Call, End, Event, Events, Process, Recording, Thread};
 pub use run::{Ending, Identity, Run};
 pub use schema::{Direction, Field, Function, Kind, Schema, Type};
+pub use unseen::Unseen;
 pub use value::Value;
 
 /// The version of the format that this crate writes. It reads this one and all before it.

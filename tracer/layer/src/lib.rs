@@ -8,6 +8,7 @@ mod clock;
 mod device;
 mod inject;
 mod output;
+mod unseen;
 
 use std::error::Error;
 use std::io::{self, Write};
@@ -51,5 +52,5 @@ fn start(lz: LevelZero, mechanism: Mechanism) -> Result<(), Box<dyn Error>> {
         let timing = Timing::builder().mechanism(mechanism);
         timing.attach(&lz, device::Recorder)?.keep();
     }
-    Ok(())
+    Ok(unseen::record(&lz, config)?)
 }

@@ -32,6 +32,8 @@ struct Finding {
     text: String,
     failure: Option<String>,
     was_recorded: bool,
+    /// Whether the loader has functions that the recorder cannot see.
+    is_loader_newer: bool,
 }
 
 impl Args {
@@ -70,12 +72,21 @@ impl Args {
 
         print("Tracing:")?;
         let mut is_usable = false;
-        for (mechanism, sees) in [("layer", "every call"), ("zel", "the core API")] {
+        for (mechanism, sees, part) in [
+            ("layer", "every call", "the API"),
+            ("zel", "the core API", "the core API"),
+        ] {
             let finding = self.ask(mechanism, "call")?;
             let silent = (!finding.was_recorded).then(|| "it saw no call".to_owned());
             let failure = finding.failure.or(silent);
             is_usable |= failure.is_none();
-            print(&verdict(mechanism, failure, sees))?;
+            let sees = match finding.is_loader_newer {
+                true => format!(
+                    "{part} up to spec {SPEC_RELEASE}, but not the loader's newer functions"
+                ),
+                false => sees.to_owned(),
+            };
+            print(&verdict(mechanism, failure, &sees))?;
         }
         let (zet, sees) = (
             self.ask("none", "zet")?,
@@ -139,6 +150,7 @@ impl Args {
             text: String::from_utf8_lossy(&output.stdout).into(),
             failure: failure.map(|it| it.trim_end().to_owned()),
             was_recorded: has_calls(dir.path()),
+            is_loader_newer: Recording::open(dir.path()).is_ok_and(|it| it.unseen().len() > 0),
         })
     }
 }

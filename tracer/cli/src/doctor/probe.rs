@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
+use level_zero::api::SPEC_RELEASE;
 use level_zero::{ApiId, Driver, LevelZero, Mechanism, Route};
 
 use crate::text;
@@ -33,6 +34,17 @@ impl Probe {
             Self::Stack => {
                 if let Some([major, minor, patch]) = lz.loader_version() {
                     writeln!(out, "  release {major}.{minor}.{patch}")?;
+                }
+                let unknown = lz.unknown_functions();
+                if !unknown.is_empty() {
+                    let count = text::counted(unknown.len() as u64, "function");
+                    writeln!(
+                        out,
+                        "  {count} beyond spec {SPEC_RELEASE}, which only a newer zetrace can record:"
+                    )?;
+                    for name in unknown {
+                        writeln!(out, "    {name}")?;
+                    }
                 }
                 for (index, driver) in lz.drivers()?.iter().enumerate() {
                     describe(index, driver, &mut out)?;

@@ -3,6 +3,7 @@
 mod few;
 mod parallel;
 mod progress;
+mod unseen;
 
 use std::path::Path;
 
@@ -12,6 +13,7 @@ use zetrace_format::{Error, Process, Recording};
 pub(crate) use self::few::Few;
 pub(crate) use self::parallel::in_parallel;
 pub(crate) use self::progress::{Meter, progress};
+pub(crate) use self::unseen::Unseen;
 
 /// What a file holds, or the warning to give in its place. A newer format is an error.
 pub(crate) fn readable<T>(result: Result<T, Error>) -> Result<Result<T, String>> {

@@ -110,6 +110,8 @@ impl Report {
                 Err(warning) => sums.report.take_damage(warning),
             }
         }
+        let unseen = reading::Unseen::read(&recording, |it| sums.report.take_damage(it))?;
+        sums.report.take_unseen(&unseen);
         let reader = Reader {
             progress: reading::progress(&recording),
             recording,
@@ -171,6 +173,15 @@ impl Report {
         run.notes
             .iter()
             .for_each(|note| self.notes.insert(note.clone()));
+    }
+
+    fn take_unseen(&mut self, unseen: &reading::Unseen) {
+        for loss in unseen.losses() {
+            self.incomplete.insert(loss);
+        }
+        if let Some(note) = unseen.note() {
+            self.notes.insert(note);
+        }
     }
 
     fn take_damage(&mut self, warning: String) {

@@ -76,7 +76,7 @@ pub(super) fn claim(
             "{dir:?} holds the recording of another job; remove it before the ranks start, or choose another folder with -o"
         );
     } else if force {
-        for path in files(&["run", "calls", "schema"])? {
+        for path in files(&["run", "calls", "schema", "unseen"])? {
             fs::remove_file(&path).with_context(|| format!("cannot remove {path:?}"))?;
         }
     } else if files(&["run", "calls"])?.next().is_some() {

@@ -43,7 +43,7 @@ pub(crate) struct Args {
     log: bool,
     #[command(flatten)]
     stack: Stack,
-    /// How to see the calls [default: layer, or zel if the loader is too new for it]
+    /// How to see the calls [default: layer]
     #[arg(long)]
     mechanism: Option<Mechanism>,
     /// Record calls only, and time nothing on the device

@@ -5,7 +5,7 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
 use super::forwarder;
 use super::private::{self, Private};
@@ -94,17 +94,9 @@ impl<'a> Plan<'a> {
             None => search.loader(program.as_ref()),
         };
         let mut notes = Vec::new();
-        let mut mechanism = asked.unwrap_or(Mechanism::Layer);
+        let mechanism = asked.unwrap_or(Mechanism::Layer);
         if let Some(loader) = &loader {
             let path = &loader.0.path;
-            if let (Mechanism::Layer, [getter, ..]) = (mechanism, &*loader.unknown_getters()) {
-                let cause = format!(
-                    "{path:?} is newer than this zetrace, whose layer lacks {getter}; a newer zetrace would see every call"
-                );
-                ensure!(asked.is_none(), "{cause}, and --mechanism zel sees most");
-                notes.push(cause);
-                mechanism = Mechanism::Zel;
-            }
             if mechanism == Mechanism::Zel && loader.companion(TRACING, &search).is_none() {
                 bail!("tracing by zel needs {TRACING}; install it beside {path:?}");
             }

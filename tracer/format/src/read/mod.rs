@@ -12,7 +12,7 @@ pub use call::{Call, End};
 pub use events::{Event, Events};
 pub use process::{Process, Thread};
 
-use crate::{Error, Run, Schema};
+use crate::{Error, Run, Schema, Unseen};
 
 /// A recording's folder. It holds no file open, and threads may share it.
 #[derive(Debug)]
@@ -20,6 +20,7 @@ pub struct Recording {
     dir: PathBuf,
     runs: Vec<PathBuf>,
     processes: Vec<PathBuf>,
+    unseen: Vec<PathBuf>,
     schemas: Mutex<HashMap<String, Arc<Schema>>>,
 }
 
@@ -27,12 +28,13 @@ impl Recording {
     /// Lists the files of a recording.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self, Error> {
         let dir = dir.as_ref();
-        let (mut runs, mut processes) = (Vec::new(), Vec::new());
+        let (mut runs, mut processes, mut unseen) = (Vec::new(), Vec::new(), Vec::new());
         for entry in dir.read_dir().map_err(Error::io(dir))? {
             let path = entry.map_err(Error::io(dir))?.path();
             match path.extension().and_then(|extension| extension.to_str()) {
                 Some("run") if path.is_file() => runs.push(path),
                 Some("calls") if path.is_file() => processes.push(path),
+                Some("unseen") if path.is_file() => unseen.push(path),
                 _ => {}
             }
         }
@@ -43,10 +45,12 @@ impl Recording {
         }
         runs.sort();
         processes.sort();
+        unseen.sort();
         Ok(Self {
             dir: dir.to_owned(),
             runs,
             processes,
+            unseen,
             schemas: Mutex::default(),
         })
     }
@@ -54,6 +58,11 @@ impl Recording {
     /// Reads each launch.
     pub fn runs(&self) -> impl ExactSizeIterator<Item = Result<Run, Error>> {
         self.runs.iter().map(|path| crate::load(path))
+    }
+
+    /// Reads what the processes have said of calls that the recorder cannot see.
+    pub fn unseen(&self) -> impl ExactSizeIterator<Item = Result<Unseen, Error>> {
+        self.unseen.iter().map(|path| crate::load(path))
     }
 
     /// The file of each process.

@@ -1,0 +1,64 @@
+//! What a loader has beyond the spec release that this crate was generated from.
+
+use std::ffi::CStr;
+
+use level_zero_api::Table;
+
+use crate::ApiId;
+use crate::image::Image;
+
+/// Whether it is Intel's loader, under any file name. No driver or layer has this export.
+pub fn is_loader(image: Image<'_>) -> bool {
+    image.name().starts_with(b"libze_") && image.exports().any(|name| name == c"zeLoaderInit")
+}
+
+/// Visits the loader that holds this address, and any library that stands in front of it under its name.
+pub(crate) fn each_part(loader: usize, mut visit: impl FnMut(Image<'_>)) {
+    Image::each(|image| {
+        let is_front = image.name().starts_with(b"libze_loader") && !is_loader(image);
+        if is_front || image.contains(loader) {
+            visit(image);
+        }
+    });
+}
+
+/// Whether a name starts as those of the API do: `ze`, at most one more letter, and a capital.
+///
+/// `zel` and `zeLoader` are the loader's own, and reach no driver.
+fn is_of_the_api(name: &str) -> bool {
+    let prefix = name.find(|it: char| it.is_ascii_uppercase());
+    matches!(prefix, Some(2 | 3))
+        && name.starts_with("ze")
+        && !name.starts_with("zel")
+        && !name.starts_with("zeLoader")
+}
+
+fn is_getter(name: &str) -> bool {
+    name.ends_with("ProcAddrTable")
+}
+
+/// Whether a loader's export is a function of the API that has no slot in our tables.
+pub fn is_unknown_function(name: &CStr) -> bool {
+    name.to_str().is_ok_and(|name| {
+        let slot = || ApiId::from_name(name)?.slot();
+        is_of_the_api(name) && !is_getter(name) && slot().is_none()
+    })
+}
+
+/// Whether a loader's export is the getter of a table that we lack.
+pub(crate) fn is_unknown_getter(name: &CStr) -> bool {
+    let is_table = |name| is_of_the_api(name) && is_getter(name);
+    name.to_str().is_ok_and(is_table) && Table::all().all(|table| table.getter() != name)
+}
+
+/// The unknown functions of the loader that holds this address, sorted.
+pub(crate) fn unknown_functions(loader: usize) -> Vec<String> {
+    let mut names = Vec::new();
+    each_part(loader, |image| {
+        let unknown = image.exports().filter(|name| is_unknown_function(name));
+        names.extend(unknown.map(|name| name.to_string_lossy().into_owned()));
+    });
+    names.sort();
+    names.dedup();
+    names
+}
