@@ -67,6 +67,18 @@ params:
 ---
 type: function
 version: "1.99"
+class: $xGizmo
+name: AppendLaunch
+params:
+    - { type: $x_command_list_handle_t, name: hCommandList, desc: "[in]" }
+    - { type: $x_kernel_handle_t, name: hKernel, desc: "[in]" }
+    - { type: "const $x_group_count_t*", name: pGroups, desc: "[in]" }
+    - { type: $x_event_handle_t, name: hSignalEvent, desc: "[in][optional]" }
+    - { type: uint32_t, name: numWaitEvents, desc: "[in][optional]" }
+    - { type: "$x_event_handle_t*", name: phWaitEvents, desc: "[in][optional][range(0, numWaitEvents)]" }
+---
+type: function
+version: "1.99"
 class: $x
 name: Self
 params: []

@@ -33,6 +33,15 @@ ze_3d_gizmo_desc_t
 [ZE_3D_GIZMO_FLAG_2D, ZE_3D_GIZMO_FLAG_3D, ZE_3D_GIZMO_FLAG_SELF]
 ";
 
+const PRINTED: &str = "\
+zeGizmo3DMatch(self: null, Self: TYPE, fn: 1, match: [0.5]) = SUCCESS
+zeGizmo3DMatch(self: null, Self: TYPE, fn: 2, match: 0x4ffffff8) = SUCCESS
+zeGizmo3DMatch(self: null, Self: TYPE, fn: 0x50000000, match: 0x4ffffff8) = SUCCESS
+zeGizmoCreate(type: 0x4ffffff8, gen: 7, self: null) = ERROR_UNSUPPORTED_FEATURE
+groups Some(3), waits [3, 4]
+groups None, waits []
+";
+
 #[test]
 fn the_workspace_compiles_after_regen_and_knows_the_new_functions() {
     // The workspace may use all that the pin has. A pin that is no tag of upstream has no YAML here.
@@ -57,6 +66,8 @@ fn the_workspace_compiles_after_regen_and_knows_the_new_functions() {
 
     let example = workspace.join("generated/api/examples/invented.rs");
     write(&example, include_str!("../programs/invented.rs"));
+    let example = workspace.join("runtime/examples/invented_pointers.rs");
+    write(&example, include_str!("../programs/invented_pointers.rs"));
     restore_times(last_run);
     let cargo = build::cargo()
         .dir(&workspace)
@@ -72,7 +83,9 @@ fn the_workspace_compiles_after_regen_and_knows_the_new_functions() {
         "--example",
         "invented",
     ];
-    assert_eq!(cargo.args(example).success().stdout, DESCRIBED);
+    assert_eq!(cargo.clone().args(example).success().stdout, DESCRIBED);
+    let example = ["run", "-p", "level-zero", "--example", "invented_pointers"];
+    assert_eq!(cargo.args(example).success().stdout, PRINTED);
 }
 
 /// Writes a real release with one more file, class, structure type and version.

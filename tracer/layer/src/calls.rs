@@ -224,3 +224,20 @@ fn walk(call: &Call<'_>, index: u8, is_bare: bool, to: &mut Arguments<'_>) {
         _ => to.pointer(0),
     });
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pointer_that_may_be_unreadable_is_left_to_the_decoder() {
+        let params = ApiId::ALL.iter().flat_map(|id| id.params());
+        let guarded: Vec<_> = params.filter(|it| it.may_be_unreadable()).collect();
+        assert!(!guarded.is_empty());
+        for param in guarded {
+            let ways = [false, true].map(|is_output| Way::of(param, is_output));
+            let is_walked = |way| matches!(way, Way::Walk { is_bare: false });
+            assert!(ways.into_iter().all(is_walked), "{param:?}");
+        }
+    }
+}
