@@ -9,8 +9,8 @@ use crate::engine::ClockMode;
 
 const OPTIONS: &str = "bits=GLOBAL/KERNEL, by-name=FUNCTION, clock=real|virtual|manual, devices=N, \
     fail=FUNCTION:ERROR[:NTH], hidden-events, hidden-memory, kernel=NAME:NS[:SIZE/SIZE…], \
-    kernel-time=NS, known-kernels, log, lose=NTH, memory=BYTES, unsupported=FUNCTION, \
-    without=FUNCTION, wrap[=TICKS]";
+    kernel-time=NS, known-kernels, log, lose=NTH, memory=BYTES, overlap, reset-clears-timestamps, \
+    unsupported=FUNCTION, unwritten-timestamps, without=FUNCTION, wrap[=TICKS]";
 
 /// What is fixed once the driver has started.
 #[derive(Clone, Debug)]
@@ -26,6 +26,12 @@ pub(crate) struct Persona {
     pub(crate) hidden_events: bool,
     /// Whether the host faults on device memory.
     pub(crate) hidden_memory: bool,
+    /// Whether the commands of an out-of-order command list run side by side.
+    pub(crate) overlap: bool,
+    /// Whether a reset by the host leaves an event's timestamps unwritten.
+    pub(crate) reset_clears_timestamps: bool,
+    /// Whether timestamps that no command has written read as on Intel's driver.
+    pub(crate) unwritten_timestamps: bool,
     by_name: Vec<ApiId>,
     unsupported: Vec<ApiId>,
     without: Vec<ApiId>,
@@ -93,7 +99,10 @@ impl Persona {
             ("devices", count) => self.devices = within(count, 1, 64)?,
             ("hidden-events", "") => self.hidden_events = true,
             ("hidden-memory", "") => self.hidden_memory = true,
+            ("overlap", "") => self.overlap = true,
+            ("reset-clears-timestamps", "") => self.reset_clears_timestamps = true,
             ("unsupported", name) => self.unsupported.push(function(name)?),
+            ("unwritten-timestamps", "") => self.unwritten_timestamps = true,
             ("without", name) => self.without.push(function(name)?),
             ("wrap", "") => self.wrap = Some(1000),
             ("wrap", ticks) => self.wrap = Some(number(ticks)?),
@@ -133,6 +142,9 @@ impl FromStr for Persona {
             devices: 1,
             hidden_events: false,
             hidden_memory: false,
+            overlap: false,
+            reset_clears_timestamps: false,
+            unwritten_timestamps: false,
             by_name: Vec::new(),
             unsupported: Vec::new(),
             without: Vec::new(),

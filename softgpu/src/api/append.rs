@@ -124,7 +124,7 @@ fn query_timestamps(
 }
 
 pub(super) fn register(h: &mut Handlers) {
-    // A queue runs one command at a time, so a barrier has only its events to see to.
+    // A barrier does nothing itself: the engine orders the commands around it.
     appends!(h, ze::CommandListAppendBarrier, ze::CommandListAppendMemoryRangesBarrier => |state, p| Action::Nothing);
     appends!(
         h, ze::CommandListAppendMemoryCopy, ze::CommandListAppendMemoryCopyWithParameters, ze::CommandListAppendMemoryCopyFromContext,

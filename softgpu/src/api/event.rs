@@ -150,10 +150,7 @@ fn query_mapped(driver: &Driver, p: &ze::EventQueryKernelTimestampsExt) -> Resul
         return Ok(());
     };
     let (stamps, [kernel_start, kernel_end]) = stamped(driver, p.h_event.get(), |event, clock| {
-        (
-            event.signal.stamps(clock),
-            event.signal.span().map(|time| clock.host(time)),
-        )
+        (event.signal.stamps(clock), event.signal.host_stamps(clock))
     })?;
     let data = ze::SynchronizedTimestampDataExt {
         kernel_start,
@@ -191,7 +188,7 @@ pub(super) fn register(h: &mut Handlers) {
         event
             .resettable()
             .ok_or(UNSUPPORTED)?
-            .set(state.engine.clock.now());
+            .set_by_host(state.engine.clock.now());
         d.tell_waiters(&state);
         d.run(&mut state);
         Ok(())
@@ -202,7 +199,7 @@ pub(super) fn register(h: &mut Handlers) {
         event.check_visible(d)?;
         event
             .resettable()
-            .map(|signal| signal.reset())
+            .map(|signal| signal.reset_by_host(d.persona.reset_clears_timestamps))
             .ok_or(UNSUPPORTED)
     });
 

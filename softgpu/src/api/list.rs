@@ -9,7 +9,7 @@ use super::queue::{Queue, drain};
 use super::{INVALID, graph};
 use crate::args::{Chain, Input, Output};
 use crate::driver::Driver;
-use crate::engine::{Action, Work};
+use crate::engine::{Action, Order, Work};
 use crate::entry::{Handlers, alike};
 use crate::handles::Handle;
 use crate::state::State;
@@ -37,6 +37,7 @@ impl List {
 #[derive(Clone)]
 pub(super) struct Command {
     pub(super) function: ApiId,
+    pub(super) order: Order,
     pub(super) action: Action,
     pub(super) signal: ze::EventHandle,
     pub(super) waits: Vec<ze::EventHandle>,
@@ -47,6 +48,7 @@ impl Command {
     pub(super) fn new(function: ApiId, action: Action) -> Self {
         Self {
             function,
+            order: Order::Barrier,
             action,
             signal: ze::EventHandle::NULL,
             waits: Vec::new(),
@@ -67,6 +69,18 @@ impl Command {
         })
     }
 
+    /// Its order on an out-of-order command list whose commands overlap.
+    fn order_when_overlapping(&self) -> Order {
+        match self.action {
+            _ if self.function.meaning().action() == level_zero_api::Action::Barrier => {
+                Order::Barrier
+            }
+            // A wait holds up what follows. A signal, a reset and a hint take no time.
+            Action::Nothing | Action::Reset(_) => Order::InTurn,
+            _ => Order::Overlapping,
+        }
+    }
+
     /// `signalled` has the events that this submission signals. It must not wait for itself.
     fn submit(self, state: &mut State, signalled: &[ze::EventHandle]) -> Result<Work> {
         let current = |handle| {
@@ -77,8 +91,15 @@ impl Command {
                 .filter(|_| signalled.contains(&handle));
             Ok(Arc::clone(previous.unwrap_or(&event.signal)))
         };
+        let is_bare_signal = self.function.meaning().action() == level_zero_api::Action::Signal
+            && state
+                .events
+                .get(self.signal)
+                .is_ok_and(|it| it.resettable().is_some());
         Ok(Work {
             function: self.function,
+            order: self.order,
+            writes_timestamps: !is_bare_signal,
             waits: self.waits.into_iter().map(current).collect::<Result<_>>()?,
             queried: self
                 .queried
@@ -100,7 +121,7 @@ pub(super) fn append(
     driver: &Driver,
     mut state: MutexGuard<'_, State>,
     handle: ze::CommandListHandle,
-    command: Command,
+    mut command: Command,
 ) -> Result {
     let list = state.lists.get(handle)?;
     let (queue, is_immediate) = (list.queue, list.is_immediate);
@@ -124,6 +145,9 @@ pub(super) fn append(
     if let Ok(event) = state.events.get_mut(command.signal) {
         event.check_list(in_order)?;
         event.arm();
+    }
+    if driver.persona.overlap && !in_order {
+        command.order = command.order_when_overlapping();
     }
     if !is_immediate {
         state.lists.get_mut(handle)?.commands.push(command);
@@ -156,6 +180,15 @@ pub(super) fn execution(
         )?;
         ensure(list.closed && list.queue.context == queue.context, INVALID)?;
         commands.extend_from_slice(&list.commands);
+        // Its commands overlap with each other, but not with the next command list's.
+        if list
+            .commands
+            .last()
+            .is_some_and(|it| it.order != Order::Barrier)
+        {
+            let function = ApiId::zeCommandQueueExecuteCommandLists;
+            commands.push(Command::new(function, Action::Nothing));
+        }
     }
     submission(state, commands)
 }

@@ -138,7 +138,7 @@ pub(super) fn register(h: &mut Handlers) {
             .map(|signals| Arc::clone(&signals[desc.index as usize]));
         // Whoever has opened the pool must find what its owner has signalled.
         if let Some(signal) = shared.as_ref().filter(|_| !pool.imported) {
-            signal.reset();
+            signal.reset_by_host(d.persona.reset_clears_timestamps);
         }
         let event = Event::new(
             p.h_event_pool.get(),

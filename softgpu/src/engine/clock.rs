@@ -25,6 +25,7 @@ pub(crate) struct Clock {
     first_tick: u64,
     global_mask: u64,
     kernel_mask: u64,
+    marks_unwritten: bool,
 }
 
 /// The clock in which Intel's driver reports host timestamps.
@@ -48,6 +49,7 @@ impl Clock {
             first_tick: persona.wrap.map_or(1000, u64::wrapping_neg),
             global_mask: u64::MAX >> (64 - persona.global_bits),
             kernel_mask: u64::MAX >> (64 - persona.kernel_bits),
+            marks_unwritten: persona.unwritten_timestamps,
         }
     }
 
@@ -73,6 +75,11 @@ impl Clock {
 
     pub(crate) fn kernel_stamp(&self, time: u64) -> u64 {
         self.ticks(time) & self.kernel_mask
+    }
+
+    /// Whether a timestamp that no command has written reads as a special value.
+    pub(super) fn marks_unwritten(&self) -> bool {
+        self.marks_unwritten
     }
 
     fn ticks(&self, time: u64) -> u64 {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use level_zero_api::ze;
 
-use super::{Action, CallOut, ClockMode, Progress, Work};
+use super::{Action, CallOut, ClockMode, Progress, StreamId, Work};
 use crate::Result;
 use crate::driver::{self, Driver};
 use crate::state::State;
@@ -122,15 +122,8 @@ impl Driver {
         }
         if state.engine.backlog(queue) > RING && state.engine.clock.mode != ClockMode::Manual {
             // A queue that waits for the program takes any amount, or the program could never let it go.
-            let moves = |state: &State| {
-                state
-                    .engine
-                    .streams
-                    .get(&queue)
-                    .is_some_and(|it| it.end().is_some())
-            };
             return self.wait(state, u64::MAX, |state| {
-                state.engine.backlog(queue) <= RING / 2 || !moves(state)
+                state.engine.backlog(queue) <= RING / 2 || !state.engine.is_moving(queue)
             });
         }
         Ok(())
@@ -226,11 +219,11 @@ impl Driver {
                 .filter(|(_, it)| it.call == CallOut::Due);
             let due = due.min_by_key(|(_, it)| it.running.map(|(_, end)| end));
             let turn = match (due, turn) {
-                (Some((&queue, stream)), None) => {
+                (Some((&id, stream)), None) => {
                     stream.call = CallOut::Running;
                     let action = stream.pending[0].1.action.clone();
                     last_call = Instant::now();
-                    if !spawn(move || self.call_out(queue, &action)) {
+                    if !spawn(move || self.call_out(id, &action)) {
                         self.lose(&mut state);
                     }
                     continue;
@@ -250,10 +243,10 @@ impl Driver {
     }
 
     /// Runs the program's own code. It has a thread to itself, so other queues go on if it blocks.
-    fn call_out(&self, queue: usize, action: &Action) {
+    fn call_out(&self, id: StreamId, action: &Action) {
         action.call_out();
         let mut state = self.state();
-        if let Some(stream) = state.engine.streams.get_mut(&queue) {
+        if let Some(stream) = state.engine.streams.get_mut(&id) {
             stream.call = CallOut::Done;
         }
         self.run(&mut state);

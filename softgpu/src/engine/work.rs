@@ -2,12 +2,10 @@
 
 use std::ffi::c_void;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use level_zero_api::{ApiId, ze};
 
-use super::Clock;
+use super::{Clock, Signal};
 use crate::api::kernel::Program;
 use crate::log::Launch;
 use crate::memory::Place;
@@ -16,66 +14,28 @@ use crate::memory::Place;
 const TRANSFER_LATENCY: u64 = 2000;
 const BYTES_PER_NANOSECOND: u64 = 16;
 
-/// The state of an event or a fence. It changes only under the driver's lock.
-#[derive(Default)]
-pub(crate) struct Signal {
-    set: AtomicBool,
-    /// When it was last set.
-    at: AtomicU64,
-    /// The start and the end of the last command that set it. A reset leaves them, as on hardware.
-    span: [AtomicU64; 2],
-}
-
-impl Signal {
-    pub(crate) fn is_set(&self) -> bool {
-        self.set.load(Relaxed)
-    }
-
-    pub(super) fn set_at(&self) -> Option<u64> {
-        self.is_set().then(|| self.at.load(Relaxed))
-    }
-
-    pub(crate) fn set(&self, time: u64) {
-        if !self.set.swap(true, Relaxed) {
-            self.at.store(time, Relaxed);
-        }
-    }
-
-    pub(crate) fn reset(&self) {
-        self.set.store(false, Relaxed);
-    }
-
-    pub(super) fn finish(&self, start: u64, end: u64) {
-        self.span[0].store(start, Relaxed);
-        self.span[1].store(end, Relaxed);
-        self.set(end);
-    }
-
-    pub(crate) fn span(&self) -> [u64; 2] {
-        self.span.each_ref().map(|time| time.load(Relaxed))
-    }
-
-    pub(crate) fn stamps(&self, clock: &Clock) -> ze::KernelTimestampResult {
-        let [kernel_start, kernel_end] = self.span().map(|time| clock.kernel_stamp(time));
-        let data = ze::KernelTimestampData {
-            kernel_start,
-            kernel_end,
-        };
-        ze::KernelTimestampResult {
-            global: data,
-            context: data,
-        }
-    }
+/// How a command is ordered among those of its queue.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Order {
+    /// It starts once all earlier commands have ended, and holds up all later ones.
+    Barrier,
+    /// It holds up all later commands, but does not wait for earlier ones that overlap.
+    InTurn,
+    /// It runs beside the other commands, once the last `Barrier` or `InTurn` before it has ended.
+    Overlapping,
 }
 
 /// A command that has been submitted.
 pub(crate) struct Work {
     pub(crate) function: ApiId,
+    pub(crate) order: Order,
     pub(crate) waits: Vec<Arc<Signal>>,
     pub(crate) action: Action,
     /// The events whose stamps a query writes.
     pub(crate) queried: Vec<Arc<Signal>>,
     pub(crate) signal: Option<Arc<Signal>>,
+    /// Whether Intel's driver would write the timestamps of `signal`.
+    pub(crate) writes_timestamps: bool,
 }
 
 impl Work {
@@ -83,10 +43,12 @@ impl Work {
     pub(crate) fn marker(function: ApiId, signal: Option<Arc<Signal>>) -> Self {
         Self {
             function,
+            order: Order::Barrier,
             waits: Vec::new(),
             action: Action::Nothing,
             queried: Vec::new(),
             signal,
+            writes_timestamps: true,
         }
     }
 }
