@@ -84,3 +84,12 @@ fn pyzes_lists_the_devices() {
         assert_eq!(lines, expected);
     }
 }
+
+#[test]
+fn sycl_gets_its_bytes_with_the_options_that_act_as_hardware() {
+    const PERSONA: &str = "+hidden-memory+overlap+reset-clears-timestamps+unwritten-timestamps";
+    let run = need!(stack::python(SYCL)).loader(&need!(newest_loader()));
+    for (_, mode) in SYCL_MODES {
+        run_sycl(run.clone().softgpu(PERSONA), mode);
+    }
+}
