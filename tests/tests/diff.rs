@@ -345,7 +345,7 @@ fn a_new_function_shows_its_meaning() {
         params: [{type: $x_widget_handle_t*, name: phTwin, desc: '[out]'}]\n";
     let lines = edited(&[(class, &format!("{clone}---\n{class}"))]);
     let expected = "Additions zeWidgetCreateTwin: takes `phTwin`; since 1.2; \
-        meaning: `create (phTwin is destroyed by zeWidgetDestroy)`";
+        meaning: create (phTwin is destroyed by zeWidgetDestroy)";
     assert_eq!(lines[0], expected);
 }
 

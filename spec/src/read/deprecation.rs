@@ -7,6 +7,9 @@ use crate::model::{ext_twin, is_identifier};
 use crate::yaml::Value;
 use crate::{Availability, Diagnostic, Item, Replacement, Result, Version};
 
+/// Each suggestion searches all names, so a release with this many faults gets no more of them.
+const MAX_SUGGESTIONS: usize = 100;
+
 /// What the key says. Its `reason` is prose, which a snapshot does not keep.
 #[derive(Clone)]
 pub(super) struct Deprecation {
@@ -89,8 +92,12 @@ impl Reader {
             let owner = name.split('.').next().unwrap_or_default();
             if !by_name.contains_key(owner) && !self.values.contains_key(owner) {
                 let unknown = Diagnostic::new(format!("the replacement `{name}` is not defined"));
-                self.faults
-                    .push(unknown.at(location).suggest(owner, by_name.keys().copied()));
+                let known = by_name
+                    .keys()
+                    .copied()
+                    .take_while(|_| self.faults.len() < MAX_SUGGESTIONS);
+                let unknown = unknown.at(location).suggest(owner, known);
+                self.faults.push(unknown);
             }
         }
         // A header names the new extension. As in Intel's pages, each item points at its own twin.

@@ -6,6 +6,9 @@ use std::fmt;
 use super::tsv::{Row, rows};
 use crate::{Action, Count, Diagnostic, Direction, Field, Item, Kind, Model, Origin, Result, stem};
 
+/// Each guess of a base searches all structs. A release has a handful of structs that need one.
+const MAX_GUESSES: usize = 100;
+
 /// A question for a person. Until it is answered, the generated code takes the safe side.
 #[derive(Clone, Debug)]
 #[doc(hidden)]
@@ -66,7 +69,12 @@ fn unchained_structs(model: &Model) -> Result<Vec<Review>> {
     for item in declared().filter(|it| !used.contains(&it.name) && !listed.contains(&*it.name)) {
         if matches!(&item.kind, Kind::Struct(it) if it.extends.is_empty() && !it.stypes.is_empty())
         {
-            let (name, base) = (&item.name, likely_base(item, &heads).unwrap_or("BASE"));
+            let heads = if reviews.len() < MAX_GUESSES {
+                &heads[..]
+            } else {
+                &[]
+            };
+            let (name, base) = (&item.name, likely_base(item, heads).unwrap_or("BASE"));
             reviews.push(Review::new(
                 item,
                 format!("`{name}` extends nothing, so `push_next` refuses it"),
@@ -143,14 +151,12 @@ fn aliases(model: &Model) -> Result<Vec<Review>> {
     for function in model.functions().filter(is_unoffered) {
         let (name, plain) = (&function.name, plain_name(&function.name));
         for alias in unbound.iter().filter(|it| plain_name(it) == plain) {
-            let params: Vec<_> = function.fields().iter().map(parameter).collect();
-            let params = params.join(", ");
             reviews.push(Review::new(
                 function,
                 format!("Intel's driver offers `{alias}` by name, which may be an alias of `{name}`"),
                 "compare the parameters with the driver's header, and add this to spec/data/zex.yml; \
                  if they differ, correct them and leave out `alias_of`:",
-                format!("--- {{type: function, name: {alias}, alias_of: {name}, params: [{params}]}}"),
+                alias_entry(alias, function),
             ));
         }
     }
@@ -164,6 +170,18 @@ fn plain_name(function: &str) -> (&str, &str) {
     let name = name.strip_prefix("Intel").unwrap_or(name);
     let unmarked = name.strip_suffix("Ext").or(name.strip_suffix("Exp"));
     (prefix, unmarked.unwrap_or(name))
+}
+
+/// A document for `zex.yml`, on one line.
+fn alias_entry(alias: &str, function: &Item) -> String {
+    let params: Vec<_> = function.fields().iter().map(parameter).collect();
+    let (name, params) = (&function.name, params.join(", "));
+    let returns = function.function().map(|it| &it.signature.returns);
+    let returns = match returns.filter(|ty| !ty.is("ze_result_t")) {
+        Some(ty) => format!(", returntype: \"{ty}\""),
+        None => String::new(),
+    };
+    format!("--- {{type: function, name: {alias}, alias_of: {name}{returns}, params: [{params}]}}")
 }
 
 /// A parameter as `zex.yml` spells it.
@@ -182,4 +200,31 @@ fn parameter(field: &Field) -> String {
     };
     let (ty, name) = (&field.ty, &field.name);
     format!("{{type: \"{ty}\", name: {name}, desc: \"[{direction}]{optional}{range}\"}}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Namespace, Snapshot, read};
+
+    #[test]
+    fn suggested_aliases_can_be_pasted_one_below_another() {
+        let model = Model::new(Snapshot::pinned().unwrap()).unwrap();
+        let functions: Vec<_> = model.functions().collect();
+        let entries = functions
+            .iter()
+            .map(|it| alias_entry("zexAlias", it) + "\n");
+        let aliases = read::overlay(Namespace::Zex, &entries.collect::<String>()).unwrap();
+        assert_eq!(aliases.len(), functions.len());
+        for (alias, function) in aliases.iter().zip(functions) {
+            let alias_of = alias.function().unwrap().alias_of.as_ref();
+            assert_eq!(alias_of, Some(&function.name));
+            assert!(
+                alias
+                    .types()
+                    .map(|it| it.0)
+                    .eq(function.types().map(|it| it.0))
+            );
+        }
+    }
 }

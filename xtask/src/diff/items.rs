@@ -59,7 +59,8 @@ impl Comparison<'_> {
         };
         let mut text = format!("{what}; since {}", item.availability.since);
         if let Some(meaning) = self.new.model.meaning(&item.name) {
-            text += &format!("; meaning: {}", code(meaning.describe(item.fields())));
+            // It has only identifiers from the spec, so it needs no code span.
+            text += &format!("; meaning: {}", meaning.describe(item.fields()));
         }
         self.report.add(Addition, topic(item), &item.name, text);
     }
