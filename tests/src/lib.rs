@@ -17,7 +17,6 @@ pub mod build;
 mod isolate;
 pub mod layer;
 mod run;
-pub mod shared;
 mod skip;
 pub mod softgpu;
 pub mod spec;

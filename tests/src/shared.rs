@@ -1,3 +1,0 @@
-//! Former names of the items of [`crate::spec`].
-
-pub use crate::spec::{RELEASES, release as spec};
