@@ -96,13 +96,15 @@ fn assert_named_as_missing(trace: &Trace, function: &str) {
 fn function_of_the_real_loader_is_recorded_or_named() {
     let (dir, trace, function) = (scratch(), Trace::default(), ADDED_IN_1_18[0]);
     let run = Run::new(need!(importer(function, &dir))).arg("call");
-    let run = run
-        .loader(&need!(stack::loader("1.33.1")))
-        .softgpu("newest");
-    run.recorded(&trace, HOST_ONLY).success();
-    match ApiId::from_name(function) {
-        Some(_) => assert_eq!(trace.calls()[function], 1),
-        None => assert_named_as_missing(&trace, function),
+    let run = run.loader(&need!(stack::loader("1.33.1")));
+    if ApiId::from_name(function).is_some() {
+        // The loader answers for an empty slot itself, so no layer would see the call.
+        let run = run.softgpu(&format!("newest+unsupported={function}"));
+        run.recorded(&trace, HOST_ONLY).success();
+        assert_eq!(trace.calls()[function], 1);
+    } else {
+        run.softgpu("newest").recorded(&trace, HOST_ONLY).success();
+        assert_named_as_missing(&trace, function);
     }
 }
 
