@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use heck::{ToSnakeCase, ToUpperCamelCase};
+use heck::ToUpperCamelCase;
 use level_zero_spec::{Enumerator, Field, Item, Kind, snake_case, stem};
 
 /// Rust's keywords, and the names that generated code needs for itself.
@@ -17,10 +17,12 @@ fn is_reserved(name: &str) -> bool {
     NAMES.contains(name)
 }
 
-/// A name in lower case, split into words by Intel's rule and not by `heck`'s, so that a Rust name
-/// has the words of the C names around it. The name of a file can have any characters.
+/// A name in snake case by Intel's rule, which `heck` does not reproduce, so that a Rust name has the
+/// words of the C names around it. The name of a file can have any characters.
 fn words(name: &str) -> String {
-    snake_case(name).replace(|c: char| !c.is_ascii(), "_")
+    let snake = snake_case(name);
+    let words = snake.split(|c: char| !c.is_ascii_alphanumeric());
+    Vec::from_iter(words.filter(|word| !word.is_empty())).join("_")
 }
 
 fn escape(name: String) -> String {
@@ -33,7 +35,7 @@ fn escape(name: String) -> String {
 }
 
 pub(crate) fn snake(name: &str) -> String {
-    escape(words(name).to_snake_case())
+    escape(words(name))
 }
 
 fn camel(name: &str) -> String {
@@ -113,6 +115,8 @@ impl Scope {
 
 #[cfg(test)]
 mod tests {
+    use heck::ToSnakeCase;
+
     use super::*;
 
     #[test]
