@@ -34,6 +34,19 @@ type: macro
 name: ZEX_STRUCTURE_COUNTER_BASED_EVENT_DESC
 value: "0x0003001C"
 ---
+type: macro
+name: ZEX_INTEL_STRUCTURE_TYPE_QUEUE_COPY_OPERATIONS_OFFLOAD_HINT_EXP_PROPERTIES
+value: "0x0003001B"
+---
+# SYCL chains it to the descriptor of an immediate command list. The spec later made it a flag.
+type: struct
+name: zex_intel_queue_copy_operations_offload_hint_exp_desc_t
+stype: ZEX_INTEL_STRUCTURE_TYPE_QUEUE_COPY_OPERATIONS_OFFLOAD_HINT_EXP_PROPERTIES
+members:
+  - {type: "ze_structure_type_t", name: stype, desc: "[in]"}
+  - {type: "const void*", name: pNext, desc: "[in][optional]"}
+  - {type: "ze_bool_t", name: copyOffloadEnabled, desc: "[in]"}
+---
 type: enum
 name: zex_counter_based_event_exp_flags_t
 etors:

@@ -73,4 +73,8 @@ impl Sink for Recorder {
     fn is_paused(&self) -> bool {
         output::control().is_paused()
     }
+
+    fn is_concurrent(&self) -> bool {
+        true
+    }
 }

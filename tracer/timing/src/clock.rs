@@ -1,16 +1,20 @@
-//! From a device's ticks to the host's time.
+//! From a device's ticks to the host's time. This is pure arithmetic.
+//!
+//! A duration needs only the frequency. A start needs a [`Line`] that maps ticks to the host's time.
+//! Each reading of both clocks gives a new line. Between readings, causality corrects the line: a
+//! command starts after its submission, and has ended by the time that we read it.
 
-use level_zero::{CallError, Driver, ze};
+use level_zero::ze;
 
-use crate::{Span, Untimed};
+use crate::record::{Span, Untimed};
 
-const NANOS: u128 = 1_000_000_000;
-/// How long an anchor is used. The two clocks drift apart by well under a microsecond in that time.
-const MAX_AGE: u64 = 10_000_000;
-/// A reading of the device's clock that took this much longer than the quickest is tried again.
-const SLOW_READING: u64 = 5000;
-/// How far two anchors may disagree by the noise of their readings. More is drift, which must not add up.
-const NOISE: u64 = 200_000;
+const NANOS: u64 = 1_000_000_000;
+/// What Intel's driver gives for a timestamp that the device has not written.
+const UNWRITTEN: u64 = 0xFFFF_FFFF;
+/// It gives this, or less, after a signal that has no timestamps.
+const SIGNALLED: u64 = 2;
+/// Over this many nanoseconds, the noise of two readings is far below the drift of a clock.
+const LONG_BASELINE: i64 = 500_000_000;
 
 /// The clock of every [`Record`](crate::Record): nanoseconds of `CLOCK_MONOTONIC`.
 pub fn now() -> u64 {
@@ -20,233 +24,325 @@ pub fn now() -> u64 {
     };
     // SAFETY: `time` is valid for the write.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    time.tv_sec as u64 * NANOS as u64 + time.tv_nsec as u64
+    time.tv_sec as u64 * NANOS + time.tv_nsec as u64
 }
 
-/// One moment on both clocks. The ticks go on counting where the device's wrap.
+/// One moment on both clocks. The ticks go on counting where the device's timestamps wrap, and
+/// themselves wrap at 64 bits, so only their differences have a meaning.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Anchor {
-    host: u64,
-    ticks: i128,
+pub(crate) struct ClockSync {
+    host_ns: i64,
+    ticks: i64,
 }
 
-impl Anchor {
-    /// `host`, put off by up to [`NOISE`] if it comes before this moment and its `ticks` do not.
-    fn order(self, ticks: i128, host: u64) -> u64 {
-        match ticks >= self.ticks {
-            true => self.host.clamp(host, host.saturating_add(NOISE)),
-            false => host,
-        }
+#[derive(Clone, Copy, Debug)]
+struct Line {
+    through: ClockSync,
+    nanos_per_tick: f64,
+}
+
+impl Line {
+    fn host_ns(self, ticks: i64) -> i64 {
+        let nanos = ticks.wrapping_sub(self.through.ticks) as f64 * self.nanos_per_tick;
+        self.through.host_ns.saturating_add(nanos as i64)
+    }
+
+    fn ticks(self, host_ns: i64) -> i64 {
+        let ticks = (host_ns - self.through.host_ns) as f64 / self.nanos_per_tick;
+        self.through.ticks.wrapping_add(ticks as i64)
     }
 }
 
 pub(crate) struct Clock {
-    driver: Driver,
-    device: ze::DeviceHandle,
     /// Ticks per second.
-    frequency: u128,
-    global_period: i128,
-    /// That of a kernel's stamps.
-    period: i128,
-    /// How far before its anchor a start may fall, in ticks.
-    slack: i128,
-    max_age: u64,
-    latest: Option<Anchor>,
-    /// The least time that a reading has taken.
-    quickest: Option<u64>,
-    /// The end of the last command that was timed, on any list.
-    last_end: Anchor,
-    /// Ticks that the device is known to have reached. Stamps up to there need no look at a clock.
-    reached: i128,
+    frequency: u64,
+    /// The valid bits of a timestamp.
+    mask: u64,
+    /// The latest reading, and the first of the readings that have agreed with each other up to it.
+    latest: Option<ClockSync>,
+    first: ClockSync,
+    /// For the commands that were submitted before the latest reading, and after it.
+    before: Line,
+    after: Line,
+    /// The end of the command that was converted last, on any queue.
+    last_end: Option<ClockSync>,
 }
 
 impl Clock {
     /// `properties` must have been asked for with the `stype` of version 1.2.
-    pub(crate) fn new(
-        driver: Driver,
-        device: ze::DeviceHandle,
-        properties: &ze::DeviceProperties,
-    ) -> Self {
+    pub(crate) fn new(properties: &ze::DeviceProperties) -> Self {
         // A driver from before 1.2 answers in nanoseconds per tick all the same.
-        let frequency = match u128::from(properties.timer_resolution.max(1)) {
+        let frequency = match properties.timer_resolution.max(1) {
             nanos @ ..10_000 => NANOS / nanos,
-            hertz => hertz.min(NANOS * 1000),
+            hertz => hertz,
         };
-        let period = |bits: u32| 1i128 << if (1..64).contains(&bits) { bits } else { 64 };
-        let global_period = period(properties.timestamp_valid_bits);
-        let period = period(properties.kernel_timestamp_valid_bits).min(global_period);
-        let slack = (period / 8).min(frequency as i128 / 1000);
-        let mut clock = Self {
-            driver,
-            device,
+        let mask = |bits: u32| match bits {
+            1..64 => (1 << bits) - 1,
+            _ => u64::MAX,
+        };
+        let line = Line {
+            through: ClockSync::default(),
+            nanos_per_tick: NANOS as f64 / frequency as f64,
+        };
+        Self {
             frequency,
-            global_period,
-            period,
-            slack,
-            max_age: 0,
+            mask: mask(properties.timestamp_valid_bits)
+                & mask(properties.kernel_timestamp_valid_bits),
             latest: None,
-            quickest: None,
-            last_end: Anchor::default(),
-            reached: 0,
-        };
-        clock.max_age = clock.nanos(period / 8).min(MAX_AGE.into()) as u64;
-        clock
+            first: ClockSync::default(),
+            before: line,
+            after: line,
+            last_end: None,
+        }
     }
 
-    pub(crate) fn nanos(&self, ticks: i128) -> i128 {
+    fn nanos(&self, ticks: u64) -> u64 {
         // Dividing 128 bits is slow, and nearly all spans are short.
-        match i32::try_from(ticks) {
-            Ok(ticks) => (i64::from(ticks) * NANOS as i64 / self.frequency as i64).into(),
-            Err(_) => ticks * NANOS as i128 / self.frequency as i128,
+        match ticks.checked_mul(NANOS) {
+            Some(product) => product / self.frequency,
+            None => (u128::from(ticks) * u128::from(NANOS) / u128::from(self.frequency)) as u64,
         }
     }
 
-    /// The device's ticks at a time of the host, as far as the anchor tells.
-    fn estimate(&self, anchor: Anchor, host: u64) -> i128 {
-        anchor.ticks
-            + (u128::from(host.saturating_sub(anchor.host)) * self.frequency / NANOS) as i128
+    /// The first ticks from `floor` on at which the device's counter shows `timestamp`.
+    fn unwrap(&self, timestamp: u64, floor: i64) -> i64 {
+        floor.wrapping_add((timestamp.wrapping_sub(floor as u64) & self.mask) as i64)
     }
 
-    /// How far `stamp` is after `base`, if it cannot be before it.
-    pub(crate) fn since(&self, base: u64, stamp: u64) -> i128 {
-        (i128::from(stamp) - i128::from(base)) & (self.period - 1)
-    }
-
-    /// How far `stamp` is after `base`, or before it if that is nearer.
-    pub(crate) fn distance(&self, base: u64, stamp: u64) -> i128 {
-        (i128::from(stamp) - i128::from(base) + self.period / 2).rem_euclid(self.period)
-            - self.period / 2
-    }
-
-    /// A recent anchor from before `now`, for a command that is about to be submitted.
-    pub(crate) fn anchor(&mut self, now: u64) -> Result<Anchor, CallError> {
-        self.latest
-            .filter(|it| now.saturating_sub(it.host) < self.max_age)
-            .map_or_else(|| self.look(), Ok)
-    }
-
-    /// How long it took, the host's time, and the device's counter.
-    fn reading(&self) -> Result<(u64, u64, u64), CallError> {
-        let (before, mut unused, mut stamp) = (now(), 0, 0);
-        // SAFETY: the device is this driver's. The host's stamp is of a clock that the spec does not name.
-        unsafe {
-            self.driver
-                .ze_device_get_global_timestamps(self.device, &mut unused, &mut stamp)
-        }?;
-        let after = now();
-        Ok((after - before, before.midpoint(after), stamp))
-    }
-
-    fn look(&mut self) -> Result<Anchor, CallError> {
-        let mut best = self.reading()?;
-        for _ in 0..2 {
-            if best.0 > self.quickest.unwrap_or(0) + SLOW_READING {
-                best = best.min(self.reading()?);
-            }
+    /// Takes in a reading of the device's clock, which had ended by `host_ns`.
+    pub(crate) fn synchronize(&mut self, host_ns: u64, timestamp: u64) {
+        let (host_ns, nominal) = (host_ns as i64, NANOS as f64 / self.frequency as f64);
+        let expected = self.after.ticks(host_ns);
+        let ticks = self.unwrap(timestamp, expected.wrapping_sub((self.mask / 2) as i64));
+        let reading = ClockSync { host_ns, ticks };
+        // A rate that is off by more than 1% is no drift: one of the clocks has jumped.
+        let line_from = |earlier: ClockSync| {
+            let rate =
+                (host_ns - earlier.host_ns) as f64 / ticks.wrapping_sub(earlier.ticks) as f64;
+            ((rate / nominal - 1.0).abs() < 0.01).then_some(Line {
+                through: reading,
+                nanos_per_tick: rate,
+            })
+        };
+        let between = self.latest.and_then(line_from);
+        if between.is_none() {
+            self.first = reading;
         }
-        self.quickest = Some(self.quickest.map_or(best.0, |it| it.min(best.0)));
-        let (host, stamp, period) = (best.1, i128::from(best.2), self.global_period);
-        let ticks = self.latest.map_or(stamp, |last| {
-            let least = last.ticks + (stamp - last.ticks).rem_euclid(period);
-            // The host's clock tells how often the counter has wrapped since the last look.
-            least + (self.estimate(last, host) - least + period / 2).max(0) / period * period
-        });
-        Ok(*self.latest.insert(Anchor { host, ticks }))
+        self.before = between.unwrap_or(self.after);
+        self.after = match line_from(self.first) {
+            Some(line) if host_ns - self.first.host_ns >= LONG_BASELINE => line,
+            _ => Line {
+                through: reading,
+                nanos_per_tick: nominal,
+            },
+        };
+        self.latest = Some(reading);
     }
 
-    /// When a command ran. `earlier` is the end of the one before it on its list, and is updated.
+    /// When a command ran that was submitted at `submit_ns`, and had ended by `read_ns`.
     ///
-    /// Of the times that a wrapping stamp can mean, it takes the first that is not before either.
+    /// `previous` is the end of the command before it on its queue, and becomes its own end.
     pub(crate) fn span(
         &mut self,
-        stamps: ze::KernelTimestampData,
-        anchor: Anchor,
-        submit: u64,
-        earlier: &mut Anchor,
+        timestamps: ze::KernelTimestampData,
+        submit_ns: u64,
+        read_ns: u64,
+        previous: &mut Option<ClockSync>,
     ) -> Result<Span, Untimed> {
-        let floor = anchor.ticks.max(earlier.ticks - self.period / 4) - self.slack;
-        let mask = self.period - 1;
-        let mut start = floor + ((i128::from(stamps.kernel_start) - floor) & mask);
-        let length = self.since(stamps.kernel_start, stamps.kernel_end);
-
-        // Stale stamps, and those of a driver that ran nothing, seem to lie in the future.
-        let mut latest = self.latest.unwrap_or(anchor);
-        if start + length > self.reached {
-            self.reached = self.estimate(latest, now());
-        }
-        if start + length > self.reached {
-            latest = self.look().map_err(super::collect::cause)?;
-            self.reached = self.estimate(latest, now());
-        }
-        let present = self.reached + self.slack;
-        if start + length > present && start - self.period >= anchor.ticks - self.slack {
-            // It ran beside a long command before it.
-            start -= self.period;
-        }
-        if start + length > present || stamps.kernel_end <= 1 && length == 0 {
+        let (first, last) = (timestamps.kernel_start, timestamps.kernel_end);
+        let length = last.wrapping_sub(first) & self.mask;
+        let is_unwritten = first == UNWRITTEN || last == UNWRITTEN || first.max(last) <= SIGNALLED;
+        // A counter of 48 bits or more takes months to wrap, so such an end is before its start.
+        if is_unwritten || length >= 1 << 47 {
             return Err(Untimed::BadTimestamps);
         }
-        let nearer = if (start - latest.ticks).abs() < start - anchor.ticks {
-            latest
+        let duration = self.nanos(length);
+        let (submit, read) = (submit_ns as i64, read_ns as i64);
+        let is_before = self.latest.is_some_and(|it| submit < it.host_ns);
+        let line = if is_before { self.before } else { self.after };
+        let ticks = self.start_ticks(line, first, submit, read, *previous);
+
+        let estimate = line.host_ns(ticks);
+        let latest_start = read.saturating_sub_unsigned(duration);
+        let mut start = if estimate.saturating_sub(latest_start) > read - submit {
+            // The line is far off. The next commands move it forward again, if they start sooner.
+            submit
         } else {
-            anchor
+            estimate.min(latest_start).max(submit)
         };
-        let host = i128::from(nearer.host) + self.nanos(start - nearer.ticks);
-        // Commands that ran in turn must not seem to overlap because their anchors differ.
-        let host = host.max(submit.into()) as u64;
-        let start_ns = earlier
-            .order(start, host)
-            .max(self.last_end.order(start, host));
-        let end_ns = start_ns.saturating_add(self.nanos(length) as u64);
-        self.last_end = Anchor {
-            host: end_ns,
-            ticks: start + length,
+        if start != estimate {
+            let line = if is_before {
+                &mut self.before
+            } else {
+                &mut self.after
+            };
+            line.through = ClockSync {
+                host_ns: start,
+                ticks,
+            };
+        }
+        // Commands that ran in turn must not seem to overlap because the line has moved.
+        for earlier in [*previous, self.last_end].into_iter().flatten() {
+            if ticks.wrapping_sub(earlier.ticks) >= 0 {
+                start = start.max(earlier.host_ns);
+            }
+        }
+        let end = start.saturating_add_unsigned(duration);
+        self.last_end = Some(ClockSync {
+            host_ns: end,
+            ticks: ticks.wrapping_add(length as i64),
+        });
+        *previous = self.last_end;
+        Ok(Span {
+            start_ns: start as u64,
+            end_ns: end as u64,
+        })
+    }
+
+    /// Of the times that a wrapping timestamp can mean, the first that fits the command's
+    /// submission. After a backlog, it is the first that fits the command before it.
+    fn start_ticks(
+        &self,
+        line: Line,
+        timestamp: u64,
+        submit: i64,
+        read: i64,
+        previous: Option<ClockSync>,
+    ) -> i64 {
+        let slack = (self.mask / 8) as i64;
+        let first = self.unwrap(timestamp, line.ticks(submit).wrapping_sub(slack));
+        let Some(floor) = previous.map(|it| it.ticks.wrapping_sub(slack)) else {
+            return first;
         };
-        *earlier = self.last_end;
-        Ok(Span { start_ns, end_ns })
+        if first.wrapping_sub(floor) >= 0 {
+            return first;
+        }
+        let later = self.unwrap(timestamp, floor);
+        // If that lies in the future, the command ran beside a long one.
+        if later.wrapping_sub(line.ticks(read)) <= slack {
+            later
+        } else {
+            first
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use level_zero::LevelZero;
-
     use super::*;
 
-    /// The starts of two commands of 10 µs. The second has an anchor that is early by `error`.
-    fn starts(second: u64, error: u64, is_one_list: bool) -> [u64; 2] {
-        // SAFETY: each function implements the one asked for.
-        let lz = unsafe { LevelZero::from_functions(ze_softgpu::function) }.unwrap();
-        let properties = ze::DeviceProperties {
-            timer_resolution: NANOS as u64,
+    const MS: u64 = 1_000_000;
+
+    /// A clock that claims one tick for each nanosecond.
+    fn clock(bits: u32) -> Clock {
+        Clock::new(&ze::DeviceProperties {
+            timer_resolution: NANOS,
+            timestamp_valid_bits: bits,
+            kernel_timestamp_valid_bits: bits,
             ..Default::default()
-        };
-        let driver = lz.drivers().unwrap()[0];
-        let mut clock = Clock::new(driver, ze::DeviceHandle::NULL, &properties);
-        clock.reached = 1 << 40;
-        let mut ends = [Anchor::default(); 2];
-        [(1000, 0, 0), (second, error, usize::from(!is_one_list))].map(|(start, error, list)| {
-            let stamps = ze::KernelTimestampData {
-                kernel_start: start,
-                kernel_end: start + 10_000,
-            };
-            let host = 1_000_000 - error;
-            let span = clock.span(stamps, Anchor { host, ticks: 0 }, 0, &mut ends[list]);
-            assert_eq!(span.unwrap().duration().as_nanos(), 10_000);
-            span.unwrap().start_ns
         })
     }
 
+    fn span(
+        clock: &mut Clock,
+        ticks: [u64; 2],
+        submit: u64,
+        read: u64,
+    ) -> Result<[u64; 2], Untimed> {
+        let timestamps = ze::KernelTimestampData {
+            kernel_start: ticks[0] & clock.mask,
+            kernel_end: ticks[1] & clock.mask,
+        };
+        let mut previous = clock.last_end;
+        let span = clock.span(timestamps, submit, read, &mut previous)?;
+        Ok([span.start_ns, span.end_ns])
+    }
+
     #[test]
-    fn noise_of_anchors_makes_no_overlap() {
-        for is_one_list in [true, false] {
-            assert_eq!(starts(11_000, 30_000, is_one_list), [1_001_000, 1_011_000]);
+    fn drift_in_either_direction_is_interpolated_between_readings() {
+        for ppm in [-1000i64, -100, 0, 100, 1000] {
+            let ticks = |host: u64| (host as i64 + host as i64 * ppm / 1_000_000) as u64 + 777;
+            let mut clock = clock(64);
+            clock.synchronize(MS, ticks(MS));
+            clock.synchronize(6000 * MS, ticks(6000 * MS));
+            let start = ticks(3000 * MS);
+            let [first, last] = span(&mut clock, [start, start + 500], 2 * MS, 6001 * MS).unwrap();
+            assert!(
+                first.abs_diff(3000 * MS) <= 2 && last == first + 500,
+                "{ppm}: {first}"
+            );
+
+            // The rate that was measured goes on after the last reading.
+            let start = ticks(9000 * MS);
+            let [first, _] = span(&mut clock, [start, start + 500], 7000 * MS, 9900 * MS).unwrap();
+            assert!(first.abs_diff(9000 * MS) <= 3, "{ppm}: {first}");
         }
     }
 
     #[test]
-    fn true_overlap_stays_and_no_command_moves_far() {
-        assert_eq!(starts(6000, 0, true), [1_001_000, 1_006_000]);
-        assert_eq!(starts(11_000, 300_000, true), [1_001_000, 911_000]);
+    fn duration_survives_a_clock_that_disagrees_or_was_never_read() {
+        for reading in [None, Some(5), Some(1 << 60)] {
+            let mut clock = clock(64);
+            reading.inspect(|&it| clock.synchronize(MS, it));
+            let base = 1 << 40;
+            let first = span(&mut clock, [base, base + 100], 2 * MS, 3 * MS);
+            assert_eq!(first, Ok([2 * MS, 2 * MS + 100]));
+            let second = span(&mut clock, [base + 1000, base + 1100], 2 * MS, 3 * MS);
+            assert_eq!(second, Ok([2 * MS + 1000, 2 * MS + 1100]));
+        }
+    }
+
+    #[test]
+    fn command_lies_between_its_submission_and_its_reading() {
+        let mut clock = clock(64);
+        clock.synchronize(MS, MS);
+        assert_eq!(
+            span(&mut clock, [5 * MS, 6 * MS], 7 * MS, 9 * MS),
+            Ok([7 * MS, 8 * MS])
+        );
+        let late = span(&mut clock, [18 * MS, 19 * MS], 10 * MS, 20 * MS);
+        assert_eq!(late, Ok([19 * MS, 20 * MS]));
+    }
+
+    #[test]
+    fn serial_commands_never_overlap_and_concurrent_ones_do() {
+        let mut clock = clock(64);
+        clock.synchronize(MS, MS);
+        // The device's time runs far ahead of the host's, as a simulator's does.
+        for index in 0..5 {
+            let (start, host) = (10 * MS + index * MS, 2 * MS + index * MS);
+            let serial = span(&mut clock, [start, start + MS], 2 * MS, 2 * MS + 50);
+            assert_eq!(serial, Ok([host, host + MS]));
+        }
+        let beside = span(&mut clock, [14 * MS + 10, 15 * MS], 2 * MS, 2 * MS + 50).unwrap();
+        assert!(beside[0] < 7 * MS);
+    }
+
+    #[test]
+    fn timestamps_wrap_during_a_command_a_backlog_and_a_pause() {
+        let (mut clock, period) = (clock(20), 1 << 20);
+        clock.synchronize(1000, 1000);
+        for index in 0..4 {
+            let ticks = [2000 + index * 900_000, 2000 + (index + 1) * 900_000];
+            assert_eq!(span(&mut clock, ticks, 1500, 4 * MS), Ok(ticks));
+        }
+        clock.synchronize(10 * period + 5, 5);
+        let ticks = [12 * period + 9, 12 * period + 99];
+        assert_eq!(span(&mut clock, ticks, 12 * period, 15 * period), Ok(ticks));
+    }
+
+    #[test]
+    fn timestamps_that_were_never_written_are_no_time() {
+        for ticks in [
+            [0, 0],
+            [1, 1],
+            [2, 2],
+            [UNWRITTEN; 2],
+            [100, UNWRITTEN],
+            [200, 100],
+        ] {
+            let span = span(&mut clock(64), ticks, MS, 2 * MS);
+            assert_eq!(span, Err(Untimed::BadTimestamps), "{ticks:?}");
+        }
     }
 }

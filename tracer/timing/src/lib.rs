@@ -14,34 +14,32 @@
 //! # Ok::<(), level_zero::Error>(())
 //! ```
 //!
-//! Each command signals an event of ours, and a barrier behind it signals the program's.
-//! `docs/device-timing.md` has the rest.
+//! A device reports a command's start and end through the command's signal event. The timing reads
+//! the program's event where that has timestamps, and otherwise lends the command an event.
+//! `docs/device-timing.md` has the limits, and `docs/architecture.md` the method and a code map.
 
-mod append;
-mod attendant;
-mod batch;
+// Imports point only down this list.
+mod intercept;
+
+mod process;
+
+mod collect;
+
+mod registry;
+
+mod track;
+
+mod inject;
+
+mod lease;
+
+mod device;
+
 mod cache;
 mod clock;
-mod collect;
-mod describe;
-mod device_query;
-mod execute;
-mod flush;
-mod forward;
-mod hooks;
-mod lists;
-mod objects;
-mod opaque;
-mod own_stamps;
-mod parting;
-mod prelude;
-mod process;
-mod readback;
+mod delivery;
 mod record;
-mod roles;
-mod sequel;
-mod signallers;
-mod state;
+mod thread;
 
 use std::fmt;
 use std::sync::Arc;
@@ -52,8 +50,9 @@ use level_zero::{ApiId, Error, LevelZero, Mechanism, Tracer, TracerBuilder};
 pub use cache::{Event, EventCache, EventKind};
 pub use clock::now;
 pub use record::{Kind, Record, Sink, Span, Untimed};
+pub use thread::append_id;
 
-use state::Shared;
+use process::Shared;
 
 /// How a [`Timing`] gets to see the program's calls.
 #[derive(Debug)]
@@ -75,10 +74,17 @@ impl TimingBuilder {
     ///
     /// It is [innermost](TracerBuilder::innermost), so ordinary tracers on its mechanism see the program's own arguments.
     pub fn attach(self, lz: &LevelZero, sink: impl Sink) -> Result<Timing, Error> {
-        let shared = Shared::new(*lz, Box::new(sink));
+        let shared = Shared::new(*lz, Arc::new(sink));
+        let tracer = intercept::hooks(self.0, &shared).attach(lz)?;
+        // Intel's own tracers cannot answer for the driver.
+        let refusals = match tracer.mechanism() {
+            Mechanism::Wrappers => Some(intercept::refusals(&shared).attach(lz)?),
+            _ => None,
+        };
         Ok(Timing {
-            tracer: hooks::add(self.0, &shared).attach(lz)?,
             shared,
+            tracer,
+            _refusals: refusals,
         })
     }
 }
@@ -90,6 +96,7 @@ impl TimingBuilder {
 pub struct Timing {
     shared: Arc<Shared>,
     tracer: Tracer,
+    _refusals: Option<Tracer>,
 }
 
 impl Timing {
@@ -110,9 +117,9 @@ impl Timing {
 
     /// Reports all that has run, waits up to `timeout` for the rest, and tells whether none is left.
     ///
-    /// The program's own waits and queries do this too.
+    /// The program's own waits report the work that they have waited for.
     pub fn flush(&self, timeout: Duration) -> bool {
-        level_zero::untraced(|| self.shared.flush(timeout, timeout))
+        level_zero::untraced(|| self.shared.collector().flush(timeout, timeout))
     }
 
     /// Leaves it attached until the process ends.
@@ -131,8 +138,6 @@ impl fmt::Debug for Timing {
 
 impl Drop for Timing {
     fn drop(&mut self) {
-        if let Some(is_idle) = self.shared.finish() {
-            level_zero::untraced(|| self.shared.lock().map(|mut it| it.tear_down(is_idle)));
-        }
+        level_zero::untraced(|| self.shared.collector().finish());
     }
 }

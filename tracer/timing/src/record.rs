@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use level_zero::{ApiId, ze};
+use level_zero::{ApiId, CallError, ze};
 
 /// One execution of a command. Times are nanoseconds of the host's clock: see [`now`](crate::now).
 #[derive(Clone, Debug)]
@@ -37,6 +37,14 @@ pub struct Record {
     pub submit_ns: u64,
     /// When it ran, or why that is not known.
     pub span: Result<Span, Untimed>,
+    /// Its context, or null if its command list is unknown.
+    pub context: ze::ContextHandle,
+    /// The kernel that it launched, or null. The program may have destroyed the kernel since.
+    pub kernel: ze::KernelHandle,
+    /// The timestamps as the device wrote them, in its own ticks. It has them if it has a `span`.
+    pub ticks: Option<ze::KernelTimestampResult>,
+    /// The [`append_id`](crate::append_id) of the call that appended it. All its executions share that.
+    pub append_id: u64,
 }
 
 impl Record {
@@ -56,6 +64,10 @@ impl Record {
             append: Span::default(),
             submit_ns: 0,
             span: Err(Untimed::Unfinished),
+            context: ze::ContextHandle::NULL,
+            kernel: ze::KernelHandle::NULL,
+            ticks: None,
+            append_id: 0,
         }
     }
 }
@@ -86,54 +98,83 @@ pub enum Kind {
     Copy,
     /// A fill.
     Fill,
-    /// A whole graph.
+    /// A whole graph, whose capture the timing did not see. It is never timed.
     Graph,
     /// Whatever a regular list held before the timing first saw it. It is never timed.
     List,
 }
 
-/// Why an execution has no time. A stale or guessed one would be worse.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Untimed {
-    /// It had not ended when its context, the timing or the process did.
-    Unfinished,
+macro_rules! reasons {
+    ($($(#[$docs:meta])* $name:ident $code:literal $reason:literal;)*) => {
+        /// Why an execution has no time. A stale or guessed time would be worse.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[non_exhaustive]
+        pub enum Untimed {
+            $($(#[$docs])* $name,)*
+        }
+
+        impl Untimed {
+            /// Every reason.
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            /// A short name for scripts, such as `device-lost`. It never changes.
+            pub fn code(self) -> &'static str {
+                match self {
+                    $(Self::$name => $code,)*
+                }
+            }
+
+            /// The reason, as the end of a sentence.
+            pub fn reason(self) -> &'static str {
+                match self {
+                    $(Self::$name => $reason,)*
+                }
+            }
+        }
+    };
+}
+
+reasons! {
+    /// It had not ended when its immediate command list, its context, the timing or the process did.
+    Unfinished "unfinished" "it had not ended when its context or the timing did";
     /// The device was lost.
-    DeviceLost,
-    /// The driver would not give an event, or a list or memory of ours.
-    NoResources,
-    /// Too many commands were in flight.
-    TooManyInFlight,
-    /// Its list or its event was made where the timing could not see it.
-    UnknownObject,
-    /// It is a graph, or its list is mutable or cloneable. Our events must not get in there.
-    Immutable,
-    /// Its list was executed on a second queue, while on the first none of its commands ended for half a second.
-    Overlapped,
-    /// The driver gave no timestamps, or ones that cannot be this execution's.
-    BadTimestamps,
+    DeviceLost "device-lost" "the device was lost";
+    /// The driver refused an event, a command list or memory of ours.
+    NoResources "no-resources" "the driver refused what timing needs";
+    /// Too many commands, or too many queries of ours, were in flight.
+    TooManyInFlight "too-many-in-flight" "too many commands were in flight";
+    /// Its command list or its event was made where the timing could not see it.
+    UnknownObject "unknown-object" "its list or event was made out of the tracer's sight";
+    /// It is a graph whose capture the timing did not see.
+    Immutable "immutable" "it is part of a graph, or of a mutable or cloneable list";
+    /// Its command list or graph was submitted to a second queue before it had ended on the first.
+    Overlapped "overlapped" "its list ran on two queues at once";
+    /// The device never wrote its timestamps.
+    BadTimestamps "bad-timestamps" "the driver's timestamps cannot be right";
     /// One call launched it among other kernels, and the device stamps only the whole.
-    Batched,
-    /// It had to signal the program's own event, as one of an IPC pool, and that may have been overwritten first.
-    EventObserved,
+    Batched "batched" "it was launched in one command with other kernels";
+    /// It signals the program's own event, which was reset or given to another command too early.
+    EventObserved "event-reused" "its event is shared, and may have been overwritten before it was read";
+    /// Its command list or graph was submitted again before it had ended, on a queue that only
+    /// copies or on an out-of-order immediate command list.
+    ExecutedAgain "executed-again" "its command list was submitted again before its timestamps could be read";
+    /// It signals an event that cannot have timestamps, on an out-of-order command list or with a command id.
+    EventWithoutTimestamps "event-without-timestamps" "its event has no timestamps, and cannot be replaced";
+    /// Its device has no kernel timestamps, as an NPU has none.
+    DeviceWithoutTimestamps "device-without-timestamps" "its device has no kernel timestamps";
+    /// It, its command list or its event has a descriptor that is newer than this crate.
+    UnknownDescriptor "unknown-descriptor" "it, its list or its event has a descriptor that the tracer does not know";
 }
 
 impl Untimed {
-    /// The reason, as the end of a sentence.
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::Unfinished => "it had not ended when its context or the timing did",
-            Self::DeviceLost => "the device was lost",
-            Self::NoResources => "the driver refused what timing needs",
-            Self::TooManyInFlight => "too many commands were in flight",
-            Self::UnknownObject => "its list or event was made out of the tracer's sight",
-            Self::Immutable => "it is part of a graph, or of a mutable or cloneable list",
-            Self::Overlapped => "its list ran on two queues at once",
-            Self::BadTimestamps => "the driver's timestamps cannot be right",
-            Self::Batched => "it was launched in one command with other kernels",
-            Self::EventObserved => {
-                "its event is shared, and may have been overwritten before it was read"
+    /// The reason behind the failure of a call of ours.
+    pub(crate) fn of(error: CallError) -> Self {
+        match error.status() {
+            ze::Result::ERROR_DEVICE_LOST | ze::Result::ERROR_DEVICE_REQUIRES_RESET => {
+                Self::DeviceLost
             }
+            ze::Result::ERROR_UNINITIALIZED => Self::Unfinished,
+            _ => Self::NoResources,
         }
     }
 }
@@ -147,12 +188,14 @@ impl fmt::Display for Untimed {
 /// Receives the records. A closure that takes a [`Record`] is one, and so is an `Arc` of a sink that
 /// the tool reads later.
 ///
-/// It runs on the program's threads or on the timing's, one at a time. It must not flush or drop the timing, wait
-/// for the device or end the process. Any flush or traced call may run it, so hold no lock of its own across one.
-/// At the exit it has 4 s for what is left. If it panics, that record is lost.
+/// It runs on the program's threads, and at the exit on a thread of the timing's, where it has 4 s.
+/// It must not flush or drop the timing, wait for the device or end the process. Any flush or traced
+/// call may run it, so hold none of its locks across those. If it panics, that record is lost.
 pub trait Sink: Send + Sync + 'static {
     /// One execution has ended, or has been given up. Each submitted command gets exactly one, unless the
     /// process crashes, or exits in the middle of a traced call.
+    ///
+    /// It gets one record at a time. While it runs, other threads leave their records for later.
     fn record(&self, record: &Record);
 
     /// This many commands were handed to a device.
@@ -160,6 +203,11 @@ pub trait Sink: Send + Sync + 'static {
 
     /// Whether what is submitted now is neither counted nor reported.
     fn is_paused(&self) -> bool {
+        false
+    }
+
+    /// Whether several threads may be in [`record`](Self::record) at once. This is asked once.
+    fn is_concurrent(&self) -> bool {
         false
     }
 }
@@ -181,5 +229,9 @@ impl<S: Sink + ?Sized> Sink for Arc<S> {
 
     fn is_paused(&self) -> bool {
         S::is_paused(self)
+    }
+
+    fn is_concurrent(&self) -> bool {
+        S::is_concurrent(self)
     }
 }

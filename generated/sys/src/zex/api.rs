@@ -122,6 +122,31 @@ pub type PfnCommandListAppendHostFunctionCb = unsafe extern "C" fn(
 #[doc(alias = "ZEX_STRUCTURE_COUNTER_BASED_EVENT_DESC")]
 pub const STRUCTURE_COUNTER_BASED_EVENT_DESC: u32 = 0x3001c;
 
+/// `ZEX_INTEL_STRUCTURE_TYPE_QUEUE_COPY_OPERATIONS_OFFLOAD_HINT_EXP_PROPERTIES`.
+#[doc(
+    alias = "ZEX_INTEL_STRUCTURE_TYPE_QUEUE_COPY_OPERATIONS_OFFLOAD_HINT_EXP_PROPERTIES"
+)]
+pub const INTEL_STRUCTURE_TYPE_QUEUE_COPY_OPERATIONS_OFFLOAD_HINT_EXP_PROPERTIES: u32 = 0x3001b;
+
+/// `zex_intel_queue_copy_operations_offload_hint_exp_desc_t`.
+///
+/// Extends `ze_command_queue_desc_t`.
+#[doc(alias = "zex_intel_queue_copy_operations_offload_hint_exp_desc_t")]
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct IntelQueueCopyOperationsOffloadHintExpDesc {
+    /// `stype`: in.
+    pub stype: ze::StructureType,
+    /// `pNext`: in, optional.
+    #[doc(alias = "pNext")]
+    pub p_next: *const c_void,
+    /// `copyOffloadEnabled`: in.
+    #[doc(alias = "copyOffloadEnabled")]
+    pub copy_offload_enabled: ze::Bool,
+}
+default!(IntelQueueCopyOperationsOffloadHintExpDesc, stype: ze::StructureType(0x3001b));
+chainable!(IntelQueueCopyOperationsOffloadHintExpDesc, extends ze::CommandQueueDesc);
+
 flags! {
     /// `zex_counter_based_event_exp_flags_t`.
     #[doc(alias = "zex_counter_based_event_exp_flags_t")]

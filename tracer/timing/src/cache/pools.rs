@@ -1,6 +1,6 @@
 //! Making a cache's pools and events, and destroying them.
 
-use level_zero::{CallError, Driver, query, ze};
+use level_zero::{CallError, query, ze};
 
 use super::{EventCache, Shelf, Slot, Status};
 
@@ -119,7 +119,7 @@ impl EventCache {
             signal,
             ..Default::default()
         };
-        // The host may signal it, and what waits for it must then see what the host has written.
+        // The caller may signal it from the host, and what waits for it must then see the host's writes.
         if kind == EventKind::HOST {
             desc.wait = ze::EventScopeFlags::HOST;
         }
@@ -136,10 +136,6 @@ impl EventCache {
         let (kind, place) = (self.shelves[slot.shelf].kind, slot.place);
         self.slots[index as usize].handle = self.create_event(kind, place)?;
         Ok(())
-    }
-
-    pub(crate) fn driver(&self) -> Driver {
-        self.driver
     }
 
     /// Destroys each event that nothing may use, and each pool that is then empty.
@@ -184,8 +180,6 @@ impl EventCache {
             .iter_mut()
             .for_each(|slot| (slot.shares, slot.status) = (0, Status::Clear));
         self.draining.clear();
-        // SAFETY: the caller's promise.
-        unsafe { self.free_all() };
     }
 }
 

@@ -889,6 +889,7 @@ types! {
     zet_value_uint64_range_exp_t
     zex_counter_based_event_desc_t
     zex_counter_based_event_exp_flags_t
+    zex_intel_queue_copy_operations_offload_hint_exp_desc_t
     zex_variable_handle_t
 }
 
@@ -1513,6 +1514,7 @@ structure_types! {
     ze_structure_type_t 0x20046 ze_validate_runtime_requirements_output_t;
     ze_structure_type_t 0x20047 ze_record_replay_graph_ext_properties_t;
     ze_structure_type_t 0x20048 ze_record_replay_graph_ext_dump_desc_t;
+    ze_structure_type_t 0x3001b zex_intel_queue_copy_operations_offload_hint_exp_desc_t;
     ze_structure_type_t 0x3001c zex_counter_based_event_desc_t;
     zel_structure_type_t 0x1 zel_tracer_desc_t;
     zes_structure_type_t 0x1 zes_device_properties_t;

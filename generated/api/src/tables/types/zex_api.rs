@@ -25,6 +25,12 @@ signature! { zexCommandListAppendHostFunction zex::CommandListAppendHostFunction
     "phWaitEvents" pph_wait_events ze_event_handle_t, counted(Value(5)), optional();
 }
 
+structure! { zex_intel_queue_copy_operations_offload_hint_exp_desc_t Struct zex::IntelQueueCopyOperationsOffloadHintExpDesc, at(1, 0);
+    "stype" stype ze_structure_type_t;
+    "pNext" p_next ze_structure_type_t, chain(), optional();
+    "copyOffloadEnabled" copy_offload_enabled bool;
+}
+
 enumeration! { zex_counter_based_event_exp_flags_t Flags, at(1, 0);
     ZEX_COUNTER_BASED_EVENT_FLAG_IMMEDIATE 0x1;
     ZEX_COUNTER_BASED_EVENT_FLAG_NON_IMMEDIATE 0x2;

@@ -1,6 +1,5 @@
 //! Events that are made once and used again.
 
-mod memory;
 mod pools;
 
 use std::fmt;
@@ -11,7 +10,6 @@ use std::time::Duration;
 
 use level_zero::{CallError, Driver, query, ze};
 
-pub(crate) use memory::Memory;
 use pools::CHUNK;
 pub use pools::EventKind;
 
@@ -79,7 +77,6 @@ pub struct EventCache {
     /// How many events are to be taken before those are looked at again.
     respite: usize,
     handles: Vec<ze::EventHandle>,
-    memory: memory::Allocations,
 }
 
 impl fmt::Debug for EventCache {
@@ -112,7 +109,6 @@ impl EventCache {
             draining: Vec::new(),
             respite: 0,
             handles: Vec::new(),
-            memory: Default::default(),
         }
     }
 
@@ -175,10 +171,6 @@ impl EventCache {
     fn index(&self, event: &Event) -> u32 {
         assert_eq!(event.cache, self.id, "the event is another cache's");
         event.index
-    }
-
-    pub(crate) fn device(&self, event: &Event) -> ze::DeviceHandle {
-        self.shelves[self.slots[self.index(event) as usize].shelf].device
     }
 
     /// Another share in the same event.
@@ -251,23 +243,6 @@ impl EventCache {
         let index = self.index(event);
         self.slots[index as usize].status = Status::InFlight;
         event.handle
-    }
-
-    /// Signals an event that the host can see and that is not counter-based, unless that was done.
-    pub(crate) fn host_signal(&mut self, event: &Event) -> Result<(), CallError> {
-        if !self.is_signalled(event) {
-            // SAFETY: the event is ours, and the share keeps it alive.
-            let signal = || unsafe { self.driver.ze_event_host_signal(event.handle) };
-            // The program's work waits for this, so a passing shortage must not lose it.
-            signal().or_else(|_| signal()).or_else(|_| signal())?;
-            self.slots[event.index as usize].status = Status::Signalled;
-        }
-        Ok(())
-    }
-
-    /// What is known without asking the driver.
-    pub(crate) fn is_signalled(&self, event: &Event) -> bool {
-        self.slots[self.index(event) as usize].status == Status::Signalled
     }
 
     /// Takes [`signal`](Self::signal) back, because the command was refused.
