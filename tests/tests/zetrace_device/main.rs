@@ -71,7 +71,8 @@ impl Traced {
     #[track_caller]
     fn assert_all_timed(&self) -> Vec<&str> {
         let (count, outcome) = (self.log.executions.len(), &self.outcome);
-        let all = json!({"submitted": count, "timed": count, "untimed": 0, "reasons": {}});
+        let all =
+            json!({"submitted": count, "timed": count, "untimed": 0, "reasons": {}, "codes": {}});
         assert_eq!(self.report["commands"], all, "{outcome}");
 
         let (mut ran, mut timed) = (Sums::new(), Sums::new());

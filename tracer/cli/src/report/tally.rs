@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use indicatif::ProgressBar;
+use level_zero_timing::Untimed;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use zetrace_format::{Command, Event, Process, Timing};
@@ -12,13 +13,26 @@ use super::busy::Busy;
 use super::figures::{Api, Device, Row, Tables, add};
 use crate::reading::Meter;
 
-/// `submitted = timed + untimed`, and the reasons add up to `untimed`.
+/// The reason for a command that was counted as submitted, and has no record.
+const NO_RECORD: &str = "still in flight at the end, or no room for its record";
+
+/// The stable name of a reason. A recording stores only the sentence.
+fn code_of(reason: &str) -> &'static str {
+    match Untimed::ALL.iter().find(|it| it.reason() == reason) {
+        Some(untimed) => untimed.code(),
+        None if reason == NO_RECORD => "no-record",
+        None => "other",
+    }
+}
+
+/// `submitted = timed + untimed`. The reasons add up to `untimed`, and so do the codes.
 #[derive(Default, Serialize)]
 pub(super) struct Commands {
     pub(super) submitted: u64,
     pub(super) timed: u64,
     pub(super) untimed: u64,
     pub(super) reasons: BTreeMap<Arc<str>, u64>,
+    codes: BTreeMap<&'static str, u64>,
 }
 
 impl Commands {
@@ -29,6 +43,7 @@ impl Commands {
             self.reasons.entry(Arc::clone(reason)).or_default(),
             commands,
         );
+        add(self.codes.entry(code_of(reason)).or_default(), commands);
     }
 
     pub(super) fn merge(&mut self, other: &Self) {
@@ -93,8 +108,7 @@ impl Tally {
         tally.file_recent();
         let unrecorded = process.submitted.saturating_sub(tally.commands.submitted);
         if unrecorded > 0 {
-            let reason = "still in flight at the end, or no room for its record";
-            tally.commands.push_untimed(&reason.into(), unrecorded);
+            tally.commands.push_untimed(&NO_RECORD.into(), unrecorded);
         }
         tally
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use level_zero_timing::Untimed;
 use serde_json::json;
 use zetrace_format::write::Stream;
 use zetrace_format::{CommandKind, Ending, Timing};
@@ -51,6 +52,27 @@ fn json_has_the_sums() {
     );
     let counts = ["submitted", "timed", "untimed"].map(|key| &report["commands"][key]);
     assert_eq!(counts, [5, 2, 3]);
+    let codes = json!({"device-lost": 1, "no-record": 2});
+    assert_eq!(report["commands"]["codes"], codes);
+}
+
+#[test]
+fn every_reason_has_its_documented_code_and_a_newer_reason_is_other() {
+    let made = Made::new();
+    let (mut main, mut command) = (made.thread(None), kernel("k", 0, 0));
+    let known = Untimed::ALL.iter().map(|it| (it.reason(), it.code()));
+    let mut expected = json!({});
+    let manual = include_str!("../../../../docs/zetrace.md");
+    for (reason, code) in known.chain([("a reason of a later release", "other")]) {
+        command.timing = Timing::Untimed {
+            reason: reason.into(),
+        };
+        submit(&mut main, &command);
+        expected[code] = json!(1);
+        assert!(manual.contains(&format!("| `{code}` |")), "{code}");
+    }
+    drop(main);
+    assert_eq!(made.json(&["report"])["commands"]["codes"], expected);
 }
 
 #[test]
