@@ -5,7 +5,7 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 #[cfg(target_pointer_width = "32")]
 use libc::{Elf32_Phdr as Segment, Elf32_Sym as Symbol};
@@ -38,6 +38,8 @@ pub struct Image<'a> {
     bias: usize,
     path: &'a CStr,
     segments: &'a [Segment],
+    /// How many images the process had ever loaded when this one was visited.
+    loads: usize,
 }
 
 impl<'a> Image<'a> {
@@ -56,6 +58,7 @@ impl<'a> Image<'a> {
                     let image = Image {
                         bias: info.dlpi_addr as usize,
                         path: CStr::from_ptr(info.dlpi_name),
+                        loads: info.dlpi_adds as usize,
                         segments: std::slice::from_raw_parts(
                             info.dlpi_phdr,
                             info.dlpi_phnum.into(),
@@ -69,6 +72,22 @@ impl<'a> Image<'a> {
         let mut visit: Visit<'_> = &mut visit;
         // SAFETY: `step` fits its argument.
         unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
+    }
+
+    /// Visits at least the images that are new since the last call with this counter, as in [`each`](Self::each).
+    pub fn each_new(seen: &AtomicUsize, mut visit: impl FnMut(Image<'_>)) {
+        let (mut count, mut loads) = (0_usize, 0);
+        Self::each(|image| (count, loads) = (count + 1, image.loads));
+        let new = loads.saturating_sub(seen.fetch_max(loads, Relaxed));
+        if new == 0 {
+            return;
+        }
+        // The linker adds images at the end of its list.
+        let mut old = count.saturating_sub(new);
+        Self::each(|image| match old {
+            0 => visit(image),
+            _ => old -= 1,
+        });
     }
 
     /// What `read` gives for the image that holds this address. It runs as in [`each`](Self::each).
@@ -130,18 +149,55 @@ impl<'a> Image<'a> {
             let is_wanted = |symbol: Symbol| self.string(symbol.st_name as usize) == name;
             if index != 0 && relocation.addend == 0 && self.symbol(index).is_some_and(is_wanted) {
                 // SAFETY: the linker has put the import's address there, and the rest is the caller's promise.
-                is_redirected |= unsafe { self.write(self.bias + relocation.offset, function) };
+                is_redirected |= unsafe { self.write(self.bias + relocation.offset, &[function]) };
             }
         }
         is_redirected
     }
 
-    /// Writes a word, even where the linker has taken the right to write away.
+    /// Has the linker ask a function for the address of the export `name`, whenever someone binds to it.
+    ///
+    /// `resolver` gets the export's address and gives that function. This tells whether the export has one now.
     ///
     /// # Safety
     ///
-    /// The image must have been relocated, and must work with this value at this aligned address.
-    unsafe fn write(self, address: usize, value: usize) -> bool {
+    /// No other thread may be looking the export up. The function must return the export's address,
+    /// and outlive the image.
+    pub unsafe fn resolve_through(
+        self,
+        name: &CStr,
+        resolver: impl FnOnce(usize) -> Option<extern "C" fn() -> usize>,
+    ) -> bool {
+        const STT_FUNC: u8 = 2;
+        const STT_GNU_IFUNC: u8 = 10;
+        let is_wanted = |it: &Symbol| it.st_shndx != 0 && self.string(it.st_name as usize) == name;
+        let found = self.symbols().enumerate().find(|(_, it)| is_wanted(it));
+        let Some(((index, mut symbol), table)) = found.zip(self.table(DT_SYMTAB)) else {
+            return false;
+        };
+        let kind = symbol.st_info & 0xf;
+        if kind != STT_FUNC {
+            return kind == STT_GNU_IFUNC;
+        }
+        let Some(resolver) = resolver(self.bias + symbol.st_value as usize) else {
+            return false;
+        };
+        symbol.st_info += STT_GNU_IFUNC - STT_FUNC;
+        symbol.st_value = (resolver as usize).wrapping_sub(self.bias) as _;
+        // SAFETY: a symbol is whole words with no padding, and the rest is the caller's promise.
+        unsafe {
+            let words: [usize; size_of::<Symbol>() / size_of::<usize>()] =
+                std::mem::transmute(symbol);
+            self.write(table + index * size_of::<Symbol>(), &words)
+        }
+    }
+
+    /// Writes all the words or none, even where the image has no right to write.
+    ///
+    /// # Safety
+    ///
+    /// The words must be those of one table of the linker's, which has finished with it, and fit there.
+    unsafe fn write(self, address: usize, words: &[usize]) -> bool {
         let Some(segment) = self.segment_at(address) else {
             return false;
         };
@@ -159,13 +215,16 @@ impl<'a> Image<'a> {
         if segment.p_flags & libc::PF_W != 0 && !is_sealed {
             rights |= libc::PROT_WRITE;
         }
-        // SAFETY: the page is this image's private copy, loses no right, and ends with those that it had.
+        let length = address + size_of_val(words) - page;
+        // SAFETY: the pages are this image's private copy, lose no right, and end with those that they had.
         unsafe {
-            if libc::mprotect(page as _, size, rights | libc::PROT_WRITE) != 0 {
+            if libc::mprotect(page as _, length, rights | libc::PROT_WRITE) != 0 {
                 return false;
             }
-            AtomicUsize::from_ptr(address as _).store(value, Release);
-            libc::mprotect(page as _, size, rights);
+            for (index, &word) in words.iter().enumerate() {
+                AtomicUsize::from_ptr((address as *mut usize).add(index)).store(word, Release);
+            }
+            libc::mprotect(page as _, length, rights);
         }
         true
     }

@@ -59,7 +59,9 @@ pub mod __layer {
 #[doc(hidden)]
 pub mod __linker {
     pub use crate::image::Image;
+    pub use crate::load::drivers_without_getters;
     pub use crate::newer::{is_loader, is_unknown_function};
+    pub use crate::trace::host::claim;
 }
 
 /// What this project's timing needs. It may change in any release.

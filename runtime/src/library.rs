@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Mutex, Once, OnceLock};
 
-use level_zero_api::RawFn;
+use level_zero_api::{RawFn, Table};
 
-use crate::trace::{Hub, Native};
+use crate::trace::{Hub, Native, host};
 use crate::{ApiId, Driver, Error, lock, ze, zel};
 
 /// A function pointer that threads share.
@@ -67,6 +67,8 @@ pub(crate) struct Library {
     /// The loader's symbols, or the driver's tables.
     pub(crate) functions: Slots,
     pub(crate) loader: OnceLock<libloading::Library>,
+    /// Under a loader, the tables for which one of its drivers has no getter.
+    pub(crate) doubtful_tables: OnceLock<Vec<Table>>,
     /// The tracers on our own wrappers.
     pub(crate) hub: Hub,
     pub(crate) native: Native,
@@ -87,6 +89,7 @@ impl Library {
             kind,
             functions: Slots::new(),
             loader: OnceLock::new(),
+            doubtful_tables: OnceLock::new(),
             hub: Hub::new(),
             native: Native::new(),
             listed: OnceLock::new(),
@@ -94,6 +97,14 @@ impl Library {
             ending: AtomicBool::new(false),
             watched: Once::new(),
         }
+    }
+
+    /// A layer lets the program unload the loader until this is first called.
+    fn pinned_loader(&self) -> Option<&libloading::Library> {
+        if self.kind == Kind::Layer && self.loader.get().is_none() {
+            let _ = self.loader.set(host::pin()?.into());
+        }
+        self.loader.get()
     }
 
     /// A function that the loader exports.
@@ -104,8 +115,7 @@ impl Library {
     pub(crate) unsafe fn symbol<T: Copy>(&self, name: &CStr) -> Option<T> {
         // SAFETY: the caller's promise, and the loader is never closed.
         unsafe {
-            self.loader
-                .get()?
+            self.pinned_loader()?
                 .get::<T>(name.to_bytes_with_nul())
                 .ok()
                 .map(|symbol| *symbol)
@@ -116,6 +126,7 @@ impl Library {
     ///
     /// The handle must be that of a driver of this library.
     pub(crate) unsafe fn driver(&'static self, handle: ze::DriverHandle) -> Driver {
+        self.pinned_loader();
         self.watched.call_once(|| self.watch_exit());
         let mut drivers = lock(&self.known);
         drivers
@@ -233,8 +244,11 @@ impl LevelZero {
     ///
     /// Other code in the process can call them, and no [`Tracer`](crate::Tracer) sees those calls.
     pub fn unknown_functions(&self) -> Vec<String> {
-        // SAFETY: the symbol is taken as no more than an address.
-        let loader = unsafe { self.0.symbol::<usize>(ApiId::zeInit.c_name()) };
+        let loader = match self.0.kind {
+            Kind::Layer => host::address(),
+            // SAFETY: the symbol is taken as no more than an address.
+            _ => unsafe { self.0.symbol::<usize>(ApiId::zeInit.c_name()) },
+        };
         loader.map_or_else(Vec::new, crate::newer::unknown_functions)
     }
 

@@ -1,6 +1,6 @@
 //! Opening a loader or a driver, and initialising it.
 
-use std::ffi::{OsStr, c_void};
+use std::ffi::{OsStr, OsString, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Mutex;
 
@@ -15,6 +15,8 @@ pub(crate) const LOADER: &str = "libze_loader.so.1";
 /// The drivers that a loader looks for by itself.
 const DRIVERS: &str =
     "libze_intel_gpu.so.1,libze_intel_gpu_legacy1.so.1,libze_intel_npu.so.1,libze_intel_vpu.so.1";
+
+const CHOSEN_DRIVERS: &str = "ZE_ENABLE_ALT_DRIVERS";
 
 pub(crate) type Getter = unsafe extern "C" fn(ze::ApiVersion, *mut c_void) -> ze::Result;
 
@@ -176,6 +178,14 @@ fn initialise(library: Library) -> Result<LevelZero, Error> {
             (None, None) => Error::InitFailed(ze::Result::ERROR_UNINITIALIZED),
         });
     }
+    if library.kind == Kind::Loader {
+        let files = driver_files().into_iter().filter_map(|name| {
+            // SAFETY: only a file that is loaded already is opened, so no initialiser runs.
+            unsafe { Unix::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()
+        });
+        let tables = files.flat_map(|file| tables_without_getter(&file));
+        library.doubtful_tables.get_or_init(|| tables.collect());
+    }
     library.listed.get_or_init(|| drivers);
     Ok(LevelZero(library))
 }
@@ -228,13 +238,40 @@ pub(crate) fn driver_handles(library: &Library) -> Result<Vec<ze::DriverHandle>,
     list(|count, handles| call::<ze::DriverGet>(library, |get| unsafe { get(count, handles) }))
 }
 
+/// The files that a loader opens as drivers.
+fn driver_files() -> Vec<OsString> {
+    // To a loader, an empty variable is a list too, and keeps it from its default drivers.
+    let list = std::env::var_os(CHOSEN_DRIVERS).unwrap_or_else(|| DRIVERS.into());
+    let names = list.as_bytes().split(|&byte| byte == b',');
+    names.map(|name| OsStr::from_bytes(name).into()).collect()
+}
+
+/// It is empty for a file that is no driver.
+fn tables_without_getter(file: &Unix) -> Vec<Table> {
+    // SAFETY: the symbol is not used.
+    let lacks =
+        |table: &Table| unsafe { file.get::<Getter>(table.getter().to_bytes_with_nul()) }.is_err();
+    let tables: Vec<_> = Table::all().filter(lacks).collect();
+    match tables.len() < Table::all().len() {
+        true => tables,
+        false => Vec::new(),
+    }
+}
+
+/// Opens each driver that a loader would, and gives the tables for which it has no getter.
+pub fn drivers_without_getters() -> Vec<(OsString, Vec<Table>)> {
+    let check = |name: OsString| {
+        // SAFETY: these are the files that a loader opens as drivers.
+        let tables = tables_without_getter(&unsafe { open_for_good(&name) }.ok()?);
+        (!tables.is_empty()).then_some((name, tables))
+    };
+    driver_files().into_iter().filter_map(check).collect()
+}
+
 /// A loader gives the same answer whether it found no driver, or its drivers found no device.
 fn why_no_driver() -> Option<String> {
-    // To a loader, an empty variable is a list too, and keeps it from its default drivers.
-    let chosen = std::env::var_os("ZE_ENABLE_ALT_DRIVERS");
-    let names = chosen.as_deref().unwrap_or(OsStr::new(DRIVERS)).as_bytes();
-    let mut causes = Vec::new();
-    for name in names.split(|&byte| byte == b',').map(OsStr::from_bytes) {
+    let (chosen, mut causes) = (std::env::var_os(CHOSEN_DRIVERS), Vec::new());
+    for name in &driver_files() {
         // SAFETY: these are the files that the loader was to open as drivers.
         let file = unsafe { open_for_good(name) };
         // SAFETY: the symbol is not used.

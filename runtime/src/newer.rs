@@ -7,15 +7,26 @@ use level_zero_api::Table;
 use crate::ApiId;
 use crate::image::Image;
 
-/// Whether it is Intel's loader, under any file name. No driver or layer has this export.
+/// Whether it is a loader, or a library that stands in front of one under its name.
 pub fn is_loader(image: Image<'_>) -> bool {
-    image.name().starts_with(b"libze_") && image.exports().any(|name| name == c"zeLoaderInit")
+    let name = image.name();
+    let is_named = || name.starts_with(b"libze_loader") && exports(image, ApiId::zeInit.c_name());
+    name.starts_with(b"libze_") && (is_named() || is_intels_loader(image))
+}
+
+/// No driver or layer has this export.
+fn is_intels_loader(image: Image<'_>) -> bool {
+    exports(image, c"zeLoaderInit")
+}
+
+fn exports(image: Image<'_>, name: &CStr) -> bool {
+    image.exports().any(|export| export == name)
 }
 
 /// Visits the loader that holds this address, and any library that stands in front of it under its name.
 pub(crate) fn each_part(loader: usize, mut visit: impl FnMut(Image<'_>)) {
     Image::each(|image| {
-        let is_front = image.name().starts_with(b"libze_loader") && !is_loader(image);
+        let is_front = image.name().starts_with(b"libze_loader") && !is_intels_loader(image);
         if is_front || image.contains(loader) {
             visit(image);
         }

@@ -170,11 +170,15 @@ impl Dispatcher {
             (Some(_), Kind::Driver) => Some(true),
             (Some(_), _) => {
                 let release = self.release()?;
-                Some(
-                    id.offers()
-                        .iter()
-                        .any(|it| it.route == OfferRoute::Table && it.includes(release)),
-                )
+                let mut offers = id.offers().iter();
+                let is_offered =
+                    offers.any(|it| it.route == OfferRoute::Table && it.includes(release));
+                // A driver that lacks the getter is not as its release would be.
+                let mut doubtful = self.library.doubtful_tables.get().into_iter().flatten();
+                if is_offered && doubtful.any(|table| table.functions().contains(&id)) {
+                    return None;
+                }
+                Some(is_offered)
             }
         }
     }

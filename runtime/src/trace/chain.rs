@@ -1,11 +1,12 @@
-//! The layer below ours, which `LEVEL_ZERO_NEXT_LAYER` names. It gets all that a loader gives a layer.
+//! The layer below ours, which zetrace hands over or `LEVEL_ZERO_NEXT_LAYER` names. It gets all that a loader gives a layer.
 
 use std::ffi::{CStr, c_void};
 use std::io::{self, Write};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Once, OnceLock};
 
 use level_zero_api::TableRequest;
-use libloading::os::unix::Library as Unix;
 
 use crate::load::{Getter, open_for_good};
 use crate::{ze, zel};
@@ -16,8 +17,28 @@ pub(super) fn warn(message: &str) {
     let _ = writeln!(io::stderr(), "level-zero layer: {message}");
 }
 
-fn next_layer() -> Option<&'static Unix> {
-    static NEXT: OnceLock<Option<Unix>> = OnceLock::new();
+/// Null, or the handle of a layer that wins over the variable's.
+static GIVEN: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+
+/// Takes this layer as the next one, and closes the layer that was given before.
+///
+/// # Safety
+///
+/// `layer` must be null, or a layer's handle that is ours to close. No call may still reach the earlier layer.
+pub(super) unsafe fn replace(layer: *mut c_void) {
+    let earlier = GIVEN.swap(layer, SeqCst);
+    if !earlier.is_null() {
+        // SAFETY: the caller's promise.
+        unsafe { libc::dlclose(earlier) };
+    }
+}
+
+fn next_layer() -> Option<*mut c_void> {
+    static NAMED: OnceLock<Option<usize>> = OnceLock::new();
+    let given = GIVEN.load(SeqCst);
+    if !given.is_null() {
+        return Some(given);
+    }
     let open = || {
         let path = std::env::var_os(VARIABLE).filter(|path| !path.is_empty())?;
         // SAFETY: the user has named this file as a layer.
@@ -25,10 +46,10 @@ fn next_layer() -> Option<&'static Unix> {
         let layer = layer.inspect_err(|error| warn(&format!("cannot open {VARIABLE}: {error}")));
         // If that layer is made with this crate too, it reads the same variable, and finds itself.
         let layer = layer.ok()?.into_raw();
-        // SAFETY: the handle is open, and has just come from `into_raw`.
-        unsafe { (!is_this_file(layer)).then(|| Unix::from_raw(layer)) }
+        // SAFETY: the handle is open.
+        (!unsafe { is_this_file(layer) }).then_some(layer as usize)
     };
-    NEXT.get_or_init(open).as_ref()
+    NAMED.get_or_init(open).map(|layer| layer as *mut c_void)
 }
 
 /// # Safety
@@ -45,9 +66,16 @@ pub(super) unsafe fn is_this_file(library: *mut c_void) -> bool {
 ///
 /// `T` must be the type of what a layer exports under this name.
 pub(super) unsafe fn symbol<T: Copy>(name: &CStr) -> Option<T> {
-    // SAFETY: the caller's promise, and the layer is never closed.
-    let symbol = unsafe { next_layer()?.get::<T>(name.to_bytes_with_nul()) };
-    symbol.ok().map(|symbol| *symbol)
+    // SAFETY: the layer is open while its loader calls us, and `T` is a function pointer by the caller's promise.
+    unsafe {
+        let address = libc::dlsym(next_layer()?, name.as_ptr());
+        if address.is_null() {
+            // The program must not find an error of ours.
+            libc::dlerror();
+            return None;
+        }
+        Some(std::mem::transmute_copy(&address))
+    }
 }
 
 /// Has it wrap a table. If it cannot, the program runs on without it, and is told once.
@@ -63,7 +91,7 @@ pub(super) unsafe fn wrap(request: &TableRequest<'_>) {
     if next_layer().is_some() && status != Some(ze::Result::SUCCESS) {
         WARNED.call_once(|| {
             warn(&format!(
-                "{VARIABLE} misses calls: it has no {} for API {version}; name the layer that came with this loader",
+                "the next layer misses calls: it has no {} for API {version}; use the layer that came with this loader",
                 name.to_string_lossy()
             ));
         });

@@ -7,8 +7,10 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
 use crate::library::Library;
-use crate::{Driver, Error, api, load, ze};
+use crate::{ApiId, Driver, Error, api, load, ze};
 
+/// Whether any kind of initialisation has succeeded, that of Sysman too.
+static BY_ANY: AtomicBool = AtomicBool::new(false);
 static BY_INIT: AtomicBool = AtomicBool::new(false);
 /// The flags of every `zeInitDrivers`.
 static KINDS: AtomicU32 = AtomicU32::new(0);
@@ -17,15 +19,28 @@ static EPOCH: AtomicUsize = AtomicUsize::new(0);
 /// Null, or a leaked list. It has no lock, which a fork could inherit.
 static LATEST: AtomicPtr<(usize, Vec<Driver>)> = AtomicPtr::new(std::ptr::null_mut());
 
-/// Takes note of a `zeInit` or `zeInitDrivers` that has succeeded.
+pub(super) fn is_initialised() -> bool {
+    BY_ANY.load(SeqCst)
+}
+
+/// Starts anew, as the loader is being unloaded.
+pub(super) fn forget() {
+    BY_ANY.store(false, SeqCst);
+    BY_INIT.store(false, SeqCst);
+    KINDS.store(0, SeqCst);
+    EPOCH.fetch_add(1, SeqCst);
+}
+
+/// Takes note of a `zeInit`, `zeInitDrivers` or `zesInit` that has succeeded.
 pub(super) fn note(call: &api::Call<'_>) {
+    BY_ANY.store(true, SeqCst);
     let is_news = match call.params::<ze::InitDrivers>() {
         Some(params) => {
             // SAFETY: the call has succeeded, so its descriptor is null or valid.
             let kinds = unsafe { params.desc.get().as_ref() }.map_or(0, |desc| desc.flags.0);
             kinds & !KINDS.fetch_or(kinds, SeqCst) != 0
         }
-        None => !BY_INIT.swap(true, SeqCst),
+        None => call.id() == ApiId::zeInit && !BY_INIT.swap(true, SeqCst),
     };
     EPOCH.fetch_add(is_news.into(), SeqCst);
 }

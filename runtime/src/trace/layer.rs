@@ -9,7 +9,7 @@ use level_zero_api::{Hooks, RawFn, TableRequest};
 use super::hub::Handles;
 use super::{chain, host, initialised};
 use crate::library::{Kind, Library, Slots};
-use crate::{ApiId, Driver, Error, Function, LevelZero, api, ze, zel};
+use crate::{ApiId, Driver, Error, Function, LevelZero, api, ze, zel, zes};
 
 /// Makes this `cdylib` a layer, which traces every call of an unmodified program.
 ///
@@ -86,14 +86,13 @@ pub(crate) fn is_starting() -> bool {
 }
 
 fn meet_loader() {
-    static MET: Once = Once::new();
-    MET.call_once(|| {
-        // Loaders unload their layers while their tables, and our thread records, still point into them.
-        super::stay_loaded();
-        if let Some(loader) = host::adopt() {
-            LAYER.loader.get_or_init(|| loader.into());
+    if host::meet() {
+        // An earlier loader has been unloaded, and its drivers with it.
+        for slots in [&LAYER.functions, &BELOW, &NAMED[0], &NAMED[1]] {
+            ApiId::ALL.iter().for_each(|&id| slots[id].set(None));
         }
-    });
+        LAYER.hub.forget_shortcuts();
+    }
 }
 
 /// The body of `zelLoaderGetVersion`, which a loader calls before any getter.
@@ -117,8 +116,8 @@ pub unsafe fn fill(
     start: &dyn Fn(LevelZero) -> Result<(), String>,
 ) -> ze::Result {
     static STARTED: Once = Once::new();
+    meet_loader();
     STARTED.call_once(|| {
-        meet_loader();
         IS_STARTING.set(true);
         if let Some(Err(error)) = super::contain(|| start(LevelZero(&LAYER))) {
             chain::warn(&error);
@@ -136,12 +135,12 @@ pub unsafe fn fill(
         for slot in request.slots() {
             match slot.get() {
                 Some(function) if is_ours(slot.id(), function) => slot.set(BELOW[slot.id()].get()),
-                Some(function) => BELOW[slot.id()].set(Some(function)),
-                None => {}
+                function => BELOW[slot.id()].set(function),
             }
         }
         chain::wrap(&request);
-        for slot in request.slots().filter(|slot| slot.get().is_some()) {
+        // Empty slots too: the loader would refuse their calls by itself, and no tracer would see them.
+        for slot in request.slots() {
             LAYER.functions[slot.id()].set(slot.get());
             slot.set(Some(wrapper(slot.id())));
         }
@@ -244,6 +243,7 @@ fn wrapper(id: ApiId) -> RawFn {
     match id {
         ApiId::zeInit => watched::<ze::Init>(),
         ApiId::zeInitDrivers => watched::<ze::InitDrivers>(),
+        ApiId::zesInit => watched::<zes::Init>(),
         ApiId::zeDriverGetExtensionFunctionAddress => {
             watched::<ze::DriverGetExtensionFunctionAddress>()
         }
@@ -259,7 +259,9 @@ unsafe fn call_on<H: Hooks>(call: &mut api::Call<'_>) {
     match H::next(call.id()) {
         // SAFETY: `H` vouches for the function, and the caller for the call.
         Some(next) => unsafe { call.invoke(next) },
-        None => call.fail(ze::Result::ERROR_UNSUPPORTED_FEATURE),
+        // The loader's own answers for an empty slot.
+        None if initialised::is_initialised() => call.fail(ze::Result::ERROR_UNSUPPORTED_FEATURE),
+        None => call.fail(ze::Result::ERROR_UNINITIALIZED),
     }
 }
 

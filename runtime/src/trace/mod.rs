@@ -5,7 +5,7 @@ pub(crate) mod chain;
 mod fence;
 mod hazard;
 mod hook;
-mod host;
+pub(crate) mod host;
 mod hub;
 mod initialised;
 pub(crate) mod layer;

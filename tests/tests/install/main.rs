@@ -22,7 +22,6 @@ fn traced(dir: &Path) -> Result<Run, Missing> {
 /// Uses both tools in `bin`, and each of the three libraries that zetrace carries.
 fn assert_tools_work(bin: &Path, traced: &Run) {
     let zetrace = bin.join("zetrace");
-    // Only `zel` needs the preloaded library.
     for mechanism in ["layer", "zel"] {
         let trace = Trace::default();
         let dir = trace.path();

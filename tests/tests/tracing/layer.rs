@@ -38,11 +38,15 @@ fn assert_same_calls(outcome: &Outcome, log: &Log, drivers: usize) {
         "zeDriverGetExtensionProperties",
     ];
     let mut printed = BTreeMap::<String, u64>::new();
-    for (name, _) in outcome
+    for (name, rest) in outcome
         .stderr
         .lines()
         .filter_map(|line| line.split_once('('))
     {
+        // SYCL asks an older driver for its default context. That slot is empty, so no driver logs the call.
+        if rest.ends_with(") = null") && log.count(name) == 0 {
+            continue;
+        }
         *printed.entry(name.into()).or_default() += 1;
     }
     let mut logged = log.calls.clone();

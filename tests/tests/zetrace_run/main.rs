@@ -3,15 +3,17 @@
 mod advice;
 mod counts;
 mod folders;
+mod loaders;
 mod losses;
 mod newer;
+mod old_drivers;
 mod options;
 mod process;
 mod threads;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ExitStatus, Stdio};
 use std::sync::OnceLock;
 
@@ -43,6 +45,31 @@ fn traced(words: &[&str]) -> Result<Run, Missing> {
     Ok(run
         .loader(&newest_loader()?)
         .softgpu("newest+hidden-memory"))
+}
+
+/// Compiles C text that is linked to no loader. [`opener`] checks for the compiler and the headers.
+fn compile(source: &str, file: &Path, flags: &[&str]) -> PathBuf {
+    let source_file = file.with_extension("c");
+    std::fs::write(&source_file, source).unwrap();
+    let cc = Run::new("cc")
+        .arg("-isystem")
+        .arg(stack::headers().unwrap());
+    cc.arg(source_file)
+        .args(flags)
+        .args(["-ldl", "-o"])
+        .arg(file)
+        .success();
+    file.to_owned()
+}
+
+/// `programs/opener.c`, compiled once.
+fn opener() -> Result<PathBuf, Missing> {
+    static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
+    level_zero_tests::program("cc")?;
+    stack::headers()?;
+    let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join("opener");
+    let build = || compile(include_str!("../../programs/opener.c"), &file, &[]);
+    Ok(PROGRAM.get_or_init(build).clone())
 }
 
 fn polls(trace: &Trace) -> u64 {

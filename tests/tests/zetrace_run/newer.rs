@@ -11,7 +11,7 @@ use level_zero_tests::zetrace::{Trace, zetrace};
 use level_zero_tests::{Missing, Run, TempDir, isolated, need, scratch};
 use serde_json::{Value, json};
 
-use crate::{HOST_ONLY, assert_has, newest_loader, polls, traced};
+use crate::{HOST_ONLY, assert_has, compile, newest_loader, opener, polls, traced};
 
 /// What loader 1.33.1 has and loader 1.32 lacks.
 const ADDED_IN_1_18: [&str; 11] = [
@@ -118,6 +118,79 @@ fn imported_unknown_function_makes_the_report_incomplete() {
         assert_has(&outcome.stderr, INVENTED);
         assert_named_as_missing(&trace, INVENTED);
     }
+}
+
+#[test]
+fn unknown_function_that_is_looked_up_is_named_and_works() {
+    let (dir, opener, (_folder, loader)) = (scratch(), need!(opener()), need!(later_loader()));
+    let source =
+        format!("int {INVENTED}(void*, void*); int later(void) {{ return {INVENTED}(0, 0); }}");
+    let plugin = compile(
+        &source,
+        &dir.path().join("plugin.so"),
+        &["-shared", "-fPIC"],
+    );
+    let run = Run::new(opener).args(["global", "libze_loader.so.1", "use"]);
+    let run = run.loader(&loader).softgpu("24.35");
+
+    let trace = Trace::default();
+    run.clone().recorded(&trace, HOST_ONLY).success();
+    assert_eq!(trace.report()["complete"], true);
+    for words in [
+        &["call", INVENTED][..],
+        &["open", plugin.to_str().unwrap(), "call", "later"],
+    ] {
+        let (trace, run) = (Trace::default(), run.clone().args(words));
+        let plain = run.success().stdout;
+        assert_eq!(run.recorded(&trace, HOST_ONLY).success().stdout, plain);
+        assert_named_as_missing(&trace, INVENTED);
+    }
+}
+
+#[test]
+fn unknown_function_that_a_driver_gives_by_name_is_named() {
+    let (dir, opener, softgpu) = (
+        scratch(),
+        need!(opener()),
+        level_zero_tests::softgpu::library(),
+    );
+    let source = format!(
+        "#include <dlfcn.h>
+        #include <string.h>
+        static int fetch(void *driver, const char *name, void **out) {{
+            *out = fetch;
+            return strstr(name, \"Teleport\") ? 0 : 0x78000004;
+        }}
+        int zeGetDriverProcAddrTable(int version, void **table) {{
+            int (*fill)(int, void **) = dlsym(dlopen({softgpu:?}, RTLD_NOW), __func__);
+            int result = fill(version, table);
+            table[{}] = fetch;
+            return result;
+        }}",
+        ApiId::zeDriverGetExtensionFunctionAddress.slot().unwrap().1,
+    );
+    let flags = [
+        "-shared",
+        "-fPIC",
+        "-Wl,--no-as-needed",
+        softgpu.to_str().unwrap(),
+    ];
+    let driver = compile(&source, &dir.path().join("driver.so"), &flags);
+    let run = Run::new(opener).args(["open", "libze_loader.so.1", "use"]);
+    let run = run.args([
+        "fetch",
+        "zexTeleport",
+        "fetch",
+        "zexAbsent",
+        "fetch",
+        "ZE_extension_Teleport",
+    ]);
+    let (trace, run) = (Trace::default(), run.loader(&need!(newest_loader())));
+    run.softgpu("24.35")
+        .drivers([driver])
+        .recorded(&trace, HOST_ONLY)
+        .success();
+    assert_named_as_missing(&trace, "zexTeleport");
 }
 
 #[test]

@@ -273,17 +273,3 @@ fn unknown_persona_is_wrong_usage_and_starts_nothing() {
         assert!(!trace.path().exists());
     }
 }
-
-#[test]
-fn layer_to_chain_to_is_the_one_that_the_loader_would_open() {
-    let named = need!(stack::loader("1.29.0"));
-    for (version, reads_the_variable) in [("1.9.9", false), ("1.33.1", true)] {
-        let loader = need!(stack::loader(version));
-        let run = Run::new("printenv").arg("LEVEL_ZERO_NEXT_LAYER");
-        let run = run.loader(&loader).env("ZEL_LIBRARY_PATH", &named.lib);
-        let run = run.env("ZE_ENABLE_VALIDATION_LAYER", "1");
-        let printed = run.recorded(&Trace::default(), &[]).success().stdout;
-        let expected = if reads_the_variable { &named } else { &loader };
-        assert_has(&printed, expected.version);
-    }
-}

@@ -1,6 +1,6 @@
 //! What a program or a shared library tells the dynamic linker.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -35,7 +35,11 @@ impl Elf {
         open().with_context(|| format!("cannot read {path:?}"))
     }
 
-    pub(crate) fn bytes(&self) -> &[u8] {
+    pub(crate) fn header(&self) -> Result<&Header> {
+        Ok(Header::parse(self.bytes())?)
+    }
+
+    fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
@@ -62,12 +66,6 @@ impl Elf {
                 .collect::<Option<Vec<_>>>()
         };
         read().unwrap_or_default()
-    }
-
-    /// The libraries that it is linked to.
-    pub(crate) fn needed(&self) -> impl Iterator<Item = &OsStr> {
-        let names = self.dynamic(elf::DT_NEEDED);
-        names.into_iter().map(OsStr::from_bytes)
     }
 
     /// The folders that are searched before `LD_LIBRARY_PATH`, for it and for all that it loads.
@@ -116,15 +114,5 @@ impl Elf {
             .filter(|it| !(undefined && it.is_weak()))
             .filter_map(|it| str::from_utf8(table.symbol_name(NativeEndian, it).ok()?).ok());
         Some(names.collect())
-    }
-
-    /// Its constants, among them its strings.
-    pub(crate) fn constants(&self) -> &[u8] {
-        use object::read::elf::SectionHeader;
-        let read = || {
-            let (_, section) = self.sections()?.section_by_name(NativeEndian, b".rodata")?;
-            section.data(NativeEndian, self.bytes()).ok()
-        };
-        read().unwrap_or_default()
     }
 }

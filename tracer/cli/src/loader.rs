@@ -1,7 +1,6 @@
-//! Finding the loader that a program would use, as the dynamic linker would, without running either.
+//! Finding a loader's files without running it, for `doctor`, for `--loader` and for advice.
 
-use std::collections::{HashSet, VecDeque};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -45,28 +44,11 @@ impl Search {
             .find_map(|path| Elf::open(&path).ok())
     }
 
-    /// The loader that `program` or one of its libraries is linked to, or else the one it would open.
+    /// The loader that `program` would find by itself. Its libraries and scripts may find another.
     pub(crate) fn loader(&self, program: Option<&Elf>) -> Option<Loader> {
         let paths = |it: &Elf| (it.rpath(), it.runpath());
         let (rpath, runpath) = program.map(paths).unwrap_or_default();
-        let linked = program.and_then(|it| self.linked_loader(it));
-        let found = linked.or_else(|| self.find(LOADER.as_ref(), &rpath, &runpath));
-        found.map(Loader)
-    }
-
-    fn linked_loader(&self, program: &Elf) -> Option<Elf> {
-        let mut seen = HashSet::<OsString>::new();
-        let mut queue = VecDeque::from([(Elf::open(&program.path).ok()?, Vec::new())]);
-        while let Some((object, inherited)) = queue.pop_front() {
-            let (rpath, runpath) = ([object.rpath(), inherited].concat(), object.runpath());
-            if object.needed().any(|name| name == LOADER) {
-                return self.find(LOADER.as_ref(), &rpath, &runpath);
-            }
-            let new = object.needed().filter(|&name| seen.insert(name.into()));
-            let found = new.filter_map(|name| self.find(name, &rpath, &runpath));
-            queue.extend(found.map(|library| (library, rpath.clone())));
-        }
-        None
+        self.find(LOADER.as_ref(), &rpath, &runpath).map(Loader)
     }
 }
 
@@ -95,18 +77,9 @@ impl Loader {
         Ok(Self(file))
     }
 
-    /// Whether `ZEL_LIBRARY_PATH` tells it where its layers are. Older ones ask the dynamic linker.
-    pub(crate) fn takes_library_path(&self) -> bool {
-        let mut strings = self.0.constants().split(|&byte| byte == 0);
-        strings.any(|it| it.ends_with(b"ZEL_LIBRARY_PATH"))
-    }
-
-    /// The layer with this file name that it would open if zetrace were not there.
+    /// Its layer with this file name.
     pub(crate) fn companion(&self, name: &str, search: &Search) -> Option<Elf> {
-        let chosen = env::var_os("ZEL_LIBRARY_PATH");
-        let chosen = chosen.filter(|it| !it.is_empty() && self.takes_library_path());
-        let folder = chosen.map_or_else(|| self.0.folder().into(), PathBuf::from);
-        let beside = Elf::open(&folder.join(name)).ok();
+        let beside = Elf::open(&self.0.folder().join(name)).ok();
         beside.or_else(|| search.find(name.as_ref(), &self.0.rpath(), &self.0.runpath()))
     }
 }

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use level_zero::api::{OfferRoute, SPEC_RELEASE};
 use level_zero::{ApiId, DriverRelease, Version, ze};
 use serde_json::json;
-use zetrace_format::{Event, Recording};
+use zetrace_format::{Call, Event, Recording};
 
 use crate::elf::Elf;
 use crate::reading;
@@ -58,11 +58,6 @@ impl Uses {
     }
 
     fn of_recording(dir: &Path) -> Result<Self> {
-        let refusals = [
-            ze::Result::ERROR_UNSUPPORTED_FEATURE,
-            ze::Result::ERROR_UNSUPPORTED_VERSION,
-        ];
-        let refusals = refusals.map(|it| u64::from(it.0));
         let (recording, mut uses) = (Recording::open(dir)?, Self::default());
         for path in recording.process_files() {
             let Some(process) = reading::open(&recording, path, text::warn)? else {
@@ -74,8 +69,7 @@ impl Uses {
                 let mut events = process.events(thread);
                 while let Some(event) = events.next(&process) {
                     if let Event::Call(call) = event {
-                        let is_refused = call.end.is_some_and(|it| refusals.contains(&it.result));
-                        seen[call.function][usize::from(is_refused)] = true;
+                        seen[call.function][usize::from(is_refused(&call))] = true;
                     }
                 }
                 while let Some(call) = events.unfinished(&process) {
@@ -99,6 +93,7 @@ impl Uses {
         uses.unseen = reading::Unseen::read(&recording, text::warn)?;
         // They tell of filters and pauses, and of why a recording is empty.
         let mut notes = BTreeSet::from_iter(uses.unseen.note());
+        uses.unseen.causes.iter().for_each(text::warn);
         for run in recording.runs() {
             match reading::readable(run)? {
                 Ok(run) => notes.extend(run.notes),
@@ -108,7 +103,8 @@ impl Uses {
         for note in notes {
             let _ = writeln!(io::stderr(), "note: {}", text::inert(&note));
         }
-        ensure!(!uses.needed.is_empty(), "{dir:?} holds no call");
+        let is_empty = uses.needed.is_empty() && uses.refused.is_empty();
+        ensure!(!is_empty, "{dir:?} holds no call");
         Ok(uses)
     }
 
@@ -116,6 +112,36 @@ impl Uses {
         let mut offers = id.offers().iter().filter(|it| it.includes(release));
         offers.any(|it| it.route == OfferRoute::Table || !self.is_linked)
     }
+}
+
+/// Whether the result is one that a loader gives for a function which the driver lacks.
+fn is_refused(call: &Call<'_>) -> bool {
+    let (Some(end), true) = (call.end, call.is_error()) else {
+        return false;
+    };
+    let id = ApiId::from_name(&call.signature().name);
+    // A function that returns a value has no other way to refuse.
+    if id.is_some_and(|id| id.returns().name() != "ze_result_t") {
+        return true;
+    }
+    match ze::Result(end.result as u32) {
+        ze::Result::ERROR_UNSUPPORTED_FEATURE | ze::Result::ERROR_UNSUPPORTED_VERSION => true,
+        // A loader with several drivers answers so. Every driver has `zeInit`.
+        ze::Result::ERROR_UNINITIALIZED => id != Some(ApiId::zeInit),
+        _ => false,
+    }
+}
+
+/// A function's name, and where it first appeared.
+fn with_origin(name: &str) -> String {
+    let Some(id) = ApiId::from_name(name) else {
+        return name.to_owned();
+    };
+    let driver = match id.first_driver() {
+        Some(release) => format!("Intel GPU driver {release}"),
+        None => "no Intel GPU driver".to_owned(),
+    };
+    format!("{name}: spec {}, {driver}", id.availability().since())
 }
 
 /// The answer. Each list holds C names.
@@ -230,9 +256,10 @@ impl Args {
             )?;
         }
         if !refused.is_empty() {
+            let origins: Vec<_> = refused.iter().map(|name| with_origin(name)).collect();
             section(
                 "Not counted, as the driver refused them as unsupported:",
-                &refused,
+                &Vec::from_iter(origins.iter().map(String::as_str)),
             )?;
         }
         Ok(())

@@ -15,9 +15,12 @@ pub struct Unseen {
     /// The C names of a loader's functions that are newer than the recorder.
     #[serde(default)]
     pub functions: Vec<String>,
-    /// Those of them that a process imported or looked up, and so may have called.
+    /// The unknown functions that a process imported, looked up or fetched by name, and so may have called.
     #[serde(default)]
     pub used: Vec<String>,
+    /// Why the recorder could not get into a loader, so that all calls through that loader are missing.
+    #[serde(default)]
+    pub cause: Option<String>,
 }
 
 impl Unseen {

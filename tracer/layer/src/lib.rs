@@ -11,6 +11,7 @@ mod output;
 mod unseen;
 
 use std::error::Error;
+use std::ffi::c_void;
 use std::io::{self, Write};
 
 use level_zero::{LevelZero, Mechanism, Tracer};
@@ -26,7 +27,19 @@ pub fn record(lz: LevelZero) -> Result<(), Box<dyn Error>> {
     start(lz, Mechanism::Wrappers)
 }
 
-/// Initialises Level Zero and records through the loader's tracing layer, where ours cannot be used.
+/// Reserves this copy of the layer for a loader, with `next` below it. It fails if another loader has the copy.
+///
+/// # Safety
+///
+/// `next` must be null, or the handle of a layer. On success it is no longer the caller's.
+#[doc(hidden)]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zetrace_claim(next: *mut c_void) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { level_zero::__linker::claim(next) }
+}
+
+/// Initialises Level Zero and records through the loader's tracing layer.
 #[unsafe(no_mangle)]
 pub extern "C" fn zetrace_start_zel() {
     if let Ok(Err(error)) = std::panic::catch_unwind(|| start(LevelZero::load()?, Mechanism::Zel)) {
@@ -52,5 +65,9 @@ fn start(lz: LevelZero, mechanism: Mechanism) -> Result<(), Box<dyn Error>> {
         let timing = Timing::builder().mechanism(mechanism);
         timing.attach(&lz, device::Recorder)?.keep();
     }
-    Ok(unseen::record(&lz, config)?)
+    // The loader's tracing layer sees no function that was fetched by name, as the recording says.
+    if mechanism == Mechanism::Wrappers {
+        unseen::watch(&lz, config)?;
+    }
+    Ok(())
 }

@@ -1,24 +1,38 @@
-//! Naming the functions of a newer loader, whose calls pass the recorder by.
+//! Naming the unknown functions that a driver gives out by name, whose calls pass the recorder by.
 
-use std::collections::BTreeSet;
+use std::ffi::CStr;
+use std::io::{self, Write};
 
-use level_zero::__linker::Image;
-use level_zero::LevelZero;
-use zetrace_format::{Config, Error, Unseen};
+use level_zero::__linker::is_unknown_function;
+use level_zero::{ApiId, Error, LevelZero, Mechanism, Tracer, ze};
+use zetrace_format::{Config, Unseen};
 
-/// Stores the loader's unknown functions, and which of them the process imports.
-pub(crate) fn record(lz: &LevelZero, config: &Config) -> Result<(), Error> {
-    let mut unseen = Unseen::default();
-    unseen.functions = lz.unknown_functions();
-    if unseen.functions.is_empty() {
-        return Ok(());
-    }
-    let mut used = BTreeSet::new();
-    Image::each(|image| {
-        let imports = image.imports().filter_map(|name| name.to_str().ok());
-        let unknown = imports.filter(|name| unseen.functions.iter().any(|it| it == name));
-        used.extend(unknown.map(str::to_owned));
-    });
-    unseen.used = used.into_iter().collect();
-    unseen.store(&config.dir)
+pub(crate) fn watch(lz: &LevelZero, config: &'static Config) -> Result<(), Error> {
+    let fetched = |params: &ze::DriverGetExtensionFunctionAddress, result| {
+        if result != ze::Result::SUCCESS {
+            return;
+        }
+        // SAFETY: the call has succeeded, so the name is a string and the output has been written.
+        let (name, address) = unsafe {
+            (
+                CStr::from_ptr(params.name.get()),
+                params.pp_function_address.get().read(),
+            )
+        };
+        let text = name.to_string_lossy();
+        if !address.is_null() && is_unknown_function(name) && ApiId::from_name(&text).is_none() {
+            let mut unseen = Unseen::default();
+            unseen.used.push(text.into_owned());
+            if let Err(error) = unseen.store(&config.dir) {
+                let _ = writeln!(
+                    io::stderr(),
+                    "zetrace: calls of {name:?} are not recorded: {error}"
+                );
+            }
+        }
+    };
+    let builder = Tracer::builder()
+        .mechanism(Mechanism::Wrappers)
+        .after(fetched);
+    builder.attach(lz).map(Tracer::keep)
 }

@@ -63,6 +63,8 @@ impl Args {
 
         let stack = self.ask("none", "stack")?;
         print(&stack.text)?;
+        // Apart, as a loader may crash on a driver that lacks a getter.
+        print(&self.ask("none", "getters")?.text)?;
         if let Some(failure) = stack.failure {
             print(&device_files())?;
             bail!(
@@ -150,7 +152,8 @@ impl Args {
             text: String::from_utf8_lossy(&output.stdout).into(),
             failure: failure.map(|it| it.trim_end().to_owned()),
             was_recorded: has_calls(dir.path()),
-            is_loader_newer: Recording::open(dir.path()).is_ok_and(|it| it.unseen().len() > 0),
+            is_loader_newer: Recording::open(dir.path())
+                .is_ok_and(|it| it.unseen().flatten().any(|it| !it.functions.is_empty())),
         })
     }
 }

@@ -8,10 +8,12 @@ use zetrace_format::Recording;
 /// What all processes of a recording have said.
 #[derive(Default)]
 pub(crate) struct Unseen {
-    /// The functions of a newer loader that some process may have called.
+    /// The functions beyond the recorder's spec that some process may have called.
     pub(crate) used: BTreeSet<String>,
-    /// Its other functions that the recorder does not know.
-    pub(crate) unused: BTreeSet<String>,
+    /// The other functions of a newer loader that the recorder does not know.
+    unused: BTreeSet<String>,
+    /// Why the recorder could not get into a loader.
+    pub(crate) causes: BTreeSet<String>,
 }
 
 impl Unseen {
@@ -21,6 +23,7 @@ impl Unseen {
         for unseen in recording.unseen() {
             match super::readable(unseen)? {
                 Ok(unseen) => {
+                    all.causes.extend(unseen.cause);
                     all.used.extend(unseen.used);
                     all.unused.extend(unseen.functions);
                 }
@@ -33,11 +36,11 @@ impl Unseen {
 
     /// Why calls may be missing.
     pub(crate) fn losses(&self) -> Vec<String> {
-        let mut losses = Vec::new();
+        let mut losses = Vec::from_iter(self.causes.iter().cloned());
         if !self.used.is_empty() {
             let names = Vec::from_iter(self.used.iter().map(String::as_str)).join(", ");
             losses.push(format!(
-                "the program uses {names}, which the loader has and the zetrace that recorded did not know; such calls are missing, so record with a newer zetrace"
+                "the program may have called {names}, which zetrace did not know and so could not record; a newer zetrace may"
             ));
         }
         losses
@@ -50,7 +53,7 @@ impl Unseen {
         }
         let names = Vec::from_iter(self.unused.iter().map(String::as_str)).join(", ");
         Some(format!(
-            "zetrace cannot record these newer functions of the loader, which the program does not import: {names}"
+            "zetrace cannot record these newer functions of the loader, which the program neither imported nor looked up: {names}"
         ))
     }
 }

@@ -26,7 +26,9 @@ pub(super) fn cause(
         (was_loaded, dropped) = (true, dropped + process.dropped);
     }
 
+    let unseen = crate::reading::Unseen::read(&recording, |_| ()).unwrap_or_default();
     let cause = match &plan.loader {
+        _ if !unseen.causes.is_empty() => Vec::from_iter(unseen.causes).join("; "),
         _ if dropped > 0 => "there was no room on the disk, or under the size limit".to_owned(),
         _ if was_loaded && was_paused => "recording was paused".to_owned(),
         _ if was_loaded && config.functions.is_some() => {
@@ -36,17 +38,14 @@ pub(super) fn cause(
         _ if is_privileged(program) => {
             "the program is setuid or setgid, so the dynamic linker keeps zetrace out".to_owned()
         }
-        None => format!("no Level Zero loader ({LOADER}) was found; {INSTALL}"),
+        None => format!("the program did not initialise Level Zero, and zetrace finds no loader ({LOADER}); if the program brings none, {INSTALL}"),
         Some(_) if matches!(ending, Ending::Signal(_)) => {
             "a signal ended the program before it had initialised Level Zero".to_owned()
         }
         Some(_) if plan.mechanism == Mechanism::Zel => {
             "the loader's tracing layer did not start; `zetrace doctor` checks it".to_owned()
         }
-        Some(loader) => format!(
-            "{:?} never loaded zetrace's layer. Most likely the program did not initialise Level Zero, or there is no driver: `zetrace doctor` checks that, and --softgpu needs none. If it clears its environment or brings another loader, see --loader and --mechanism",
-            loader.0.path
-        ),
+        Some(_) => "no loader opened zetrace's layer. Most likely the program did not initialise Level Zero, or there is no driver: `zetrace doctor` checks that, and --softgpu needs none. A process that is given a clean environment is not recorded".to_owned(),
     };
     Some(format!("no call was recorded: {cause}"))
 }

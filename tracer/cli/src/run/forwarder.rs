@@ -5,59 +5,76 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use object::elf::{
-    DT_HASH, DT_NEEDED, DT_NULL, DT_SONAME, DT_STRSZ, DT_STRTAB, DT_SYMENT, DT_SYMTAB, ET_DYN,
-    PF_R, PF_W, PT_DYNAMIC, PT_GNU_STACK, PT_LOAD,
-};
+use anyhow::Result;
+use object::write::elf::{FileHeader, ProgramHeader, Writer};
+use object::{Endianness, NativeEndian, elf};
 
 use crate::elf::Elf;
 
-const HEADER: u16 = 64;
-const SEGMENT: u16 = 56;
-const SYMBOL: u64 = 24;
-// Where the parts are, in the file and in memory.
-const DYNAMIC: u64 = HEADER as u64 + 3 * SEGMENT as u64;
-const SYMBOLS: u64 = DYNAMIC + 8 * 16;
-const HASH: u64 = SYMBOLS + SYMBOL;
-const STRINGS: u64 = HASH + 16;
-
 /// The file's bytes. Once it is loaded, it also answers to `name`, if there is one.
-pub(super) fn to(target: &Elf, name: Option<&str>) -> Vec<u8> {
-    let (path, alias) = (target.path.as_os_str().as_bytes(), name.unwrap_or(""));
-    let strings = [b"\0", path, b"\0", alias.as_bytes(), b"\0"].concat();
+pub(super) fn to(target: &Elf, name: Option<&str>) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut file = Writer::new(Endianness::default(), true, &mut bytes);
+    let path = target.path.as_os_str().as_bytes();
+    let mut names = vec![(elf::DT_NEEDED, file.add_dynamic_string(path))];
+    names.extend(name.map(|name| (elf::DT_SONAME, file.add_dynamic_string(name.as_bytes()))));
 
-    // The class, the machine and its flags are the target's.
-    let mut file = target.bytes()[..HEADER.into()].to_vec();
-    file[16..18].copy_from_slice(&ET_DYN.to_ne_bytes());
-    file[24..48].copy_from_slice([0, HEADER.into(), 0].map(u64::to_ne_bytes).as_flattened());
-    let sizes = [HEADER, SEGMENT, 3, 0, 0, 0].map(u16::to_ne_bytes);
-    file[52..].copy_from_slice(sizes.as_flattened());
+    // Each part has the same offset in the file and in memory.
+    file.reserve_file_header();
+    file.reserve_program_headers(3);
+    file.reserve_null_dynamic_symbol_index();
+    let (symbols, hash, strings) = (
+        file.reserve_dynsym(),
+        file.reserve_hash(1, 1),
+        file.reserve_dynstr(),
+    );
+    let numbers = [
+        (elf::DT_SYMTAB, symbols),
+        (elf::DT_SYMENT, size_of::<elf::Sym64<NativeEndian>>()),
+        (elf::DT_HASH, hash),
+        (elf::DT_STRTAB, strings),
+        (elf::DT_STRSZ, file.dynstr_len()),
+        (elf::DT_NULL, 0),
+    ];
+    let dynamic = file.reserve_dynamic(names.len() + numbers.len()) as u64;
+    let end = file.reserved_len() as u64;
 
-    for (kind, start, size, alignment) in [
-        (PT_LOAD, 0, STRINGS + strings.len() as u64, 1 << 16),
-        (PT_DYNAMIC, DYNAMIC, SYMBOLS - DYNAMIC, 8),
+    let header = target.header()?;
+    file.write_file_header(&FileHeader {
+        os_abi: header.e_ident.os_abi,
+        abi_version: header.e_ident.abi_version,
+        e_type: elf::ET_DYN,
+        e_machine: header.e_machine.get(NativeEndian),
+        e_entry: 0,
+        e_flags: header.e_flags.get(NativeEndian),
+    })?;
+    file.write_align_program_headers();
+    for (p_type, start, size, p_align) in [
+        (elf::PT_LOAD, 0, end, 1 << 16),
+        (elf::PT_DYNAMIC, dynamic, end - dynamic, 8),
         // Without it, loading the file would make the program's stack executable.
-        (PT_GNU_STACK, 0, 0, 16),
+        (elf::PT_GNU_STACK, 0, 0, 16),
     ] {
-        file.extend([kind, PF_R | PF_W].map(u32::to_ne_bytes).as_flattened());
-        let words = [start, start, start, size, size, alignment];
-        file.extend(words.map(u64::to_ne_bytes).as_flattened());
+        file.write_program_header(&ProgramHeader {
+            p_type,
+            p_flags: elf::PF_R | elf::PF_W,
+            p_offset: start,
+            p_vaddr: start,
+            p_paddr: start,
+            p_filesz: size,
+            p_memsz: size,
+            p_align,
+        });
     }
-    for (tag, value) in [
-        (DT_NEEDED, 1),
-        (DT_STRTAB, STRINGS),
-        (DT_STRSZ, strings.len() as u64),
-        (DT_SYMTAB, SYMBOLS),
-        (DT_SYMENT, SYMBOL),
-        (DT_HASH, HASH),
-        name.map_or((DT_NULL, 0), |_| (DT_SONAME, path.len() as u64 + 2)),
-        (DT_NULL, 0),
-    ] {
-        file.extend([tag.into(), value].map(u64::to_ne_bytes).as_flattened());
+    file.write_null_dynamic_symbol();
+    file.write_hash(1, 1, |_| None);
+    file.write_dynstr();
+    file.write_align_dynamic();
+    for (tag, name) in names {
+        file.write_dynamic_string(tag, name);
     }
-    // The null symbol, and a hash table with one empty bucket.
-    file.extend([0; SYMBOL as usize]);
-    file.extend([1, 1, 0, 0].map(u32::to_ne_bytes).as_flattened());
-    file.extend(strings);
-    file
+    for (tag, number) in numbers {
+        file.write_dynamic(tag, number as u64);
+    }
+    Ok(bytes)
 }

@@ -14,10 +14,8 @@ use crate::loader::{LOADER, Loader, Search};
 
 const VALIDATION: &str = "libze_validation_layer.so.1";
 const TRACING: &str = "libze_tracing_layer.so.1";
-/// The folder that goes first on `LD_LIBRARY_PATH`.
-const SEARCHED: &str = "lib";
-/// The folder for `ZEL_LIBRARY_PATH`, where a loader then looks for all of its parts.
-const NAMED: &str = "zel";
+/// The folder that leads to the loader of `--loader`. The preloaded library knows this name.
+const IMPOSED: &str = "lib";
 
 const ZEL_LIMITS: &str = "recorded through the loader's tracing layer, which misses zes and zet calls, functions fetched by name, and zer calls before loader 1.29; Level Zero was initialised before the program started";
 
@@ -54,6 +52,7 @@ pub(super) struct Plan<'a> {
     stack: &'a Stack,
     search: Search,
     program: Option<Elf>,
+    /// That of `--loader`, or else a guess that serves only for advice.
     pub(super) loader: Option<Loader>,
     pub(super) mechanism: Mechanism,
     pub(super) notes: Vec<String>,
@@ -95,11 +94,14 @@ impl<'a> Plan<'a> {
         };
         let mut notes = Vec::new();
         let mechanism = asked.unwrap_or(Mechanism::Layer);
-        if let Some(loader) = &loader {
-            let path = &loader.0.path;
-            if mechanism == Mechanism::Zel && loader.companion(TRACING, &search).is_none() {
-                bail!("tracing by zel needs {TRACING}; install it beside {path:?}");
-            }
+        if mechanism == Mechanism::Zel
+            && let Some(loader) = &loader
+            && loader.companion(TRACING, &search).is_none()
+        {
+            bail!(
+                "tracing by zel needs {TRACING}; install it beside {:?}",
+                loader.0.path
+            );
         }
         notes.extend((mechanism == Mechanism::Zel).then(|| ZEL_LIMITS.to_owned()));
         Ok(Self {
@@ -115,8 +117,6 @@ impl<'a> Plan<'a> {
     /// Fills the private folder.
     pub(super) fn unpack(&self, folder: &Private) -> Result<Variables> {
         let mut variables = Variables::default();
-        let searched = folder.path(SEARCHED).into();
-        variables.edit("LD_LIBRARY_PATH", |list| list.insert(0, searched));
         if let Some(persona) = &self.stack.softgpu {
             let driver = folder.add("libze_softgpu.so", private::SOFTGPU)?;
             variables.set("ZE_ENABLE_ALT_DRIVERS", driver);
@@ -127,85 +127,40 @@ impl<'a> Plan<'a> {
         if let (Some(_), Some(loader)) = (&self.stack.loader, &self.loader) {
             self.impose(loader, folder, &mut variables)?;
         }
-        match self.mechanism {
-            Mechanism::Layer => self.as_layer(folder, &mut variables)?,
-            Mechanism::Zel => {
-                let layer = folder.add("libzetrace_layer.so", private::LAYER)?;
-                open_early(&layer, folder, &mut variables)?;
-                variables.set("ZETRACE_CALL", "zetrace_start_zel");
-                variables.set("ZE_ENABLE_TRACING_LAYER", "1");
-            }
-            Mechanism::None => {}
+        if self.mechanism != Mechanism::None {
+            // The preloaded library finds the layer beside itself, by this name.
+            folder.add("libzetrace_layer.so", private::LAYER)?;
+            variables.preload(&folder.add("libzetrace_preload.so", private::PRELOAD)?);
+        }
+        if self.mechanism == Mechanism::Zel {
+            variables.set("ZETRACE_ZEL", "1");
+            variables.set("ZE_ENABLE_TRACING_LAYER", "1");
         }
         Ok(variables)
-    }
-
-    fn companion(&self, name: &str) -> Option<Elf> {
-        self.loader.as_ref()?.companion(name, &self.search)
     }
 
     /// Has the program use a loader that it would not find.
     fn impose(&self, loader: &Loader, folder: &Private, variables: &mut Variables) -> Result<()> {
         let add = |name: &str, target: &Elf| {
-            folder.add(Path::new(SEARCHED).join(name), &forwarder::to(target, None))
+            folder.add(Path::new(IMPOSED).join(name), &forwarder::to(target, None)?)
         };
         add(LOADER, &loader.0)?;
         add("libze_loader.so", &loader.0)?;
-        let is_ours = |name: &str| name == VALIDATION && self.mechanism == Mechanism::Layer;
-        for name in [TRACING, VALIDATION].into_iter().filter(|it| !is_ours(it)) {
-            self.companion(name).map(|it| add(name, &it)).transpose()?;
+        for name in [TRACING, VALIDATION, "libze_null.so.1"] {
+            if let Some(companion) = loader.companion(name, &self.search) {
+                add(name, &companion)?;
+            }
         }
+        let imposed = folder.path(IMPOSED);
+        // SYCL has a static part of the loader, which opens the rest from this folder.
+        variables.set("ZEL_LIBRARY_PATH", &imposed);
+        variables.edit("LD_LIBRARY_PATH", |list| list.insert(0, imposed.into()));
         // An RPATH wins over `LD_LIBRARY_PATH`, but not over a library that is loaded already.
         let rpath = self.program.as_ref().map(Elf::rpath).unwrap_or_default();
         if rpath.iter().any(|folder| folder.join(LOADER).exists()) {
-            let alias = forwarder::to(&loader.0, Some(LOADER));
+            let alias = forwarder::to(&loader.0, Some(LOADER))?;
             variables.preload(&folder.add("loader.so", &alias)?);
         }
         Ok(())
     }
-
-    fn as_layer(&self, folder: &Private, variables: &mut Variables) -> Result<()> {
-        let layer = folder.add(Path::new(SEARCHED).join(VALIDATION), private::LAYER)?;
-        let layer = Elf::open(&layer)?;
-        // A loader takes no other value for true.
-        let wants_validation =
-            env::var_os("ZE_ENABLE_VALIDATION_LAYER").is_some_and(|it| it == "1");
-        if let Some(intels) = self.companion(VALIDATION).filter(|_| wants_validation) {
-            variables.set("LEVEL_ZERO_NEXT_LAYER", &intels.path);
-        }
-        variables.set("ZE_ENABLE_VALIDATION_LAYER", "1");
-
-        let named = |name: &str, target: &Elf| {
-            folder.add(Path::new(NAMED).join(name), &forwarder::to(target, None))
-        };
-        let has_rpath = |file: &Elf| !file.rpath().is_empty();
-        match &self.loader {
-            Some(loader) if loader.takes_library_path() => {
-                named(VALIDATION, &layer)?;
-                // SYCL has a static part of the loader, which opens the rest from this folder.
-                let is_free = self.stack.loader.is_none();
-                let chosen = self.companion(LOADER).filter(|_| is_free);
-                named(LOADER, chosen.as_ref().unwrap_or(&loader.0))?;
-                for name in [TRACING, "libze_null.so.1"] {
-                    self.companion(name)
-                        .map(|it| named(name, &it))
-                        .transpose()?;
-                }
-                variables.set("ZEL_LIBRARY_PATH", folder.path(NAMED));
-            }
-            Some(loader) if !has_rpath(&loader.0) && !self.program.iter().any(has_rpath) => {}
-            // An RPATH may lead the loader to Intel's layer, unless a library of that name is loaded.
-            _ => {
-                let alias = folder.add("alias.so", &forwarder::to(&layer, Some(VALIDATION)))?;
-                open_early(&alias, folder, variables)?;
-            }
-        }
-        Ok(())
-    }
-}
-
-fn open_early(library: &Path, folder: &Private, variables: &mut Variables) -> Result<()> {
-    variables.preload(&folder.add("libzetrace_preload.so", private::PRELOAD)?);
-    variables.set("ZETRACE_OPEN", library);
-    Ok(())
 }

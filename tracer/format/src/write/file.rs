@@ -196,7 +196,7 @@ fn cache_zeros(file: &File, offset: u64, size: usize) {
 }
 
 /// Writing past `RLIMIT_FSIZE` would kill the program with a signal.
-pub(crate) fn check_file_size(size: u64) -> io::Result<()> {
+pub fn check_file_size(size: u64) -> io::Result<()> {
     let mut limit = libc::rlimit {
         rlim_cur: libc::RLIM_INFINITY,
         rlim_max: 0,

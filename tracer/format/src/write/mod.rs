@@ -12,7 +12,7 @@ use std::ffi::c_int;
 
 pub use arguments::Arguments;
 pub use file::ProcessFile;
-pub(crate) use file::check_file_size;
+pub use file::check_file_size;
 pub use stream::Stream;
 
 /// The clock of all times in a recording, in nanoseconds.
