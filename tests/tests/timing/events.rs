@@ -1,8 +1,8 @@
-//! Whatever event a command signals, it is timed, and the event behaves as without us.
+//! Each kind of event that a command may signal. The event behaves as it does untraced.
 
 use std::ptr::null_mut;
 
-use level_zero::{ApiId, query, ze};
+use level_zero::{ApiId, query, untraced, ze};
 use level_zero_timing::{Kind, Timing, Untimed};
 
 use crate::rig::*;
@@ -78,15 +78,51 @@ fn follows_its_kernel(r: &Rig, list: List, event: Event, seen: Event) {
 }
 
 #[test]
-fn event_with_no_timestamps_is_signalled_when_its_kernel_ends_and_gains_none() {
-    timed(VIRTUAL, |r| {
+fn plain_event_is_signalled_when_its_kernel_ends() {
+    let program = |r: &Rig, list| {
         let event = r.event(PLAIN);
-        follows_its_kernel(r, r.immediate(), event, event);
-        let refused = query(|out| unsafe { r.ze.ze_event_query_kernel_timestamp(event, out) });
-        assert_eq!(
-            refused.unwrap_err().status(),
-            ze::Result::ERROR_INVALID_SYNCHRONIZATION_OBJECT
-        );
+        follows_its_kernel(r, list, event, event);
+        // Untraced, this is an error of the program's. The added timestamps make it succeed.
+        query(|out| unsafe { r.ze.ze_event_query_kernel_timestamp(event, out) }).unwrap();
+    };
+    unchanged(LIKE_INTEL, |r| program(r, r.immediate()));
+    timed(LIKE_INTEL, |r| program(r, r.in_order()));
+}
+
+#[test]
+fn only_a_plain_pool_gains_timestamps_and_the_program_sees_its_own_flags() {
+    timed(VIRTUAL, |r| {
+        use ze::EventPoolFlags as Flags;
+        let mut counter = ze::EventPoolCounterBasedExpDesc::default();
+        for (flags, is_counter_based, added) in [
+            (PLAIN, false, Flags::KERNEL_TIMESTAMP),
+            (Flags::empty(), false, Flags::KERNEL_TIMESTAMP),
+            (STAMPED, false, Flags::empty()),
+            (PLAIN | Flags::IPC, false, Flags::empty()),
+            (
+                PLAIN | Flags::KERNEL_MAPPED_TIMESTAMP,
+                false,
+                Flags::empty(),
+            ),
+            (PLAIN, true, Flags::empty()),
+        ] {
+            let mut desc = ze::EventPoolDesc {
+                flags,
+                count: 1,
+                ..Default::default()
+            };
+            if is_counter_based {
+                desc.push_next(&mut counter);
+            }
+            let pool = query(|out| unsafe {
+                r.ze.ze_event_pool_create(r.context, &desc, 0, null_mut(), out)
+            });
+            let ask = || query(|out| unsafe { r.ze.ze_event_pool_get_flags(pool.unwrap(), out) });
+            assert_eq!(
+                (desc.flags, ask(), untraced(ask)),
+                (flags, Ok(flags), Ok(flags | added))
+            );
+        }
     });
 }
 
@@ -111,29 +147,74 @@ fn event_that_only_the_device_sees_orders_two_lists() {
 }
 
 #[test]
-fn ipc_and_mapped_pools_keep_their_flags() {
-    timed(VIRTUAL, |r| unsafe {
-        let pool = |flags| {
-            let pool = r.pool(ze::EventPoolDesc {
-                flags,
-                ..Default::default()
-            });
-            assert_eq!(
-                query(|out| r.ze.ze_event_pool_get_flags(pool, out)),
-                Ok(flags)
-            );
-            pool
-        };
-        let (list, shared) = (r.immediate(), pool(PLAIN | ze::EventPoolFlags::IPC));
-        let handle = query(|out| r.ze.ze_event_pool_get_ipc_handle(shared, out)).unwrap();
-        let opened =
-            query(|out| r.ze.ze_event_pool_open_ipc_handle(r.context, handle, out)).unwrap();
-        let [own, other] = [shared, opened].map(|it| r.event_of(it));
-        follows_its_kernel(r, list, own, other);
-        r.reset(own);
-        follows_its_kernel(r, list, other, own);
-        let mapped = r.event_of(pool(PLAIN | ze::EventPoolFlags::KERNEL_MAPPED_TIMESTAMP));
+fn ipc_and_mapped_events_follow_their_kernels_on_an_in_order_list() {
+    timed(LIKE_INTEL, |r| {
+        let list = r.in_order();
+        for flags in [PLAIN, STAMPED] {
+            let [own, other] = r.ipc_event(flags);
+            follows_its_kernel(r, list, own, other);
+            r.reset(own);
+            follows_its_kernel(r, list, other, own);
+        }
+        let mapped = r.event(PLAIN | ze::EventPoolFlags::KERNEL_MAPPED_TIMESTAMP);
         follows_its_kernel(r, list, mapped, mapped);
+    });
+}
+
+#[test]
+fn ipc_event_needs_timestamps_of_its_own_on_an_out_of_order_list() {
+    unchanged(LIKE_INTEL, |r| {
+        let list = r.immediate();
+        for flags in [PLAIN, STAMPED] {
+            let [own, other] = r.ipc_event(flags);
+            for (signal, seen) in [(own, other), (other, own)] {
+                r.work(list, signal);
+                r.wait(seen);
+                r.reset(signal);
+            }
+        }
+        r.work(
+            list,
+            r.event(PLAIN | ze::EventPoolFlags::KERNEL_MAPPED_TIMESTAMP),
+        );
+        r.sync(list);
+        r.check(3, &[Untimed::EventWithoutTimestamps; 2]);
+    });
+}
+
+#[test]
+fn kernels_of_an_out_of_order_list_overlap_as_untraced() {
+    // It gives when each kernel started, counted from the first.
+    let program = |r: &Rig| {
+        let (list, before) = (r.immediate(), r.gpu.executions().len());
+        let kernel = r.named("long", std::time::Duration::from_millis(30));
+        let fill = |list| {
+            let gate = r.gate(list);
+            [NONE, r.event(PLAIN), r.event(STAMPED), NONE]
+                .into_iter()
+                .for_each(|it| r.launch(list, kernel, it));
+            r.signal(gate);
+        };
+        let (gate, queue) = (r.gate(list), r.queue(0));
+        fill(list);
+        r.signal(gate);
+        r.sync(list);
+        r.execute(queue, &[r.regular(fill)]);
+        r.drain(queue);
+        let log = r.gpu.executions().split_off(before);
+        let starts = log
+            .chunks(4)
+            .flat_map(|it| it.iter().map(|ran| ran.start_ns - it[0].start_ns));
+        assert_eq!(Vec::from_iter(starts), [0; 8]);
+    };
+    bare("newest+overlap", |r| program(&r));
+    unchanged("newest+overlap", |r| {
+        program(r);
+        r.all_timed(8);
+        for records in r.records().chunks(4) {
+            let spans = records.iter().map(|it| it.span.unwrap());
+            assert!(spans.clone().map(|it| it.start_ns).max() < spans.map(|it| it.end_ns).min());
+        }
     });
 }
 
@@ -174,53 +255,6 @@ fn counter_based_events_follow_each_kernel_and_are_still_refused_out_of_order() 
             ze::Result::ERROR_INVALID_ARGUMENT
         );
         r.all_timed(4);
-    });
-}
-
-#[test]
-fn one_event_that_is_never_reset_serves_many_commands() {
-    timed(VIRTUAL, |r| {
-        let (list, queue, event) = (r.immediate(), r.queue(0), r.event(STAMPED));
-        (0..40).for_each(|_| r.work(list, event));
-        r.execute(
-            queue,
-            &[r.regular(|list| (0..10).for_each(|_| r.work(list, event)))],
-        );
-        r.sync(list);
-        r.drain(queue);
-        r.all_timed(50);
-        assert!(r.is_signalled(event));
-    });
-}
-
-#[test]
-fn event_may_be_reset_reused_and_destroyed_before_we_look() {
-    timed(VIRTUAL, |r| unsafe {
-        let (list, queue, event) = (r.immediate(), r.queue(0), r.event(STAMPED));
-        for _ in 0..3 {
-            r.work(list, event);
-            r.run_unseen();
-            r.reset(event);
-        }
-        let reset_within = |list| {
-            for _ in 0..3 {
-                r.work(list, event);
-                r.ze.ze_command_list_append_barrier(list, NONE, 0, null_mut())
-                    .unwrap();
-                r.ze.ze_command_list_append_event_reset(list, event)
-                    .unwrap();
-            }
-        };
-        reset_within(list);
-        r.run_unseen();
-        r.execute(queue, &[r.regular(reset_within)]);
-        r.run_unseen();
-        assert!(!r.is_signalled(event));
-        r.work(list, event);
-        r.run_unseen();
-        r.ze.ze_event_destroy(event).unwrap();
-        r.sync(list);
-        r.all_timed(10);
     });
 }
 

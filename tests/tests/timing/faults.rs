@@ -13,48 +13,82 @@ const NO_MEMORY: ze::Result = ze::Result::ERROR_OUT_OF_DEVICE_MEMORY;
 fn command_with_no_event_to_borrow_runs_untimed() {
     timed(VIRTUAL, |r| {
         let list = r.immediate();
-        for function in [
-            ApiId::zeDeviceGetGlobalTimestamps,
-            ApiId::zeEventPoolCreate,
-            ApiId::zeEventCreate,
-        ] {
-            let event = r.event(PLAIN);
+        for function in [ApiId::zeEventPoolCreate, ApiId::zeEventCreate] {
             r.gpu.fail(function, NO_MEMORY, 1).unwrap();
-            r.work(list, event);
-            r.wait(event);
+            r.work(list, NONE);
         }
         r.work(list, NONE);
         r.sync(list);
+        r.check(1, &[Untimed::NoResources; 2]);
+
+        let (list, event) = (r.in_order(), r.event(PLAIN));
+        r.gpu
+            .configure("fail=zeEventCreate:OUT_OF_DEVICE_MEMORY")
+            .unwrap();
+        r.work(list, event);
+        r.wait(event);
         r.check(1, &[Untimed::NoResources; 3]);
         assert_eq!(r.gpu.executions().len(), 4);
     });
 }
 
 #[test]
-fn list_whose_stamps_cannot_be_saved_runs_untimed_and_recovers() {
+fn durations_survive_a_clock_that_cannot_be_read() {
+    timed(
+        "newest+clock=virtual+unsupported=zeDeviceGetGlobalTimestamps",
+        |r| {
+            let list = r.immediate();
+            (0..3).for_each(|_| r.work(list, NONE));
+            r.sync(list);
+            r.all_timed(3);
+        },
+    );
+}
+
+#[test]
+fn shared_event_that_cannot_be_saved_costs_only_the_earlier_command() {
+    for function in [
+        ApiId::zeMemAllocHost,
+        ApiId::zeCommandListAppendQueryKernelTimestamps,
+    ] {
+        timed(LIKE_INTEL, |r| {
+            let (list, event) = (r.in_order(), r.event(STAMPED));
+            r.gpu.fail(function, NO_MEMORY, 1).unwrap();
+            (0..3).for_each(|_| r.work(list, event));
+            r.sync(list);
+            r.check(2, &[Untimed::NoResources]);
+        });
+    }
+}
+
+#[test]
+fn list_whose_timestamps_cannot_be_saved_runs_untimed_and_recovers() {
     bare(VIRTUAL, |r| {
         use ApiId::*;
         let timing = r.attach(Timing::builder());
         let (queue, list) = (r.queue(0), r.regular(|list| r.work(list, NONE)));
         for function in [
             zeEventCreate,
-            zeCommandListCreate,
             zeMemAllocHost,
+            zeCommandListCreate,
             zeCommandListAppendQueryKernelTimestamps,
             zeCommandListClose,
         ] {
             r.gpu.fail(function, NO_MEMORY, 1).unwrap();
             r.execute(queue, &[list, list]);
             r.drain(queue);
-            assert_eq!(r.live("ze_command_list_handle_t"), 1);
         }
         r.execute(queue, &[list, list]);
         r.drain(queue);
-        r.check(2, &[Untimed::NoResources; 10]);
+        // The second execution of each pair overwrites the first, and is timed.
+        r.check(7, &[Untimed::NoResources; 5]);
         assert_eq!(r.gpu.executions().len(), 12);
         assert_eq!(r.live("allocation"), 1);
         drop(timing);
-        assert_eq!(r.live("allocation"), 0);
+        assert_eq!(
+            (r.live("allocation"), r.live("ze_command_list_handle_t")),
+            (0, 1)
+        );
     });
 }
 
@@ -76,7 +110,7 @@ fn event_of_ours_that_cannot_be_reset_gives_no_stale_time() {
 #[test]
 fn program_gets_its_signal_even_if_no_list_takes_our_barrier() {
     timed("newest", |r| {
-        let (queue, immediate, event) = (r.queue(0), r.immediate(), r.event(PLAIN));
+        let (queue, immediate, event) = (r.queue(0), r.in_order(), r.event(PLAIN));
         let waits_for = |gate, count| {
             assert!(!r.is_signalled(event));
             r.signal(gate);
@@ -98,7 +132,7 @@ fn program_gets_its_signal_even_if_no_list_takes_our_barrier() {
             waits_for(gate, count);
         }
         let mut gate = NONE;
-        let list = r.regular(|list| {
+        let list = r.in_order_regular(|list| {
             gate = r.gate(list);
             r.work(list, event);
         });
@@ -113,7 +147,7 @@ fn program_gets_its_signal_even_if_no_list_takes_our_barrier() {
 #[test]
 fn append_that_fails_is_not_counted_and_signals_nothing() {
     timed(VIRTUAL, |r| {
-        let (list, event) = (r.immediate(), r.event(PLAIN));
+        let (list, event) = (r.in_order(), r.event(PLAIN));
         r.gpu
             .fail(ApiId::zeCommandListAppendLaunchKernel, NO_MEMORY, 1)
             .unwrap();
@@ -132,7 +166,7 @@ fn append_that_fails_is_not_counted_and_signals_nothing() {
 #[test]
 fn commands_that_a_lost_device_never_ends_are_untimed() {
     timed(VIRTUAL, |r| unsafe {
-        let (queue, immediate, event) = (r.queue(0), r.immediate(), r.event(PLAIN));
+        let (queue, immediate, event) = (r.queue(0), r.in_order(), r.event(PLAIN));
         (0..5).for_each(|_| r.work(immediate, event));
         let list = r.regular(|list| {
             r.gate(list);
@@ -182,60 +216,31 @@ fn sink_that_panics_does_not_reach_the_program() {
 }
 
 #[test]
-fn stamps_that_are_zero_or_in_the_future_give_no_time() {
-    for (release, ticks) in [("newest", 0), ("25.40", 1 << 40)] {
-        bare(
-            &format!("{release}+without=zeEventQueryKernelTimestamp"),
-            |r| unsafe {
-                r.ze.emulate::<ze::EventQueryKernelTimestamp>(&[], move |_, p| {
-                    let global = ze::KernelTimestampData {
-                        kernel_start: ticks,
-                        kernel_end: ticks,
-                    };
-                    p.dstptr.get().write(ze::KernelTimestampResult {
-                        global,
-                        context: global,
-                    });
-                    Ok(ze::Result::SUCCESS)
+fn timestamps_that_are_unwritten_or_end_before_they_start_give_no_time() {
+    for (kernel_start, kernel_end) in [
+        (0, 0),
+        (2, 2),
+        (0xFFFF_FFFF, 0xFFFF_FFFF),
+        (5000, 0xFFFF_FFFF),
+        (5000, 4000),
+    ] {
+        bare("newest+without=zeEventQueryKernelTimestamp", |r| unsafe {
+            r.ze.emulate::<ze::EventQueryKernelTimestamp>(&[], move |_, p| {
+                let global = ze::KernelTimestampData {
+                    kernel_start,
+                    kernel_end,
+                };
+                p.dstptr.get().write(ze::KernelTimestampResult {
+                    global,
+                    context: global,
                 });
-                let _timing = r.attach(Timing::builder());
-                let list = r.immediate();
-                r.work(list, NONE);
-                r.sync(list);
-                r.check(0, &[Untimed::BadTimestamps]);
-            },
-        );
+                Ok(ze::Result::SUCCESS)
+            });
+            let _timing = r.attach(Timing::builder());
+            let list = r.immediate();
+            r.work(list, NONE);
+            r.sync(list);
+            r.check(0, &[Untimed::BadTimestamps]);
+        });
     }
-}
-
-#[test]
-fn multiple_launch_whose_count_cannot_be_read_counts_every_kernel() {
-    bare(VIRTUAL, |r| unsafe {
-        let timing = r.attach(Timing::builder());
-        let (list, event, mut kernels, groups) = (
-            r.immediate(),
-            r.event(PLAIN),
-            [r.kernel(), r.kernel()],
-            [ONE; 2],
-        );
-        for function in [ApiId::zeMemAllocHost, ApiId::zeCommandListAppendMemoryCopy] {
-            r.gpu.fail(function, NO_MEMORY, 1).unwrap();
-            r.ze.ze_command_list_append_launch_multiple_kernels_indirect(
-                list,
-                2,
-                kernels.as_mut_ptr(),
-                &2,
-                groups.as_ptr(),
-                event,
-                0,
-                null_mut(),
-            )
-            .unwrap();
-            r.wait(event);
-            r.reset(event);
-        }
-        r.check(0, &[Untimed::NoResources; 4]);
-        drop(timing);
-        assert_eq!((r.gpu.executions().len(), r.live("allocation")), (4, 0));
-    });
 }

@@ -4,18 +4,23 @@
     reason = "each block makes valid calls on the rig's live handles"
 )]
 
-mod by_name;
 mod cache;
-mod crowds;
-mod endings;
+mod calls;
+mod command_lists;
+mod destroy_and_exit;
+mod event_reuse;
 mod events;
+mod failed_calls;
 mod faults;
-mod guest;
-mod hardware;
-mod immutable;
-mod lists;
-mod own_stamps;
-mod refusals;
+mod graphs;
+mod intel_driver;
+mod many_lists;
+mod mutable_lists;
+mod process;
+mod records;
 mod rig;
 mod routes;
-mod waits;
+mod synchronize;
+mod threads;
+mod timestamp_queries;
+mod unknown;

@@ -1,17 +1,17 @@
 //! A program on the software driver, with the timing attached, and the check against the driver's log.
 
 use std::cell::Cell;
-use std::ffi::{CString, c_void};
+use std::collections::BTreeMap;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use level_zero::{Driver, LevelZero, query, ze};
+use level_zero::{Call, Driver, LevelZero, Tracer, query, ze};
 use level_zero_tests::{Outcome, Run, isolated, need, stack};
 use level_zero_timing::{Record, Sink, Timing, TimingBuilder, Untimed};
-use ze_softgpu::{Kernel, SoftGpu};
+use ze_softgpu::SoftGpu;
 
 pub(crate) type List = ze::CommandListHandle;
 pub(crate) type Event = ze::EventHandle;
@@ -28,6 +28,9 @@ pub(crate) const LONG: u64 = 10_000_000_000;
 pub(crate) const TICK: u64 = 53;
 /// A wait jumps to the end of the work, and nothing runs until there is one.
 pub(crate) const VIRTUAL: &str = "newest+clock=virtual";
+/// As [`VIRTUAL`], with the overlap and the timestamps of Intel's driver.
+pub(crate) const LIKE_INTEL: &str =
+    "newest+clock=virtual+overlap+reset-clears-timestamps+unwritten-timestamps";
 pub(crate) const PLAIN: ze::EventPoolFlags = ze::EventPoolFlags::HOST_VISIBLE;
 pub(crate) const STAMPED: ze::EventPoolFlags =
     ze::EventPoolFlags(PLAIN.0 | ze::EventPoolFlags::KERNEL_TIMESTAMP.0);
@@ -39,11 +42,14 @@ pub(crate) fn under(
     setup: impl FnOnce(Run) -> Run,
     body: impl FnOnce(Rig),
 ) -> Option<Outcome> {
+    // The child makes the same calls up to its own case, so it counts the same.
+    thread_local!(static CASES: Cell<u32> = const { Cell::new(0) });
+    let case = CASES.replace(CASES.get() + 1);
     let mut outcome = None;
     let run = || {
         let library = need!(stack::loader(loader));
         let setup = |run: Run| setup(run.loader(&library).softgpus(personas));
-        outcome = isolated(format!("{loader} {personas:?}"), setup, || {
+        outcome = isolated(format!("{case}: {loader} {personas:?}"), setup, || {
             body(Rig::new(personas[0]))
         });
     };
@@ -64,14 +70,47 @@ pub(crate) fn timed(persona: &str, body: impl FnOnce(&Rig)) {
     });
 }
 
+/// As [`timed`], and checks that the driver gets the program's commands with the program's events,
+/// and nothing else. Only a command with no event may get one.
+pub(crate) fn unchanged(persona: &str, body: impl FnOnce(&Rig)) {
+    timed(persona, |r| {
+        let watch = |builder: level_zero::TracerBuilder| {
+            let appends = Arc::new(Mutex::new(Vec::new()));
+            let seen = Arc::clone(&appends);
+            let note = move |call: &Call<'_>| {
+                if let Some(append) = call.append() {
+                    let signal = append.signal_event().unwrap_or(NONE);
+                    let waits: Vec<_> = append.wait_events().collect();
+                    seen.lock().unwrap().push((call.id().name(), signal, waits));
+                }
+            };
+            (builder.before_every(note).attach(&r.lz).unwrap(), appends)
+        };
+        let (_outer, passed) = watch(Tracer::builder());
+        let (_inner, received) = watch(Tracer::builder().innermost());
+        body(r);
+        let (passed, received) = (passed.lock().unwrap(), received.lock().unwrap());
+        let mut counts = BTreeMap::new();
+        assert_eq!(passed.len(), received.len());
+        for (passed, received) in passed.iter().zip(received.iter()) {
+            assert!(passed.1 == received.1 || passed.1 == NONE, "{received:?}");
+            assert_eq!(passed.2, received.2);
+            *counts.entry(passed.0.to_owned()).or_default() += 1;
+        }
+        let mut calls = r.gpu.calls();
+        calls.retain(|name, _| name.contains("Append"));
+        assert_eq!(calls, counts, "the driver's appends, and the program's");
+    });
+}
+
 #[derive(Default)]
-pub(crate) struct Books {
+pub(crate) struct Recorder {
     records: Mutex<Vec<Record>>,
     submitted: AtomicU64,
     pub(crate) paused: AtomicBool,
 }
 
-impl Sink for Books {
+impl Sink for Recorder {
     fn record(&self, record: &Record) {
         self.records.lock().unwrap().push(record.clone());
     }
@@ -92,8 +131,10 @@ pub(crate) struct Rig {
     pub(crate) device: ze::DeviceHandle,
     pub(crate) context: ze::ContextHandle,
     pub(crate) module: ze::ModuleHandle,
-    pub(crate) books: Arc<Books>,
-    kernels: Cell<u64>,
+    pub(crate) recorder: Arc<Recorder>,
+    pub(crate) kernels: Arc<AtomicU64>,
+    /// Whether the device's clock starts just before a wrap.
+    wraps: bool,
 }
 
 impl Rig {
@@ -107,17 +148,7 @@ impl Rig {
             |it: &&Driver| release == "newest" || it.release().unwrap().name() == release;
         let ze = *lz.drivers().unwrap().iter().find(is_first).unwrap();
         let device = ze.devices().unwrap()[0].handle();
-        let desc = ze::ModuleDesc {
-            input_size: 1,
-            p_input_module: &0,
-            ..Default::default()
-        };
-        let context =
-            query(|out| unsafe { ze.ze_context_create(ze.handle(), &Default::default(), out) })
-                .unwrap();
-        let module =
-            query(|out| unsafe { ze.ze_module_create(context, device, &desc, out, null_mut()) })
-                .unwrap();
+        let (context, module) = context_and_module(ze, device);
         Self {
             gpu,
             lz,
@@ -125,169 +156,29 @@ impl Rig {
             device,
             context,
             module,
-            books: Arc::default(),
-            kernels: Cell::new(0),
+            recorder: Arc::default(),
+            kernels: Arc::default(),
+            wraps: persona.contains("+wrap"),
+        }
+    }
+
+    /// The same driver and sink, with a context of its own.
+    pub(crate) fn in_new_context(&self) -> Self {
+        let (context, module) = context_and_module(self.ze, self.device);
+        let (recorder, kernels) = (Arc::clone(&self.recorder), Arc::clone(&self.kernels));
+        Self {
+            context,
+            module,
+            recorder,
+            kernels,
+            ..*self
         }
     }
 
     pub(crate) fn attach(&self, builder: TimingBuilder) -> Timing {
-        builder.attach(&self.lz, Arc::clone(&self.books)).unwrap()
-    }
-
-    pub(crate) fn named(&self, name: &str, time: Duration) -> ze::KernelHandle {
-        self.gpu.define(Kernel::new(name, time));
-        let name = CString::new(name).unwrap();
-        let desc = ze::KernelDesc {
-            p_kernel_name: name.as_ptr(),
-            ..Default::default()
-        };
-        query(|out| unsafe { self.ze.ze_kernel_create(self.module, &desc, out) }).unwrap()
-    }
-
-    /// The next of `k1`, `k2` and so on. Each takes its own time, so that no stamps pass for another's.
-    pub(crate) fn kernel(&self) -> ze::KernelHandle {
-        let number = self.kernels.get() + 1;
-        self.kernels.set(number);
-        self.named(&format!("k{number}"), Duration::from_nanos(nanos(number)))
-    }
-
-    pub(crate) fn immediate_with(&self, desc: ze::CommandQueueDesc) -> List {
-        query(|out| unsafe {
-            self.ze
-                .ze_command_list_create_immediate(self.context, self.device, &desc, out)
-        })
-        .unwrap()
-    }
-
-    pub(crate) fn immediate(&self) -> List {
-        self.immediate_with(Default::default())
-    }
-
-    pub(crate) fn in_order(&self) -> List {
-        self.immediate_with(ze::CommandQueueDesc {
-            flags: ze::CommandQueueFlags::IN_ORDER,
-            ..Default::default()
-        })
-    }
-
-    pub(crate) fn regular_with(&self, desc: ze::CommandListDesc, fill: impl FnOnce(List)) -> List {
-        let list = query(|out| unsafe {
-            self.ze
-                .ze_command_list_create(self.context, self.device, &desc, out)
-        })
-        .unwrap();
-        fill(list);
-        unsafe { self.ze.ze_command_list_close(list) }.unwrap();
-        list
-    }
-
-    /// A closed list, with what `fill` appends.
-    pub(crate) fn regular(&self, fill: impl FnOnce(List)) -> List {
-        self.regular_with(Default::default(), fill)
-    }
-
-    /// Group 1 only copies.
-    pub(crate) fn queue(&self, ordinal: u32) -> ze::CommandQueueHandle {
-        let desc = ze::CommandQueueDesc {
-            ordinal,
-            ..Default::default()
-        };
-        query(|out| unsafe {
-            self.ze
-                .ze_command_queue_create(self.context, self.device, &desc, out)
-        })
-        .unwrap()
-    }
-
-    pub(crate) fn pool(&self, desc: ze::EventPoolDesc) -> ze::EventPoolHandle {
-        let desc = ze::EventPoolDesc { count: 1, ..desc };
-        query(|out| unsafe {
-            self.ze
-                .ze_event_pool_create(self.context, &desc, 0, null_mut(), out)
-        })
-        .unwrap()
-    }
-
-    pub(crate) fn event_of(&self, pool: ze::EventPoolHandle) -> Event {
-        query(|out| unsafe { self.ze.ze_event_create(pool, &Default::default(), out) }).unwrap()
-    }
-
-    pub(crate) fn event(&self, flags: ze::EventPoolFlags) -> Event {
-        self.event_of(self.pool(ze::EventPoolDesc {
-            flags,
-            ..Default::default()
-        }))
-    }
-
-    pub(crate) fn host_memory(&self, size: usize) -> *mut c_void {
-        query(|out| unsafe {
-            self.ze
-                .ze_mem_alloc_host(self.context, &Default::default(), size, 64, out)
-        })
-        .unwrap()
-    }
-
-    pub(crate) fn launch(&self, list: List, kernel: ze::KernelHandle, signal: Event) {
-        unsafe {
-            self.ze
-                .ze_command_list_append_launch_kernel(list, kernel, &ONE, signal, 0, null_mut())
-        }
-        .unwrap();
-    }
-
-    /// Launches the next kernel.
-    pub(crate) fn work(&self, list: List, signal: Event) {
-        self.launch(list, self.kernel(), signal);
-    }
-
-    /// Holds up the list until the event that it gives is signalled.
-    pub(crate) fn gate(&self, list: List) -> Event {
-        let mut gate = self.event(PLAIN);
-        unsafe {
-            self.ze
-                .ze_command_list_append_wait_on_events(list, 1, &mut gate)
-        }
-        .unwrap();
-        gate
-    }
-
-    pub(crate) fn execute(&self, queue: ze::CommandQueueHandle, lists: &[List]) {
-        let (count, lists) = (lists.len() as u32, lists.as_ptr().cast_mut());
-        unsafe {
-            self.ze
-                .ze_command_queue_execute_command_lists(queue, count, lists, Default::default())
-        }
-        .unwrap();
-    }
-
-    pub(crate) fn signal(&self, event: Event) {
-        unsafe { self.ze.ze_event_host_signal(event) }.unwrap();
-    }
-
-    pub(crate) fn reset(&self, event: Event) {
-        unsafe { self.ze.ze_event_host_reset(event) }.unwrap();
-    }
-
-    #[track_caller]
-    pub(crate) fn wait(&self, event: Event) {
-        unsafe { self.ze.ze_event_host_synchronize(event, LONG) }.unwrap();
-    }
-
-    pub(crate) fn is_signalled(&self, event: Event) -> bool {
-        let answer = unsafe { self.ze.ze_event_query_status(event) };
-        answer
-            .map_err(|it| assert_eq!(it.status(), ze::Result::NOT_READY))
-            .is_ok()
-    }
-
-    #[track_caller]
-    pub(crate) fn sync(&self, list: List) {
-        unsafe { self.ze.ze_command_list_host_synchronize(list, LONG) }.unwrap();
-    }
-
-    #[track_caller]
-    pub(crate) fn drain(&self, queue: ze::CommandQueueHandle) {
-        unsafe { self.ze.ze_command_queue_synchronize(queue, LONG) }.unwrap();
+        builder
+            .attach(&self.lz, Arc::clone(&self.recorder))
+            .unwrap()
     }
 
     /// Lets the device run all that it can, with no call that the timing sees.
@@ -308,7 +199,7 @@ impl Rig {
     }
 
     pub(crate) fn records(&self) -> Vec<Record> {
-        self.books.records.lock().unwrap().clone()
+        self.recorder.records.lock().unwrap().clone()
     }
 
     pub(crate) fn names(&self) -> Vec<String> {
@@ -318,37 +209,63 @@ impl Rig {
             .collect()
     }
 
+    /// The kernels in the driver's log.
+    pub(crate) fn ran(&self) -> Vec<String> {
+        let launches = self.gpu.executions().into_iter().filter_map(|it| it.launch);
+        launches.map(|it| it.name).collect()
+    }
+
+    /// The timestamps that the device has written for an execution.
+    pub(crate) fn ticks_of(&self, ran: &ze_softgpu::Execution) -> [u64; 2] {
+        let properties = self.ze.devices().unwrap()[0].properties().unwrap();
+        let mask = u64::MAX >> (64 - properties.kernel_timestamp_valid_bits);
+        [ran.start_ns, ran.end_ns].map(|nanos| (1000 + nanos * 192 / 10_000) & mask)
+    }
+
     /// Checks that every execution in the driver's log was timed, and that there were so many.
     #[track_caller]
     pub(crate) fn all_timed(&self, count: usize) {
         self.check(count, &[]);
-        assert_eq!(
-            self.gpu.executions().len(),
-            count,
-            "the driver's executions"
-        );
+        // The timing itself copies timestamps that it has saved. No test copies so few bytes.
+        let mut log = self.gpu.executions();
+        log.retain(|it| {
+            (&*it.function, it.bytes)
+                != (
+                    "zeCommandListAppendMemoryCopy",
+                    size_of::<ze::KernelTimestampResult>(),
+                )
+        });
+        assert_eq!(log.len(), count, "the driver's executions");
     }
 
-    /// Checks the counts, and that each timed record is a different execution of the log, to one tick.
+    /// Checks the counts, and that each timed record has the ticks and the duration of a different
+    /// execution of the log. The reasons may come in any order.
     #[track_caller]
     pub(crate) fn check(&self, timed: usize, untimed: &[Untimed]) {
         let (records, mut log) = (self.records(), self.gpu.executions());
-        let reasons: Vec<_> = records.iter().filter_map(|it| it.span.err()).collect();
+        let mut reasons: Vec<_> = records.iter().filter_map(|it| it.span.err()).collect();
+        let mut untimed = untimed.to_vec();
+        reasons.sort();
+        untimed.sort();
+        assert_eq!((records.len() - reasons.len(), reasons), (timed, untimed));
         assert_eq!(
-            (records.len() - reasons.len(), &reasons[..]),
-            (timed, untimed)
-        );
-        assert_eq!(
-            self.books.submitted.load(SeqCst),
+            self.recorder.submitted.load(SeqCst),
             records.len() as u64,
             "submitted"
         );
+        assert!(
+            records
+                .iter()
+                .all(|it| it.ticks.is_some() == it.span.is_ok())
+        );
         for (record, span) in records.iter().filter_map(|it| Some((it, it.span.ok()?))) {
+            let ticks = record.ticks.unwrap().global;
             let is_same = |it: &ze_softgpu::Execution| {
                 let name = it.launch.as_ref().map_or(&it.function, |it| &it.name);
                 record.name.split('(').next() == Some(name)
                     && record.bytes == it.bytes as u64
                     && (span.end_ns - span.start_ns).abs_diff(it.end_ns - it.start_ns) <= TICK
+                    && (self.wraps || self.ticks_of(it) == [ticks.kernel_start, ticks.kernel_end])
             };
             let found = log.iter().position(is_same);
             log.remove(found.unwrap_or_else(|| panic!("{record:?} is not in {log:#?}")));
@@ -363,4 +280,22 @@ impl Rig {
 /// The time of the kernel with this number.
 pub(crate) fn nanos(number: u64) -> u64 {
     10_000 + number * 1_013
+}
+
+fn context_and_module(
+    ze: Driver,
+    device: ze::DeviceHandle,
+) -> (ze::ContextHandle, ze::ModuleHandle) {
+    let desc = ze::ModuleDesc {
+        input_size: 1,
+        p_input_module: &0,
+        ..Default::default()
+    };
+    let context =
+        query(|out| unsafe { ze.ze_context_create(ze.handle(), &Default::default(), out) })
+            .unwrap();
+    let module =
+        query(|out| unsafe { ze.ze_module_create(context, device, &desc, out, null_mut()) })
+            .unwrap();
+    (context, module)
 }

@@ -176,70 +176,36 @@ fn every_copy_and_fill_is_timed_and_named_by_its_memory() {
     });
 }
 
+/// How many of them run is in memory that only the device may read.
 #[test]
-fn each_kernel_of_a_multiple_launch_that_runs_is_counted() {
-    bare(VIRTUAL, |r| unsafe {
-        let timing = r.attach(Timing::builder());
-        let (queue, immediate, event) = (r.queue(0), r.immediate(), r.event(PLAIN));
-        let (mut kernels, groups, count) = (
-            [(); 3].map(|()| r.kernel()),
-            [ONE; 3],
-            r.host_memory(4).cast::<u32>(),
-        );
-        let mut launch = |list, signal| {
-            r.ze.ze_command_list_append_launch_multiple_kernels_indirect(
-                list,
-                3,
-                kernels.as_mut_ptr(),
-                count,
-                groups.as_ptr(),
-                signal,
-                0,
-                null_mut(),
-            )
+fn multiple_launch_counts_each_listed_kernel_and_times_a_single_one() {
+    unchanged(VIRTUAL, |r| {
+        let (immediate, event) = (r.immediate(), r.event(PLAIN));
+        let (mut kernels, groups) = ([(); 3].map(|()| r.kernel()), [ONE; 3]);
+        let mut launch = |list, listed, count: &'static u32, signal| {
+            let (kernels, groups) = (kernels.as_mut_ptr(), groups.as_ptr());
+            unsafe {
+                r.ze.ze_command_list_append_launch_multiple_kernels_indirect(
+                    list,
+                    listed,
+                    kernels,
+                    count,
+                    groups,
+                    signal,
+                    0,
+                    null_mut(),
+                )
+            }
             .unwrap();
         };
-        for ran in [3, 0, 1] {
-            count.write(ran);
-            launch(immediate, event);
-            r.wait(event);
-            r.reset(event);
-        }
-        r.check(1, &[Untimed::Batched; 3]);
-
-        // Here the device itself changes the count between two executions.
-        let (list, two) = (r.regular(|list| launch(list, NONE)), 2u32);
-        let change = r.regular(|list| {
-            r.ze.ze_command_list_append_memory_fill(
-                list,
-                count.cast(),
-                (&raw const two).cast(),
-                4,
-                4,
-                NONE,
-                0,
-                null_mut(),
-            )
-            .unwrap();
-        });
-        r.execute(queue, &[list, change, list]);
-        r.drain(queue);
-        r.check(3, &[Untimed::Batched; 5]);
-        let ours: Vec<_> = r
-            .names()
-            .into_iter()
-            .filter(|it| it.starts_with('k'))
-            .collect();
-        let theirs: Vec<_> = r
-            .gpu
-            .executions()
-            .into_iter()
-            .filter_map(|it| Some(it.launch?.name))
-            .collect();
-        assert_eq!(ours, theirs);
-        r.ze.ze_command_list_destroy(list).unwrap();
-        drop(timing);
-        assert_eq!(r.live("allocation"), 1);
+        launch(immediate, 3, &2, event);
+        r.wait(event);
+        r.run(r.regular(|list| launch(list, 2, &2, NONE)));
+        r.check(0, &[Untimed::Batched; 5]);
+        assert_eq!(r.names(), ["k1", "k2", "k3", "k1", "k2"]);
+        launch(immediate, 1, &1, NONE);
+        r.sync(immediate);
+        r.check(1, &[Untimed::Batched; 5]);
     });
 }
 
@@ -350,15 +316,55 @@ fn tracing_layer_of_the_loader_and_tracer_of_the_driver_serve_too() {
                 r.work(immediate, event);
                 r.wait(event);
                 r.all_timed(5);
-                let stamps =
+                let timestamps =
                     query(|out| unsafe { r.ze.ze_event_query_kernel_timestamp(event, out) })
                         .unwrap()
                         .global;
                 assert!(
-                    ((stamps.kernel_end - stamps.kernel_start) * 10_000 / 192).abs_diff(nanos(3))
+                    ((timestamps.kernel_end - timestamps.kernel_start) * 10_000 / 192)
+                        .abs_diff(nanos(3))
                         <= TICK
                 );
             },
         );
     }
+}
+
+#[test]
+fn copy_and_fill_by_name_are_timed_and_signal_their_events() {
+    timed("25.48+clock=virtual", |r| unsafe {
+        let (list, mut filled, copied) = (r.immediate(), r.event(PLAIN), r.event(PLAIN));
+        let (host, pattern, mut bytes) = (r.host_memory(64), c"x".as_ptr().cast(), [0u8; 32]);
+        r.ze.zex_command_list_append_memory_fill_with_parameters(
+            list,
+            host,
+            pattern,
+            1,
+            64,
+            null(),
+            filled,
+            0,
+            null_mut(),
+        )
+        .unwrap();
+        r.ze.zex_command_list_append_memory_copy_with_parameters(
+            list,
+            bytes.as_mut_ptr().cast(),
+            host,
+            32,
+            null(),
+            1,
+            &mut filled,
+            copied,
+        )
+        .unwrap();
+        r.wait(copied);
+        r.all_timed(2);
+        assert_eq!(bytes, [b'x'; 32]);
+        let names = ["FillWithParameters(H)", "CopyWithParameters(H2M)"];
+        assert_eq!(
+            r.names(),
+            names.map(|it| format!("zexCommandListAppendMemory{it}"))
+        );
+    });
 }

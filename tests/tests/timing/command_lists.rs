@@ -49,21 +49,11 @@ fn each_execution_counts_and_needs_no_list_of_ours_if_the_program_waits() {
     });
 }
 
-/// Checks that each record has the start of its own execution, and not that of another of the same kernel.
-fn assert_own_starts(r: &Rig) {
-    let (starts, log): (Vec<_>, _) = (
-        r.records()
-            .iter()
-            .map(|it| it.span.unwrap().start_ns)
-            .collect(),
-        r.gpu.executions(),
-    );
-    for (ours, theirs) in starts.windows(2).zip(log.windows(2)) {
-        assert!(
-            (ours[1] - ours[0]).abs_diff(theirs[1].start_ns - theirs[0].start_ns) <= 2 * TICK,
-            "{starts:?}"
-        );
-    }
+/// Checks that the records come in the order of their executions.
+fn assert_in_order(r: &Rig) {
+    let records = r.records();
+    assert!(records.is_sorted_by_key(|it| it.ticks.unwrap().global.kernel_start));
+    assert!(records.is_sorted_by_key(|it| it.span.unwrap().start_ns));
 }
 
 #[test]
@@ -76,12 +66,10 @@ fn list_is_executed_again_before_it_has_started_and_twice_in_one_call() {
         r.execute(queue, &[list, list]);
         r.run_unseen();
         assert!(r.records().is_empty());
-        // No start is put before its submission, so the host needs as much time as the device will jump.
-        std::thread::sleep(std::time::Duration::from_millis(1));
         r.signal(gate);
         r.drain(queue);
         r.all_timed(12);
-        assert_own_starts(r);
+        assert_in_order(r);
 
         let made = r.calls("zeCommandListCreate");
         (0..5).for_each(|_| r.execute(queue, &[list]));
@@ -110,11 +98,11 @@ fn list_is_executed_again_halfway_through() {
     });
 }
 
-#[test]
-fn regular_list_runs_many_times_on_an_immediate_one() {
-    timed(VIRTUAL, |r| unsafe {
-        let (immediate, done, mut lists) = (r.immediate(), r.event(STAMPED), [two_kernels(r); 2]);
-        let (gate, lists) = (r.gate(immediate), lists.as_mut_ptr());
+/// Runs a regular command list three times behind a wait, and gives the event of the last time.
+fn append_three_times(r: &Rig, immediate: List) -> Event {
+    let (done, mut lists) = (r.event(STAMPED), [two_kernels(r); 2]);
+    let (gate, lists) = (r.gate(immediate), lists.as_mut_ptr());
+    unsafe {
         r.ze.ze_command_list_immediate_append_command_lists_exp(
             immediate,
             2,
@@ -134,15 +122,51 @@ fn regular_list_runs_many_times_on_an_immediate_one() {
             null_mut(),
         )
         .unwrap();
-        r.signal(gate);
-        r.wait(done);
+    }
+    r.signal(gate);
+    done
+}
+
+#[test]
+fn regular_list_runs_many_times_on_an_in_order_immediate_list() {
+    timed(LIKE_INTEL, |r| {
+        let immediate = r.in_order();
+        r.wait(append_three_times(r, immediate));
         r.all_timed(6);
         assert!(r.records().iter().all(|it| it.queue == immediate.0.addr()));
     });
 }
 
 #[test]
-fn list_on_two_queues_at_once_is_timed_on_each() {
+fn out_of_order_immediate_list_times_only_the_last_of_several_executions() {
+    unchanged(LIKE_INTEL, |r| {
+        let immediate = r.immediate();
+        append_three_times(r, immediate);
+        r.sync(immediate);
+        r.check(2, &[Untimed::ExecutedAgain; 4]);
+        assert_eq!(r.calls("zeCommandListCreate"), 1);
+    });
+}
+
+#[test]
+fn list_with_the_programs_events_is_executed_again_before_it_has_started() {
+    for create in [
+        |r: &Rig, fill: &dyn Fn(List)| r.regular(fill),
+        |r: &Rig, fill: &dyn Fn(List)| r.in_order_regular(fill),
+    ] {
+        timed(LIKE_INTEL, |r| {
+            let (queue, events) = (r.queue(0), [NONE, r.event(PLAIN), r.event(STAMPED)]);
+            let list = create(r, &|list| events.iter().for_each(|&it| r.work(list, it)));
+            r.execute(queue, &[list, list]);
+            (0..3).for_each(|_| r.execute(queue, &[list]));
+            r.drain(queue);
+            r.all_timed(15);
+        });
+    }
+}
+
+#[test]
+fn list_on_two_queues_at_once_is_untimed() {
     timed(VIRTUAL, |r| {
         let (list, queues, mut gate) = (two_kernels(r), [r.queue(0), r.queue(0)], NONE);
         r.execute(queues[0], &[r.regular(|list| gate = r.gate(list)), list]);
@@ -150,12 +174,8 @@ fn list_on_two_queues_at_once_is_timed_on_each() {
         r.execute(queues[0], &[list]);
         r.signal(gate);
         queues.into_iter().for_each(|it| r.drain(it));
-        r.all_timed(8);
-        let on_second = r
-            .records()
-            .into_iter()
-            .map(|it| it.queue == queues[1].0.addr());
-        assert!(on_second.eq([false, false, true, true, true, true, false, false]));
+        r.check(0, &[Untimed::Overlapped; 8]);
+        assert_eq!(r.gpu.executions().len(), 8);
     });
 }
 
@@ -180,29 +200,19 @@ fn list_that_must_overtake_itself_on_another_queue_does_so_untimed() {
 }
 
 #[test]
-fn execution_that_waits_for_us_runs_when_the_timing_goes() {
-    bare(VIRTUAL, |r| {
-        let timing = r.attach(Timing::builder());
-        let (queue, mut gate) = (r.queue(1), NONE);
-        let list = copies(&r, |list| gate = r.gate(list));
-        r.execute(queue, &[list, list, list]);
-        drop(timing);
-        r.signal(gate);
-        r.drain(queue);
-        r.check(0, &[Untimed::Unfinished; 3]);
-        assert_eq!(r.gpu.executions().len(), 3);
-    });
-}
-
-#[test]
-fn queue_that_only_copies_has_every_execution_timed() {
-    timed(VIRTUAL, |r| {
+fn queue_that_only_copies_times_an_execution_unless_the_next_comes_before_its_end() {
+    unchanged(LIKE_INTEL, |r| {
         let (queue, mut gate) = (r.queue(1), NONE);
         let list = copies(r, |list| gate = r.gate(list));
         (0..5).for_each(|_| r.execute(queue, &[list, list]));
         r.signal(gate);
         r.drain(queue);
-        r.all_timed(10);
+        r.check(1, &[Untimed::ExecutedAgain; 9]);
+        for _ in 0..3 {
+            r.execute(queue, &[list]);
+            r.drain(queue);
+        }
+        r.check(4, &[Untimed::ExecutedAgain; 9]);
 
         let desc = ze::CommandQueueDesc {
             ordinal: 1,
@@ -214,29 +224,23 @@ fn queue_that_only_copies_has_every_execution_timed() {
         });
         r.execute(synchronous.unwrap(), &[list; 3]);
         r.drain(synchronous.unwrap());
-        r.all_timed(13);
+        r.check(5, &[Untimed::ExecutedAgain; 11]);
+        assert_eq!(
+            ["zeCommandListCreate", "zeEventHostSignal"].map(|it| r.calls(it)),
+            [1, 1]
+        );
     });
 }
 
 /// A list for a queue that only copies, with what `first` appends and then one copy.
-pub(crate) fn copies(r: &Rig, first: impl FnOnce(List)) -> List {
-    let memory = r.host_memory(4096);
+fn copies(r: &Rig, first: impl FnOnce(List)) -> List {
     let desc = ze::CommandListDesc {
         command_queue_group_ordinal: 1,
         ..Default::default()
     };
-    r.regular_with(desc, |list| unsafe {
+    r.regular_with(desc, |list| {
         first(list);
-        r.ze.ze_command_list_append_memory_copy(
-            list,
-            memory,
-            memory.add(2048),
-            2048,
-            NONE,
-            0,
-            null_mut(),
-        )
-        .unwrap();
+        r.copy(list, 2048, NONE);
     })
 }
 
@@ -281,21 +285,6 @@ fn list_is_reset_and_filled_anew() {
 }
 
 #[test]
-fn cloneable_list_is_counted_and_gets_no_event_of_ours() {
-    timed(VIRTUAL, |r| {
-        let desc = ze::CommandListDesc {
-            flags: ze::CommandListFlags::EXP_CLONEABLE,
-            ..Default::default()
-        };
-        let (queue, list) = (r.queue(0), r.regular_with(desc, |list| r.work(list, NONE)));
-        r.execute(queue, &[list, list]);
-        r.drain(queue);
-        r.check(0, &[Untimed::Immutable; 2]);
-        assert_eq!(r.calls("zeEventCreate"), 0);
-    });
-}
-
-#[test]
 fn lists_from_before_the_timing_are_counted_when_they_run() {
     bare(VIRTUAL, |r| unsafe {
         let (queue, immediate, list) = (r.queue(0), r.immediate(), two_kernels(&r));
@@ -317,5 +306,20 @@ fn lists_from_before_the_timing_are_counted_when_they_run() {
         r.drain(queue);
         r.check(1, &[Untimed::UnknownObject; 3]);
         assert_eq!(r.names()[2..], ["k4", "k4"]);
+    });
+}
+
+#[test]
+fn executions_past_the_limit_of_queries_in_flight_are_counted() {
+    timed(LIKE_INTEL, |r| {
+        let (queue, mut gate) = (r.queue(0), NONE);
+        let list = r.regular(|list| {
+            gate = r.gate(list);
+            r.work(list, NONE);
+        });
+        (0..300).for_each(|_| r.execute(queue, &[list]));
+        r.signal(gate);
+        r.drain(queue);
+        r.check(257, &[Untimed::TooManyInFlight; 43]);
     });
 }

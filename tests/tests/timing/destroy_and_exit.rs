@@ -114,8 +114,8 @@ fn kernel_module_and_list_may_go_before_their_work_is_read() {
         r.drain(queue);
         r.all_timed(3);
         assert!(r.records().iter().all(|it| it.group_size == [8, 4, 2]));
-        assert_eq!(r.live("ze_command_list_handle_t"), 0);
         drop(timing);
+        assert_eq!(r.live("ze_command_list_handle_t"), 0);
         assert_eq!(r.live("allocation"), 0);
     });
 }
@@ -170,8 +170,8 @@ fn program_runs_on_after_the_timing_is_dropped() {
     bare(VIRTUAL, |r| {
         let timing = r.attach(Timing::builder());
         let (queue, immediate, [first, second]) =
-            (r.queue(0), r.immediate(), [r.event(PLAIN), r.event(PLAIN)]);
-        let list = r.regular(|list| r.work(list, first));
+            (r.queue(0), r.in_order(), [r.event(PLAIN), r.event(PLAIN)]);
+        let list = r.in_order_regular(|list| r.work(list, first));
         r.execute(queue, &[list, list]);
         let gate = r.gate(immediate);
         r.work(immediate, second);

@@ -1,11 +1,9 @@
 //! A call of the program's that the driver refuses has changed nothing, and the timing goes by that.
 
-use std::time::Duration;
+use level_zero::{ApiId, ze};
 
-use level_zero::{ApiId, query, ze};
-
-use crate::own_stamps::{append_query, assert_of, exported};
 use crate::rig::*;
+use crate::timestamp_queries::{append_query, assert_of};
 
 const IN_USE: ze::Result = ze::Result::ERROR_HANDLE_OBJECT_IN_USE;
 
@@ -63,7 +61,7 @@ fn event_pool_and_kernel_that_were_not_destroyed_are_still_known() {
 }
 
 #[test]
-fn list_that_grows_after_a_refused_execution_has_all_its_stamps_saved() {
+fn list_that_grows_after_a_refused_execution_has_all_its_timestamps_saved() {
     timed(VIRTUAL, |r| {
         let queue = r.queue(0);
         let list = r.regular(|list| {
@@ -87,8 +85,6 @@ fn execution_that_a_second_queue_refuses_overlaps_nothing() {
         });
         r.execute(queue, &[list]);
         execute_in_vain(r, r.queue(0), &[list]);
-        // Longer than a second queue would be kept waiting.
-        std::thread::sleep(Duration::from_millis(700));
         r.signal(gate);
         r.drain(queue);
         r.all_timed(1);
@@ -96,9 +92,9 @@ fn execution_that_a_second_queue_refuses_overlaps_nothing() {
 }
 
 #[test]
-fn refused_execution_is_no_rival_for_an_exported_event() {
+fn refused_execution_does_not_count_as_a_signal_of_its_event() {
     timed(VIRTUAL, |r| {
-        let ([event, _], immediate) = (exported(r), r.immediate());
+        let (event, immediate) = (r.event(STAMPED), r.immediate());
         execute_in_vain(r, r.queue(0), &[r.regular(|list| r.work(list, event))]);
         r.work(immediate, event);
         r.sync(immediate);
@@ -106,27 +102,13 @@ fn refused_execution_is_no_rival_for_an_exported_event() {
     });
 }
 
-/// An event with timestamps that stands for the command last submitted with it.
-pub(crate) fn counter_based(r: &Rig) -> Event {
-    use ze::EventCounterBasedFlags as Flags;
-    let desc = ze::EventCounterBasedDesc {
-        flags: Flags::HOST_VISIBLE
-            | Flags::IMMEDIATE
-            | Flags::NON_IMMEDIATE
-            | Flags::DEVICE_TIMESTAMP
-            | Flags::GRAPH_EXTERNAL,
-        ..Default::default()
-    };
-    query(|out| unsafe {
-        r.ze.ze_event_counter_based_create(r.context, r.device, &desc, out)
-    })
-    .unwrap()
-}
-
 #[test]
 fn query_does_not_read_a_kernel_whose_execution_was_refused() {
     timed(VIRTUAL, |r| {
-        let (event, immediate) = (counter_based(r), r.in_order());
+        let (event, immediate) = (
+            r.counter_based(ze::EventCounterBasedFlags::DEVICE_TIMESTAMP),
+            r.in_order(),
+        );
         let in_order = ze::CommandListDesc {
             flags: ze::CommandListFlags::IN_ORDER,
             ..Default::default()
@@ -143,7 +125,10 @@ fn query_does_not_read_a_kernel_whose_execution_was_refused() {
 #[test]
 fn query_reads_the_kernel_of_a_counter_based_event_that_would_not_be_reset() {
     timed(VIRTUAL, |r| {
-        let (event, list) = (counter_based(r), r.in_order());
+        let (event, list) = (
+            r.counter_based(ze::EventCounterBasedFlags::DEVICE_TIMESTAMP),
+            r.in_order(),
+        );
         r.work(list, event);
         r.sync(list);
         unsafe { r.ze.ze_event_host_reset(event) }.unwrap_err();
@@ -151,4 +136,28 @@ fn query_reads_the_kernel_of_a_counter_based_event_that_would_not_be_reset() {
         r.sync(list);
         assert_of(r, result(), "k1");
     });
+}
+
+#[test]
+fn refused_launch_leaves_the_earlier_command_of_its_event_timed() {
+    for create in [Rig::immediate, Rig::in_order] {
+        timed(LIKE_INTEL, |r| {
+            let (list, event, kernel) = (create(r), r.event(STAMPED), r.kernel());
+            r.work(list, event);
+            refuse(r, ApiId::zeCommandListAppendLaunchKernel);
+            unsafe {
+                r.ze.ze_command_list_append_launch_kernel(
+                    list,
+                    kernel,
+                    &ONE,
+                    event,
+                    0,
+                    std::ptr::null_mut(),
+                )
+            }
+            .unwrap_err();
+            r.sync(list);
+            r.all_timed(1);
+        });
+    }
 }
