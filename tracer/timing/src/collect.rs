@@ -5,14 +5,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use level_zero::LevelZero;
-
 use crate::clock::now;
 use crate::delivery::Delivery;
 use crate::device::Device;
 use crate::record::{Record, Sink};
 use crate::registry::Registry;
-use crate::track::{BusyQueues, Captures, Followup, Queue, QueueHandle, Scan};
+use crate::track::{BusyQueues, Captures, Queue, Scan, Submission};
 
 /// At the end of the timing, how long to wait for all work, and for any one command to end.
 pub(crate) const FINAL_WAIT: Duration = Duration::from_secs(2);
@@ -30,11 +28,11 @@ pub(crate) struct Collector {
 }
 
 impl Collector {
-    pub(crate) fn new(lz: LevelZero, sink: Arc<dyn Sink>) -> Self {
+    pub(crate) fn new(sink: Arc<dyn Sink>) -> Self {
         Self {
-            registry: Registry::new(lz),
+            registry: Registry::default(),
             captures: Captures::default(),
-            busy: BusyQueues::new(),
+            busy: BusyQueues::default(),
             delivery: Delivery::new(sink),
             is_finished: AtomicBool::new(false),
         }
@@ -48,8 +46,8 @@ impl Collector {
         &self.captures
     }
 
-    pub(crate) fn delivery(&self) -> &Delivery {
-        &self.delivery
+    pub(crate) fn is_paused(&self) -> bool {
+        self.delivery.is_paused()
     }
 
     pub(crate) fn busy_queues(&self) -> Vec<Arc<Queue>> {
@@ -61,27 +59,40 @@ impl Collector {
         self.is_finished.load(SeqCst)
     }
 
-    /// Follows up on a call that has submitted to the queue. It never reads the device's clock.
-    pub(crate) fn after_submission(&self, queue: &Arc<Queue>, followup: Followup) {
-        if followup.must_list {
-            self.busy.add(queue);
+    /// Counts and reports commands that cannot be timed.
+    pub(crate) fn report_untimed(&self, records: Vec<Record>) {
+        if !records.is_empty() {
+            self.delivery.submitted(records.len());
+            self.delivery.deliver(records);
         }
+    }
+
+    /// Counts a submission and puts it in flight. Gives the number that its fence stands for.
+    ///
+    /// It never reads the device's clock.
+    pub(crate) fn submit(&self, submission: Submission) -> u64 {
+        let queue = Arc::clone(submission.queue());
+        self.delivery.submitted(submission.count());
+        let (mut untimed, number) = submission.end();
+        self.busy.add(&queue);
         if self.is_finished() {
-            // The timing has ended during the call.
-            self.delivery.deliver(queue.give_up());
-        } else if followup.must_poll {
-            self.report(queue, queue.poll(Scan::Front), false);
+            untimed.extend(queue.give_up());
+        } else if queue.needs_poll() {
+            self.report(&queue, queue.poll(Scan::Front), false);
         }
+        if !untimed.is_empty() {
+            self.delivery.deliver(untimed);
+        }
+        number
     }
 
     /// Follows up on a wait that has succeeded. What was waited for may have depended on other
     /// queues, so this thread's other queues are polled too.
     pub(crate) fn after_wait(&self, target: Option<(&Arc<Queue>, Scan)>) {
         let own = target.map(|(queue, scan)| (queue, queue.poll(scan)));
-        let neighbours = self.busy.neighbours(target.map(|(queue, _)| queue));
-        // All are polled first, because the clock is read only if that leaves the device idle.
-        let polled: Vec<_> = neighbours.iter().map(|it| (it, it.try_poll())).collect();
-        for (queue, records) in polled.into_iter().chain(own) {
+        // The clock is read only if the device is idle, so the target is reported last.
+        self.poll(&self.busy.neighbours(target.map(|it| it.0)), Scan::Front);
+        if let Some((queue, records)) = own {
             self.report(queue, records, true);
         }
     }
@@ -106,7 +117,7 @@ impl Collector {
         }
         let read_ns = now();
         if may_read_clock {
-            self.synchronize_clock(queue.device(), read_ns);
+            self.synchronize_clock(&queue.list().device, read_ns);
         }
         queue.convert(&mut records, read_ns);
         self.delivery.deliver(records);
@@ -128,9 +139,7 @@ impl Collector {
             queues.retain(|it| it.has_entries());
             for (index, queue) in queues.iter().enumerate() {
                 // The host may not wait for a command list that is capturing.
-                if matches!(queue.handle(), QueueHandle::CommandQueue(_))
-                    || !self.captures.may_be_active()
-                {
+                if !queue.list().is_immediate || !self.captures.may_be_active() {
                     let is_its_turn = turn > 0 && index == turn % queues.len();
                     queue.synchronize(if is_its_turn { SLICE_NS } else { 0 });
                 }
@@ -149,10 +158,6 @@ impl Collector {
         false
     }
 
-    pub(crate) fn has_objects(&self) -> bool {
-        !self.registry.contexts.values().is_empty()
-    }
-
     /// Waits briefly, gives up on the rest, and destroys what we made and nothing may still use.
     pub(crate) fn finish(&self) {
         if self.is_finished() {
@@ -168,7 +173,8 @@ impl Collector {
             std::thread::sleep(Duration::from_micros(100));
         }
         for context in self.registry.contexts.values() {
-            context.close(is_idle);
+            // SAFETY: this destroys only what no lease has.
+            unsafe { context.close(is_idle, false) };
         }
     }
 }

@@ -78,7 +78,7 @@ impl TimingBuilder {
         let tracer = intercept::hooks(self.0, &shared).attach(lz)?;
         // Intel's own tracers cannot answer for the driver.
         let refusals = match tracer.mechanism() {
-            Mechanism::Wrappers => Some(intercept::refusals(&shared).attach(lz)?),
+            Mechanism::Wrappers => Some(intercept::refusals(Arc::clone(&shared)).attach(lz)?),
             _ => None,
         };
         Ok(Timing {

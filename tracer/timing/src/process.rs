@@ -30,9 +30,9 @@ struct Generation {
 }
 
 impl Generation {
-    fn new(lz: LevelZero, sink: &Arc<dyn Sink>) -> Self {
+    fn new(sink: &Arc<dyn Sink>) -> Self {
         Self {
-            collector: Collector::new(lz, Arc::clone(sink)),
+            collector: Collector::new(Arc::clone(sink)),
             child: OnceLock::new(),
         }
     }
@@ -42,7 +42,7 @@ impl Shared {
     pub(crate) fn new(lz: LevelZero, sink: Arc<dyn Sink>) -> Arc<Self> {
         Arc::new(Self {
             lz,
-            first: Generation::new(lz, &sink),
+            first: Generation::new(&sink),
             sink,
             watched: Once::new(),
         })
@@ -54,6 +54,10 @@ impl Shared {
             generation = child;
         }
         generation
+    }
+
+    pub(crate) fn lz(&self) -> LevelZero {
+        self.lz
     }
 
     pub(crate) fn collector(&self) -> &Collector {
@@ -82,7 +86,7 @@ impl Shared {
     fn finish_in_time(self: Arc<Self>) {
         let (shared, start) = (Arc::clone(&self), Instant::now());
         let finish = |shared: &Self| level_zero::untraced(|| shared.collector().finish());
-        if !self.collector().has_objects() {
+        if self.collector().registry().contexts.values().is_empty() {
             return finish(&self);
         }
         let Ok(helper) = spawn(move || finish(&shared)) else {
@@ -135,7 +139,7 @@ extern "C" fn in_child() {
     let _ = catch_unwind(|| {
         for timing in timings() {
             if !timing.collector().is_finished() {
-                let child = Generation::new(timing.lz, &timing.sink);
+                let child = Generation::new(&timing.sink);
                 let _ = timing.generation().child.set(Box::new(child));
             }
             // Dropping the parent's objects would take their locks.

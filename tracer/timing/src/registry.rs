@@ -2,66 +2,59 @@
 //!
 //! A lookup clones an `Arc` out of a sharded map, so no lock of the registry is ever held for long.
 
-use std::collections::HashSet;
-use std::hash::Hash;
-use std::sync::{Arc, Mutex};
+use std::ffi::c_void;
+use std::sync::{Arc, Mutex, Weak};
 
 use dashmap::DashMap;
-use level_zero::{ApiId, Driver, LevelZero, ze};
-use rustc_hash::FxBuildHasher;
+use level_zero::{Driver, LevelZero, ze};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::device::Device;
 use crate::lease::Context;
 use crate::thread::lock;
-use crate::track::{Event, EventDesc, Graph, List, Queue, Steps};
+use crate::track::{Event, EventDesc, Graph, List, Queue, Step};
 
-pub(crate) struct Table<K, V>(DashMap<K, Arc<V>, FxBuildHasher>);
+/// A handle of any type, as the loader gives it out.
+pub(crate) type Handle = *mut c_void;
 
-impl<K: Eq + Hash, V> Default for Table<K, V> {
+pub(crate) struct Table<V: ?Sized>(DashMap<usize, Arc<V>, FxBuildHasher>);
+
+impl<V: ?Sized> Default for Table<V> {
     fn default() -> Self {
         Self(DashMap::with_hasher_and_shard_amount(FxBuildHasher, 64))
     }
 }
 
-impl<K: Eq + Hash + Copy, V> Table<K, V> {
-    pub(crate) fn get(&self, key: K) -> Option<Arc<V>> {
-        self.0.get(&key).map(|it| Arc::clone(&it))
+impl<V: ?Sized> Table<V> {
+    pub(crate) fn get(&self, key: Handle) -> Option<Arc<V>> {
+        self.0.get(&key.addr()).map(|it| Arc::clone(&it))
     }
 
-    pub(crate) fn insert(&self, key: K, value: Arc<V>) {
-        self.0.insert(key, value);
+    pub(crate) fn insert(&self, key: Handle, value: Arc<V>) -> Option<Arc<V>> {
+        self.0.insert(key.addr(), value)
     }
 
     /// `make` may call the driver, so it runs with nothing locked. Of two threads' values, one stays.
-    pub(crate) fn get_or_make(
+    pub(crate) fn get_or(
         &self,
-        key: K,
+        key: Handle,
         make: impl FnOnce() -> Option<Arc<V>>,
     ) -> Option<Arc<V>> {
-        self.get(key).or_else(|| {
-            let value = make()?;
-            Some(Arc::clone(&self.0.entry(key).or_insert(value)))
-        })
+        let insert = |value| Arc::clone(&self.0.entry(key.addr()).or_insert(value));
+        self.get(key).or_else(|| make().map(insert))
     }
 
-    pub(crate) fn remove(&self, key: K) -> Option<Arc<V>> {
-        self.0.remove(&key).map(|(_, value)| value)
-    }
-
-    /// Removes a destroyed object, unless another thread has got its handle for a new one already.
-    pub(crate) fn remove_same(&self, key: K, value: &Arc<V>) {
-        self.0.remove_if(&key, |_, it| Arc::ptr_eq(it, value));
+    pub(crate) fn remove(&self, key: Handle) -> Option<Arc<V>> {
+        self.0.remove(&key.addr()).map(|(_, value)| value)
     }
 
     /// Removes the chosen objects, and gives them.
     pub(crate) fn extract(&self, is_chosen: impl Fn(&V) -> bool) -> Vec<Arc<V>> {
-        let mut chosen = Vec::new();
-        self.0.retain(|_, value| {
-            let is_chosen = is_chosen(value);
-            chosen.extend(is_chosen.then(|| Arc::clone(value)));
-            !is_chosen
-        });
-        chosen
+        let chosen = self.0.iter().filter(|it| is_chosen(it));
+        let keys: Vec<_> = chosen.map(|it| *it.key()).collect();
+        keys.iter()
+            .filter_map(|key| Some(self.0.remove(key)?.1))
+            .collect()
     }
 
     pub(crate) fn values(&self) -> Vec<Arc<V>> {
@@ -72,7 +65,8 @@ impl<K: Eq + Hash + Copy, V> Table<K, V> {
 pub(crate) struct Pool {
     /// What its events are.
     pub(crate) desc: EventDesc,
-    pub(crate) events: Mutex<HashSet<ze::EventHandle, FxBuildHasher>>,
+    /// By their index in the pool.
+    pub(crate) events: Mutex<FxHashMap<u32, Weak<Event>>>,
 }
 
 pub(crate) struct Kernel {
@@ -80,80 +74,48 @@ pub(crate) struct Kernel {
     pub(crate) group_size: Mutex<[u32; 3]>,
 }
 
-/// The submission that a fence was last given to.
-pub(crate) struct Fence {
-    pub(crate) queue: Arc<Queue>,
-    pub(crate) number: u64,
-}
-
-/// The kinds of memory that a copy reads and writes.
-pub(crate) type MemoryKinds = [Option<char>; 2];
-
+#[derive(Default)]
 pub(crate) struct Registry {
-    lz: LevelZero,
     /// The drivers that the program has used. A layer may not have seen them start.
     drivers: Mutex<Vec<Driver>>,
-    devices: Table<ze::DeviceHandle, Device>,
-    pub(crate) context_drivers: Table<ze::ContextHandle, Driver>,
-    pub(crate) contexts: Table<ze::ContextHandle, Context>,
-    pub(crate) lists: Table<ze::CommandListHandle, List>,
-    /// Command queues and immediate command lists, by the address in their handles.
-    pub(crate) queues: Table<usize, Queue>,
-    pub(crate) fences: Table<ze::FenceHandle, Fence>,
-    pub(crate) pools: Table<ze::EventPoolHandle, Pool>,
-    pub(crate) events: Table<ze::EventHandle, Event>,
-    pub(crate) kernels: Table<ze::KernelHandle, Kernel>,
-    /// By address: specs before 1.17 have no types for these handles.
-    pub(crate) graphs: Table<usize, Graph>,
-    pub(crate) executables: Table<usize, Steps>,
-    /// The name of each function with each pair of kinds of memory.
-    pub(crate) names: Table<(ApiId, MemoryKinds), Arc<str>>,
-    /// The loader's handle for a driver's own handle, where they differ.
-    pub(crate) loader_handles: Table<usize, usize>,
+    devices: Table<Device>,
+    pub(crate) context_drivers: Table<Driver>,
+    pub(crate) contexts: Table<Context>,
+    pub(crate) lists: Table<List>,
+    /// Command queues and immediate command lists.
+    pub(crate) queues: Table<Queue>,
+    /// The queue that a fence was last submitted to, and the number that its signal stands for.
+    pub(crate) fences: Table<(Arc<Queue>, u64)>,
+    pub(crate) pools: Table<Pool>,
+    pub(crate) events: Table<Event>,
+    pub(crate) kernels: Table<Kernel>,
+    pub(crate) graphs: Table<Graph>,
+    pub(crate) executables: Table<Vec<Step>>,
+    /// The name of each function with each pair of kinds of memory, by a number for all three.
+    pub(crate) names: Table<str>,
+    /// The address in the loader's handle for a driver's own handle, where they differ.
+    pub(crate) loader_handles: Table<usize>,
 }
 
 impl Registry {
-    pub(crate) fn new(lz: LevelZero) -> Self {
-        Self {
-            lz,
-            drivers: Mutex::default(),
-            devices: Table::default(),
-            context_drivers: Table::default(),
-            contexts: Table::default(),
-            lists: Table::default(),
-            queues: Table::default(),
-            fences: Table::default(),
-            pools: Table::default(),
-            events: Table::default(),
-            kernels: Table::default(),
-            graphs: Table::default(),
-            executables: Table::default(),
-            names: Table::default(),
-            loader_handles: Table::default(),
-        }
-    }
-
-    pub(crate) fn lz(&self) -> LevelZero {
-        self.lz
-    }
-
-    pub(crate) fn add_driver(&self, driver: Driver) {
+    /// The drivers that are known, which `seen` joins.
+    pub(crate) fn drivers(&self, lz: LevelZero, seen: Option<Driver>) -> Vec<Driver> {
+        let listed = if seen.is_some() {
+            &[]
+        } else {
+            lz.drivers().unwrap_or_default()
+        };
         let mut drivers = lock(&self.drivers);
-        if !drivers.contains(&driver) {
-            drivers.push(driver);
+        for driver in listed.iter().copied().chain(seen) {
+            if !drivers.contains(&driver) {
+                drivers.push(driver);
+            }
         }
+        drivers.clone()
     }
 
-    pub(crate) fn drivers(&self) -> Vec<Driver> {
-        for &driver in self.lz.drivers().unwrap_or_default() {
-            self.add_driver(driver);
-        }
-        lock(&self.drivers).clone()
-    }
-
-    pub(crate) fn device(&self, handle: ze::DeviceHandle) -> Option<Arc<Device>> {
-        (self.devices).get_or_make(handle, || {
-            Device::find(&self.drivers(), handle).map(Arc::new)
-        })
+    pub(crate) fn device(&self, lz: LevelZero, handle: ze::DeviceHandle) -> Option<Arc<Device>> {
+        let find = || Device::find(&self.drivers(lz, None), handle).map(Arc::new);
+        self.devices.get_or(handle.0, find)
     }
 }

@@ -1,237 +1,140 @@
 //! The appends, other than those that submit command lists or a graph.
 
-use std::sync::Arc;
-
 use level_zero::api::describe::Shape;
 use level_zero::api::{Action, Purpose};
-use level_zero::{ze, zel};
+use level_zero::zel;
 
-use super::arguments::{Arguments, Handle};
-use super::{describe, lists};
+use super::args::Args;
+use super::{Epilogue, describe, lists};
 use crate::clock::now;
-use crate::record::{Record, Span, Untimed};
-use crate::track::{Command, Graph, ImmediateAppend, List, ListKind, RecordedAppend, Target};
-
-pub(super) struct Pending {
-    start_ns: u64,
-    /// Whether the command gets a record.
-    is_counted: bool,
-    list: Option<Arc<List>>,
-    plan: Plan,
-    /// The index of the signal event and the program's argument, if we have replaced that.
-    replaced: Option<(u8, usize)>,
-}
-
-enum Plan {
-    Untimed(Untimed),
-    Immediate(ImmediateAppend),
-    Regular(RecordedAppend),
-    Captured {
-        graph: Arc<Graph>,
-        append: RecordedAppend,
-        is_joining: bool,
-    },
-}
+use crate::inject::Injector;
+use crate::record::{Record, Untimed};
+use crate::track::{Command, List, Submission, Target};
 
 /// What the call appends, apart from whether it is counted.
-pub(super) fn command(arguments: Arguments<'_, '_>) -> Command {
-    let id = arguments.call().id();
-    let action = id.meaning().action();
-    let has_chain = id.params().any(|param| param.shape() == Shape::Chain);
-    let refusal = if action == Action::Unknown || (has_chain && arguments.has_unknown_descriptor())
-    {
+pub(super) fn command(args: Args<'_>) -> Command {
+    let (action, events) = (args.id().meaning().action(), &args.registry().events);
+    let has_chain = args.id().params().any(|it| it.shape() == Shape::Chain);
+    let signal = args.handle(Purpose::SignalEvent).map(|it| events.get(it));
+    let refusal = if args.collector().is_finished() {
+        Some(Untimed::Unfinished)
+    } else if action == Action::Unknown || (has_chain && args.has_unknown_descriptor()) {
         Some(Untimed::UnknownDescriptor)
-    } else if arguments.index(Purpose::Kernels).is_some()
-        && arguments.elements(Purpose::Kernels).len() != 1
-    {
+    } else if args.index(Purpose::Kernels).is_some() && args.handles(Purpose::Kernels).len() != 1 {
         Some(Untimed::Batched)
     } else {
-        None
+        matches!(signal, Some(None)).then_some(Untimed::UnknownObject)
     };
     Command {
         is_counted: false,
         is_launch: action == Action::Launch,
-        signal: arguments.event(Purpose::SignalEvent),
-        resets: match action {
-            Action::ResetEvent => arguments.event(Purpose::Event).known().cloned(),
-            _ => None,
-        },
+        signal: signal.flatten(),
+        resets: args.handle(Purpose::Event).and_then(|it| events.get(it)),
         refusal,
     }
 }
 
 /// # Safety
 ///
-/// The call must be an append that is about to be made.
-pub(super) unsafe fn before(arguments: Arguments<'_, '_>) -> Option<Pending> {
-    let (collector, append) = (arguments.collector(), arguments.call().append()?);
-    let is_work = describe::kind(append.action()).is_some();
-    let start_ns = if is_work { now() } else { 0 };
-    // SAFETY: the program is about to use the list.
-    let list = unsafe { lists::find(arguments, arguments.handle(Purpose::CommandList)?) };
-    let mut command = command(arguments);
-    if collector.is_finished() {
-        command = Command {
-            refusal: Some(Untimed::Unfinished),
-            ..Command::default()
-        };
+/// As for any [prologue](super::Handler::Around).
+pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
+    let (collector, start_ns, mut command) = (args.collector(), now(), command(args));
+    let list = lists::find(args, args.handle(Purpose::CommandList)?);
+    let mut target = Target::List;
+    if let Some(list) = list
+        .as_ref()
+        .filter(|_| collector.captures().may_be_active())
+    {
+        let waits = Vec::from_iter(args.handles(Purpose::WaitEvents).iter().map(|it| it.addr()));
+        target = collector.captures().target(list, &waits);
     }
-    let target = match &list {
-        Some(list) if collector.captures().may_be_active() => {
-            let waits = append.wait_events();
-            let waits = waits.map(|it| ze::EventHandle(arguments.to_loader_handle(it.0)));
-            collector.captures().target(list, waits)
-        }
-        _ => Target::List,
-    };
     // A sequence may be executed after a pause has ended.
     let runs_now =
-        matches!(target, Target::List) && list.as_ref().is_none_or(|it| it.desc().is_immediate);
-    command.is_counted = is_work && !(runs_now && collector.delivery().is_paused());
-    let is_counted = command.is_counted;
+        matches!(target, Target::List) && list.as_ref().is_none_or(|it| it.queue().is_some());
+    let is_work = describe::kind(args.append()?.action()).is_some();
+    let start_ns = (is_work && !(runs_now && collector.is_paused())).then_some(start_ns);
+    command.is_counted = start_ns.is_some();
 
-    // SAFETY: the caller's promise.
-    let plan = unsafe { plan(list.as_deref(), target, command) }?;
-    let lent = match &plan {
-        Plan::Untimed(_) => None,
-        Plan::Immediate(append) => append.lent_event(),
-        Plan::Regular(append) | Plan::Captured { append, .. } => append.lent_event(),
+    let Some(list) = list.filter(|_| !matches!(target, Target::UnknownGraph)) else {
+        // Its events may now be written at any time.
+        command
+            .signal
+            .iter()
+            .chain(&command.resets)
+            .for_each(|it| it.release());
+        return runs_now.then_some(Box::new(move |args| report_unknown(args, None, start_ns)));
     };
-    let replaced = lent
-        .zip(arguments.index(Purpose::SignalEvent))
-        .map(|(event, index)| {
-            // SAFETY: the parameter is an event. Ours is of the list's context, and fits the list.
-            unsafe {
-                let passed: Handle = arguments.get(index);
-                arguments.set(
-                    index,
-                    arguments.to_argument(zel::HandleType::EVENT, event.0),
-                );
-                (index as u8, passed.expose_provenance())
-            }
-        });
-    Some(Pending {
-        start_ns,
-        is_counted,
-        list,
-        plan,
-        replaced,
-    })
-}
-
-/// It is `None` if the command goes where we do not follow it.
-///
-/// # Safety
-///
-/// The program must be about to append the command to the list.
-unsafe fn plan(list: Option<&List>, target: Target, command: Command) -> Option<Plan> {
-    let (Some(list), false) = (list, matches!(target, Target::UnknownGraph)) else {
-        // The event may now be written at any time.
-        for event in command.signal.known().into_iter().chain(&command.resets) {
-            event.release();
-        }
-        return list
-            .is_none()
-            .then_some(Plan::Untimed(Untimed::UnknownObject));
+    // SAFETY: the program is in an append to the list until the epilogue has run. The steps keep
+    // what the injector is given, and the program keeps its own events.
+    let (desc, injector) = (list.desc(), unsafe {
+        Injector::new(list.desc().driver(), list.desc().handle)
+    });
+    let mut submission = None;
+    let append = match (&target, list.queue()) {
+        (Target::Graph(graph), _) => graph.sequence().begin(desc, &command, Some(injector)),
+        (Target::Joining(graph), _) => graph.sequence().begin(desc, &command, None),
+        (_, None) => list.sequence().begin(desc, &command, Some(injector)),
+        // SAFETY: the program is about to submit this command.
+        (_, Some(queue)) => submission
+            .insert(unsafe { Submission::begin(queue, None) })
+            .append(&command, injector),
     };
-    let (desc, is_joining) = (list.desc(), matches!(target, Target::Joining(_)));
-    // SAFETY: the caller's promise.
-    unsafe {
-        Some(match (target, list.kind()) {
-            (Target::Graph(graph) | Target::Joining(graph), _) => Plan::Captured {
-                append: graph.sequence().begin(desc, command, is_joining),
-                graph,
-                is_joining,
-            },
-            (_, ListKind::Regular(sequence)) => Plan::Regular(sequence.begin(desc, command, false)),
-            (_, ListKind::Immediate(queue)) => {
-                let submission = ImmediateAppend::prepare(desc, queue, &command);
-                Plan::Immediate(ImmediateAppend::begin(desc, submission, &command))
-            }
-        })
-    }
-}
-
-/// # Safety
-///
-/// `pending` must be that of this call, which must have ended and not returned.
-pub(super) unsafe fn after(arguments: Arguments<'_, '_>, pending: Pending) {
-    let (collector, list) = (arguments.collector(), pending.list.as_deref());
-    if let Some((index, passed)) = pending.replaced {
-        // SAFETY: it is the program's own argument.
-        unsafe {
-            arguments.set::<Handle>(index.into(), std::ptr::with_exposed_provenance_mut(passed))
-        };
-    }
-    let is_taken = match pending.plan {
-        Plan::Immediate(_) => arguments.was_taken(),
-        _ => arguments.has_succeeded(),
-    };
-    if !is_taken {
-        if let Plan::Immediate(append) = pending.plan {
-            let (queue, followup) = append.refuse();
-            collector.after_submission(&queue, followup);
-        }
-        return;
-    }
-    // A launch of several kernels has a record for each, and none of them is timed.
-    let (mut record, mut untimed) = (None, Vec::new());
-    if pending.is_counted {
-        let span = Span {
-            start_ns: pending.start_ns,
-            end_ns: now(),
-        };
-        // SAFETY: the driver has found no fault in the arguments.
-        record = unsafe { describe::record(arguments, list.map(List::desc), span, &mut untimed) };
-    }
-    let report = |reason, record: Option<Record>, mut untimed: Vec<Record>| {
-        untimed.extend(record.map(|it| Record {
-            span: Err(reason),
-            ..it
-        }));
-        collector.delivery().submitted(untimed.len());
-        collector.delivery().deliver(untimed);
-    };
-    // SAFETY: the caller's promise, and the driver has taken the command.
-    unsafe {
-        match (pending.plan, list) {
-            (Plan::Immediate(append), Some(list)) => {
-                collector
-                    .delivery()
-                    .submitted(untimed.len() + usize::from(record.is_some()));
-                let (queue, followup) = append.accept(list.desc(), record, &mut untimed);
-                if !untimed.is_empty() {
-                    collector.delivery().deliver(untimed);
-                }
-                collector.after_submission(&queue, followup);
-            }
-            (Plan::Regular(append), Some(list)) => {
-                if let Some(sequence) = list.sequence() {
-                    sequence.accept(list.desc(), append, record.into_iter().chain(untimed));
-                }
-            }
+    // SAFETY: the parameter is an event. Ours is alive, of the list's context, and fits the list.
+    let passed = append
+        .lent_event()
+        .zip(args.index(Purpose::SignalEvent))
+        .map(|(ours, index)| unsafe {
             (
-                Plan::Captured {
-                    append,
-                    is_joining: true,
-                    ..
-                },
-                Some(list),
-            ) if !list.is_capturing() => {
-                append.abandon(list.desc());
-                report(Untimed::UnknownObject, record, untimed);
-            }
-            (Plan::Captured { graph, append, .. }, Some(list)) => {
-                let signal = arguments
-                    .handle(Purpose::SignalEvent)
-                    .filter(|it| !it.is_null());
-                graph.note(list.desc().handle, signal.map(ze::EventHandle));
-                graph
-                    .sequence()
-                    .accept(list.desc(), append, record.into_iter().chain(untimed));
-            }
-            (Plan::Untimed(reason), _) => report(reason, record, untimed),
-            (_, None) => {}
+                index,
+                args.replace(index, args.to_argument(zel::HandleType::EVENT, ours.0)),
+            )
+        });
+
+    Some(Box::new(move |args| {
+        if let Some((index, event)) = passed {
+            // SAFETY: it is the program's own argument.
+            unsafe { args.replace(index, event) };
         }
-    }
+        let (collector, desc, mut batch) = (args.collector(), list.desc(), Vec::new());
+        let is_taken = args.has_succeeded() || (args.was_taken() && submission.is_some());
+        let mut record = None;
+        if is_taken {
+            record = start_ns.and_then(|it| describe::record(args, Some(desc), it, &mut batch));
+            append.follow(injector);
+        }
+        if let Some(mut submission) = submission {
+            match record {
+                Some(record) => submission.set_record(record),
+                None if !is_taken => submission.refuse(),
+                None => collector.report_untimed(batch),
+            }
+            collector.submit(submission);
+            return;
+        }
+        let sequence = match &target {
+            _ if !is_taken => return,
+            Target::Joining(_) if !list.is_capturing() => {
+                append.abandon();
+                return report_unknown(args, Some(&list), start_ns);
+            }
+            Target::Graph(graph) | Target::Joining(graph) => {
+                let signal = args.handle(Purpose::SignalEvent).map_or(0, |it| it.addr());
+                graph.add_members([desc.handle.0.addr(), signal]);
+                graph.sequence()
+            }
+            _ => list.sequence(),
+        };
+        sequence.accept(desc, append, record, injector);
+        sequence.add_untimed(batch);
+    }))
+}
+
+/// Counts a command whose way to the device we cannot follow.
+fn report_unknown(args: Args<'_>, list: Option<&List>, start_ns: Option<u64>) {
+    let (mut records, span) = (Vec::new(), Err(Untimed::UnknownObject));
+    let start_ns = start_ns.filter(|_| args.has_succeeded());
+    let record =
+        start_ns.and_then(|it| describe::record(args, list.map(List::desc), it, &mut records));
+    records.extend(record.map(|it| Record { span, ..it }));
+    args.collector().report_untimed(records);
 }

@@ -2,15 +2,16 @@
 //! the memory may be gone by the time that the command has run.
 
 use std::ffi::{CStr, c_void};
-use std::ptr::null_mut;
+use std::ptr::{NonNull, null_mut, without_provenance_mut};
 use std::sync::{Arc, Mutex};
 
 use level_zero::api::Action;
 use level_zero::{query, ze, zel};
 
-use super::arguments::Arguments;
+use super::args::Args;
+use crate::clock::now;
 use crate::record::{Kind, Record, Span, Untimed};
-use crate::registry::{Kernel, MemoryKinds};
+use crate::registry::{Handle, Kernel};
 use crate::thread::{self, lock};
 use crate::track::ListDesc;
 
@@ -24,211 +25,144 @@ pub(super) fn kind(action: Action) -> Option<Kind> {
     }
 }
 
-pub(super) fn groups(count: &ze::GroupCount) -> [u32; 3] {
-    [
-        count.group_count_x,
-        count.group_count_y,
-        count.group_count_z,
-    ]
+pub(super) fn groups(it: &ze::GroupCount) -> [u32; 3] {
+    [it.group_count_x, it.group_count_y, it.group_count_z]
 }
 
-/// The record of an append. For a launch of several kernels, each kernel's record goes to `batch`.
-///
-/// # Safety
-///
-/// The driver must have found no fault in the call's arguments.
-pub(super) unsafe fn record(
-    arguments: Arguments<'_, '_>,
+/// The record of an append that the driver has taken. For a launch of several kernels, each
+/// kernel's record goes to `batch`.
+pub(super) fn record(
+    args: Args<'_>,
     list: Option<&ListDesc>,
-    span: Span,
+    start_ns: u64,
     batch: &mut Vec<Record>,
 ) -> Option<Record> {
-    let append = arguments.call().append()?;
+    let (append, end_ns) = (args.append()?, now());
     let kind = kind(append.action())?;
-    let describe = |kernel: ze::KernelHandle| {
-        let handle = ze::KernelHandle(arguments.to_loader_handle(kernel.0));
-        // SAFETY: the caller's promise, so the kernel and the list's context are alive.
-        let (kernel, memory) = unsafe {
-            let memory =
-                [append.source(), append.destination()].map(|it| Some(memory_kind(list?, it?)));
-            (self::kernel(arguments, list, handle), memory)
-        };
+    let describe = |handle: ze::KernelHandle, reason| {
+        let handle = args.to_loader_handle(handle.0);
+        let kernel = kernel(args, list, handle);
         let set_size = || Some(*lock(&kernel.as_ref()?.group_size));
+        let memory =
+            || [append.source(), append.destination()].map(|it| Some(memory_kind(list?, it?)));
         Record {
-            name: kernel.as_ref().map_or_else(
-                || function_name(arguments, memory),
-                |it| Arc::clone(&it.name),
-            ),
-            kind,
-            function: arguments.call().id(),
-            device: list.map(|it| it.device.handle()).unwrap_or_default(),
-            device_name: list
-                .map(|it| Arc::clone(&it.device_name))
-                .unwrap_or_default(),
-            queue: arguments.to_loader_handle(append.command_list().0).addr(),
-            bytes: append.bytes().unwrap_or(0),
-            groups: append
-                .group_count()
+            name: kernel
                 .as_ref()
-                .map(groups)
-                .unwrap_or_default(),
+                .map_or_else(|| function_name(args, memory()), |it| it.name.clone()),
+            kind,
+            function: args.id(),
+            device: list.map(|it| it.device.handle()).unwrap_or_default(),
+            device_name: list.map(|it| it.device_name.clone()).unwrap_or_default(),
+            queue: args.to_loader_handle(append.command_list().0).addr(),
+            bytes: append.bytes().unwrap_or(0),
+            groups: append.group_count().map_or([0; 3], |it| groups(&it)),
             group_size: append.group_size().or_else(set_size).unwrap_or_default(),
             thread: thread::id(),
-            append: span,
-            submit_ns: span.start_ns,
-            span: Err(Untimed::Unfinished),
+            append: Span { start_ns, end_ns },
+            submit_ns: start_ns,
+            span: Err(reason),
             context: list.map(|it| it.context.handle()).unwrap_or_default(),
-            kernel: handle,
+            kernel: ze::KernelHandle(handle),
             ticks: None,
             append_id: thread::append_id(),
         }
     };
     if kind != Kind::Kernel || append.kernel().is_some() {
-        return Some(describe(append.kernel().unwrap_or_default()));
+        return Some(describe(
+            append.kernel().unwrap_or_default(),
+            Untimed::Unfinished,
+        ));
     }
     // How many of them run is in the device's memory, so all that are listed count.
-    match append.kernels()[..] {
-        [only] => return Some(describe(only)),
-        ref kernels => batch.extend(kernels.iter().map(|&it| Record {
-            span: Err(Untimed::Batched),
-            ..describe(it)
-        })),
-    }
-    None
+    batch.extend(
+        append
+            .kernels()
+            .iter()
+            .map(|&it| describe(it, Untimed::Batched)),
+    );
+    (batch.len() == 1).then(|| batch.remove(0))
 }
 
-/// A record that stands for all the unknown commands of a list or a graph.
-pub(super) fn whole(
-    arguments: Arguments<'_, '_>,
-    kind: Kind,
-    name: &str,
-    submit_ns: u64,
-    reason: Untimed,
-) -> Record {
-    Record {
-        thread: thread::id(),
-        append: Span {
-            start_ns: submit_ns,
-            end_ns: submit_ns,
-        },
-        span: Err(reason),
-        append_id: thread::append_id(),
-        ..Record::new(name, kind, arguments.call().id())
-    }
+/// A record that stands for all the commands of a list or a graph that we never saw appended.
+pub(super) fn unseen(args: Args<'_>, kind: Kind) -> Record {
+    let (name, reason) = match kind {
+        Kind::Graph => (args.id().name(), Untimed::Immutable),
+        _ => ("unknown command list", Untimed::UnknownObject),
+    };
+    let mut record = Record::new(name, kind, args.id());
+    (record.thread, record.span, record.append.start_ns) = (thread::id(), Err(reason), now());
+    record.append.end_ns = record.append.start_ns;
+    record
 }
 
-pub(super) fn place(record: &mut Record, list: &ListDesc) {
-    (record.context, record.device) = (list.context.handle(), list.device.handle());
-    record.device_name = Arc::clone(&list.device_name);
-}
-
-/// The kernel behind a handle. The list's driver is asked for the name of one that we never saw made.
-///
-/// # Safety
-///
-/// The handle must be null, or a live kernel of the list's driver.
-pub(super) unsafe fn kernel(
-    arguments: Arguments<'_, '_>,
+/// The kernel behind a handle among the arguments. The driver is asked for the name of a kernel
+/// that we never saw made.
+pub(super) fn kernel(
+    args: Args<'_>,
     list: Option<&ListDesc>,
-    handle: ze::KernelHandle,
+    handle: Handle,
 ) -> Option<Arc<Kernel>> {
-    if handle.is_null() {
-        return None;
-    }
-    arguments.registry().kernels.get_or_make(handle, || {
-        // Under a loader, the call finds its own way to the kernel's driver.
-        let driver = list
-            .map(ListDesc::driver)
-            .or_else(|| arguments.registry().drivers().first().copied());
-        let driver = driver.filter(|_| list.is_some() || !arguments.call().has_driver_handles())?;
-        // SAFETY: the caller's promise, and `list` gives a buffer of its size.
-        let name: Vec<u8> = level_zero::list(|size, text: *mut u8| unsafe {
-            driver.ze_kernel_get_name(handle, size, text.cast())
+    args.registry()
+        .kernels
+        .get_or(NonNull::new(handle)?.as_ptr(), || {
+            let (ze, kernel) = (
+                list.map(ListDesc::driver).or_else(|| args.any_driver())?,
+                ze::KernelHandle(handle),
+            );
+            // SAFETY: the driver has just accepted the kernel, and `list` gives a buffer of its size.
+            let get =
+                |size, text: *mut u8| unsafe { ze.ze_kernel_get_name(kernel, size, text.cast()) };
+            Some(new_kernel(
+                level_zero::list(get).ok()?.split(|&it| it == 0).next()?,
+            ))
         })
-        .ok()?;
-        Some(new_kernel(name.split(|&byte| byte == 0).next()?))
-    })
 }
 
 fn new_kernel(name: &[u8]) -> Arc<Kernel> {
-    Arc::new(Kernel {
-        name: String::from_utf8_lossy(name).into(),
-        group_size: Mutex::default(),
-    })
+    let (name, group_size) = (String::from_utf8_lossy(name).into(), Mutex::default());
+    Arc::new(Kernel { name, group_size })
 }
 
 /// The name is noted now, because the driver can no longer be asked in a late exit handler.
-///
-/// # Safety
-///
-/// The call must have made a kernel.
-pub(super) unsafe fn create_kernel(arguments: Arguments<'_, '_>) -> Option<()> {
+pub(super) fn create_kernel(args: Args<'_>) -> Option<()> {
     let (kernels, handle) = (
-        &arguments.registry().kernels,
-        ze::KernelHandle(arguments.created()?),
+        &args.registry().kernels,
+        args.created_as(zel::HandleType::KERNEL)?,
     );
     kernels.remove(handle);
-    // SAFETY: the caller's promise, so the kernel is alive, and the descriptor has its name.
-    unsafe {
-        arguments.note_handle(zel::HandleType::KERNEL, handle.0);
-        let name = arguments
-            .call()
-            .params::<ze::KernelCreate>()?
-            .desc
-            .get()
-            .as_ref()?
-            .p_kernel_name;
-        kernels.insert(
-            handle,
-            new_kernel(
-                CStr::from_ptr(std::ptr::NonNull::new(name.cast_mut())?.as_ptr()).to_bytes(),
-            ),
-        );
-    }
+    let desc = args.params::<ze::KernelCreate>()?.desc.get();
+    // SAFETY: the call has succeeded, so the descriptor has the kernel's name.
+    let name =
+        unsafe { CStr::from_ptr(NonNull::new(desc.as_ref()?.p_kernel_name.cast_mut())?.as_ptr()) };
+    kernels
+        .insert(handle, new_kernel(name.to_bytes()))
+        .map(drop)
+}
+
+pub(super) fn set_group_size(args: Args<'_>) -> Option<()> {
+    let it = args.params::<ze::KernelSetGroupSize>()?;
+    let size = [&it.group_size_x, &it.group_size_y, &it.group_size_z].map(|it| it.get());
+    *lock(&kernel(args, None, args.to_loader_handle(it.h_kernel.get().0))?.group_size) = size;
     Some(())
 }
 
-/// # Safety
-///
-/// The call must have set a kernel's group size.
-pub(super) unsafe fn set_group_size(arguments: Arguments<'_, '_>) -> Option<()> {
-    let params = arguments.call().params::<ze::KernelSetGroupSize>()?;
-    let handle = ze::KernelHandle(arguments.to_loader_handle(params.h_kernel.get().0));
-    // SAFETY: the driver has just accepted the kernel.
-    let kernel = unsafe { kernel(arguments, None, handle) }?;
-    *lock(&kernel.group_size) = [
-        &params.group_size_x,
-        &params.group_size_y,
-        &params.group_size_z,
-    ]
-    .map(|it| it.get());
-    Some(())
+/// Such as `zeCommandListAppendMemoryCopy(M2D)`.
+fn function_name(args: Args<'_>, memory: [Option<char>; 2]) -> Arc<str> {
+    let (function, [from, to]) = (args.id(), memory.map(|it| it.map_or(0, |it| it as usize)));
+    let key = without_provenance_mut(function.index() << 16 | from << 8 | to);
+    let name = || match memory {
+        [Some(from), Some(to)] => Some(format!("{function}({from}2{to})").into()),
+        [Some(only), None] | [None, Some(only)] => Some(format!("{function}({only})").into()),
+        [None, None] => Some(function.name().into()),
+    };
+    args.registry().names.get_or(key, name).unwrap_or_default()
 }
 
-fn function_name(arguments: Arguments<'_, '_>, memory: MemoryKinds) -> Arc<str> {
-    let function = arguments.call().id();
-    let name = arguments
-        .registry()
-        .names
-        .get_or_make((function, memory), || {
-            Some(Arc::new(match memory {
-                [Some(from), Some(to)] => format!("{function}({from}2{to})").into(),
-                [Some(only), None] | [None, Some(only)] => format!("{function}({only})").into(),
-                [None, None] => function.name().into(),
-            }))
-        });
-    name.as_deref().cloned().unwrap_or_default()
-}
-
-/// # Safety
-///
-/// The list's context must be alive.
-unsafe fn memory_kind(list: &ListDesc, pointer: *const c_void) -> char {
-    // SAFETY: the caller's promise. Any pointer may be asked about.
-    let properties = query(|out| unsafe {
-        (list.driver()).ze_mem_get_alloc_properties(list.context.handle(), pointer, out, null_mut())
-    });
-    match properties.map(|it| it.type_) {
+fn memory_kind(list: &ListDesc, pointer: *const c_void) -> char {
+    let (ze, context) = (list.driver(), list.context.handle());
+    // SAFETY: the context is that of a list in use. Any pointer may be asked about.
+    let ask = |out| unsafe { ze.ze_mem_get_alloc_properties(context, pointer, out, null_mut()) };
+    match query(ask).map(|it| it.type_) {
         Ok(ze::MemoryType::HOST) => 'H',
         Ok(ze::MemoryType::DEVICE) => 'D',
         Ok(ze::MemoryType::SHARED) => 'S',

@@ -1,197 +1,193 @@
-//! The making of contexts and command lists.
+//! The making of contexts, command lists and graphs.
 
 use std::sync::Arc;
 
 use level_zero::api::Purpose;
 use level_zero::{query, ze, zel};
 
-use super::arguments::{Arguments, Handle};
+use super::args::Args;
+use super::{Epilogue, describe};
 use crate::clock::now;
 use crate::lease::Context;
-use crate::record::Untimed;
-use crate::track::{List, ListDesc};
-
-/// What the program's call, or else the driver, says of a command list.
-struct Facts {
-    context: ze::ContextHandle,
-    device: ze::DeviceHandle,
-    ordinal: u32,
-    is_immediate: bool,
-    in_order: Option<bool>,
-    refusal: Option<Untimed>,
-}
+use crate::record::{Kind, Untimed};
+use crate::registry::Handle;
+use crate::track::{List, ListDesc, Sequence};
 
 /// Notes the driver that the program has asked for devices or for a context.
-///
-/// # Safety
-///
-/// The call must have succeeded.
-pub(super) unsafe fn note_driver(arguments: Arguments<'_, '_>) -> Option<()> {
-    let (call, registry) = (arguments.call(), arguments.registry());
-    let param = call
+pub(super) fn note_driver(args: Args<'_>) -> Option<()> {
+    let param = args
         .id()
         .params()
-        .find(|it| it.ty().name() == "ze_driver_handle_t" && !it.creates());
-    let index = param.filter(|_| !call.has_driver_handles())?.index();
-    // SAFETY: the parameter is a driver's handle, which the loader has just accepted.
-    let driver = unsafe { registry.lz().driver(arguments.get(index)) };
-    registry.add_driver(driver);
-    registry
+        .find(|it| it.ty().name() == "ze_driver_handle_t");
+    let handle = args
+        .handle_at(param.map(|it| it.index()))
+        .filter(|_| !args.has_driver_handles())?;
+    // SAFETY: the loader has just accepted the handle as a driver's.
+    let driver = unsafe { args.lz().driver(ze::DriverHandle(handle)) };
+    args.registry().drivers(args.lz(), Some(driver));
+    args.registry()
         .context_drivers
-        .insert(ze::ContextHandle(arguments.created()?), Arc::new(driver));
+        .insert(args.created()?, Arc::new(driver));
     Some(())
 }
 
-/// # Safety
-///
-/// The call must have made a command list.
-pub(super) unsafe fn create(arguments: Arguments<'_, '_>) -> Option<()> {
-    let (call, handle) = (
-        arguments.call(),
-        ze::CommandListHandle(arguments.created()?),
-    );
-    let refusal = arguments
-        .has_unknown_descriptor()
-        .then_some(Untimed::UnknownDescriptor);
-    // SAFETY: the caller's promise, so descriptors are valid and the handle is alive.
+pub(super) fn create(args: Args<'_>) -> Option<()> {
+    let handle = args.created_as(zel::HandleType::COMMAND_LIST)?;
+    let (mut desc, mut original);
+    // SAFETY: the call has succeeded, so its descriptor, context and device are valid.
     unsafe {
-        let facts = if let Some(params) = call.params::<ze::CommandListCreate>() {
-            let desc = params.desc.get().as_ref()?;
-            Facts {
-                context: params.h_context.get(),
-                device: params.h_device.get(),
-                ordinal: desc.command_queue_group_ordinal,
-                is_immediate: false,
-                in_order: Some(desc.flags.contains(ze::CommandListFlags::IN_ORDER)),
-                refusal,
-            }
-        } else if let Some(params) = call.params::<ze::CommandListCreateImmediate>() {
-            let desc = params.altdesc.get().as_ref()?;
-            Facts {
-                context: params.h_context.get(),
-                device: params.h_device.get(),
-                ordinal: desc.ordinal,
-                is_immediate: true,
-                in_order: Some(desc.flags.contains(ze::CommandQueueFlags::IN_ORDER)),
-                refusal,
-            }
+        original = None;
+        if let Some(params) = args.params::<ze::CommandListCreate>() {
+            let given = params.desc.get().as_ref()?;
+            desc = regular(args, params.h_context.get(), params.h_device.get())?;
+            desc.ordinal = given.command_queue_group_ordinal;
+            desc.in_order = Some(given.flags.contains(ze::CommandListFlags::IN_ORDER));
+        } else if let Some(params) = args.params::<ze::CommandListCreateImmediate>() {
+            let given = params.altdesc.get().as_ref()?;
+            desc = regular(args, params.h_context.get(), params.h_device.get())?;
+            (desc.ordinal, desc.is_immediate) = (given.ordinal, true);
+            desc.in_order = Some(given.flags.contains(ze::CommandQueueFlags::IN_ORDER));
         } else {
-            let original = find(arguments, arguments.handle(Purpose::CommandList)?)?;
-            insert(arguments, original.duplicate(handle)?);
-            return Some(());
-        };
-        let list = add(arguments, handle, &facts, false)?;
-        // The first reading comes before the program can have blocked the device.
-        arguments
-            .collector()
-            .synchronize_clock(&list.desc().device, now());
+            // A clone has the same commands, with the same events.
+            desc = original
+                .insert(find(args, args.handle(Purpose::CommandList)?)?)
+                .desc()
+                .clone();
+        }
     }
+    desc.refusal = desc.refusal.or(args
+        .has_unknown_descriptor()
+        .then_some(Untimed::UnknownDescriptor));
+    // The first reading comes before the program can have blocked the device.
+    args.collector().synchronize_clock(&desc.device, now());
+    // SAFETY: the driver has just made this list.
+    let list = unsafe { insert(args, handle, desc) };
+    list.sequence().copy_from(original?.sequence());
     Some(())
 }
 
-/// # Safety
-///
-/// The call must be a reset of a command list that has succeeded.
-pub(super) unsafe fn reset(arguments: Arguments<'_, '_>) -> Option<()> {
-    let params = arguments.call().params::<ze::CommandListReset>()?;
-    // SAFETY: the driver has just accepted the list.
-    let list = unsafe {
-        find(
-            arguments,
-            arguments.to_loader_handle(params.h_command_list.get().0),
-        )
-    }?;
-    list.sequence()?.clear();
+pub(super) fn reset(args: Args<'_>) -> Option<()> {
+    let list = find(args, args.handle_at(Some(0))?)?;
+    list.sequence().copy_from(&Sequence::default());
     Some(())
 }
 
-/// The command list behind a handle. The driver is asked about a list that we never saw made.
-///
-/// # Safety
-///
-/// The program must vouch for the handle.
-pub(super) unsafe fn find(arguments: Arguments<'_, '_>, handle: Handle) -> Option<Arc<List>> {
-    let (registry, handle) = (arguments.registry(), ze::CommandListHandle(handle));
-    if let Some(list) = registry.lists.get(handle) {
+/// The command list behind a handle among the arguments. The driver is asked about a list that we
+/// never saw made.
+pub(super) fn find(args: Args<'_>, handle: Handle) -> Option<Arc<List>> {
+    if let Some(list) = args.registry().lists.get(handle) {
         return Some(list);
-    } else if arguments.call().has_driver_handles()
-        || arguments.collector().is_finished()
-        || handle.0.is_null()
-    {
-        return None;
     }
-    // Under a loader, a function of a table finds its own way to the handle's driver.
-    let driver = *registry.drivers().first()?;
-    // SAFETY: the caller's promise.
+    let ze = args
+        .any_driver()
+        .filter(|_| !handle.is_null() && !args.collector().is_finished())?;
+    let list = ze::CommandListHandle(handle);
+    // SAFETY: the call vouches for the list, and the driver for its answers.
     let list = unsafe {
-        let is_immediate = query(|out| driver.ze_command_list_is_immediate(handle, out)).ok()? != 0;
-        let flags = is_immediate
-            .then(|| query(|out| driver.ze_command_list_immediate_get_flags(handle, out)).ok());
-        let facts = Facts {
-            context: query(|out| driver.ze_command_list_get_context_handle(handle, out)).ok()?,
-            device: query(|out| driver.ze_command_list_get_device_handle(handle, out)).ok()?,
-            ordinal: query(|out| driver.ze_command_list_get_ordinal(handle, out))
-                .unwrap_or(u32::MAX),
-            is_immediate,
-            in_order: flags
-                .flatten()
-                .map(|it| it.contains(ze::CommandQueueFlags::IN_ORDER)),
-            // Nothing tells which descriptors a regular list was made with.
-            refusal: (!is_immediate).then_some(Untimed::UnknownObject),
-        };
-        add(arguments, handle, &facts, true)?
+        let context = query(|out| ze.ze_command_list_get_context_handle(list, out)).ok()?;
+        let device = query(|out| ze.ze_command_list_get_device_handle(list, out)).ok()?;
+        let mut desc = regular(args, context, device)?;
+        desc.ordinal = query(|out| ze.ze_command_list_get_ordinal(list, out)).unwrap_or(u32::MAX);
+        desc.is_immediate = query(|out| ze.ze_command_list_is_immediate(list, out)).ok()? != 0;
+        if desc.is_immediate {
+            let flags = query(|out| ze.ze_command_list_immediate_get_flags(list, out)).ok();
+            desc.in_order = flags.map(|it| it.contains(ze::CommandQueueFlags::IN_ORDER));
+        } else {
+            // Nothing tells which descriptors it was made with.
+            desc.refusal = Some(Untimed::UnknownObject);
+        }
+        insert(args, handle, desc)
     };
+    list.sequence()
+        .add_untimed(vec![describe::unseen(args, Kind::List)]);
     if list.is_capturing() {
-        arguments.collector().captures().begin_unknown();
+        args.collector().captures().begin_unknown();
     }
     Some(list)
 }
 
+/// The description of a regular command list with no handle yet.
+///
 /// # Safety
 ///
-/// The list must be alive, and as the facts say.
-unsafe fn add(
-    arguments: Arguments<'_, '_>,
-    handle: ze::CommandListHandle,
-    facts: &Facts,
-    has_unseen: bool,
-) -> Option<Arc<List>> {
-    let registry = arguments.registry();
-    let device = registry.device(facts.device)?;
-    arguments.shared().watch_process();
-    let context = registry.contexts.get_or_make(facts.context, || {
-        // SAFETY: the context is the list's. It is destroyed or closed before the program's context goes.
-        Some(Arc::new(unsafe {
-            Context::new(device.driver(), facts.context)
-        }))
-    })?;
-    let desc = ListDesc {
-        handle,
-        context,
+/// The context must be alive, and the device one of its own.
+unsafe fn regular(
+    args: Args<'_>,
+    context: ze::ContextHandle,
+    device: ze::DeviceHandle,
+) -> Option<ListDesc> {
+    let device = args.registry().device(args.lz(), device)?;
+    args.shared().watch_process();
+    // SAFETY: the caller's promise. It is closed before the program's context goes.
+    let make = || Some(unsafe { Context::new(device.driver(), context) });
+    Some(ListDesc {
+        handle: ze::CommandListHandle::NULL,
+        context: args.registry().contexts.get_or(context.0, make)?,
         device_name: device.name().into(),
-        ordinal: facts.ordinal,
-        is_immediate: facts.is_immediate,
-        in_order: facts.in_order,
-        refusal: match device.has_timestamps() {
-            true => facts.refusal,
-            false => Some(Untimed::DeviceWithoutTimestamps),
-        },
+        ordinal: 0,
+        is_immediate: false,
+        in_order: None,
+        refusal: (!device.has_timestamps()).then_some(Untimed::DeviceWithoutTimestamps),
         device,
-    };
-    // SAFETY: the caller's promise. The list leaves the registry when the program destroys it.
-    Some(unsafe { insert(arguments, List::new(desc, has_unseen)) })
+    })
 }
 
 /// # Safety
 ///
-/// The list must be alive.
-unsafe fn insert(arguments: Arguments<'_, '_>, list: List) -> Arc<List> {
-    let (registry, handle, list) = (arguments.registry(), list.desc().handle, Arc::new(list));
-    // SAFETY: the caller's promise.
-    unsafe { arguments.note_handle(zel::HandleType::COMMAND_LIST, handle.0) };
+/// The list must be alive, and as described.
+unsafe fn insert(args: Args<'_>, handle: Handle, mut desc: ListDesc) -> Arc<List> {
+    desc.handle = ze::CommandListHandle(handle);
+    // SAFETY: the caller's promise. The list leaves the registry when the program destroys it.
+    let list = unsafe { List::new(desc) };
     if let Some(queue) = list.queue() {
-        registry.queues.insert(handle.0.addr(), Arc::clone(queue));
+        args.registry().queues.insert(handle, Arc::clone(queue));
     }
-    registry.lists.insert(handle, Arc::clone(&list));
+    args.registry().lists.insert(handle, Arc::clone(&list));
     list
+}
+
+pub(super) fn begin_capture(args: Args<'_>) -> Option<()> {
+    let (captures, graphs) = (args.collector().captures(), &args.registry().graphs);
+    let list = find(args, args.handle(Purpose::CommandList)?);
+    match list
+        .filter(|_| !args.has_unknown_descriptor())
+        .map(|it| captures.begin(it))
+    {
+        Some(graph) => _ = graphs.insert(args.handle(Purpose::Graph)?, graph),
+        None => captures.begin_unknown(),
+    }
+    Some(())
+}
+
+pub(super) fn end_capture(args: Args<'_>) -> Option<Epilogue> {
+    let list = args
+        .registry()
+        .lists
+        .get(args.handle(Purpose::CommandList)?)?;
+    Some(Box::new(move |args| {
+        // A capture that is not valid ends too, although the call fails.
+        if (args.has_succeeded() || !list.is_capturing())
+            && let Some(graph) = args
+                .collector()
+                .captures()
+                .end(|it| std::ptr::eq(it, &*list))
+            && let Some(handle) = args.created()
+        {
+            args.registry().graphs.insert(handle, graph);
+        }
+    }))
+}
+
+/// A driver may replay the graph's appends through the loader during this call.
+pub(super) fn instantiate(args: Args<'_>) -> Option<Epilogue> {
+    let graph = args
+        .handle(Purpose::Graph)
+        .and_then(|it| args.registry().graphs.get(it));
+    Some(Box::new(move |args| {
+        if let Some((handle, graph)) = args.created().zip(graph) {
+            args.registry()
+                .executables
+                .insert(handle, graph.sequence().steps());
+        }
+    }))
 }

@@ -1,75 +1,59 @@
 //! The program's waits and queries. One that succeeds tells that work has ended.
 
+use std::ptr::without_provenance_mut;
 use std::sync::Arc;
 
 use level_zero::api::Purpose;
 use level_zero::ze;
 
-use super::arguments::Arguments;
-use crate::track::{Queue, Scan};
+use super::Epilogue;
+use super::args::Args;
+use crate::track::Scan;
 
-/// The queues that the call waits for, each with the number that its success stands for.
-pub(super) enum Pending {
-    None,
-    One(Arc<Queue>, u64),
-    Many(Vec<(Arc<Queue>, u64)>),
-}
-
-pub(super) fn before(arguments: Arguments<'_, '_>) -> Pending {
-    let registry = arguments.registry();
-    if let Some(handle) = arguments
+pub(super) fn before(args: Args<'_>) -> Option<Epilogue> {
+    if args.index(Purpose::Event).is_some() {
+        return Some(Box::new(after_event));
+    }
+    // The queues that the call waits for, each with the number that its success stands for.
+    let (registry, mut queues) = (args.registry(), Vec::new());
+    let handle = args
         .handle(Purpose::CommandList)
-        .or(arguments.handle(Purpose::CommandQueue))
+        .or(args.handle(Purpose::CommandQueue));
+    if let Some(queue) = handle.and_then(|it| registry.queues.get(it)) {
+        queues.push((queue.begin_wait(), queue));
+    } else if let Some(fence) = args
+        .handle(Purpose::Fence)
+        .and_then(|it| registry.fences.get(it))
     {
-        if let Some(queue) = registry.queues.get(handle.addr()) {
-            let number = queue.begin_wait();
-            return Pending::One(queue, number);
-        }
-    } else if let Some(handle) = arguments.handle(Purpose::Fence) {
-        if let Some(fence) = registry.fences.get(ze::FenceHandle(handle)) {
-            fence.queue.begin_wait();
-            return Pending::One(Arc::clone(&fence.queue), fence.number);
-        }
-    } else if let Some(params) = arguments.call().params::<ze::DeviceSynchronize>() {
-        let mut queues = arguments.collector().busy_queues();
-        queues.retain(|it| it.device().handle() == params.h_device.get());
-        let numbers: Vec<_> = queues.iter().map(|it| it.begin_wait()).collect();
-        return Pending::Many(queues.into_iter().zip(numbers).collect());
+        queues.push((fence.0.begin_wait().min(fence.1), Arc::clone(&fence.0)));
+    } else if let Some(params) = args.params::<ze::DeviceSynchronize>() {
+        let busy = args.collector().busy_queues().into_iter();
+        let own = busy.filter(|it| it.list().device.handle() == params.h_device.get());
+        queues.extend(own.map(|it| (it.begin_wait(), it)));
     }
-    Pending::None
+    Some(Box::new(move |args| {
+        for (number, queue) in &queues {
+            queue.end_wait(if args.has_succeeded() { *number } else { 0 });
+        }
+        let collector = args.collector();
+        match &queues[..] {
+            _ if !args.has_succeeded() => {}
+            [] => collector.after_wait(None),
+            [(_, queue)] => collector.after_wait(Some((queue, Scan::Front))),
+            _ => _ = collector.poll(&collector.busy_queues(), Scan::Front),
+        }
+    }))
 }
 
-pub(super) fn after(arguments: Arguments<'_, '_>, pending: Pending) {
-    let (collector, has_succeeded) = (arguments.collector(), arguments.has_succeeded());
-    match &pending {
-        Pending::None => {}
-        Pending::One(queue, number) => queue.end_wait(has_succeeded.then_some(*number)),
-        Pending::Many(queues) => {
-            for (queue, number) in queues {
-                queue.end_wait(has_succeeded.then_some(*number));
-            }
-        }
-    }
-    if !has_succeeded {
-        return;
-    }
-    match pending {
-        Pending::One(queue, _) => collector.after_wait(Some((&queue, Scan::Front))),
-        // A sub-device's queues may have ended too.
-        Pending::Many(_) => _ = collector.poll(&collector.busy_queues(), Scan::Front),
-        Pending::None => {
-            let signaller = arguments
-                .event(Purpose::Event)
-                .known()
-                .and_then(|it| it.signaller());
-            let target = signaller.and_then(|(queue, number)| {
-                Some((arguments.registry().queues.get(queue)?, number))
-            });
-            collector.after_wait(
-                target
-                    .as_ref()
-                    .map(|(queue, number)| (queue, Scan::Also(*number))),
-            );
-        }
+fn after_event(args: Args<'_>) {
+    if args.has_succeeded() {
+        let registry = args.registry();
+        let event = args
+            .handle(Purpose::Event)
+            .and_then(|it| registry.events.get(it));
+        let (address, number) = event.and_then(|it| it.signaller()).unwrap_or_default();
+        let queue = registry.queues.get(without_provenance_mut(address));
+        args.collector()
+            .after_wait(queue.as_ref().map(|it| (it, Scan::Also(number))));
     }
 }

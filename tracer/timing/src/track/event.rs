@@ -1,4 +1,4 @@
-//! An event that many submissions may write: the program's, or one of ours in a [`Sequence`](super::Sequence).
+//! An event that commands signal: the program's, or one of ours.
 //!
 //! It has at most one unread signal. Whatever is about to overwrite or reset the event either saves
 //! that signal first, or loses it. Other writes that may still come decide whether a new signal can
@@ -8,29 +8,27 @@ use std::sync::{Arc, Mutex};
 
 use level_zero::{Driver, ze};
 
-use super::position::Position;
-use super::signal::{Ready, Signal, SignalState, Source};
-use crate::inject::Location;
-use crate::lease::{Lease, query_timestamps};
+use super::signal::{Position, Ready, Signal, Source, Stage, timestamps};
+use crate::lease::Lease;
 use crate::record::Untimed;
 use crate::thread::lock;
 
 /// With unfinished writes on more queues than this, an event is unreadable until its next reset.
 const MAX_WRITERS: usize = 8;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum HasTimestamps {
     No,
     /// The timing added them to the pool. The program never reads them.
     Added,
+    #[default]
     Requested,
 }
 
 /// What the program's descriptors say of an event.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct EventDesc {
     pub(crate) context: ze::ContextHandle,
-    pub(crate) pool: ze::EventPoolHandle,
     pub(crate) timestamps: HasTimestamps,
     /// Each command that signals it gets a fresh state, and earlier commands no longer write it.
     pub(crate) is_counter_based: bool,
@@ -51,50 +49,47 @@ pub(crate) struct Event {
 #[derive(Clone, Default)]
 struct State {
     /// Counts the changes, so that a refused submission undoes only its own.
-    version: u32,
+    version: u64,
     latest: Option<Arc<Signal>>,
     /// The last unfinished write on each queue, but for `latest`.
     writers: Vec<Position>,
-    is_clear: bool,
+    may_be_signalled: bool,
     /// A reset was submitted after all those writes. A valid program orders later writes behind it.
     has_reset: bool,
-    /// The queue and the number of the last submission that signals it.
+    /// The queue's address and the number of the last step that signals it.
     signaller: Option<(usize, u64)>,
-    was_kept: bool,
-    /// It was destroyed, or a graph that we do not know signals it.
-    is_unreadable: bool,
+    was_timed: bool,
+    /// It was destroyed, or something that we do not follow signals it.
+    is_released: bool,
 }
 
-/// A submission, as the events that it writes see it.
+/// A step that is being submitted, as the event that it writes sees it.
 pub(super) struct Writer {
     pub(super) driver: Driver,
+    pub(super) queue: usize,
     pub(super) position: Position,
-    /// Whether it runs after the earlier submissions to its queue.
-    pub(super) follows_queue: bool,
-    /// Whether its own commands run in order.
+    /// The number of the first step of its sequence, and whether that sequence runs in order.
+    pub(super) first: u64,
     pub(super) in_order: bool,
+    /// Whether the sequence runs after the earlier submissions to its queue.
+    pub(super) follows_queue: bool,
     /// Why a save that it needed could not be made.
     pub(super) save_failure: Option<Untimed>,
     pub(super) undo: Vec<Undo>,
 }
 
-/// An event as it was before a submission, which the driver may yet refuse.
-pub(super) struct Undo {
-    event: Arc<Event>,
-    state: State,
-    latest: Option<SignalState>,
-}
+/// An event and its latest signal as they were before a submission, which the driver may yet refuse.
+pub(super) struct Undo(Arc<Event>, State, Option<(Position, Stage)>);
 
 impl Undo {
     /// The changes of a submission must be undone from last to first.
     pub(super) fn apply(self) {
-        let mut state = lock(&self.event.state);
-        if state.version == self.state.version.wrapping_add(1) {
-            if let (Some(signal), Some(snapshot)) = (&self.state.latest, self.latest) {
-                // SAFETY: it becomes the event's latest signal again, which `release` ends.
-                unsafe { signal.restore(snapshot) };
+        let (Self(_, earlier, stage), mut state) = (&self, lock(&self.0.state));
+        if state.version == earlier.version + 1 {
+            if let (Some(signal), Some(stage)) = (&earlier.latest, stage) {
+                signal.set(stage.clone());
             }
-            *state = self.state;
+            state.clone_from(earlier);
         }
     }
 }
@@ -104,48 +99,30 @@ impl State {
         self.writers
             .retain(|it| !it.shares_queue(&position) && !it.is_finished());
         if self.writers.len() >= MAX_WRITERS {
-            self.writers = vec![Position::never()];
+            // The first stands for all, on a queue that never finishes.
+            self.writers.truncate(1);
+            self.writers[0].finished = Arc::default();
         }
         self.writers.push(position);
     }
 }
 
 impl Event {
-    /// An event that the program has just made.
+    /// An event that is not signalled.
     ///
     /// # Safety
     ///
-    /// It must live until [`release`](Self::release), or until no submission has it and none will.
-    pub(crate) unsafe fn new(handle: ze::EventHandle, desc: EventDesc) -> Arc<Self> {
-        Self::with_lease(handle, desc, None)
-    }
-
-    pub(super) fn leased(context: ze::ContextHandle, lease: Arc<Lease>) -> Arc<Self> {
-        let desc = EventDesc {
-            context,
-            pool: ze::EventPoolHandle::NULL,
-            timestamps: HasTimestamps::Requested,
-            is_counter_based: false,
-            is_shared: false,
-            refusal: None,
-        };
-        Self::with_lease(lease.event(), desc, Some(lease))
-    }
-
-    fn with_lease(
+    /// Unless it is the lease's, the event must live until [`release`](Self::release).
+    pub(crate) unsafe fn new(
         handle: ze::EventHandle,
         desc: EventDesc,
         lease: Option<Arc<Lease>>,
     ) -> Arc<Self> {
-        let state = Mutex::new(State {
-            is_clear: true,
-            ..State::default()
-        });
         Arc::new(Self {
             handle,
             desc,
             lease,
-            state,
+            state: Mutex::default(),
         })
     }
 
@@ -161,126 +138,97 @@ impl Event {
         self.lease.as_ref()
     }
 
-    /// The queue and the number of the last submission that signals it.
+    /// The queue's address and the number of the last step that signals it.
     pub(crate) fn signaller(&self) -> Option<(usize, u64)> {
         lock(&self.state).signaller
     }
 
-    /// Notes that a timed command signals it.
-    pub(super) fn keep(&self) {
-        lock(&self.state).was_kept = true;
+    /// Notes that a timed command of a sequence signals it. That may run where we cannot see it.
+    pub(super) fn note_in_sequence(&self) {
+        let mut state = lock(&self.state);
+        (state.was_timed, state.may_be_signalled) = (true, true);
     }
 
     /// Whether a timed command is likely to have signalled it.
     pub(super) fn is_worth_saving(&self) -> bool {
-        self.desc.timestamps == HasTimestamps::Requested || lock(&self.state).was_kept
+        self.desc.timestamps == HasTimestamps::Requested || lock(&self.state).was_timed
     }
 
     /// Reads its signal if that is ready. Otherwise tells where the signal will be, and what writes it.
-    pub(super) fn unread(&self) -> Option<(Location, Position)> {
+    pub(super) fn unread(&self) -> Option<(Source, Position)> {
         let state = lock(&self.state);
         let signal = state.latest.as_ref().filter(|it| it.poll().is_none())?;
-        signal
-            .location_through(self.handle)
-            .zip(signal.unfinished())
+        signal.source_through(self.handle).zip(signal.unfinished())
     }
 
-    /// Runs a change that a refused submission can undo.
-    fn change<T>(
-        self: &Arc<Self>,
-        writer: &mut Writer,
-        body: impl FnOnce(&mut State, &Writer) -> T,
-    ) -> T {
+    /// Locks it for a change that a refused submission can undo.
+    fn change(self: &Arc<Self>, writer: &mut Writer) -> std::sync::MutexGuard<'_, State> {
         let mut state = lock(&self.state);
-        writer.undo.push(Undo {
-            event: Arc::clone(self),
-            state: state.clone(),
-            latest: state.latest.as_ref().map(|it| it.snapshot()),
-        });
-        state.version = state.version.wrapping_add(1);
-        body(&mut state, writer)
+        let stage = state.latest.as_ref().map(|it| it.get());
+        writer
+            .undo
+            .push(Undo(Arc::clone(self), state.clone(), stage));
+        state.version += 1;
+        state
     }
 
-    /// Notes a save of its unread signal into a slot of the lease, and gives that signal.
+    /// Notes a save of its unread signal, and gives that signal.
     pub(super) fn save(
         self: &Arc<Self>,
         writer: &mut Writer,
-        lease: &Arc<Lease>,
-        slot: usize,
+        to: Source,
         ready: Ready,
     ) -> Option<Arc<Signal>> {
-        self.change(writer, |state, writer| {
-            let signal = state.latest.clone()?;
-            signal.location_through(self.handle)?;
-            signal.move_to(writer.position.clone(), lease, slot, ready);
-            Some(signal)
-        })
+        let state = self.change(writer);
+        let signal = state.latest.as_ref()?;
+        signal.source_through(self.handle)?;
+        signal.move_to(writer.position.clone(), to, ready);
+        Some(Arc::clone(signal))
     }
 
-    /// Notes a save that signals this event of ours, and takes over the unread signal of `saved`.
-    pub(super) fn signal_by_save(
+    /// Notes a step that signals it, and whose timestamps we want.
+    ///
+    /// With a `marker`, the event is not queried until that has been read. With `saved`, the step is
+    /// a save, and this event of ours takes over the unread signal of that event.
+    pub(super) fn signal(
         self: &Arc<Self>,
         writer: &mut Writer,
-        saved: &Arc<Self>,
-    ) -> Option<Arc<Signal>> {
-        let lease = self.lease.as_ref()?;
-        let ready = self.change(writer, |state, writer| self.overwrite(state, writer, true));
-        let Ok(ready) = ready else {
-            self.signal_untimed(writer);
-            return None;
-        };
-        let signal = saved
-            .save(writer, lease, 0, ready.clone())
-            .unwrap_or_else(|| {
-                let source = Source::Memory(Arc::clone(lease), 0);
-                // SAFETY: the source has no event of its own.
-                unsafe { Signal::new(writer.position.clone(), source, ready) }
-            });
-        self.change(writer, |state, _| state.latest = Some(Arc::clone(&signal)));
-        Some(signal)
-    }
-
-    /// Notes a timed command that signals it. With a `marker`, the command's list is in-order.
-    pub(super) fn signal_timed(
-        self: &Arc<Self>,
-        writer: &mut Writer,
-        marker: Option<&Arc<Lease>>,
+        marker: Option<Arc<Signal>>,
+        saved: Option<&Arc<Self>>,
     ) -> Result<Arc<Signal>, Untimed> {
-        self.change(writer, |state, writer| {
-            state.was_kept = true;
-            let ready = self.overwrite(state, writer, marker.is_none());
-            let ready = ready.inspect_err(|_| state.add_writer(writer.position.clone()))?;
-            let ready = marker.map_or(ready, |it| Ready::Marker(Arc::clone(it)));
-            let source = Source::Event(writer.driver, self.handle);
-            // SAFETY: `release` ends the latest signal, and `overwrite` has ended all earlier ones.
-            let signal = unsafe { Signal::new(writer.position.clone(), source, ready) };
-            state.latest = Some(Arc::clone(&signal));
-            Ok(signal)
-        })
+        let mut state = self.change(writer);
+        let ready = self.overwrite(&mut state, writer, marker.is_none());
+        let ready = ready.inspect_err(|_| state.add_writer(writer.position.clone()))?;
+        let moved = saved
+            .zip(self.lease.clone())
+            .filter(|_| !matches!(ready, Ready::Changed(_)));
+
+        let moved =
+            moved.and_then(|(it, lease)| it.save(writer, Source::Memory(lease, 0), ready.clone()));
+        let source = Source::Event(writer.driver, self.handle);
+        let ready = marker.map_or(ready, Ready::After);
+        // SAFETY: `release` ends the latest signal, and `overwrite` has ended all earlier ones.
+        let signal =
+            moved.unwrap_or_else(|| unsafe { Signal::new(writer.position.clone(), source, ready) });
+        (state.latest, state.was_timed) = (Some(Arc::clone(&signal)), true);
+        Ok(signal)
     }
 
-    /// Notes a command that signals it and is not read. That may be a barrier behind the submission.
-    pub(super) fn signal_untimed(self: &Arc<Self>, writer: &mut Writer) {
-        if self.desc.timestamps == HasTimestamps::No {
-            lock(&self.state).signaller = Some((writer.position.queue(), writer.position.number()));
-            return;
-        }
-        self.change(writer, |state, writer| {
-            let _ = self.overwrite(state, writer, false);
-            state.add_writer(writer.position.behind());
-        });
+    /// Notes a step that signals it, and is not read.
+    pub(super) fn signal_unread(self: &Arc<Self>, writer: &mut Writer) {
+        let mut state = self.change(writer);
+        let _ = self.overwrite(&mut state, writer, false);
+        state.add_writer(writer.position.clone());
     }
 
-    /// Notes a command that resets it.
+    /// Notes a step that resets it.
     pub(super) fn reset(self: &Arc<Self>, writer: &mut Writer) {
-        self.change(writer, |state, writer| {
-            if let Some(signal) = &state.latest
-                && signal.location_through(self.handle).is_some()
-            {
-                signal.lose(writer.save_failure.unwrap_or(Untimed::EventObserved));
-            }
-            state.has_reset = true;
-        });
+        let mut state = self.change(writer);
+        self.lose_unread(
+            &state,
+            writer.save_failure.unwrap_or(Untimed::EventObserved),
+        );
+        state.has_reset = true;
     }
 
     /// Makes way for a new write, and tells how to recognise that write. On success it stands in
@@ -293,124 +241,103 @@ impl Event {
     ) -> Result<Ready, Untimed> {
         let (at, is_ours) = (&writer.position, self.lease.is_some());
         let is_ordered = std::mem::take(&mut state.has_reset) || self.desc.is_counter_based;
-        let follows = |earlier: &Position| {
-            let is_own = earlier.number() >= at.number();
-            let runs_later = if is_own {
-                writer.in_order
-            } else {
-                writer.follows_queue || is_ours
-            };
-            is_ordered || (earlier.shares_queue(at) && runs_later)
+        let follows = |earlier: &Position| match earlier.number >= writer.first {
+            _ if is_ordered || !earlier.shares_queue(at) => is_ordered,
+            true => writer.in_order,
+            false => writer.follows_queue || is_ours,
         };
-        let reason = |earlier: &Position| match (is_ours, earlier.shares_queue(at)) {
-            (true, true) => writer.save_failure.unwrap_or(Untimed::ExecutedAgain),
-            (true, false) => Untimed::Overlapped,
-            (false, true) => writer.save_failure.unwrap_or(Untimed::EventObserved),
-            (false, false) => Untimed::EventObserved,
+        let reason = |earlier: &Position| match (earlier.shares_queue(at), writer.save_failure) {
+            (true, Some(failure)) => failure,
+            (true, None) if is_ours => Untimed::ExecutedAgain,
+            (false, _) if is_ours => Untimed::Overlapped,
+            _ => Untimed::EventObserved,
         };
-        state.signaller = Some((at.queue(), at.number()));
-        let was_clear = std::mem::take(&mut state.is_clear) && !self.desc.is_shared;
+        state.signaller = Some((writer.queue, at.number));
+        let is_clear =
+            !std::mem::replace(&mut state.may_be_signalled, true) && !self.desc.is_shared;
 
         let mut saved = None;
         if let Some(signal) = state.latest.take() {
-            let is_unread = signal.location_through(self.handle).is_some();
+            let is_saved = matches!(signal.get().1, Stage::Pending(..))
+                && signal.source_through(self.handle).is_none();
             match signal.unfinished() {
-                Some(position) if !is_unread && signal.is_pending() && follows(&position) => {
-                    saved = Some(signal)
-                }
+                Some(position) if is_saved && follows(&position) => saved = Some(signal),
                 Some(position) => {
                     signal.lose(reason(&position));
                     state.add_writer(position);
                 }
-                // Its queue has finished since the last poll.
-                None if is_unread => _ = signal.poll(),
-                None => {}
+                // Its queue may have finished since the last poll.
+                None => _ = signal.poll(),
             }
         }
         state.writers.retain(|it| !it.is_finished());
         if let Some(rival) = state.writers.iter().find(|it| !follows(it)) {
             return Err(reason(rival));
-        } else if state.is_unreadable {
+        } else if state.is_released {
             return Err(Untimed::EventObserved);
         }
-        let has_writers = !state.writers.is_empty();
-        state.writers.clear();
-        if has_writers || !is_needed || self.desc.is_counter_based {
-            return Ok(Ready::Finished);
-        } else if let Some(earlier) = saved {
-            return Ok(Ready::AfterSave {
-                earlier,
-                resets: is_ours,
-            });
-        }
-        // A list of the program's may have run where we could not see it, so ours is always reset.
-        if self.lease.as_ref().map_or(was_clear, |it| it.reset()) {
-            return Ok(Ready::Signalled);
-        }
-        // SAFETY: the constructor's promise, and it has not been released.
-        let stale = unsafe { query_timestamps(writer.driver, self.handle) }?;
-        Ok(stale.map_or(Ready::Signalled, Ready::Changed))
-    }
-
-    /// The host is about to reset it. A valid program does so only when all its writes have ended.
-    pub(crate) fn reset_by_host(&self) {
-        let mut state = lock(&self.state);
-        state.version = state.version.wrapping_add(1);
-        if let Some(signal) = state.latest.take()
-            && signal.poll_after_marker().is_none()
-            && signal.location_through(self.handle).is_some()
-        {
-            signal.lose(Untimed::EventObserved);
-            // The command may not have run yet.
-            if let Some(position) = signal.unfinished() {
-                return state.add_writer(position);
+        let has_writers = state.writers.drain(..).len() > 0;
+        Ok(match saved {
+            _ if has_writers || !is_needed || self.desc.is_counter_based => Ready::Finished,
+            Some(earlier) if is_ours => Ready::After(earlier),
+            Some(earlier) => Ready::ChangedSince(earlier),
+            None if is_clear || self.lease.as_ref().is_some_and(|it| it.reset()) => {
+                Ready::Signalled
             }
-        }
-        state.writers.clear();
-        state.is_clear = true;
+            // SAFETY: the constructor's promise, and it has not been released.
+            None => unsafe { timestamps(writer.driver, self.handle) }?
+                .map_or(Ready::Signalled, Ready::Changed),
+        })
     }
 
-    /// The host is about to signal it, or a regular command list to take over its counter.
-    pub(crate) fn overwrite_by_host(&self) {
+    /// Tells whether it had a signal to lose.
+    fn lose_unread(&self, state: &State, reason: Untimed) -> bool {
+        let unread = state
+            .latest
+            .as_ref()
+            .filter(|it| it.source_through(self.handle).is_some());
+        unread.inspect(|it| it.lose(reason)).is_some()
+    }
+
+    /// The host is about to reset it, or else to signal it. A valid program resets it only when
+    /// all its writes have ended.
+    pub(crate) fn write_by_host(&self, is_reset: bool) {
         let mut state = lock(&self.state);
-        state.version = state.version.wrapping_add(1);
-        state.is_clear = false;
-        self.read_or_lose(&state);
+        state.version += 1;
+        if let Some(signal) = state.latest.as_ref().filter(|it| it.poll().is_none()) {
+            signal.await_marker();
+            signal.poll();
+        }
+        // A command whose signal is lost may not have run yet.
+        state.may_be_signalled = self.lose_unread(&state, Untimed::EventObserved) || !is_reset;
+        if !state.may_be_signalled {
+            state.latest = None;
+            state.writers.clear();
+        }
     }
 
-    /// It is about to be destroyed, or captured into a graph that we do not know.
+    /// It is about to be destroyed, or given to something that we do not follow.
     pub(crate) fn release(&self) {
-        let mut state = lock(&self.state);
-        state.version = state.version.wrapping_add(1);
-        state.is_unreadable = true;
-        self.read_or_lose(&state);
+        self.set_released(true);
+        self.write_by_host(false);
     }
 
-    /// Takes `release` back, because the driver has refused to destroy the event.
-    pub(crate) fn retain(&self) {
-        lock(&self.state).is_unreadable = false;
-    }
-
-    fn read_or_lose(&self, state: &State) {
-        if let Some(signal) = &state.latest
-            && signal.poll_after_marker().is_none()
-            && signal.location_through(self.handle).is_some()
-        {
-            signal.lose(Untimed::EventObserved);
-        }
+    pub(crate) fn set_released(&self, is_released: bool) {
+        lock(&self.state).is_released = is_released;
     }
 }
 
 impl Drop for Event {
     fn drop(&mut self) {
         let state = lock(&self.state);
-        let is_in_use = state.writers.iter().any(|it| !it.is_finished())
-            || state
-                .latest
-                .as_ref()
-                .is_some_and(|it| it.unfinished().is_some());
-        if let Some(lease) = self.lease.take().filter(|_| is_in_use) {
-            lease.leak();
+        let latest = state.latest.as_ref().and_then(|it| it.unfinished());
+        if latest
+            .iter()
+            .chain(&state.writers)
+            .any(|it| !it.is_finished())
+        {
+            // The device may still use it.
+            std::mem::forget(self.lease.take());
         }
     }
 }

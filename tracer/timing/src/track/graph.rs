@@ -3,26 +3,20 @@
 //! A capture begins on its primary command list. Another list joins the capture by waiting for an
 //! event that a captured command signals.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use level_zero::ze;
 use rustc_hash::FxHashSet;
 
 use super::list::List;
 use super::sequence::Sequence;
 use crate::thread::lock;
 
+#[derive(Default)]
 pub(crate) struct Graph {
     sequence: Sequence,
-    members: Mutex<Members>,
-}
-
-#[derive(Default)]
-struct Members {
-    lists: FxHashSet<ze::CommandListHandle>,
-    events: FxHashSet<ze::EventHandle>,
+    /// The addresses of the lists that it has captured from, and of the events that it signals.
+    members: Mutex<FxHashSet<usize>>,
 }
 
 impl Graph {
@@ -30,17 +24,13 @@ impl Graph {
         &self.sequence
     }
 
-    /// Notes that the capture has taken a command from this list, with this signal event.
-    pub(crate) fn note(&self, list: ze::CommandListHandle, signal: Option<ze::EventHandle>) {
-        let mut members = lock(&self.members);
-        members.lists.insert(list);
-        members.events.extend(signal);
+    pub(crate) fn add_members(&self, addresses: [usize; 2]) {
+        lock(&self.members).extend(addresses.into_iter().filter(|&it| it != 0));
     }
 }
 
 /// Where the next command of a list goes.
 pub(crate) enum Target {
-    /// To the list itself.
     List,
     Graph(Arc<Graph>),
     /// Into this graph, if the driver lets the list join its capture.
@@ -60,13 +50,8 @@ pub(crate) struct Captures {
 
 impl Captures {
     pub(crate) fn begin(&self, primary: Arc<List>) -> Arc<Graph> {
-        let graph = Arc::new(Graph {
-            sequence: Sequence::default(),
-            members: Mutex::default(),
-        });
-        graph.note(primary.desc().handle, None);
-        let mut active = lock(&self.active);
-        active.retain(|(list, _)| !Arc::ptr_eq(list, &primary));
+        let (graph, mut active) = (Arc::<Graph>::default(), lock(&self.active));
+        graph.add_members([primary.desc().handle.0.addr(), 0]);
         active.push((primary, Arc::clone(&graph)));
         self.has_active.store(true, Relaxed);
         graph
@@ -76,7 +61,7 @@ impl Captures {
         self.has_unknown.store(true, Relaxed);
     }
 
-    /// Ends the captures whose primary list is chosen, and gives the graph of one of them.
+    /// Ends the captures whose primary list is chosen, and gives the graph of the newest.
     pub(crate) fn end(&self, is_chosen: impl Fn(&List) -> bool) -> Option<Arc<Graph>> {
         let mut active = lock(&self.active);
         let ended = active.extract_if(.., |(list, _)| is_chosen(list)).last();
@@ -88,22 +73,21 @@ impl Captures {
         self.has_active.load(Relaxed) || self.has_unknown.load(Relaxed)
     }
 
-    pub(crate) fn target(
-        &self,
-        list: &List,
-        waits: impl Iterator<Item = ze::EventHandle> + Clone,
-    ) -> Target {
-        let is_capturing = list.is_capturing();
-        let active = lock(&self.active);
+    /// `waits` has the addresses of the events that the command waits for.
+    pub(crate) fn target(&self, list: &List, waits: &[usize]) -> Target {
+        let (is_capturing, desc) = (list.is_capturing(), list.desc());
         // The newest comes first: a list may have left an older capture that goes on.
-        for (primary, graph) in active.iter().rev() {
-            let members = lock(&graph.members);
-            if is_capturing && members.lists.contains(&list.desc().handle) {
-                return Target::Graph(Arc::clone(graph));
-            }
-            let waits_for_it = waits.clone().any(|it| members.events.contains(&it));
-            if !is_capturing && list.desc().is_immediate && waits_for_it && primary.is_capturing() {
-                return Target::Joining(Arc::clone(graph));
+        let active = lock(&self.active).clone();
+        for (primary, graph) in active.into_iter().rev() {
+            let has = |address: &usize| lock(&graph.members).contains(address);
+            if is_capturing && has(&desc.handle.0.addr()) {
+                return Target::Graph(graph);
+            } else if !is_capturing
+                && desc.is_immediate
+                && waits.iter().any(has)
+                && primary.is_capturing()
+            {
+                return Target::Joining(graph);
             }
         }
         if is_capturing {

@@ -2,37 +2,33 @@
 //!
 //! | Term | Means |
 //! |---|---|
-//! | [`Queue`] | A command queue or an immediate command list. It holds the commands in flight. |
-//! | [`Sequence`] | The commands of a regular command list or a graph. Each execution adds them to a queue. |
-//! | [`Position`](position::Position) | The place of a submission on a queue. |
-//! | [`Signal`](signal::Signal) | One write of timestamps into an event that others may use too. |
-//! | [`Event`] | Knows its unread signal, and the other writes that may still come. |
-//! | Save | A query of ours, which moves an unread signal into host memory before the event is reused. |
+//! | [`Step`] | What a command does to an event. An [`Append`](append::Append) makes a few steps. |
+//! | [`Sequence`] | The steps of a regular command list or a graph. |
+//! | [`Queue`] | A command queue or an immediate command list, with the commands in flight on it. |
+//! | [`Submission`] | Puts steps on a queue: those of one append, or of whole sequences. |
+//! | [`Signal`](signal::Signal) | One write of timestamps into an [`Event`]. |
+//! | Save | A query of ours, which moves an unread signal into host memory before its event is reused. |
 //!
-//! Locks are taken in this order, and never two of one kind, but for a signal and the signal before it:
-//! busy queues, sequence, queue, event, signal, and then a clock or a context's objects.
+//! Locks are taken in this order, and never two of one kind, but for an event of ours and then the
+//! event that it saves, and a signal and then the signal that it waits for:
+//! captures or busy queues, sequence, queue, event, signal, and a clock or a context's objects.
 //! No lock is held while the program's own call or the sink runs.
 
+mod append;
 mod busy;
 mod event;
-mod execution;
 mod graph;
-mod immediate;
 mod list;
-mod method;
-mod position;
 mod queue;
 mod sequence;
 mod signal;
 mod submission;
 
+pub(crate) use append::{Command, ListDesc, Step};
 pub(crate) use busy::BusyQueues;
 pub(crate) use event::{Event, EventDesc, HasTimestamps};
-pub(crate) use execution::{Execution, Saving};
 pub(crate) use graph::{Captures, Graph, Target};
-pub(crate) use immediate::ImmediateAppend;
-pub(crate) use list::{List, ListKind};
-pub(crate) use method::{Command, EventArgument, ListDesc};
-pub(crate) use queue::{Followup, Queue, QueueHandle, Scan};
-pub(crate) use sequence::{RecordedAppend, Sequence, Steps};
-pub(crate) use submission::Submission;
+pub(crate) use list::List;
+pub(crate) use queue::{Queue, QueueHandle, Scan};
+pub(crate) use sequence::Sequence;
+pub(crate) use submission::{Saving, Submission};

@@ -1,194 +1,312 @@
 //! One call that hands work to a queue, from its prologue to its epilogue.
 //!
 //! The prologue notes every write of an event, because the device may act at once. If the driver
-//! refuses the call, the epilogue takes that back.
+//! refuses the call, the epilogue takes that back. If the work would overwrite unread signals of
+//! its own queue, a command list of ours goes in front, which saves them and resets our events.
 
 use std::sync::Arc;
 
+use level_zero::ze;
+use rustc_hash::FxHashSet;
+
+use super::append::{Append, Command, Effect, ListDesc, Step};
 use super::event::{Event, Writer};
-use super::method::ListDesc;
-use super::queue::{Entry, Followup, Queue, QueueHandle, Reading};
-use super::signal::Ready;
-use crate::inject::{Injector, Location};
-use crate::lease::{Lease, Request};
-use crate::record::Untimed;
+use super::queue::{Entry, Queue};
+use super::signal::{Ready, Signal, Source};
+use crate::inject::Injector;
+use crate::lease::Request;
+use crate::record::{Record, Untimed};
+
+/// How a command list of ours may get in front of the work.
+#[derive(Clone, Copy)]
+pub(crate) enum Saving {
+    /// The caller puts it into the program's array of command lists.
+    InArray,
+    /// It is appended to the immediate command list.
+    Appended(Injector),
+    Never,
+}
 
 pub(crate) struct Submission {
     queue: Arc<Queue>,
     writer: Writer,
-    /// What we have appended ourselves. It is in flight whatever becomes of the program's call.
-    injected: Vec<Entry>,
-    /// Whether all earlier calls on the queue had returned when it began.
-    is_alone: bool,
-    may_save: bool,
+    /// When it was submitted, unless it gets no records.
+    submit_ns: Option<u64>,
+    entries: Vec<Entry>,
+    /// How many entries are of commands that we have appended ourselves, and so cannot be refused.
+    appended: usize,
+    untimed: Vec<Record>,
+    /// The entry of the last launch, copy or fill, or why it has none.
+    last_command: Result<usize, Untimed>,
 }
 
 impl Submission {
-    /// `in_order` tells whether an immediate command list is in-order. A command queue runs its
-    /// submissions in turn.
-    pub(crate) fn begin(queue: &Arc<Queue>, in_order: bool) -> Self {
-        let (position, is_alone) = queue.begin();
-        let is_command_queue = matches!(queue.handle(), QueueHandle::CommandQueue(_));
+    /// # Safety
+    ///
+    /// The program must be about to submit to the queue, and the steps that this is given must be
+    /// those of that work, so that all their events are alive.
+    pub(crate) unsafe fn begin(queue: &Arc<Queue>, submit_ns: Option<u64>) -> Self {
+        let ((position, is_alone), list) = (queue.begin(), queue.list());
+        let writer = Writer {
+            driver: list.driver(),
+            queue: queue.address(),
+            position,
+            first: 0,
+            in_order: false,
+            // Another thread's call that has not returned may yet reach the queue after this one.
+            follows_queue: is_alone && (list.is_in_order() || !list.is_immediate),
+            save_failure: None,
+            undo: Vec::new(),
+        };
         Self {
             queue: Arc::clone(queue),
-            writer: Writer {
-                driver: queue.device().driver(),
-                position,
-                // Another thread's call that has not returned may yet reach the queue after this one.
-                follows_queue: is_alone && (in_order || is_command_queue),
-                in_order,
-                save_failure: None,
-                undo: Vec::new(),
-            },
-            injected: Vec::new(),
-            is_alone,
-            may_save: true,
+            writer,
+            submit_ns,
+            entries: Vec::new(),
+            appended: 0,
+            untimed: Vec::new(),
+            last_command: Err(Untimed::Unfinished),
         }
+    }
+
+    /// Adds a command that is appended to the immediate command list.
+    pub(crate) fn append(&mut self, command: &Command, injector: Injector) -> Append {
+        let queue = Arc::clone(&self.queue);
+        let list = queue.list();
+        let may_save = list.is_in_order() && list.can_save() && command.refusal.is_none();
+        if let Some(event) = command.resets.as_ref().or(command.signal.as_ref())
+            && may_save
+            && let Some((_, position)) = event.unread()
+            // A valid program orders a reset behind the signal, on whichever queue that is.
+            && (command.resets.is_some() || position.shares_queue(&self.writer.position))
+            && queue.take_direct_query()
+            && let Ok(step) = list.save(injector, event, true)
+        {
+            self.run(list, &[step], true, Saving::Never);
+            self.commit();
+        }
+        let lend = || {
+            queue
+                .take_free_event()?
+                .map_or_else(|| list.lease(Request::default()), Ok)
+        };
+        let append = Append::new(list, command, true, true, lend);
+        let saving = if may_save {
+            Saving::Appended(injector)
+        } else {
+            Saving::Never
+        };
+        self.run(list, &append.steps, list.is_in_order(), saving);
+        append
+    }
+
+    /// What has been noted so far has happened, whatever becomes of the program's call.
+    fn commit(&mut self) {
+        self.writer.undo.clear();
+        self.appended = self.entries.len();
+    }
+
+    /// Adds steps of this list, or of a graph on it. With `Saving::InArray`, it gives the command
+    /// list that has to go in front.
+    pub(crate) fn run(
+        &mut self,
+        list: &ListDesc,
+        steps: &[Step],
+        in_order: bool,
+        saving: Saving,
+    ) -> Option<ze::CommandListHandle> {
+        self.writer.save_failure = None;
+        let saved = self.save(list, steps, saving);
+        let own = saved.inspect_err(|&it| self.writer.save_failure = Some(it));
+        let (first, has_room) = self.queue.reserve(steps.len().max(1));
+        (self.writer.first, self.writer.in_order) = (first, in_order);
+        let mut marker = None;
+        self.writer.position.number = first;
+        for (number, step) in (first..).zip(steps) {
+            let writer = &mut self.writer;
+            writer.position.number = number;
+            let signal = step.event.as_ref().map_err(|it| *it).and_then(|event| {
+                match &step.effect {
+                    Effect::Reset => event.reset(writer),
+                    Effect::Signal => event.signal_unread(writer),
+                    _ if !has_room => event.signal_unread(writer),
+                    Effect::Save(saved) => return event.signal(writer, None, Some(saved)),
+                    _ => return event.signal(writer, marker.take(), None),
+                }
+                Err(Untimed::TooManyInFlight)
+            });
+            if let Effect::Marker = step.effect {
+                marker = signal.clone().ok();
+            }
+            self.enter(step, signal);
+        }
+        own.ok().flatten()
+    }
+
+    fn enter(&mut self, step: &Step, signal: Result<Arc<Signal>, Untimed>) {
+        let (writer, list) = (&self.writer, self.queue.list());
+        let record = step
+            .record()
+            .zip(self.submit_ns)
+            .map(|(record, submit_ns)| Record {
+                queue: writer.queue,
+                submit_ns,
+                span: Err(signal
+                    .as_ref()
+                    .err()
+                    .copied()
+                    .unwrap_or(Untimed::Unfinished)),
+                ..record.clone()
+            });
+        if let Effect::Timed { .. } = step.effect {
+            self.last_command = signal
+                .as_ref()
+                .map(|_| self.entries.len())
+                .map_err(|it| *it);
+        }
+        let (Ok(signal), Ok(event)) = (signal, &step.event) else {
+            return self.untimed.extend(record);
+        };
+        let (number, is_single) = (writer.position.number, step.record.is_none());
+        let implies = if writer.in_order {
+            number
+        } else {
+            writer.first - 1
+        };
+        self.entries.push(Entry {
+            record,
+            signal,
+            event: Arc::clone(event),
+            number,
+            implies: if list.is_immediate && list.is_in_order() {
+                implies
+            } else {
+                0
+            },
+            is_lent: is_single
+                && event.lease().is_some()
+                && !matches!(step.effect, Effect::Save(_)),
+            is_substituted: matches!(
+                step.effect,
+                Effect::Timed {
+                    is_substituted: true
+                }
+            ),
+        });
+    }
+
+    /// Reads the signals that the steps would overwrite, and saves those that are pending on this queue.
+    fn save(
+        &mut self,
+        list: &ListDesc,
+        steps: &[Step],
+        saving: Saving,
+    ) -> Result<Option<ze::CommandListHandle>, Untimed> {
+        let (mut queried, mut copied, mut slots) = (Vec::new(), Vec::new(), Vec::new());
+        let mut seen = FxHashSet::default();
+        for event in steps.iter().flat_map(|it| &it.event) {
+            if let Some((source, position)) = event.unread()
+                && position.shares_queue(&self.writer.position)
+                && !event.desc().is_counter_based
+                && seen.insert(event.handle())
+            {
+                if let Source::Memory(lease, slot) = source {
+                    slots.push(lease.slot(slot).cast_const());
+                    copied.push(event);
+                } else {
+                    queried.push(event);
+                }
+            }
+        }
+        if seen.is_empty()
+            || !self.writer.follows_queue
+            || !list.can_save()
+            || matches!(saving, Saving::Never)
+        {
+            return Ok(None);
+        }
+        let done = list.lease(Request {
+            slots: seen.len(),
+            is_in_flight: true,
+            list: Some(list.ordinal),
+            ..Request::default()
+        })?;
+        let (lease, all) = (
+            done.lease().ok_or(Untimed::NoResources)?,
+            queried.iter().chain(&copied),
+        );
+        let ours = all.clone().filter(|it| it.lease().is_some());
+        let resets: Vec<_> = ours.map(|it| it.handle()).collect();
+        let mut events: Vec<_> = queried.iter().map(|it| it.handle()).collect();
+        // SAFETY: the list is the lease's, which has a slot for each event. The constructor's promise
+        // keeps the program's events, and the entries of the signals keep ours.
+        let own = unsafe { Injector::new(list.driver(), lease.list()) };
+        own.save_all(lease, &mut events, &slots, &resets)
+            .map_err(Untimed::of)?;
+        if let Saving::Appended(injector) = saving {
+            injector.submit(lease.list()).map_err(Untimed::of)?;
+        }
+        let step = Step::new(Effect::Save(Arc::clone(&done)), Ok(Arc::clone(&done)));
+        (self.writer.position.number, _) = self.queue.reserve(1);
+        (self.writer.first, self.writer.in_order) = (self.writer.position.number, true);
+        let signal = done.signal(&mut self.writer, None, None);
+        self.enter(&step, signal);
+        for (slot, event) in all.enumerate() {
+            event.save(
+                &mut self.writer,
+                Source::Memory(Arc::clone(lease), slot),
+                Ready::Signalled,
+            );
+        }
+        if let Saving::Appended(_) = saving {
+            self.commit();
+        }
+        Ok(Some(lease.list()))
+    }
+
+    /// Adds the signal event of the call itself, which follows all its sequences.
+    pub(crate) fn signal(&mut self, event: Arc<Event>) {
+        let (queue, step) = (
+            Arc::clone(&self.queue),
+            Step::new(Effect::Signal, Ok(event)),
+        );
+        self.run(queue.list(), &[step], true, Saving::Never);
+    }
+
+    /// Gives the command of [`append`](Self::append) its record.
+    pub(crate) fn set_record(&mut self, mut record: Record) {
+        match self.last_command {
+            Ok(index) => self.entries[index].record = Some(record),
+            Err(reason) => {
+                record.span = Err(reason);
+                self.untimed.push(record);
+            }
+        }
+    }
+
+    /// The driver has refused the call, so its commands write no event.
+    pub(crate) fn refuse(&mut self) {
+        self.writer.undo.drain(..).rev().for_each(|it| it.apply());
+        self.entries.truncate(self.appended);
+        self.untimed.clear();
     }
 
     pub(crate) fn queue(&self) -> &Arc<Queue> {
         &self.queue
     }
 
-    /// Keeps command lists of ours out of a call that we do not understand.
-    pub(crate) fn forbid_saves(&mut self) {
-        self.may_save = false;
+    pub(crate) fn count(&self) -> usize {
+        self.entries.iter().filter(|it| it.record.is_some()).count() + self.untimed.len()
     }
 
-    /// Whether a command list of ours in front of a sequence would follow all earlier submissions.
-    pub(super) fn may_save(&self) -> bool {
-        self.may_save && self.writer.follows_queue
-    }
-
-    /// The number that a fence of this call stands for, if it stands for all earlier submissions too.
-    pub(crate) fn last_number(&self) -> Option<u64> {
-        let number = self.writer.position.number();
-        (self.is_alone && self.queue.is_latest(number)).then_some(number | 1)
-    }
-
-    pub(super) fn writer(&mut self) -> &mut Writer {
-        &mut self.writer
-    }
-
-    /// Moves on to the next part of the call, whose commands run `in_order` or not.
-    pub(super) fn advance(&mut self, in_order: bool) {
-        self.writer.position = self.queue.advance();
-        self.writer.in_order = in_order;
-        self.writer.save_failure = None;
-    }
-
-    pub(super) fn entry(&self, reading: Reading, is_whole: bool) -> Entry {
-        Entry {
-            record: None,
-            reading,
-            number: self.writer.position.number(),
-            is_whole,
-            is_substituted: false,
-        }
-    }
-
-    /// Saves the unread signal of the program's event, by a query on this in-order immediate command list.
-    ///
-    /// # Safety
-    ///
-    /// The injector must be for the list, and the event must be alive.
-    pub(super) unsafe fn save_directly(
-        &mut self,
-        list: &ListDesc,
-        injector: Injector,
-        event: &Arc<Event>,
-    ) {
-        let unread = [(Arc::clone(event), Location::Event(event.handle()))];
-        if !self.queue.take_direct_query() {
-            // SAFETY: the caller's promise.
-            unsafe { self.save_by_list(list, &unread, Some(injector)) };
-            return;
-        }
-        let request = Request {
-            slots: 1,
-            is_in_flight: true,
-            ..Request::default()
-        };
-        let lease = list.lease(request).and_then(|lease| {
-            // SAFETY: the caller's promise. The queue leaks the lease unless it sees the query end.
-            unsafe { injector.save(event.handle(), &lease) }.map_err(Untimed::of)?;
-            Ok(lease)
-        });
-        self.note_save(lease, &unread, true);
-    }
-
-    /// Saves unread signals by a command list of ours. With an injector, it submits that list to
-    /// the immediate command list. Otherwise the caller must submit the list of the lease that it gives.
-    ///
-    /// # Safety
-    ///
-    /// The events must be alive, and those whose location is an event must come first.
-    pub(super) unsafe fn save_by_list(
-        &mut self,
-        list: &ListDesc,
-        unread: &[(Arc<Event>, Location)],
-        injector: Option<Injector>,
-    ) -> Option<Arc<Lease>> {
-        let request = Request {
-            slots: unread.len(),
-            is_in_flight: true,
-            list: Some(list.ordinal),
-            ..Request::default()
-        };
-        let lease = list.lease(request).and_then(|lease| {
-            let own = lease.list().ok_or(Untimed::NoResources)?;
-            let locations: Vec<_> = unread.iter().map(|(_, location)| *location).collect();
-            let ours = unread.iter().filter(|(event, _)| event.lease().is_some());
-            let resets: Vec<_> = ours.map(|(event, _)| event.handle()).collect();
-            // SAFETY: the caller's promise. The list is the lease's, which has a slot for each event.
-            // The entries of the signals keep the events of ours until the list has run.
-            unsafe {
-                let recorded = Injector::new(list.driver(), own)
-                    .record_saving_list(&lease, &locations, &resets);
-                recorded
-                    .and_then(|()| injector.map_or(Ok(()), |it| it.submit(own)))
-                    .map_err(Untimed::of)?;
-            }
-            Ok(lease)
-        });
-        self.note_save(lease, unread, injector.is_some())
-    }
-
-    /// Gives the lease back unless it `is_submitted`.
-    fn note_save(
-        &mut self,
-        lease: Result<Arc<Lease>, Untimed>,
-        unread: &[(Arc<Event>, Location)],
-        is_submitted: bool,
-    ) -> Option<Arc<Lease>> {
-        let lease = lease
-            .inspect_err(|&it| self.writer.save_failure = Some(it))
-            .ok()?;
-        let changes = self.writer.undo.len();
-        for (slot, (event, _)) in unread.iter().enumerate() {
-            event.save(&mut self.writer, &lease, slot, Ready::Signalled);
-        }
-        if !is_submitted {
-            return Some(lease);
-        }
-        self.writer.undo.truncate(changes);
-        self.injected
-            .push(self.entry(Reading::Injected(lease), false));
-        None
-    }
-
-    /// The driver has taken the call, and these entries are in flight.
-    pub(super) fn accept(self, entries: impl IntoIterator<Item = Entry>) -> (Arc<Queue>, Followup) {
-        // Ours come last: the device is still in a list of ours when that list signals.
-        let followup = self.queue.end(entries.into_iter().chain(self.injected));
-        (self.queue, followup)
-    }
-
-    /// The driver has refused the call, so its commands write no event.
-    pub(crate) fn refuse(mut self) -> (Arc<Queue>, Followup) {
-        while let Some(undo) = self.writer.undo.pop() {
-            undo.apply();
-        }
-        self.accept([])
+    /// Puts the entries in flight. Gives the records that cannot be timed, and the number up to
+    /// which a fence of this call shows the queue to have ended.
+    pub(crate) fn end(mut self) -> (Vec<Record>, u64) {
+        // A list of ours is read last: the device is still in it when it signals.
+        let has_list = |it: &Entry| it.event.lease().is_some_and(|it| !it.list().is_null());
+        self.entries.sort_by_key(has_list);
+        let (accepted, last) = (self.queue.end(self.entries), self.writer.position.number);
+        let is_known = self.writer.follows_queue && accepted == last;
+        (self.untimed, if is_known { last } else { 0 })
     }
 }

@@ -1,0 +1,247 @@
+//! Choosing how a command is timed, and the steps that follow from that.
+//!
+//! | The command has | It signals |
+//! |---|---|
+//! | no event | an event of ours |
+//! | an event whose timestamps the program asked for | that event |
+//! | any other event, on an in-order list | an event of ours, and a barrier behind it signals the program's |
+//! | an event of a plain pool, to which we added timestamps | that event |
+
+use std::sync::Arc;
+
+use level_zero::{Driver, ze};
+
+use super::event::{Event, EventDesc, HasTimestamps};
+use crate::device::Device;
+use crate::inject::{Injector, NO_EVENT};
+use crate::lease::{Context, Request};
+use crate::record::{Record, Untimed};
+
+/// What never changes of a command list.
+#[derive(Clone)]
+pub(crate) struct ListDesc {
+    pub(crate) handle: ze::CommandListHandle,
+    pub(crate) context: Arc<Context>,
+    pub(crate) device: Arc<Device>,
+    /// A copy for this list, so that the records of several threads share no counter.
+    pub(crate) device_name: Arc<str>,
+    pub(crate) ordinal: u32,
+    pub(crate) is_immediate: bool,
+    /// It is `None` for a list that was made out of our sight, by a driver that does not tell.
+    pub(crate) in_order: Option<bool>,
+    /// Why its commands are only counted, if they are.
+    pub(crate) refusal: Option<Untimed>,
+}
+
+impl ListDesc {
+    pub(crate) fn driver(&self) -> Driver {
+        self.device.driver()
+    }
+
+    pub(super) fn is_in_order(&self) -> bool {
+        self.in_order == Some(true)
+    }
+
+    /// Whether a query of ours may run on its engine.
+    pub(super) fn can_save(&self) -> bool {
+        self.refusal.is_none() && self.device.computes(self.ordinal)
+    }
+
+    pub(super) fn lease(&self, mut request: Request) -> Result<Arc<Event>, Untimed> {
+        request.device = self.device.handle();
+        request.in_order =
+            self.is_immediate && self.in_order != Some(false) && request.list.is_none();
+        let lease = self.context.lease(request)?;
+        // SAFETY: the event is the lease's.
+        Ok(unsafe { Event::new(lease.event(), EventDesc::default(), Some(lease)) })
+    }
+
+    /// Appends a query that saves the event's timestamps, and gives its step.
+    pub(super) fn save(
+        &self,
+        injector: Injector,
+        event: &Arc<Event>,
+        is_in_flight: bool,
+    ) -> Result<Step, Untimed> {
+        let request = Request {
+            slots: 1,
+            is_in_flight,
+            ..Request::default()
+        };
+        let done = self.lease(request)?;
+        let lease = done.lease().ok_or(Untimed::NoResources)?;
+        injector
+            .query(&mut [event.handle()], lease, done.handle())
+            .map_err(Untimed::of)?;
+        // Without the barrier, the next command could overtake the query.
+        let is_safe = self.is_in_order() || injector.barrier(NO_EVENT).is_ok();
+        let effect = if is_safe {
+            Effect::Save(Arc::clone(event))
+        } else {
+            Effect::Signal
+        };
+        Ok(Step::new(effect, Ok(done)))
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Effect {
+    /// A launch, a copy or a fill signals the event. That may be ours in place of the program's.
+    Timed {
+        is_substituted: bool,
+    },
+    /// A barrier of ours behind the next step's command signals the event.
+    Marker,
+    /// The event is signalled, and not read.
+    Signal,
+    Reset,
+    /// A query of ours saves the timestamps of this event, and signals the step's event.
+    Save(Arc<Event>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Step {
+    pub(super) effect: Effect,
+    /// Only a command that cannot be timed has no event.
+    pub(super) event: Result<Arc<Event>, Untimed>,
+    pub(super) record: Option<Box<Record>>,
+}
+
+impl Step {
+    pub(super) fn new(effect: Effect, event: Result<Arc<Event>, Untimed>) -> Self {
+        Self {
+            effect,
+            event,
+            record: None,
+        }
+    }
+
+    /// A command that is only counted. The span of its record is the reason.
+    pub(crate) fn untimed(record: Record) -> Self {
+        let (effect, reason) = (
+            Effect::Timed {
+                is_substituted: false,
+            },
+            record.span.err(),
+        );
+        let (event, record) = (
+            Err(reason.unwrap_or(Untimed::Unfinished)),
+            Some(Box::new(record)),
+        );
+        Self {
+            effect,
+            event,
+            record,
+        }
+    }
+
+    pub(crate) fn record(&self) -> Option<&Record> {
+        self.record.as_deref()
+    }
+}
+
+/// A command that the program is about to append.
+#[derive(Default)]
+pub(crate) struct Command {
+    /// Whether it gets a record: it is a launch, a copy or a fill.
+    pub(crate) is_counted: bool,
+    pub(crate) is_launch: bool,
+    pub(crate) signal: Option<Arc<Event>>,
+    pub(crate) resets: Option<Arc<Event>>,
+    /// Why it is left alone, if it is.
+    pub(crate) refusal: Option<Untimed>,
+}
+
+/// The steps of one append, and what the timing changes in it.
+#[derive(Default)]
+pub(crate) struct Append {
+    pub(super) steps: Vec<Step>,
+    /// The event of ours that the command signals.
+    lent: Option<ze::EventHandle>,
+    /// The event that a barrier behind the command signals.
+    signal_behind: Option<ze::EventHandle>,
+}
+
+impl Append {
+    /// With `may_inject`, commands of ours may go behind this one. With `needs_marker`, its list
+    /// runs it at once. `lend` gives an event of ours.
+    pub(super) fn new(
+        list: &ListDesc,
+        command: &Command,
+        may_inject: bool,
+        needs_marker: bool,
+        lend: impl Fn() -> Result<Arc<Event>, Untimed>,
+    ) -> Self {
+        let (mut append, mut signal) = (Self::default(), command.signal.clone());
+        let mut choose = || {
+            let desc = signal.as_ref().map(|it| it.desc());
+            if let Some(reason) = list
+                .refusal
+                .or(command.refusal)
+                .or(desc.and_then(|it| it.refusal))
+            {
+                return Err(reason);
+            } else if desc.is_some_and(|it| it.context != list.context.handle()) {
+                // An event that the driver would refuse has to reach it, so that the program gets the error.
+                return Err(Untimed::UnknownObject);
+            }
+            let is_kept = match desc.map(|it| it.timestamps) {
+                None => false,
+                Some(HasTimestamps::Requested) => true,
+                Some(_) if list.is_in_order() && may_inject => false,
+                Some(HasTimestamps::Added) => true,
+                Some(HasTimestamps::No) => return Err(Untimed::EventWithoutTimestamps),
+            };
+            if !is_kept {
+                let event = lend()?;
+                append.lent = Some(event.handle());
+                append.signal_behind = signal.as_ref().map(|it| it.handle());
+                return Ok(event);
+            } else if needs_marker && list.is_in_order() {
+                // Here Intel's driver spins for up to 5 s in a query of an event with timestamps
+                // whose kernel has not ended. A marker tells when the query is safe.
+                let marker = lend()?;
+                append.signal_behind = Some(marker.handle());
+                append.steps.push(Step::new(Effect::Marker, Ok(marker)));
+            } else if !may_inject && desc.is_some_and(|it| it.is_counter_based) {
+                // In a sequence, such an event is read only by a query right behind its command.
+                return Err(Untimed::EventObserved);
+            }
+            signal.take().ok_or(Untimed::UnknownObject)
+        };
+        if command.is_counted {
+            let event = choose();
+            let is_substituted =
+                command.is_launch && append.lent.and(append.signal_behind).is_some();
+            append
+                .steps
+                .push(Step::new(Effect::Timed { is_substituted }, event));
+        }
+        let signal = signal.map(|it| Step::new(Effect::Signal, Ok(it)));
+        let reset = command
+            .resets
+            .clone()
+            .map(|it| Step::new(Effect::Reset, Ok(it)));
+        append.steps.extend(signal.into_iter().chain(reset));
+        append
+    }
+
+    pub(crate) fn lent_event(&self) -> Option<ze::EventHandle> {
+        self.lent
+    }
+
+    /// Appends what has to follow the command, once the driver has taken it.
+    pub(crate) fn follow(&self, injector: Injector) {
+        if let Some(event) = self.signal_behind {
+            injector.signal(event);
+        }
+    }
+
+    /// The command has gone where we do not follow it, so its events may be written at any time.
+    pub(crate) fn abandon(self) {
+        for event in self.steps.into_iter().flat_map(|it| it.event) {
+            event.release();
+            std::mem::forget(event.lease().cloned());
+        }
+    }
+}
