@@ -75,6 +75,8 @@ mod manual {
     mod device_timing {}
     #[doc = include_str!("../../docs/dispatch.md")]
     mod dispatch {}
+    #[doc = include_str!("../../docs/event-cache.md")]
+    mod event_cache {}
     #[doc = include_str!("../../docs/softgpu.md")]
     mod softgpu {}
     #[doc = include_str!("../../docs/tracing.md")]

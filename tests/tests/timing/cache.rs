@@ -1,9 +1,10 @@
 //! The event cache, with no timing.
 
 use std::collections::HashSet;
+use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
-use level_zero::{ApiId, ze};
+use level_zero::{ApiId, Tracer, ze};
 use level_zero_timing::{self as timing, EventCache, EventKind};
 
 use crate::rig::*;
@@ -272,5 +273,91 @@ fn device_that_stays_far_behind_costs_few_queries_for_each_event() {
         let queries = r.calls("zeEventQueryStatus");
         assert!(queries < 20 * 1524 && cache.created() <= 1280, "{queries}");
         r.run_unseen();
+    });
+}
+
+#[test]
+fn idle_list_frees_its_hidden_events() {
+    cached("newest+clock=virtual+hidden-events", |r, cache, list| {
+        let kernel = r.kernel();
+        let mut last = unsafe { cache.barrier(list, r.device, EventKind::DEVICE, &[]) }.unwrap();
+        for launched in 1..=10_000 {
+            let event = take(r, cache, EventKind::DEVICE);
+            cache.wait_list(&[&last], &event);
+            r.launch(list, kernel, cache.signal_on(list, &event));
+            cache.release(std::mem::replace(&mut last, event));
+            if launched % 100 == 0 {
+                r.sync(list);
+                unsafe { cache.mark_idle(list) };
+            }
+        }
+        assert_eq!(cache.wait(&last, Duration::ZERO), Ok(true));
+        cache.release(last);
+        assert_eq!(cache.created(), 101);
+    });
+}
+
+#[test]
+fn idle_list_frees_no_event_that_another_list_signals_or_waits_for() {
+    cached(VIRTUAL, |r, cache, list| unsafe {
+        let other = r.in_order();
+        let gate = r.gate(other);
+        // This event was on `list` once, and is now on `other`.
+        let first = cache.barrier(list, r.device, EventKind::HOST, &[]).unwrap();
+        let handle = first.handle();
+        assert_eq!(cache.wait(&first, PATIENCE), Ok(true));
+        cache.release(first);
+        let awaited = cache
+            .barrier(list, r.device, EventKind::DEVICE, &[])
+            .unwrap();
+        let waiter = cache.host_proxy(other, &awaited).unwrap();
+        assert_eq!(waiter.handle(), handle);
+        let awaited_handle = awaited.handle();
+        cache.release(awaited);
+
+        r.sync(list);
+        cache.mark_idle(list);
+        assert_eq!(cache.wait(&waiter, Duration::ZERO), Ok(false));
+        assert!(r.is_signalled(awaited_handle));
+
+        r.signal(gate);
+        r.sync(other);
+        cache.mark_idle(other);
+        assert!(!r.is_signalled(awaited_handle));
+        cache.release(waiter);
+    });
+}
+
+#[test]
+fn one_threads_wait_does_not_block_anothers_take() {
+    bare("newest", |r| unsafe {
+        let (entered, has_entered) = mpsc::channel();
+        let _tracer = Tracer::builder()
+            .before(move |_: &ze::EventHostSynchronize| _ = entered.send(()))
+            .attach(&r.lz)
+            .unwrap();
+        let (list, mut cache) = (r.in_order(), EventCache::new(r.ze, r.context));
+        let gate = r.gate(list);
+        let event = cache.barrier(list, r.device, EventKind::HOST, &[]).unwrap();
+        let cache = Mutex::new(cache);
+        std::thread::scope(|scope| {
+            let waiter = scope.spawn(|| EventCache::wait_unlocked(&cache, &event, PATIENCE));
+            has_entered.recv().unwrap();
+            // The wait can end only after this `take`, or by its timeout.
+            let _other = take(&r, &mut cache.lock().unwrap(), EventKind::HOST);
+            r.signal(gate);
+            assert_eq!(waiter.join().unwrap(), Ok(true));
+        });
+    });
+}
+
+#[test]
+fn ipc_pools_are_few() {
+    cached(VIRTUAL, |r, cache, _| {
+        let mut kind = EventKind::TIMESTAMP;
+        kind.in_order = true;
+        let events: Vec<_> = (0..4097).map(|_| take(r, cache, kind)).collect();
+        assert_eq!(r.calls("zeEventPoolCreate"), 2);
+        events.into_iter().for_each(|it| cache.release(it));
     });
 }

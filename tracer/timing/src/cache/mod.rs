@@ -1,24 +1,30 @@
 //! Events that are made once and used again.
+//!
+//! An event is taken from a free list, is in flight from [`EventCache::signal`] on, and returns to
+//! the free list once it is known to be signalled and its last share is released.
 
 mod pools;
 
-use std::fmt;
+use std::collections::BTreeSet;
 use std::ptr::null_mut;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
+use std::{fmt, mem};
 
 use level_zero::{CallError, Driver, query, ze};
+use rustc_hash::FxHashSet;
 
-use pools::CHUNK;
+use crate::thread::lock;
 pub use pools::EventKind;
+use pools::FreeList;
 
 /// A share in an event of an [`EventCache`]. One that is never [released](EventCache::release) is never reused.
 #[derive(Debug)]
 #[must_use]
 pub struct Event {
     handle: ze::EventHandle,
-    index: u32,
+    index: usize,
     cache: u32,
 }
 
@@ -29,31 +35,27 @@ impl Event {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Status {
+    #[default]
     Clear,
     InFlight,
     Signalled,
 }
 
+#[derive(Default)]
 struct Slot {
     handle: ze::EventHandle,
-    shelf: usize,
-    /// Its pool, and its index in that.
-    place: (ze::EventPoolHandle, u32),
+    kind: EventKind,
+    free_list: usize,
+    /// Its number in the free list's pools.
+    number: usize,
     shares: u64,
     status: Status,
-    /// The events that its command waits for. It keeps them until it is signalled.
-    waits: Vec<u32>,
-}
-
-/// The events of one device and kind.
-struct Shelf {
-    device: ze::DeviceHandle,
-    kind: EventKind,
-    free: Vec<u32>,
-    /// Its newest pool, and the next index in that.
-    pool: (ze::EventPoolHandle, u32),
+    /// The command list that is to signal it, if that is known.
+    list: Option<ze::CommandListHandle>,
+    /// The events that its command waits for. It has a share in each until it is signalled.
+    waits: Vec<usize>,
 }
 
 /// The events of one context, in pools that grow by chunks.
@@ -69,14 +71,14 @@ pub struct EventCache {
     driver: Driver,
     context: ze::ContextHandle,
     has_counters: bool,
-    shelves: Vec<Shelf>,
+    free_lists: Vec<FreeList>,
     slots: Vec<Slot>,
-    pools: Vec<ze::EventPoolHandle>,
-    /// Events that nobody has, and that the device has yet to signal.
-    draining: Vec<u32>,
-    /// How many events are to be taken before those are looked at again.
-    respite: usize,
-    handles: Vec<ze::EventHandle>,
+    /// The events in flight, by their command list.
+    by_list: BTreeSet<(ze::CommandListHandle, usize)>,
+    /// The events in flight that have no share.
+    released: BTreeSet<usize>,
+    takes_until_poll: usize,
+    wait_list: Vec<ze::EventHandle>,
 }
 
 impl fmt::Debug for EventCache {
@@ -96,19 +98,18 @@ impl EventCache {
     /// The context must be this driver's, and must outlive the cache.
     pub unsafe fn new(driver: Driver, context: ze::ContextHandle) -> Self {
         static CACHES: AtomicU32 = AtomicU32::new(0);
+        let has_counters = driver.has_extension(ze::EVENT_POOL_COUNTER_BASED_EXP_NAME);
         Self {
             id: CACHES.fetch_add(1, Relaxed),
             driver,
             context,
-            has_counters: driver
-                .has_extension(ze::EVENT_POOL_COUNTER_BASED_EXP_NAME)
-                .unwrap_or(false),
-            shelves: Vec::new(),
+            has_counters: has_counters.unwrap_or(false),
+            free_lists: Vec::new(),
             slots: Vec::new(),
-            pools: Vec::new(),
-            draining: Vec::new(),
-            respite: 0,
-            handles: Vec::new(),
+            by_list: BTreeSet::new(),
+            released: BTreeSet::new(),
+            takes_until_poll: 0,
+            wait_list: Vec::new(),
         }
     }
 
@@ -125,50 +126,47 @@ impl EventCache {
     pub unsafe fn take(
         &mut self,
         device: ze::DeviceHandle,
-        kind: EventKind,
+        mut kind: EventKind,
     ) -> Result<Event, CallError> {
-        let kind = EventKind {
-            in_order: kind.in_order && self.has_counters,
-            ..kind
-        };
-        let shelf = self
-            .shelves
-            .iter()
-            .position(|it| (it.device, it.kind) == (device, kind))
-            .unwrap_or_else(|| {
-                self.shelves.push(Shelf {
-                    device,
-                    kind,
-                    free: Vec::new(),
-                    pool: (ze::EventPoolHandle::NULL, CHUNK),
-                });
-                self.shelves.len() - 1
-            });
-        // A look costs a query for each event in flight, and a device that is far behind may free just one.
-        self.respite = self.respite.saturating_sub(1);
-        let Shelf { free, pool, .. } = &self.shelves[shelf];
-        if free.is_empty() && pool.1 == CHUNK && self.respite == 0 {
-            self.reap();
-            self.respite = self.draining.len() / 16;
+        kind.in_order &= self.has_counters;
+        let fits = |it: &FreeList| it.key() == (device, kind);
+        let free_list = self.free_lists.iter().position(fits).unwrap_or_else(|| {
+            // SAFETY: the caller's promise, and the constructor's.
+            let new = unsafe { FreeList::new(self.driver, self.context, device, kind) };
+            self.free_lists.push(new);
+            self.free_lists.len() - 1
+        });
+        // A poll costs a query for each released event, and a device that is far behind may free just one.
+        self.takes_until_poll = self.takes_until_poll.saturating_sub(1);
+        if self.free_lists[free_list].is_exhausted() && self.takes_until_poll == 0 {
+            self.poll_released();
+            self.takes_until_poll = self.released.len() / 16;
         }
-        let index = self.shelves[shelf]
-            .free
-            .pop()
-            .map_or_else(|| self.create(shelf), Ok)?;
-        Ok(self.add_share(index))
+        if let Some(index) = self.free_lists[free_list].pop() {
+            return Ok(self.add_share(index));
+        }
+        let (number, handle) = self.free_lists[free_list].grow()?;
+        self.slots.push(Slot {
+            handle,
+            kind,
+            free_list,
+            number,
+            ..Slot::default()
+        });
+        Ok(self.add_share(self.slots.len() - 1))
     }
 
-    fn add_share(&mut self, index: u32) -> Event {
-        let slot = &mut self.slots[index as usize];
-        slot.shares += 1;
+    fn add_share(&mut self, index: usize) -> Event {
+        self.slots[index].shares += 1;
+        let (handle, cache) = (self.slots[index].handle, self.id);
         Event {
-            handle: slot.handle,
+            handle,
             index,
-            cache: self.id,
+            cache,
         }
     }
 
-    fn index(&self, event: &Event) -> u32 {
+    fn index(&self, event: &Event) -> usize {
         assert_eq!(event.cache, self.id, "the event is another cache's");
         event.index
     }
@@ -183,41 +181,54 @@ impl EventCache {
         self.drop_share(self.index(&event));
     }
 
-    fn drop_share(&mut self, index: u32) {
+    fn drop_share(&mut self, index: usize) {
         let (mut next, mut waits) = (Some(index), Vec::new());
         while let Some(index) = next {
-            let slot = &mut self.slots[index as usize];
+            let slot = &mut self.slots[index];
             slot.shares -= 1;
-            match (slot.shares, slot.status) {
-                (0, Status::InFlight) => self.draining.push(index),
-                (0, _) => {
-                    // It has a wait list still, if its command was never given to the driver.
-                    waits.append(&mut slot.waits);
-                    self.shelve(index);
-                }
-                _ => {}
+            if slot.shares == 0 && slot.status == Status::InFlight {
+                self.released.insert(index);
+            } else if slot.shares == 0 {
+                // It has a wait list still, if its command was never given to the driver.
+                waits.append(&mut slot.waits);
+                let _ = self.recycle(index);
             }
             next = waits.pop();
         }
     }
 
-    fn shelve(&mut self, index: u32) {
-        // A driver may refuse to reset what the host cannot see. Left signalled, it would look finished.
-        if self.clear(index).or_else(|_| self.renew(index)).is_ok() {
-            self.shelves[self.slots[index as usize].shelf]
-                .free
-                .push(index);
+    /// Returns an unused event to its free list. After an error the event stays out of use.
+    fn recycle(&mut self, index: usize) -> Result<(), CallError> {
+        let is_clear = self.clear(index).is_ok();
+        let slot = &mut self.slots[index];
+        let free_list = &mut self.free_lists[slot.free_list];
+        // A driver may refuse to reset what the host cannot see. A new event is not signalled.
+        if !is_clear {
+            // SAFETY: the event is ours, and nothing uses it.
+            unsafe { self.driver.ze_event_destroy(slot.handle) }?;
+            (slot.handle, slot.status) = (ze::EventHandle::NULL, Status::Clear);
+            // SAFETY: the number is free again.
+            slot.handle = unsafe { free_list.create_event(slot.number) }?;
         }
+        free_list.push(index);
+        Ok(())
     }
 
-    fn clear(&mut self, index: u32) -> Result<(), CallError> {
-        let slot = &mut self.slots[index as usize];
-        if slot.status != Status::Clear && !self.shelves[slot.shelf].kind.is_counter_based() {
+    fn clear(&mut self, index: usize) -> Result<(), CallError> {
+        let slot = &self.slots[index];
+        if slot.status != Status::Clear && !slot.kind.is_counter_based() {
             // SAFETY: the event is ours, and the device has finished with it.
             unsafe { self.driver.ze_event_host_reset(slot.handle) }?;
         }
-        slot.status = Status::Clear;
+        self.set_status(index, Status::Clear);
         Ok(())
+    }
+
+    fn set_status(&mut self, index: usize, status: Status) {
+        self.slots[index].status = status;
+        if let Some(list) = self.slots[index].list.take() {
+            self.by_list.remove(&(list, index));
+        }
     }
 
     /// Resets an event that stays in use, such as one in a regular list.
@@ -229,20 +240,30 @@ impl EventCache {
         self.clear(self.index(event))
     }
 
-    fn reap(&mut self) {
-        for index in std::mem::take(&mut self.draining) {
-            match self.look(index, 0) {
-                Ok(true) => self.shelve(index),
-                _ => self.draining.push(index),
-            }
-        }
-    }
-
     /// The handle to give a command as its signal event. The event is in flight from now on.
     pub fn signal(&mut self, event: &Event) -> ze::EventHandle {
-        let index = self.index(event);
-        self.slots[index as usize].status = Status::InFlight;
+        self.set_status(self.index(event), Status::InFlight);
         event.handle
+    }
+
+    /// As [`signal`](Self::signal), for a command on `list`. See [`mark_idle`](Self::mark_idle).
+    pub fn signal_on(&mut self, list: ze::CommandListHandle, event: &Event) -> ze::EventHandle {
+        self.signal(event);
+        self.slots[event.index].list = Some(list);
+        self.by_list.insert((list, event.index));
+        event.handle
+    }
+
+    /// Counts as signalled each event that [`signal_on`](Self::signal_on) or [`barrier`](Self::barrier)
+    /// gave to `list`, so that even those which the host cannot see are used again.
+    ///
+    /// # Safety
+    ///
+    /// All those commands must have ended, as after a successful `zeCommandListHostSynchronize`.
+    pub unsafe fn mark_idle(&mut self, list: ze::CommandListHandle) {
+        while let Some(&(_, index)) = self.by_list.range((list, 0)..(list, usize::MAX)).next() {
+            self.mark_signalled(index);
+        }
     }
 
     /// Takes [`signal`](Self::signal) back, because the command was refused.
@@ -251,23 +272,22 @@ impl EventCache {
     ///
     /// No command that signals the event may be in flight.
     pub unsafe fn cancel(&mut self, event: &Event) {
-        let index = self.index(event) as usize;
-        self.slots[index].status = Status::Signalled;
-        std::mem::take(&mut self.slots[index].waits)
-            .into_iter()
-            .for_each(|wait| self.drop_share(wait));
+        self.set_status(self.index(event), Status::Signalled);
+        for wait in mem::take(&mut self.slots[event.index].waits) {
+            self.drop_share(wait);
+        }
     }
 
     /// The wait list for the command that signals `waiter`. None of `waits` is reused before that has run.
     pub fn wait_list(&mut self, waits: &[&Event], waiter: &Event) -> &mut [ze::EventHandle] {
-        let waiter = self.index(waiter) as usize;
-        self.handles.clear();
+        let waiter = self.index(waiter);
+        self.wait_list.clear();
         for wait in waits {
             let Event { handle, index, .. } = self.share(wait);
             self.slots[waiter].waits.push(index);
-            self.handles.push(handle);
+            self.wait_list.push(handle);
         }
-        &mut self.handles
+        &mut self.wait_list
     }
 
     /// Appends a barrier, and gives its event. With no `waits`, it waits for everything before it.
@@ -285,14 +305,10 @@ impl EventCache {
         // SAFETY: the caller's promise. A barrier that was refused is not in flight.
         unsafe {
             let (event, driver) = (self.take(device, kind)?, self.driver);
-            let (signal, handles) = (self.signal(&event), self.wait_list(waits, &event));
-            let first = if handles.is_empty() {
-                null_mut()
-            } else {
-                handles.as_mut_ptr()
-            };
-            if let Err(error) =
-                driver.ze_command_list_append_barrier(list, signal, waits.len() as u32, first)
+            let (signal, count) = (self.signal_on(list, &event), waits.len() as u32);
+            let handles = self.wait_list(waits, &event).as_mut_ptr();
+            let handles = if count == 0 { null_mut() } else { handles };
+            if let Err(error) = driver.ze_command_list_append_barrier(list, signal, count, handles)
             {
                 self.cancel(&event);
                 self.release(event);
@@ -312,41 +328,62 @@ impl EventCache {
         list: ze::CommandListHandle,
         event: &Event,
     ) -> Result<Event, CallError> {
-        let Shelf { device, kind, .. } = self.shelves[self.slots[self.index(event) as usize].shelf];
+        let free_list = self.slots[self.index(event)].free_list;
+        let (device, kind) = self.free_lists[free_list].key();
         if kind.host_visible {
-            Ok(self.share(event))
-        } else {
-            // SAFETY: the caller's promise.
-            unsafe { self.barrier(list, device, EventKind::HOST, &[event]) }
+            return Ok(self.share(event));
         }
+        // SAFETY: the caller's promise.
+        unsafe { self.barrier(list, device, EventKind::HOST, &[event]) }
     }
 
     /// Waits for up to `timeout`, and tells whether the event has been signalled.
     ///
     /// It returns at once if nothing is to [`signal`](Self::signal) the event, or if the host cannot see it. That
-    /// kind counts as signalled once a command is seen to have run that had it in its wait list.
+    /// kind counts as signalled once its list [is idle](Self::mark_idle), or a command that waits for it has run.
     pub fn wait(&mut self, event: &Event, timeout: Duration) -> Result<bool, CallError> {
-        self.look(
-            self.index(event),
-            timeout.as_nanos().try_into().unwrap_or(u64::MAX),
-        )
+        if self.can_poll(self.index(event)) {
+            // SAFETY: the event is this driver's, and the host can see it.
+            unsafe { synchronize(self.driver, event, timeout) }?;
+        }
+        self.poll(event.index)
     }
 
-    fn look(&mut self, index: u32, timeout: u64) -> Result<bool, CallError> {
-        let slot = &self.slots[index as usize];
-        if slot.status != Status::InFlight || !self.shelves[slot.shelf].kind.host_visible {
-            return Ok(slot.status == Status::Signalled);
+    /// As [`wait`](Self::wait), for a cache that threads share. The mutex is unlocked during the wait.
+    pub fn wait_unlocked(
+        cache: &Mutex<Self>,
+        event: &Event,
+        timeout: Duration,
+    ) -> Result<bool, CallError> {
+        let guard = lock(cache);
+        let (driver, can_poll) = (guard.driver, guard.can_poll(guard.index(event)));
+        drop(guard);
+        if can_poll {
+            // SAFETY: as in `wait`. The share keeps the event alive.
+            unsafe { synchronize(driver, event, timeout) }?;
         }
+        lock(cache).wait(event, Duration::ZERO)
+    }
+
+    fn can_poll(&self, index: usize) -> bool {
+        self.slots[index].status == Status::InFlight && self.slots[index].kind.host_visible
+    }
+
+    fn poll(&mut self, index: usize) -> Result<bool, CallError> {
+        let Slot { handle, status, .. } = self.slots[index];
         // SAFETY: the event is ours, and the host can see it.
-        let answer = unsafe {
-            // A driver that discards work lets every wait succeed, so the status has the last word.
-            match timeout {
-                0 => Ok(()),
-                _ => self.driver.ze_event_host_synchronize(slot.handle, timeout),
-            }
-            .and_then(|()| self.driver.ze_event_query_status(slot.handle))
-        };
-        Ok(self.note(index, answer)?.is_some())
+        let query = || if_ready(unsafe { self.driver.ze_event_query_status(handle) });
+        if self.can_poll(index) && query()?.is_some() {
+            self.mark_signalled(index);
+            return Ok(true);
+        }
+        Ok(status == Status::Signalled)
+    }
+
+    fn poll_released(&mut self) {
+        for index in self.released.clone() {
+            let _ = self.poll(index);
+        }
     }
 
     /// The start and the end of its command, in ticks of the device, once that has run.
@@ -356,38 +393,86 @@ impl EventCache {
         &mut self,
         event: &Event,
     ) -> Result<Option<ze::KernelTimestampResult>, CallError> {
-        let index = self.index(event);
-        let slot = &self.slots[index as usize];
-        if slot.status == Status::Clear || !self.shelves[slot.shelf].kind.timestamps {
+        let (slot, driver) = (&self.slots[self.index(event)], self.driver);
+        if slot.status == Status::Clear || !slot.kind.timestamps {
             return Ok(None);
         }
         // SAFETY: the event is ours, and has timestamps.
-        let answer = query(|out| unsafe {
-            self.driver
-                .ze_event_query_kernel_timestamp(event.handle, out)
-        });
-        self.note(index, answer)
+        let ask = |out| unsafe { driver.ze_event_query_kernel_timestamp(event.handle, out) };
+        Ok(if_ready(query(ask))?.inspect(|_| self.mark_signalled(event.index)))
     }
 
-    /// Takes in the driver's answer on an event. If it is signalled, then so is all that it waited for.
-    fn note<T>(
-        &mut self,
-        index: u32,
-        answer: Result<T, CallError>,
-    ) -> Result<Option<T>, CallError> {
-        let value = match answer {
-            Err(error) if error.status() == ze::Result::NOT_READY => return Ok(None),
-            answer => answer?,
-        };
-        self.slots[index as usize].status = Status::Signalled;
-        let mut waits = std::mem::take(&mut self.slots[index as usize].waits);
-        while let Some(wait) = waits.pop() {
-            let slot = &mut self.slots[wait as usize];
-            slot.status = Status::Signalled;
-            waits.append(&mut slot.waits);
-            self.drop_share(wait);
+    /// An event is signalled, and so is all that its command waited for.
+    fn mark_signalled(&mut self, index: usize) {
+        self.released.remove(&index);
+        let (mut next, mut waits) = (Some(self.add_share(index).index), Vec::new());
+        while let Some(index) = next {
+            self.set_status(index, Status::Signalled);
+            waits.append(&mut self.slots[index].waits);
+            self.drop_share(index);
+            next = waits.pop();
         }
-        self.slots[index as usize].waits = waits;
-        Ok(Some(value))
+    }
+
+    /// Destroys each event that nothing may use and each pool that is then empty, and leaks the rest.
+    pub(crate) fn trim(&mut self) {
+        self.poll_released();
+        let (free_lists, mut in_use) = (mem::take(&mut self.free_lists), FxHashSet::default());
+        for slot in self.slots.drain(..) {
+            if slot.shares > 0 || slot.status == Status::InFlight {
+                in_use.insert(free_lists[slot.free_list].pool_of(slot.number));
+            } else if !slot.handle.is_null() {
+                // SAFETY: it is ours, and nothing uses it. A process that is ending refuses the call.
+                let _ = unsafe { self.driver.ze_event_destroy(slot.handle) };
+            }
+        }
+        let pools = free_lists.iter().flat_map(FreeList::pools);
+        for &pool in pools.filter(|it| !in_use.contains(it)) {
+            // SAFETY: it is ours, and has no events.
+            let _ = unsafe { self.driver.ze_event_pool_destroy(pool) };
+        }
+        self.released.clear();
+    }
+
+    /// Frees the cache, and leaves the driver alone.
+    pub(crate) fn abandon(mut self) {
+        (self.slots, self.free_lists, self.released) = Default::default();
+    }
+
+    /// Destroys every event, in flight or not, as before the context is destroyed.
+    ///
+    /// # Safety
+    ///
+    /// The device must never use any of them again, and no thread may be waiting for one.
+    pub unsafe fn destroy(mut self) {
+        for slot in &mut self.slots {
+            (slot.shares, slot.status) = (0, Status::Clear);
+        }
+    }
+}
+
+impl Drop for EventCache {
+    fn drop(&mut self) {
+        self.trim();
+    }
+}
+
+/// A driver that discards work lets every wait succeed, so a poll must follow.
+///
+/// # Safety
+///
+/// The event must be alive, this driver's, and visible to the host.
+unsafe fn synchronize(driver: Driver, event: &Event, timeout: Duration) -> Result<(), CallError> {
+    match timeout.as_nanos().try_into().unwrap_or(u64::MAX) {
+        0 => Ok(()),
+        // SAFETY: the caller's promise.
+        ns => if_ready(unsafe { driver.ze_event_host_synchronize(event.handle, ns) }).map(drop),
+    }
+}
+
+fn if_ready<T>(answer: Result<T, CallError>) -> Result<Option<T>, CallError> {
+    match answer {
+        Err(error) if error.status() == ze::Result::NOT_READY => Ok(None),
+        answer => answer.map(Some),
     }
 }

@@ -1,11 +1,6 @@
-//! Making a cache's pools and events, and destroying them.
+//! The pools and the unused events of one device and one kind.
 
-use level_zero::{CallError, query, ze};
-
-use super::{EventCache, Shelf, Slot, Status};
-
-/// The events of one pool.
-pub(super) const CHUNK: u32 = 256;
+use level_zero::{CallError, Driver, query, ze};
 
 /// What an event is to be good for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -43,148 +38,136 @@ impl EventKind {
     pub(super) fn is_counter_based(self) -> bool {
         self.in_order && !self.timestamps
     }
-}
 
-impl EventCache {
-    pub(super) fn create(&mut self, shelf: usize) -> Result<u32, CallError> {
-        let Shelf {
-            device, kind, pool, ..
-        } = &mut self.shelves[shelf];
-        if pool.1 == CHUNK {
-            let flag = |is_wanted, flag| {
-                if is_wanted {
-                    flag
-                } else {
-                    ze::EventPoolFlags::empty()
-                }
-            };
-            let flags = flag(kind.host_visible, ze::EventPoolFlags::HOST_VISIBLE)
-                | flag(kind.timestamps, ze::EventPoolFlags::KERNEL_TIMESTAMP);
-            let mut desc = ze::EventPoolDesc {
-                flags,
-                count: CHUNK,
-                ..Default::default()
-            };
-            let flags = ze::EventPoolCounterBasedExpFlags::IMMEDIATE;
-            let mut counter = ze::EventPoolCounterBasedExpDesc {
-                flags,
-                ..Default::default()
-            };
-            if kind.is_counter_based() {
-                desc.push_next(&mut counter);
-            }
-            let mut create = |desc: &ze::EventPoolDesc| {
-                // SAFETY: the context is alive, and the device is one of its own.
-                query(|out| unsafe {
-                    self.driver
-                        .ze_event_pool_create(self.context, desc, 1, device, out)
-                })
-            };
-            // On an in-order immediate list, that driver makes every event counter-based unless it is
-            // for IPC. Other drivers may refuse IPC with timestamps.
-            let for_ipc = (kind.in_order && kind.timestamps).then(|| {
-                let flags = desc.flags | ze::EventPoolFlags::IPC;
-                create(&ze::EventPoolDesc { flags, ..desc })
-            });
-            let made = for_ipc.and_then(Result::ok);
-            *pool = (made.map_or_else(|| create(&desc), Ok)?, 0);
-            self.pools.push(pool.0);
-        }
-        let (kind, place) = (*kind, *pool);
-        let handle = self.create_event(kind, place)?;
-        self.shelves[shelf].pool.1 += 1;
-        self.slots.push(Slot {
-            handle,
-            shelf,
-            place,
-            shares: 0,
-            status: Status::Clear,
-            waits: Vec::new(),
-        });
-        Ok(self.slots.len() as u32 - 1)
+    /// On an in-order immediate list, that driver makes every event counter-based unless it is for IPC.
+    fn needs_ipc(self) -> bool {
+        self.in_order && self.timestamps
     }
 
-    fn create_event(
-        &self,
+    /// Each IPC pool costs the process a file descriptor.
+    fn pool_size(self) -> usize {
+        if self.needs_ipc() { 4096 } else { 256 }
+    }
+}
+
+/// Its events are numbered from 0 across its pools.
+pub(super) struct FreeList {
+    driver: Driver,
+    context: ze::ContextHandle,
+    device: ze::DeviceHandle,
+    kind: EventKind,
+    pools: Vec<ze::EventPoolHandle>,
+    created: usize,
+    /// The cache's indices of the unused events.
+    unused: Vec<usize>,
+}
+
+impl FreeList {
+    /// # Safety
+    ///
+    /// The context must be this driver's, have the device, and outlive the free list.
+    pub(super) unsafe fn new(
+        driver: Driver,
+        context: ze::ContextHandle,
+        device: ze::DeviceHandle,
         kind: EventKind,
-        (pool, index): (ze::EventPoolHandle, u32),
-    ) -> Result<ze::EventHandle, CallError> {
-        let signal = if kind.host_visible {
-            ze::EventScopeFlags::HOST
-        } else {
-            ze::EventScopeFlags::DEVICE
-        };
-        let mut desc = ze::EventDesc {
-            index,
-            signal,
-            ..Default::default()
+    ) -> Self {
+        Self {
+            driver,
+            context,
+            device,
+            kind,
+            pools: Vec::new(),
+            created: 0,
+            unused: Vec::new(),
+        }
+    }
+
+    pub(super) fn key(&self) -> (ze::DeviceHandle, EventKind) {
+        (self.device, self.kind)
+    }
+
+    pub(super) fn push(&mut self, index: usize) {
+        self.unused.push(index);
+    }
+
+    pub(super) fn pop(&mut self) -> Option<usize> {
+        self.unused.pop()
+    }
+
+    /// Whether a whole chunk of 256 events is in use, so that a poll should come before more are made.
+    pub(super) fn is_exhausted(&self) -> bool {
+        self.unused.is_empty() && self.created % 256 == 0
+    }
+
+    pub(super) fn pools(&self) -> &[ze::EventPoolHandle] {
+        &self.pools
+    }
+
+    pub(super) fn pool_of(&self, number: usize) -> ze::EventPoolHandle {
+        self.pools[number / self.kind.pool_size()]
+    }
+
+    /// Makes an event, and gives its number too.
+    pub(super) fn grow(&mut self) -> Result<(usize, ze::EventHandle), CallError> {
+        if self.created == self.pools.len() * self.kind.pool_size() {
+            self.pools.push(self.create_pool()?);
+        }
+        // SAFETY: the number is new.
+        let handle = unsafe { self.create_event(self.created) }?;
+        self.created += 1;
+        Ok((self.created - 1, handle))
+    }
+
+    /// # Safety
+    ///
+    /// No live event may have this number.
+    pub(super) unsafe fn create_event(&self, number: usize) -> Result<ze::EventHandle, CallError> {
+        let (driver, kind, mut desc) = (self.driver, self.kind, ze::EventDesc::default());
+        desc.index = (number % kind.pool_size()) as u32;
+        desc.signal = match kind.host_visible {
+            true => ze::EventScopeFlags::HOST,
+            false => ze::EventScopeFlags::DEVICE,
         };
         // The caller may signal it from the host, and what waits for it must then see the host's writes.
         if kind == EventKind::HOST {
             desc.wait = ze::EventScopeFlags::HOST;
         }
-        // SAFETY: the pool is ours, and the index is free.
-        query(|out| unsafe { self.driver.ze_event_create(pool, &desc, out) })
+        // SAFETY: the pool is ours, and the caller's promise.
+        query(|out| unsafe { driver.ze_event_create(self.pool_of(number), &desc, out) })
     }
 
-    /// Puts a new event in the place of one that nothing uses. A new one is not signalled.
-    pub(super) fn renew(&mut self, index: u32) -> Result<(), CallError> {
-        let slot = &mut self.slots[index as usize];
-        // SAFETY: the event is ours, and nothing uses it.
-        unsafe { self.driver.ze_event_destroy(slot.handle) }?;
-        (slot.handle, slot.status) = (ze::EventHandle::NULL, Status::Clear);
-        let (kind, place) = (self.shelves[slot.shelf].kind, slot.place);
-        self.slots[index as usize].handle = self.create_event(kind, place)?;
-        Ok(())
-    }
-
-    /// Destroys each event that nothing may use, and each pool that is then empty.
-    pub(crate) fn trim(&mut self) {
-        self.reap();
-        for shelf in &mut self.shelves {
-            shelf.free.clear();
-            shelf.pool.1 = CHUNK;
+    fn create_pool(&self) -> Result<ze::EventPoolHandle, CallError> {
+        let (driver, context, kind, mut device) =
+            (self.driver, self.context, self.kind, self.device);
+        let mut desc = ze::EventPoolDesc {
+            count: kind.pool_size() as u32,
+            ..Default::default()
+        };
+        if kind.host_visible {
+            desc.flags |= ze::EventPoolFlags::HOST_VISIBLE;
         }
-        let mut in_use = rustc_hash::FxHashSet::default();
-        for slot in self.slots.iter_mut().filter(|it| !it.handle.is_null()) {
-            if slot.shares > 0 || slot.status == Status::InFlight {
-                in_use.insert(slot.place.0);
-            } else {
-                // SAFETY: it is ours, and nothing uses it. A process that is ending refuses the call.
-                let _ = unsafe {
-                    self.driver
-                        .ze_event_destroy(std::mem::take(&mut slot.handle))
-                };
-            }
+        if kind.timestamps {
+            desc.flags |= ze::EventPoolFlags::KERNEL_TIMESTAMP;
         }
-        for pool in self.pools.extract_if(.., |pool| !in_use.contains(pool)) {
-            // SAFETY: it is ours, and has no events.
-            let _ = unsafe { self.driver.ze_event_pool_destroy(pool) };
+        let mut counter = ze::EventPoolCounterBasedExpDesc {
+            flags: ze::EventPoolCounterBasedExpFlags::IMMEDIATE,
+            ..Default::default()
+        };
+        if kind.is_counter_based() {
+            desc.push_next(&mut counter);
         }
-    }
-
-    /// Frees the cache, and leaves the driver alone.
-    pub(crate) fn abandon(mut self) {
-        self.slots.clear();
-        self.pools.clear();
-        self.draining.clear();
-    }
-
-    /// Destroys every event, in flight or not, as before the context is destroyed.
-    ///
-    /// # Safety
-    ///
-    /// The device must never use any of them again.
-    pub unsafe fn destroy(mut self) {
-        self.slots
-            .iter_mut()
-            .for_each(|slot| (slot.shares, slot.status) = (0, Status::Clear));
-        self.draining.clear();
-    }
-}
-
-impl Drop for EventCache {
-    fn drop(&mut self) {
-        self.trim();
+        let mut create = |flags| {
+            let desc = ze::EventPoolDesc { flags, ..desc };
+            // SAFETY: the constructor's promise.
+            query(|out| unsafe { driver.ze_event_pool_create(context, &desc, 1, &mut device, out) })
+        };
+        // A driver may refuse IPC with timestamps.
+        if kind.needs_ipc()
+            && let Ok(pool) = create(desc.flags | ze::EventPoolFlags::IPC)
+        {
+            return Ok(pool);
+        }
+        create(desc.flags)
     }
 }
