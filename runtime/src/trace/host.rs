@@ -112,7 +112,7 @@ unsafe extern "C" fn close(library: *mut c_void) -> c_int {
 
 /// Where this thread's calls will return to, the innermost first.
 fn return_addresses() -> Vec<usize> {
-    type Step = unsafe extern "C" fn(*mut c_void, *mut Vec<usize>) -> c_int;
+    type Step = unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int;
     // The unwinder that `std` links.
     unsafe extern "C" {
         fn _Unwind_Backtrace(step: Step, addresses: *mut c_void) -> c_int;
@@ -120,7 +120,8 @@ fn return_addresses() -> Vec<usize> {
     }
     /// Reaches the loader through two layers built with no optimisation.
     const FRAMES: usize = 48;
-    unsafe extern "C" fn step(frame: *mut c_void, addresses: *mut Vec<usize>) -> c_int {
+    unsafe extern "C" fn step(frame: *mut c_void, addresses: *mut c_void) -> c_int {
+        let addresses = addresses.cast::<Vec<usize>>();
         // SAFETY: the unwinder passes a frame, and the vector from below.
         let (address, addresses) = unsafe { (_Unwind_GetIP(frame), &mut *addresses) };
         addresses.push(address);
