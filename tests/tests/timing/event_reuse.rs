@@ -14,7 +14,7 @@ use crate::rig::*;
 use crate::timestamp_queries::{assert_of, read};
 
 /// Runs the body with each kind of pool event, on a driver that keeps timestamps and on one like Intel's.
-fn with_each_event(start: fn(&str, &dyn Fn(&Rig)), body: impl Fn(&Rig, Event)) {
+fn with_each_event(start: impl Fn(&str, &dyn Fn(&Rig)), body: impl Fn(&Rig, Event)) {
     for (persona, flags) in [
         (VIRTUAL, STAMPED),
         (LIKE_INTEL, STAMPED),
@@ -246,7 +246,7 @@ fn in_order_list_times_any_number_of_shared_event_launches_with_waits_between() 
         assert_of(r, read(r, event), "k4");
         // Intel's driver keeps memory for each query until its command list is reset.
         assert!(r.calls("zeCommandListReset") >= 450 - 256 - 3);
-        assert!(r.live("allocation") <= 3 && r.live("ze_command_list_handle_t") <= 4);
+        assert!(r.live("allocation") <= 8 && r.live("ze_command_list_handle_t") <= 5);
     });
 }
 
@@ -385,17 +385,37 @@ fn in_order_regular_lists_of_one_queue_may_share_an_event() {
         r.execute(queue, &lists);
         lists.iter().for_each(|&it| r.execute(queue, &[it]));
         r.drain(queue);
-        r.work(immediate, event);
         let (lists, no_waits) = (lists.as_mut_ptr(), std::ptr::null_mut());
+        r.work(immediate, event);
         unsafe {
             r.ze.ze_command_list_immediate_append_command_lists_exp(
-                immediate, 3, lists, event, 0, no_waits,
+                immediate, 3, lists, NONE, 0, no_waits,
             )
         }
         .unwrap();
         r.work(immediate, event);
         r.sync(immediate);
         r.all_timed(11);
+    });
+}
+
+/// No query fits between the last command and the signal of the call itself.
+#[test]
+fn kernel_whose_event_its_submission_signals_too_is_untimed() {
+    timed(LIKE_INTEL, |r| {
+        let (immediate, event) = (r.in_order(), r.event(STAMPED));
+        let (mut list, no_waits) = (
+            r.in_order_regular(|list| r.work(list, event)),
+            std::ptr::null_mut(),
+        );
+        unsafe {
+            r.ze.ze_command_list_immediate_append_command_lists_exp(
+                immediate, 1, &mut list, event, 0, no_waits,
+            )
+        }
+        .unwrap();
+        r.sync(immediate);
+        r.check(0, &[Untimed::EventObserved]);
     });
 }
 

@@ -46,17 +46,19 @@ fn durations_survive_a_clock_that_cannot_be_read() {
 }
 
 #[test]
-fn shared_event_that_cannot_be_saved_costs_only_the_earlier_command() {
+fn shared_event_that_cannot_be_saved_costs_only_the_earlier_commands() {
     for function in [
         ApiId::zeMemAllocHost,
         ApiId::zeCommandListAppendQueryKernelTimestamps,
     ] {
         timed(LIKE_INTEL, |r| {
             let (list, event) = (r.in_order(), r.event(STAMPED));
-            r.gpu.fail(function, NO_MEMORY, 1).unwrap();
+            r.gpu
+                .configure(&format!("fail={function}:OUT_OF_DEVICE_MEMORY"))
+                .unwrap();
             (0..3).for_each(|_| r.work(list, event));
             r.sync(list);
-            r.check(2, &[Untimed::NoResources]);
+            r.check(1, &[Untimed::NoResources; 2]);
         });
     }
 }
