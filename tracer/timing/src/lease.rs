@@ -41,6 +41,8 @@ struct Objects {
     events: EventCache,
     all: Vec<Parts>,
     free: FxHashMap<Request, Vec<(Event, Parts)>>,
+    /// What was made for a request that then failed. Its next attempt goes on from there.
+    incomplete: FxHashMap<Request, Parts>,
     queries_in_flight: usize,
 }
 
@@ -82,6 +84,7 @@ impl Context {
             events: unsafe { EventCache::new(driver, handle) },
             all: Vec::new(),
             free: FxHashMap::default(),
+            incomplete: FxHashMap::default(),
             queries_in_flight: 0,
         };
         Arc::new(Self {
@@ -122,16 +125,17 @@ impl Context {
 
     fn make(&self, objects: &mut Objects, request: Request) -> Result<(Event, Parts), CallError> {
         let (ze, context, device) = (self.driver, self.handle, request.device);
-        let (mut kind, mut parts) = (EventKind::TIMESTAMP, Parts::default());
+        let mut parts = objects.incomplete.remove(&request).unwrap_or_default();
+        let mut kind = EventKind::TIMESTAMP;
         kind.in_order = request.in_order;
         // SAFETY: the constructor's promise. The context is alive while it has objects.
         let event = (|| unsafe {
-            if request.slots > 0 {
+            if request.slots > 0 && parts.memory == 0 {
                 let (desc, size) = (Default::default(), request.slots * size_of::<Timestamps>());
                 let memory = query(|out| ze.ze_mem_alloc_host(context, &desc, size, 64, out))?;
                 parts.memory = memory.expose_provenance();
             }
-            if let Some(ordinal) = request.list {
+            if let (Some(ordinal), true) = (request.list, parts.list.is_null()) {
                 let desc = ze::CommandListDesc {
                     command_queue_group_ordinal: ordinal,
                     ..Default::default()
@@ -141,8 +145,9 @@ impl Context {
             }
             objects.events.take(device, kind)
         })();
+        let event = event.inspect_err(|_| _ = objects.incomplete.insert(request, parts))?;
         objects.all.push(parts);
-        Ok((event?, parts))
+        Ok((event, parts))
     }
 
     /// Destroys what no lease has, and leaves the driver alone from then on. Unless the device
@@ -163,7 +168,8 @@ impl Context {
         };
         // SAFETY: all of it is ours, and nothing uses it.
         unsafe {
-            for Parts { memory, list } in if is_ending { objects.all } else { free } {
+            let unused: Vec<_> = if is_ending { objects.all } else { free };
+            for Parts { memory, list } in objects.incomplete.into_values().chain(unused) {
                 if OWN_LISTS.remove(&list.0.addr()).is_some() {
                     let _ = self.driver.ze_command_list_destroy(list);
                 }
