@@ -129,13 +129,16 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
     Some(Box::new(move |args| {
         let (collector, fences) = (args.collector(), &args.registry().fences);
         if let Some((array_index, array, count_index, count)) = replaced {
-            // SAFETY: these are the program's own arguments.
+            // SAFETY: these are the arguments as we got them. The shortest array is the program's: an
+            // earlier timing may have put that back already, and freed the array that we got.
             unsafe {
-                (
-                    args.replace(array_index, array),
-                    args.replace(count_index, count),
-                )
-            };
+                let current = args.replace(count_index, count);
+                if current > count {
+                    args.replace(array_index, array);
+                } else {
+                    args.replace(count_index, current);
+                }
+            }
             drop(lists);
         }
         if !args.was_taken() || is_captured {
