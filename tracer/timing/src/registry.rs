@@ -12,7 +12,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use crate::device::Device;
 use crate::lease::Context;
 use crate::thread::lock;
-use crate::track::{Event, EventDesc, Graph, List, Queue, Step};
+use crate::track::{Event, EventDesc, Graph, List, Queue, Sequence};
 
 /// A handle of any type, as the loader gives it out.
 pub(crate) type Handle = *mut c_void;
@@ -90,7 +90,7 @@ pub(crate) struct Registry {
     pub(crate) events: Table<Event>,
     pub(crate) kernels: Table<Kernel>,
     pub(crate) graphs: Table<Graph>,
-    pub(crate) executables: Table<Vec<Step>>,
+    pub(crate) executables: Table<Sequence>,
     /// The name of each function with each pair of kinds of memory, by a number for all three.
     pub(crate) names: Table<str>,
     /// The address in the loader's handle for a driver's own handle, where they differ.

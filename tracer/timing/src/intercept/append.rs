@@ -71,9 +71,10 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
     });
     let mut submission = None;
     let append = match (&target, list.queue()) {
-        (Target::Graph(graph), _) => graph.sequence().begin(desc, &command, Some(injector)),
-        (Target::Joining(graph), _) => graph.sequence().begin(desc, &command, None),
-        (_, None) => list.sequence().begin(desc, &command, Some(injector)),
+        (Target::Graph(graph) | Target::Joining(graph), _) => {
+            graph.sequence().begin(desc, &command, injector)
+        }
+        (_, None) => list.sequence().begin(desc, &command, injector),
         // SAFETY: the program is about to submit this command.
         (_, Some(queue)) => submission
             .insert(unsafe { Submission::begin(queue, None) })

@@ -185,9 +185,9 @@ pub(super) fn instantiate(args: Args<'_>) -> Option<Epilogue> {
         .and_then(|it| args.registry().graphs.get(it));
     Some(Box::new(move |args| {
         if let Some((handle, graph)) = args.created().zip(graph) {
-            args.registry()
-                .executables
-                .insert(handle, graph.sequence().steps());
+            let sequence = Arc::<Sequence>::default();
+            sequence.copy_from(graph.sequence());
+            args.registry().executables.insert(handle, sequence);
         }
     }))
 }

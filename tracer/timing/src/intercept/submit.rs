@@ -93,12 +93,12 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
     }
     if let Some(graph) = args.handle(Purpose::ExecutableGraph) {
         let unseen = || Arc::new(vec![Step::untimed(describe::unseen(args, Kind::Graph))]);
-        let steps = registry.executables.get(graph).unwrap_or_else(unseen);
-        // The branches of a graph run in no order.
+        let sequence = registry.executables.get(graph);
+        let steps = sequence.as_ref().map_or_else(unseen, |it| it.steps());
         run(
             immediate.as_ref().map(|it| it.desc()),
             &steps,
-            false,
+            sequence.is_some_and(|it| it.is_in_order()),
             injector.map_or(Saving::Never, Saving::Appended),
         );
     }

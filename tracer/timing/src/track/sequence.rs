@@ -6,7 +6,7 @@ use level_zero::ze;
 use rustc_hash::FxHashMap;
 
 use super::append::{Append, Command, Effect, ListDesc, Step};
-use super::event::Event;
+use super::event::{Event, HasTimestamps};
 use crate::inject::Injector;
 use crate::lease::Request;
 use crate::record::{Record, Untimed};
@@ -25,6 +25,10 @@ struct State {
     /// The events that timed commands signal and that no query has saved, each with its command list.
     unsaved: FxHashMap<ze::EventHandle, ze::CommandListHandle>,
     saves: usize,
+    /// The list of the first command. In a graph, any other list is a fork.
+    primary: Option<ze::CommandListHandle>,
+    /// Whether a command came from a fork, or from an out-of-order list.
+    is_unordered: bool,
     /// The id that the next launch will have, and the step of each launch that has an id.
     next_id: Option<u64>,
     ids: FxHashMap<u64, usize>,
@@ -50,23 +54,26 @@ impl Sequence {
         Arc::clone(&lock(&self.0).steps)
     }
 
+    pub(crate) fn is_in_order(&self) -> bool {
+        !lock(&self.0).is_unordered
+    }
+
     pub(crate) fn copy_from(&self, other: &Self) {
         let state = lock(&other.0).clone();
         *lock(&self.0) = state;
     }
 
     /// Saves what the command is about to overwrite, and decides how it is timed.
-    ///
-    /// It has no injector if this very command draws its list into a capture.
-    pub(crate) fn begin(
-        &self,
-        list: &ListDesc,
-        command: &Command,
-        injector: Option<Injector>,
-    ) -> Append {
+    pub(crate) fn begin(&self, list: &ListDesc, command: &Command, injector: Injector) -> Append {
         let mut state = lock(&self.0);
+        let is_fork = *state.primary.get_or_insert(list.handle) != list.handle;
+        state.is_unordered |= is_fork || !list.is_in_order();
+        // A graph need not signal a counter-based event, so a query of its timestamps may be stale.
+        let desc = command.signal.as_ref().map(|it| it.desc());
+        let is_unreadable = list.is_immediate
+            && desc.is_some_and(|it| it.is_counter_based && it.timestamps != HasTimestamps::No);
         // A command id applies to the very next command.
-        let may_inject = state.next_id.is_none() && command.refusal.is_none();
+        let may_inject = state.next_id.is_none() && command.refusal.is_none() && !is_unreadable;
         let is_unsaved = |handle| state.unsaved.get(&handle) == Some(&list.handle);
         let overwritten = match (&command.resets, &command.signal) {
             (Some(event), _) if list.is_in_order() || !list.is_immediate => {
@@ -75,7 +82,8 @@ impl Sequence {
             (_, Some(event)) if list.is_in_order() && is_unsaved(event.handle()) => Some(event),
             _ => None,
         };
-        if let (Some(event), Some(injector), true) = (overwritten, injector, may_inject) {
+        // On a fork, our query could come before the list has joined the capture, or behind its last signal.
+        if let Some(event) = overwritten.filter(|_| may_inject && !is_fork) {
             state.save(list, injector, event);
         }
         if let Some(event) = &command.signal
