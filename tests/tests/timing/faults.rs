@@ -70,9 +70,9 @@ fn list_whose_timestamps_cannot_be_saved_runs_untimed_and_recovers() {
         let timing = r.attach(Timing::builder());
         let (queue, list) = (r.queue(0), r.regular(|list| r.work(list, NONE)));
         for function in [
-            zeEventCreate,
             zeMemAllocHost,
             zeCommandListCreate,
+            zeEventCreate,
             zeCommandListAppendQueryKernelTimestamps,
             zeCommandListClose,
         ] {
