@@ -87,6 +87,31 @@ fn script_picks_the_loader_of_a_linked_program() {
 }
 
 #[test]
+fn library_that_starts_before_the_c_library_does_not_hide_the_loader() {
+    let (dir, trace, run) = (
+        scratch(),
+        Trace::default(),
+        need!(crate::traced(&["poll", "3"])),
+    );
+    let flags = ["-shared", "-Wl,-z,initfirst"];
+    let early = compile("int early;", &dir.path().join("early.so"), &flags);
+    let run = run.under("env", [format!("LD_PRELOAD={}", early.display())]);
+    run.recorded(&trace, HOST_ONLY).success();
+    assert_eq!(polls(&trace), 3);
+}
+
+#[test]
+fn program_under_valgrind_is_recorded_with_no_finding() {
+    let (trace, valgrind) = (
+        Trace::default(),
+        need!(level_zero_tests::program("valgrind")),
+    );
+    let run = need!(crate::traced(&["poll", "3"])).under(valgrind, ["--error-exitcode=9"]);
+    run.recorded(&trace, HOST_ONLY).success();
+    assert_eq!(polls(&trace), 3);
+}
+
+#[test]
 fn sycl_gets_the_loader_that_a_script_picks() {
     let source = format!(
         "{}\nprint(open('/proc/self/maps').read())",

@@ -47,6 +47,12 @@ impl Next {
     }
 }
 
+/// There is none until the C library has started.
+pub(crate) fn has_environment() -> bool {
+    // SAFETY: the list is not followed.
+    !unsafe { environ }.is_null()
+}
+
 /// Makes the calls of the linker that the child of a fork could not.
 pub(crate) fn prepare() {
     EXECVE.get();

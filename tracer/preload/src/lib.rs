@@ -88,6 +88,10 @@ extern "C" fn end() {
 /// Gives `visit` an address inside each loader that has been mapped since the last call.
 fn for_new_loaders(visit: impl Fn(&'static Launch, usize)) {
     static SEEN: AtomicUsize = AtomicUsize::new(0);
+    // Some libraries start even before the C library, as valgrind's and an older `libpthread` do.
+    if !exec::has_environment() {
+        return;
+    }
     let mut loaders = Vec::new();
     Image::each_new(&SEEN, |image| {
         if is_loader(image) {
