@@ -4,7 +4,8 @@
 //! that signal first, or loses it. Other writes that may still come decide whether a new signal can
 //! be told from them.
 
-use std::sync::{Arc, Mutex};
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, Weak};
 
 use level_zero::{Driver, ze};
 
@@ -44,6 +45,8 @@ pub(crate) struct Event {
     /// What keeps an event of ours alive.
     lease: Option<Arc<Lease>>,
     state: Mutex<State>,
+    /// Its signals whose saves may not have run yet. It is locked only with `state`.
+    saved: Mutex<VecDeque<Weak<Signal>>>,
 }
 
 #[derive(Clone, Default)]
@@ -123,6 +126,7 @@ impl Event {
             desc,
             lease,
             state: Mutex::default(),
+            saved: Mutex::default(),
         })
     }
 
@@ -183,6 +187,11 @@ impl Event {
         let signal = state.latest.as_ref()?;
         signal.source_through(self.handle)?;
         signal.move_to(writer.position.clone(), to, ready);
+        let mut saved = lock(&self.saved);
+        while saved.front().is_some_and(|it| it.strong_count() == 0) {
+            saved.pop_front();
+        }
+        saved.push_back(Arc::downgrade(signal));
         Some(Arc::clone(signal))
     }
 
@@ -271,6 +280,16 @@ impl Event {
             }
         }
         state.writers.retain(|it| !it.is_finished());
+        let is_foreign = |it: &&Position| !it.shares_queue(at) && !follows(it);
+        if let Some(rival) = state.writers.iter().find(is_foreign) {
+            // This write may also overtake the saves on the rival's queue.
+            let saved = std::mem::take(&mut *lock(&self.saved));
+            let pending = saved
+                .iter()
+                .filter_map(Weak::upgrade)
+                .filter(|it| it.poll().is_none());
+            pending.for_each(|it| it.lose(reason(rival)));
+        }
         if let Some(rival) = state.writers.iter().find(|it| !follows(it)) {
             return Err(reason(rival));
         } else if state.is_released {
