@@ -61,6 +61,10 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
         .as_ref()
         .map(|it| unsafe { Injector::new(it.desc().driver(), it.desc().handle) });
 
+    if let (Some(submission), Some(injector), true) = (&mut submission, injector, may_save) {
+        submission.save_before(&command, injector);
+    }
+
     // What is only counted, and the array of command lists that the driver gets.
     let (mut untimed, mut lists) = (Vec::<Record>::new(), Vec::new());
     let mut run = |list, steps: &[Step], in_order, saving| match (&mut submission, list) {

@@ -27,6 +27,9 @@ pub(crate) enum Saving {
     Never,
 }
 
+/// Events, each with the source of its unread signal.
+type Unread<'a> = Vec<(&'a Arc<Event>, Source)>;
+
 pub(crate) struct Submission {
     queue: Arc<Queue>,
     writer: Writer,
@@ -69,34 +72,39 @@ impl Submission {
         }
     }
 
-    /// Adds a command that is appended to the immediate command list.
-    pub(crate) fn append(&mut self, command: &Command, injector: Injector) -> Append {
+    /// Saves the unread signal that a call on the immediate command list would overwrite or reset.
+    pub(crate) fn save_before(&mut self, command: &Command, injector: Injector) {
         let queue = Arc::clone(&self.queue);
         let list = queue.list();
-        let may_save = list.is_in_order() && list.can_save() && command.refusal.is_none();
         if let Some(event) = command.resets.as_ref().or(command.signal.as_ref())
-            && may_save
-            && let Some((_, position)) = event.unread()
+            && list.is_in_order() && list.can_save() && command.refusal.is_none()
+            && let Some((source, position)) = event.unread()
             // A valid program orders a reset behind the signal, on whichever queue that is.
             && (command.resets.is_some() || position.shares_queue(&self.writer.position))
-            && queue.take_direct_query()
-            && let Ok(step) = list.save(injector, event, true)
         {
-            self.run(list, &[step], true, Saving::Never);
-            self.commit();
+            if queue.take_direct_query()
+                && let Ok(step) = list.save(injector, event, true)
+            {
+                self.run(list, &[step], true, Saving::Never);
+                self.commit();
+            } else {
+                self.save(list, vec![(event, source)], Saving::Appended(injector));
+            }
         }
+    }
+
+    /// Adds a command that is appended to the immediate command list.
+    pub(crate) fn append(&mut self, command: &Command, injector: Injector) -> Append {
+        self.save_before(command, injector);
+        let queue = Arc::clone(&self.queue);
+        let list = queue.list();
         let lend = || {
             queue
                 .take_free_event()?
                 .map_or_else(|| list.lease(Request::default()), Ok)
         };
         let append = Append::new(list, command, true, true, lend);
-        let saving = if may_save {
-            Saving::Appended(injector)
-        } else {
-            Saving::Never
-        };
-        self.run(list, &append.steps, list.is_in_order(), saving);
+        self.run(list, &append.steps, list.is_in_order(), Saving::Never);
         append
     }
 
@@ -115,9 +123,18 @@ impl Submission {
         in_order: bool,
         saving: Saving,
     ) -> Option<ze::CommandListHandle> {
-        self.writer.save_failure = None;
-        let saved = self.save(list, steps, saving);
-        let own = saved.inspect_err(|&it| self.writer.save_failure = Some(it));
+        // This reads the signals that have arrived, whether or not the others can be saved.
+        let (mut unread, mut seen) = (Vec::new(), FxHashSet::default());
+        for event in steps.iter().flat_map(|it| &it.event) {
+            if let Some((source, position)) = event.unread()
+                && position.shares_queue(&self.writer.position)
+                && !event.desc().is_counter_based
+                && seen.insert(event.handle())
+            {
+                unread.push((event, source));
+            }
+        }
+        let own = self.save(list, unread, saving);
         let (first, has_room) = self.queue.reserve(steps.len().max(1));
         (self.writer.first, self.writer.in_order) = (first, in_order);
         let mut marker = None;
@@ -140,7 +157,8 @@ impl Submission {
             }
             self.enter(step, signal);
         }
-        own.ok().flatten()
+        self.writer.save_failure = None;
+        own
     }
 
     fn enter(&mut self, step: &Step, signal: Result<Arc<Signal>, Untimed>) {
@@ -195,38 +213,39 @@ impl Submission {
         });
     }
 
-    /// Reads the signals that the steps would overwrite, and saves those that are pending on this queue.
+    /// Saves unread signals by a command list of ours, where that can go in front of the work.
     fn save(
         &mut self,
         list: &ListDesc,
-        steps: &[Step],
+        unread: Unread<'_>,
         saving: Saving,
-    ) -> Result<Option<ze::CommandListHandle>, Untimed> {
+    ) -> Option<ze::CommandListHandle> {
+        let may_save = self.writer.follows_queue && list.can_save();
+        if unread.is_empty() || !may_save || matches!(saving, Saving::Never) {
+            return None;
+        }
+        let own = self.record_saves(list, unread, saving);
+        own.inspect_err(|&it| self.writer.save_failure = Some(it))
+            .ok()
+    }
+
+    fn record_saves(
+        &mut self,
+        list: &ListDesc,
+        unread: Unread<'_>,
+        saving: Saving,
+    ) -> Result<ze::CommandListHandle, Untimed> {
         let (mut queried, mut copied, mut slots) = (Vec::new(), Vec::new(), Vec::new());
-        let mut seen = FxHashSet::default();
-        for event in steps.iter().flat_map(|it| &it.event) {
-            if let Some((source, position)) = event.unread()
-                && position.shares_queue(&self.writer.position)
-                && !event.desc().is_counter_based
-                && seen.insert(event.handle())
-            {
-                if let Source::Memory(lease, slot) = source {
-                    slots.push(lease.slot(slot).cast_const());
-                    copied.push(event);
-                } else {
-                    queried.push(event);
-                }
+        for (event, source) in &unread {
+            if let Source::Memory(lease, slot) = source {
+                slots.push(lease.slot(*slot).cast_const());
+                copied.push(event);
+            } else {
+                queried.push(event);
             }
         }
-        if seen.is_empty()
-            || !self.writer.follows_queue
-            || !list.can_save()
-            || matches!(saving, Saving::Never)
-        {
-            return Ok(None);
-        }
         let done = list.lease(Request {
-            slots: seen.len(),
+            slots: unread.len(),
             is_in_flight: true,
             list: Some(list.ordinal),
             ..Request::default()
@@ -261,7 +280,7 @@ impl Submission {
         if let Saving::Appended(_) = saving {
             self.commit();
         }
-        Ok(Some(lease.list()))
+        Ok(lease.list())
     }
 
     /// Adds the signal event of the call itself, which follows all its sequences.
