@@ -46,6 +46,15 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
         // SAFETY: the program is about to use the queue with this list, and we see it destroyed.
         Some(unsafe { Queue::new(handle, list.desc().clone()) })
     });
+    let is_captured = collector.captures().may_be_active()
+        && immediate.as_ref().is_some_and(|it| it.is_capturing());
+    // Where nothing is saved, one lost time would cost all later ones until the queue is seen idle.
+    if let Some(queue) = queue
+        .as_ref()
+        .filter(|it| !it.can_save() && it.has_entries() && !is_captured)
+    {
+        queue.synchronize(0);
+    }
     let (command, is_counted) = (append::command(args), !collector.is_paused());
     // SAFETY: the program is about to submit these sequences.
     let begin = |queue| unsafe { Submission::begin(queue, is_counted.then_some(submit_ns)) };
@@ -53,8 +62,6 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
         .as_ref()
         .filter(|_| !collector.is_finished())
         .map(begin);
-    let is_captured = collector.captures().may_be_active()
-        && immediate.as_ref().is_some_and(|it| it.is_capturing());
     let may_save = !is_captured && command.refusal != Some(Untimed::UnknownDescriptor);
     // SAFETY: the program is in an append to the list, and the steps keep what the injector is given.
     let injector = immediate

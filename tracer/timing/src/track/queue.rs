@@ -1,7 +1,7 @@
 //! A command queue or an immediate command list, with the commands that are in flight on it.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering::Release};
+use std::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
 use std::sync::{Arc, Mutex};
 
 use level_zero::ze;
@@ -108,6 +108,11 @@ impl Queue {
         &self.list
     }
 
+    /// Whether a command list of ours can go in front of a submission.
+    pub(crate) fn can_save(&self) -> bool {
+        self.list.can_save() && (self.list.is_in_order() || !self.list.is_immediate)
+    }
+
     /// Starts a call that submits. Tells whether all earlier calls have returned.
     pub(super) fn begin(&self) -> (Position, bool) {
         let (mut state, finished) = (lock(&self.state), Arc::clone(&self.finished));
@@ -184,9 +189,16 @@ impl Queue {
     /// while the program is in a call on the queue, and holds back its next call.
     pub(crate) fn synchronize(&self, timeout_ns: u64) {
         let (mut state, ze) = (lock(&self.state), self.list.driver());
-        if state.entries.is_empty() || state.is_destroyed || state.submitting + state.waiting > 0 {
+        let has_ended = self.finished.load(Acquire) >= state.accepted;
+        if has_ended || state.is_destroyed || state.submitting + state.waiting > 0 {
             return;
         }
+        // With nothing to read, the answer only tells that the queue's signals are over.
+        let timeout_ns = if state.entries.is_empty() {
+            0
+        } else {
+            timeout_ns
+        };
         // SAFETY: the constructor's promise, and it is not marked destroyed.
         let answer = unsafe {
             match self.handle {

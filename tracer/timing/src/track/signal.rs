@@ -156,9 +156,14 @@ fn read(source: &Source, ready: &Ready, is_finished: bool) -> Result<Option<Time
         Source::Memory(lease, slot) => lease.saved(*slot)?,
     };
     // While a command runs, an event that was never reset has the new start and the old end.
+    // A command may also start in the very tick of an earlier signal that took no time.
     let is_stale = found.zip(stale).is_some_and(|(new, old)| {
-        new.global.kernel_start == old.global.kernel_start
-            || new.global.kernel_end == old.global.kernel_end
+        let (new, old) = (new.global, old.global);
+        let same_start = new.kernel_start == old.kernel_start;
+        match new.kernel_end == old.kernel_end {
+            true => same_start || !is_finished,
+            false => same_start && !is_finished && old.kernel_start != old.kernel_end,
+        }
     });
     Ok(if is_stale { None } else { found })
 }
