@@ -1,25 +1,16 @@
 //! Records and reads the Level Zero calls of a program. Exit status: 0 done, 1 failed, 2 wrong usage.
 
-mod clocks;
-mod doctor;
-mod elf;
-mod export;
-mod leaks;
-mod loader;
-mod log;
-mod manual;
-mod names;
-mod needs;
-mod reading;
-mod report;
-mod run;
-mod sorter;
+mod commands;
+mod launch;
+mod recording;
 mod text;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+
+use crate::commands::{doctor, export, leaks, log, manual, needs, report, run};
 
 /// Records every Level Zero call of an unmodified program, and reads the recording.
 #[derive(Parser)]

@@ -1,5 +1,7 @@
 //! Text for people: units, tables, and keeping a recording's own text harmless.
 
+mod capped_set;
+pub(crate) mod names;
 mod table;
 mod units;
 
@@ -7,6 +9,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::io::{self, Write};
 
+pub(crate) use capped_set::Few;
 pub(crate) use table::Table;
 pub(crate) use units::{bandwidth, bytes, count, counted, duration};
 use zetrace_format::Identity;

@@ -12,9 +12,11 @@ use zetrace_format::{Identity, Process, Recording};
 
 pub(crate) use self::follow::follow;
 use self::merge::{Source, merge};
-use crate::reading::{self, Few};
-use crate::sorter::Sorter;
-use crate::{clocks, names, text};
+use crate::recording;
+use crate::recording::clocks;
+use crate::recording::sorter::Sorter;
+use crate::text::Few;
+use crate::text::{self, names};
 
 /// So many threads are read side by side, with up to 1 MiB and one open file each. More are sorted.
 const MAX_MERGED: usize = 32;
@@ -108,7 +110,7 @@ impl Args {
             )?;
             warnings.extend(sources.iter().filter_map(Source::damage));
         } else {
-            let (mut sorter, progress) = (Sorter::default(), reading::progress(&recording));
+            let (mut sorter, progress) = (Sorter::default(), recording::progress(&recording));
             for source in sources {
                 let source = source?;
                 warnings.extend(
@@ -128,10 +130,10 @@ impl Args {
         let (mut found, mut threads) = (Vec::new(), 0);
         let (mut schemas, mut dropped) = (HashMap::new(), 0u64);
         for run in recording.runs() {
-            warnings.extend(reading::readable(run)?.err());
+            warnings.extend(recording::readable(run)?.err());
         }
         for path in recording.process_files() {
-            let Some(process) = reading::open(recording, path, |it| warnings.insert(it))? else {
+            let Some(process) = recording::open(recording, path, |it| warnings.insert(it))? else {
                 continue;
             };
             dropped = dropped.saturating_add(process.dropped);

@@ -11,7 +11,7 @@ use zetrace_format::{Command, Event, Process, Timing};
 
 use super::busy::Busy;
 use super::figures::{Api, Device, Row, Tables, add};
-use crate::reading::Meter;
+use crate::recording::Meter;
 
 /// The reason for a command that was counted as submitted, and has no record.
 const NO_RECORD: &str = "still in flight at the end, or no room for its record";

@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use anyhow::{Result, ensure};
 
-use crate::elf::Elf;
+use super::elf::Elf;
 
 pub(crate) const LOADER: &str = "libze_loader.so.1";
 pub(crate) const INSTALL: &str = "install the package libze1 (Debian, Ubuntu), oneapi-level-zero (Fedora) or level-zero (conda-forge, which needs no root), or name a loader with --loader";

@@ -12,8 +12,8 @@ use anyhow::{Context, Result, bail, ensure};
 use level_zero::api::SPEC_RELEASE;
 use zetrace_format::Recording;
 
-use crate::loader::{INSTALL, LOADER, Loader, Search};
-use crate::run::Stack;
+use crate::launch::loader::{INSTALL, LOADER, Loader, Search};
+use crate::launch::setup::Stack;
 use crate::text::inert;
 use probe::Probe;
 

@@ -12,7 +12,8 @@ use serde::Serialize;
 use zetrace_format::Recording;
 
 use self::ledger::Ledger;
-use crate::reading::{self, Few};
+use crate::recording;
+use crate::text::Few;
 use crate::text::{self, Format, Table};
 
 /// List the handles and allocations that were never released, and the peak of memory
@@ -76,15 +77,15 @@ impl Args {
 fn find(recording: &Recording) -> Result<Findings> {
     let mut findings = Findings::default();
     for run in recording.runs() {
-        match reading::readable(run)? {
+        match recording::readable(run)? {
             Ok(run) => findings.notes.extend(run.notes),
             Err(warning) => findings.warnings.insert(warning),
         }
     }
-    let (shared, progress) = (Mutex::new(findings), reading::progress(recording));
+    let (shared, progress) = (Mutex::new(findings), recording::progress(recording));
     let findings = || shared.lock().expect("no worker panics");
-    reading::in_parallel(recording.process_files(), |path| {
-        let Some(process) = reading::open(recording, path, |it| findings().warnings.insert(it))?
+    recording::in_parallel(recording.process_files(), |path| {
+        let Some(process) = recording::open(recording, path, |it| findings().warnings.insert(it))?
         else {
             return Ok(());
         };
@@ -93,9 +94,12 @@ fn find(recording: &Recording) -> Result<Findings> {
             text::process(&process.identity),
         );
         let (mut findings, identity) = (findings(), process.identity);
-        findings
-            .warnings
-            .extend(ledger.damage.as_ref().map(|it| reading::damaged(path, it)));
+        findings.warnings.extend(
+            ledger
+                .damage
+                .as_ref()
+                .map(|it| recording::damaged(path, it)),
+        );
         if process.dropped > 0 {
             let calls = text::counted(process.dropped, "call");
             findings.warnings.insert(format!(

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
+use super::elf::Elf;
 use super::forwarder;
+use super::loader::{LOADER, Loader, Search};
 use super::private::{self, Private};
-use crate::elf::Elf;
-use crate::loader::{LOADER, Loader, Search};
 
 const VALIDATION: &str = "libze_validation_layer.so.1";
 const TRACING: &str = "libze_tracing_layer.so.1";
@@ -31,7 +31,7 @@ pub(crate) struct Stack {
 }
 
 /// Only the driver knows all that a persona may say, so this starts one, which stays idle.
-pub(super) fn persona(text: &str) -> Result<String, ze_softgpu::Error> {
+pub(crate) fn persona(text: &str) -> Result<String, ze_softgpu::Error> {
     ze_softgpu::SoftGpu::in_process(text).map(|_| text.to_owned())
 }
 
@@ -48,22 +48,22 @@ pub(crate) enum Mechanism {
 }
 
 /// What has been decided for one program.
-pub(super) struct Plan<'a> {
+pub(crate) struct Plan<'a> {
     stack: &'a Stack,
     search: Search,
     program: Option<Elf>,
     /// That of `--loader`, or else a guess that serves only for advice.
-    pub(super) loader: Option<Loader>,
-    pub(super) mechanism: Mechanism,
-    pub(super) notes: Vec<String>,
+    pub(crate) loader: Option<Loader>,
+    pub(crate) mechanism: Mechanism,
+    pub(crate) notes: Vec<String>,
 }
 
 /// The variables to set.
 #[derive(Default)]
-pub(super) struct Variables(pub(super) BTreeMap<&'static str, OsString>);
+pub(crate) struct Variables(pub(crate) BTreeMap<&'static str, OsString>);
 
 impl Variables {
-    pub(super) fn set(&mut self, name: &'static str, value: impl AsRef<OsStr>) {
+    pub(crate) fn set(&mut self, name: &'static str, value: impl AsRef<OsStr>) {
         self.0.insert(name, value.as_ref().into());
     }
 
@@ -84,7 +84,7 @@ impl Variables {
 }
 
 impl<'a> Plan<'a> {
-    pub(super) fn new(stack: &'a Stack, program: &Path, asked: Option<Mechanism>) -> Result<Self> {
+    pub(crate) fn new(stack: &'a Stack, program: &Path, asked: Option<Mechanism>) -> Result<Self> {
         let search = Search::new();
         let program = program.canonicalize().ok();
         let program = program.and_then(|path| Elf::open(&path).ok());
@@ -115,7 +115,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Fills the private folder.
-    pub(super) fn unpack(&self, folder: &Private) -> Result<Variables> {
+    pub(crate) fn unpack(&self, folder: &Private) -> Result<Variables> {
         let mut variables = Variables::default();
         if let Some(persona) = &self.stack.softgpu {
             let driver = folder.add("libze_softgpu.so", private::SOFTGPU)?;

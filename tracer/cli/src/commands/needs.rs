@@ -10,8 +10,8 @@ use level_zero::{ApiId, DriverRelease, Version, ze};
 use serde_json::json;
 use zetrace_format::{Call, Event, Recording};
 
-use crate::elf::Elf;
-use crate::reading;
+use crate::launch::elf::Elf;
+use crate::recording;
 use crate::text::{self, Format};
 
 /// Tell the oldest spec version and Intel GPU driver that have a program's functions
@@ -32,7 +32,7 @@ struct Uses {
     /// A program that was told "unsupported" every time has shown that it runs without them.
     refused: BTreeSet<String>,
     /// A newer loader's functions, whose calls are not in the recording.
-    unseen: reading::Unseen,
+    unseen: recording::Unseen,
     /// A linked function goes through the loader's tables, so a driver's offer by name is no help.
     is_linked: bool,
 }
@@ -60,7 +60,7 @@ impl Uses {
     fn of_recording(dir: &Path) -> Result<Self> {
         let (recording, mut uses) = (Recording::open(dir)?, Self::default());
         for path in recording.process_files() {
-            let Some(process) = reading::open(&recording, path, text::warn)? else {
+            let Some(process) = recording::open(&recording, path, text::warn)? else {
                 continue;
             };
             // For each function: whether it was ever served, and whether it was ever refused.
@@ -76,7 +76,7 @@ impl Uses {
                     seen[call.function][0] = true;
                 }
                 if let Some(cause) = events.damage() {
-                    text::warn(reading::damaged(path, cause));
+                    text::warn(recording::damaged(path, cause));
                 }
             }
             if process.dropped > 0 {
@@ -90,12 +90,12 @@ impl Uses {
             }
         }
         uses.refused.retain(|name| !uses.needed.contains(name));
-        uses.unseen = reading::Unseen::read(&recording, text::warn)?;
+        uses.unseen = recording::Unseen::read(&recording, text::warn)?;
         // They tell of filters and pauses, and of why a recording is empty.
         let mut notes = BTreeSet::from_iter(uses.unseen.note());
         uses.unseen.causes.iter().for_each(text::warn);
         for run in recording.runs() {
-            match reading::readable(run)? {
+            match recording::readable(run)? {
                 Ok(run) => notes.extend(run.notes),
                 Err(warning) => text::warn(warning),
             }

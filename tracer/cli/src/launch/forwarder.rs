@@ -9,7 +9,7 @@ use anyhow::Result;
 use object::write::elf::{FileHeader, ProgramHeader, Writer};
 use object::{Endianness, NativeEndian, elf};
 
-use crate::elf::Elf;
+use super::elf::Elf;
 
 /// The file's bytes. Once it is loaded, it also answers to `name`, if there is one.
 pub(super) fn to(target: &Elf, name: Option<&str>) -> Result<Vec<u8>> {

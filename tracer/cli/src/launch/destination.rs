@@ -26,7 +26,7 @@ const JOB: [&str; 6] = [
 ];
 
 /// Fills in this launch's place in an MPI job, if it has one.
-pub(super) fn identify(run: &mut Run) {
+pub(crate) fn identify(run: &mut Run) {
     run.rank = RANK.iter().find_map(|it| env::var(it).ok()?.parse().ok());
     if let Some(rank) = run.rank {
         let job: Vec<_> = JOB.iter().filter_map(|it| env::var(it).ok()).collect();
@@ -37,7 +37,7 @@ pub(super) fn identify(run: &mut Run) {
 }
 
 /// Makes the folder, or checks that `run` may join it.
-pub(super) fn claim(
+pub(crate) fn claim(
     asked: Option<&Path>,
     program: &Path,
     run: &Run,

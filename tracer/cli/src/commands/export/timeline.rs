@@ -11,8 +11,10 @@ use zetrace_format::{Call, Command, CommandKind, Event, Process, Recording, Timi
 
 use super::lanes::Lanes;
 use super::{Sink, Slice, Track};
-use crate::reading::{self, Few, Meter};
-use crate::{clocks, text};
+use crate::recording::clocks;
+use crate::recording::{self, Meter};
+use crate::text;
+use crate::text::Few;
 
 /// Linux gives out ids below this.
 const FIRST_MADE_UP_ID: u32 = 1 << 22;
@@ -21,7 +23,7 @@ const FIRST_MADE_UP_ID: u32 = 1 << 22;
 pub(super) fn write(recording: &Recording, sink: &mut dyn Sink) -> Result<Few<String>> {
     let (mut warnings, mut found) = (Few::default(), Vec::new());
     for path in recording.process_files() {
-        if let Some(process) = reading::open(recording, path, |it| warnings.insert(it))? {
+        if let Some(process) = recording::open(recording, path, |it| warnings.insert(it))? {
             found.push((process.identity, path));
         }
     }
@@ -36,9 +38,9 @@ pub(super) fn write(recording: &Recording, sink: &mut dyn Sink) -> Result<Few<St
     let mut found: Vec<_> = found.into_iter().zip(shifts).collect();
     found.sort_by_key(|((it, _), shift)| (it.rank, i128::from(it.started_ns) + shift));
 
-    let (mut ids, bar) = (Ids::default(), reading::progress(recording));
+    let (mut ids, bar) = (Ids::default(), recording::progress(recording));
     for ((_, path), shift) in found {
-        let Some(process) = reading::open(recording, path, |it| warnings.insert(it))? else {
+        let Some(process) = recording::open(recording, path, |it| warnings.insert(it))? else {
             continue;
         };
         let (id, name) = (
@@ -126,7 +128,7 @@ impl Tracks<'_> {
                 self.call(thread.id, &call)?;
             }
             if let Some(cause) = events.damage() {
-                warnings.insert(reading::damaged(&process.path, cause));
+                warnings.insert(recording::damaged(&process.path, cause));
             }
         }
         // Any thread may have appended a command, so its arrow has to wait for all the calls.

@@ -15,7 +15,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use self::gather::Report;
-use crate::{names, text};
+use crate::text::{self, names};
 
 /// Sum up a recording's calls, kernels and copies
 #[derive(clap::Args)]

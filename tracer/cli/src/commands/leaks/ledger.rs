@@ -7,8 +7,8 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 use zetrace_format::{Call, Event, Field, Kind, Process, Schema, Value};
 
-use crate::reading::Meter;
-use crate::sorter::Sorter;
+use crate::recording::Meter;
+use crate::recording::sorter::Sorter;
 
 /// The kind of all that is no handle.
 const MEMORY: &str = "memory";

@@ -4,12 +4,12 @@ use level_zero::ApiId;
 use level_zero::api::describe::Type;
 use zetrace_format::Injection;
 
-use crate::names;
+use crate::text::names;
 
 const SHAPE: &str = "a rule is FUNCTION[:error=NAME][:delay=TIME][:when=N|N+|N..M]";
 
 /// Reads a rule such as `zeMemAllocDevice:error=OUT_OF_DEVICE_MEMORY:when=3`.
-pub(super) fn injection(text: &str) -> Result<Injection, String> {
+pub(crate) fn injection(text: &str) -> Result<Injection, String> {
     let mut parts = text.split(':');
     let name = parts.next().unwrap_or_default();
     let known = ApiId::ALL.iter().map(|id| id.name());
@@ -91,7 +91,7 @@ fn delay(text: &str) -> Result<u64, String> {
 }
 
 /// Checks that a pattern fits some function.
-pub(super) fn pattern(text: &str) -> Result<String, String> {
+pub(crate) fn pattern(text: &str) -> Result<String, String> {
     let known = ApiId::ALL.iter().map(|id| id.name());
     match known.clone().any(|name| names::matches(text, name)) {
         true => Ok(text.to_owned()),
@@ -100,7 +100,7 @@ pub(super) fn pattern(text: &str) -> Result<String, String> {
 }
 
 /// Reads a size such as `500M`.
-pub(super) fn size(text: &str) -> Result<u64, String> {
+pub(crate) fn size(text: &str) -> Result<u64, String> {
     let upper = text.to_ascii_uppercase();
     let bare = upper.strip_suffix("IB").or(upper.strip_suffix('B'));
     let units = [

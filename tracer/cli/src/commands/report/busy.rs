@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 use zetrace_format::{Command, Identity};
 
-use crate::sorter::Sorter;
+use crate::recording::sorter::Sorter;
 
 /// One process's use of one device. A recording cannot tell which devices two processes share.
 #[derive(Serialize)]

@@ -13,8 +13,9 @@ use super::By;
 use super::busy::Use;
 use super::figures::{Api, Balance, Device, Line, Spread, Tables, add};
 use super::tally::{Commands, InProgress, Remark, Tally};
-use crate::reading::{self, Few};
+use crate::recording;
 use crate::text;
+use crate::text::Few;
 
 /// What `report` shows. Its fields are the keys of the JSON.
 #[derive(Default, Serialize)]
@@ -102,7 +103,7 @@ impl Report {
         let recording = Recording::open(dir)?;
         let (mut sums, mut endings) = (Sums::default(), HashMap::new());
         for run in recording.runs() {
-            match reading::readable(run)? {
+            match recording::readable(run)? {
                 Ok(run) => {
                     sums.report.take_run(&run);
                     endings.insert(run.id, run.ending);
@@ -110,16 +111,16 @@ impl Report {
                 Err(warning) => sums.report.take_damage(warning),
             }
         }
-        let unseen = reading::Unseen::read(&recording, |it| sums.report.take_damage(it))?;
+        let unseen = recording::Unseen::read(&recording, |it| sums.report.take_damage(it))?;
         sums.report.take_unseen(&unseen);
         let reader = Reader {
-            progress: reading::progress(&recording),
+            progress: recording::progress(&recording),
             recording,
             by,
             endings,
             sums: sums.into(),
         };
-        reading::in_parallel(&reader.shares()?, |(rank, files)| {
+        recording::in_parallel(&reader.shares()?, |(rank, files)| {
             reader.read_share(*rank, files)
         })?;
 
@@ -175,7 +176,7 @@ impl Report {
             .for_each(|note| self.notes.insert(note.clone()));
     }
 
-    fn take_unseen(&mut self, unseen: &reading::Unseen) {
+    fn take_unseen(&mut self, unseen: &recording::Unseen) {
         for loss in unseen.losses() {
             self.incomplete.insert(loss);
         }
@@ -207,7 +208,7 @@ impl Reader {
             .map(PathBuf::as_path)
             .collect();
         let found = Mutex::new(BTreeMap::<_, Vec<_>>::new());
-        reading::in_parallel(&files, |&path| {
+        recording::in_parallel(&files, |&path| {
             let rank = self
                 .recording
                 .process(path)
@@ -228,7 +229,7 @@ impl Reader {
         let (mut tables, mut first_ns, mut last_ns) = (Tables::default(), u64::MAX, 0);
         for path in files {
             let warn = |warning| self.sums().report.take_damage(warning);
-            if let Some(process) = reading::open(&self.recording, path, warn)? {
+            if let Some(process) = recording::open(&self.recording, path, warn)? {
                 first_ns = first_ns.min(process.identity.started_ns);
                 last_ns = last_ns.max(self.read_process(&process, &mut tables));
             }
@@ -269,7 +270,7 @@ impl Reader {
                     }
                     Remark::Note(note) => report.notes.insert(note),
                     Remark::Damage(cause) => {
-                        report.take_damage(reading::damaged(&process.path, &cause))
+                        report.take_damage(recording::damaged(&process.path, &cause))
                     }
                 }
             },

@@ -1,8 +1,9 @@
 //! What the commands that read a recording share, starting with what they make of a bad file.
 
-mod few;
+pub(crate) mod clocks;
 mod parallel;
 mod progress;
+pub(crate) mod sorter;
 mod unseen;
 
 use std::path::Path;
@@ -10,7 +11,6 @@ use std::path::Path;
 use anyhow::Result;
 use zetrace_format::{Error, Process, Recording};
 
-pub(crate) use self::few::Few;
 pub(crate) use self::parallel::in_parallel;
 pub(crate) use self::progress::{Meter, progress};
 pub(crate) use self::unseen::Unseen;

@@ -1,14 +1,5 @@
 //! `zetrace run`.
 
-mod child;
-mod destination;
-mod empty;
-mod forwarder;
-mod private;
-mod rules;
-mod setup;
-mod witness;
-
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -20,11 +11,12 @@ use anyhow::{Context, Result, ensure};
 use level_zero::ApiId;
 use zetrace_format::{Config, Control, Ending, Injection, Run, Schema};
 
-use crate::{loader, log, names, report, text};
-use child::Signals;
-use private::Private;
-use setup::Plan;
-pub(crate) use setup::{Mechanism, Stack};
+use super::{log, report};
+use crate::launch::child::{self, Signals};
+use crate::launch::private::Private;
+use crate::launch::setup::{self, Mechanism, Plan, Stack};
+use crate::launch::{destination, empty, loader, rules};
+use crate::text::{self, names};
 
 /// Run a program and record its calls. It keeps its input, output, signals and exit status
 #[derive(clap::Args)]

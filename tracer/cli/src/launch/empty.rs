@@ -4,11 +4,11 @@ use std::path::Path;
 
 use zetrace_format::{Config, Ending, Recording};
 
+use super::loader::{INSTALL, LOADER};
 use super::setup::{Mechanism, Plan};
-use crate::loader::{INSTALL, LOADER};
 
 /// The likely cause, unless the launch has recorded something after all.
-pub(super) fn cause(
+pub(crate) fn cause(
     plan: &Plan<'_>,
     config: &Config,
     program: &Path,
@@ -26,7 +26,7 @@ pub(super) fn cause(
         (was_loaded, dropped) = (true, dropped + process.dropped);
     }
 
-    let unseen = crate::reading::Unseen::read(&recording, |_| ()).unwrap_or_default();
+    let unseen = crate::recording::Unseen::read(&recording, |_| ()).unwrap_or_default();
     let cause = match &plan.loader {
         _ if !unseen.causes.is_empty() => Vec::from_iter(unseen.causes).join("; "),
         _ if dropped > 0 => "there was no room on the disk, or under the size limit".to_owned(),

@@ -12,16 +12,16 @@ use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
 // Naming one of the first two crates in any other way would link its constructors into zetrace.
-pub(super) static LAYER: &[u8] = zetrace_embed::cdylib!(zetrace_layer);
-pub(super) static PRELOAD: &[u8] = zetrace_embed::cdylib!(zetrace_preload);
-pub(super) static SOFTGPU: &[u8] = zetrace_embed::cdylib!(ze_softgpu);
+pub(crate) static LAYER: &[u8] = zetrace_embed::cdylib!(zetrace_layer);
+pub(crate) static PRELOAD: &[u8] = zetrace_embed::cdylib!(zetrace_preload);
+pub(crate) static SOFTGPU: &[u8] = zetrace_embed::cdylib!(ze_softgpu);
 
 /// A folder for its owner alone, from which libraries can be loaded. Dropping it removes it.
-pub(super) struct Private(TempDir);
+pub(crate) struct Private(TempDir);
 
 impl Private {
     /// Makes one in the first place where `fill` succeeds, as a place may be full or `noexec`.
-    pub(super) fn create<T>(fill: impl Fn(&Self) -> Result<T>) -> Result<(Self, T)> {
+    pub(crate) fn create<T>(fill: impl Fn(&Self) -> Result<T>) -> Result<(Self, T)> {
         let places = [
             Some(env::temp_dir()),
             env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from),
@@ -62,16 +62,16 @@ impl Private {
     }
 
     /// Leaves it in place.
-    pub(super) fn keep(self) -> PathBuf {
+    pub(crate) fn keep(self) -> PathBuf {
         self.0.keep()
     }
 
-    pub(super) fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+    pub(crate) fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.path().join(name)
     }
 
     /// Writes a library, and gives its path.
-    pub(super) fn add(&self, name: impl AsRef<Path>, bytes: &[u8]) -> Result<PathBuf> {
+    pub(crate) fn add(&self, name: impl AsRef<Path>, bytes: &[u8]) -> Result<PathBuf> {
         let path = self.path(&name);
         ensure!(
             !bytes.is_empty(),

@@ -8,7 +8,7 @@ use anyhow::Result;
 use zetrace_format::{Call, Event, Events, Process};
 
 use super::Selection;
-use crate::{reading, text};
+use crate::{recording, text};
 
 /// A process that is being read.
 pub(super) struct Source {
@@ -128,7 +128,7 @@ impl Source {
     }
 
     fn damage_at(&self, cursor: &Cursor) -> Option<String> {
-        Some(reading::damaged(
+        Some(recording::damaged(
             &self.process.path,
             cursor.events.damage()?,
         ))

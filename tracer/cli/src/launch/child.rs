@@ -30,7 +30,7 @@ static BEFORE_MAIN: extern "C" fn() = {
 
 /// From its creation, signals wait for [`Signals::wait`], and so cannot leave a private folder behind.
 #[derive(Clone, Copy)]
-pub(super) struct Signals {
+pub(crate) struct Signals {
     held: sigset_t,
     inherited_mask: sigset_t,
     inherited_sigchld: libc::sighandler_t,
@@ -38,7 +38,7 @@ pub(super) struct Signals {
 
 impl Signals {
     /// Call it before any thread starts.
-    pub(super) fn hold() -> Self {
+    pub(crate) fn hold() -> Self {
         // SAFETY: all zeros is a valid set, the pointers are valid, and no handler is set.
         unsafe {
             let (mut held, mut inherited_mask) = std::mem::zeroed();
@@ -58,7 +58,7 @@ impl Signals {
     }
 
     /// Lets a user interrupt a long summary. What came too late for the program is dropped.
-    pub(super) fn allow_interrupt(self) {
+    pub(crate) fn allow_interrupt(self) {
         // SAFETY: all zeros is a valid set and a valid time, and the pointers are valid.
         unsafe {
             while libc::sigtimedwait(&self.held, null_mut(), &std::mem::zeroed()) > 0 {}
@@ -71,7 +71,7 @@ impl Signals {
     }
 
     /// Starts a program with the signal settings that zetrace was given.
-    pub(super) fn spawn(self, command: &mut Command) -> io::Result<Child> {
+    pub(crate) fn spawn(self, command: &mut Command) -> io::Result<Child> {
         let restore = move || {
             // SAFETY: these calls are safe after a fork, and set no handler.
             unsafe {
@@ -94,7 +94,7 @@ impl Signals {
     }
 
     /// Passes on each signal that `take` declines and the program has not had, until it ends.
-    pub(super) fn wait(
+    pub(crate) fn wait(
         self,
         child: &Child,
         mut take: impl FnMut(c_int) -> bool,
@@ -147,12 +147,12 @@ fn reap() -> io::Result<Option<(libc::pid_t, ExitStatus)>> {
 }
 
 /// The ids of zetrace's children. A shell leaves it some from the start, as for `> >(tee log)`.
-pub(super) fn children() -> Option<String> {
+pub(crate) fn children() -> Option<String> {
     std::fs::read_to_string("/proc/thread-self/children").ok()
 }
 
 /// Once the program has ended: whether something that it started is still running.
-pub(super) fn has_orphans(inherited: Option<String>) -> bool {
+pub(crate) fn has_orphans(inherited: Option<String>) -> bool {
     while let Ok(Some(_)) = reap() {}
     match inherited.zip(children()) {
         Some((old, now)) => (now.split_whitespace()).any(|id| old.split(' ').all(|it| it != id)),
@@ -161,7 +161,7 @@ pub(super) fn has_orphans(inherited: Option<String>) -> bool {
 }
 
 /// Ends zetrace as the program ended.
-pub(super) fn imitate(ending: Ending) -> ! {
+pub(crate) fn imitate(ending: Ending) -> ! {
     let signal = match ending {
         Ending::Exit(status) => std::process::exit(status),
         Ending::Signal(signal) => signal,

@@ -1,0 +1,10 @@
+//! One module for each command: its arguments, and what it prints.
+
+pub(crate) mod doctor;
+pub(crate) mod export;
+pub(crate) mod leaks;
+pub(crate) mod log;
+pub(crate) mod manual;
+pub(crate) mod needs;
+pub(crate) mod report;
+pub(crate) mod run;
