@@ -187,3 +187,21 @@ fn program_runs_on_after_the_timing_is_dropped() {
         assert_eq!((r.gpu.executions().len(), r.records().len()), (4, 3));
     });
 }
+
+#[test]
+fn thread_that_finishes_at_exit_takes_none_of_the_programs_signals() {
+    let outcome = bare(VIRTUAL, |r| {
+        let print = |_: &Record| {
+            let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+            let mask = status.lines().find_map(|it| it.strip_prefix("SigBlk:"));
+            let mask = u64::from_str_radix(mask.unwrap().trim(), 16).unwrap();
+            let signals = [libc::SIGINT, libc::SIGTERM, libc::SIGALRM, libc::SIGSEGV];
+            eprintln!("{:?}", signals.map(|it| mask >> (it - 1) & 1));
+        };
+        Timing::builder().attach(&r.lz, print).unwrap().keep();
+        r.work(r.immediate(), NONE);
+    });
+    if let Some(outcome) = outcome {
+        assert_eq!(outcome.stderr, "[1, 1, 1, 0]\n");
+    }
+}

@@ -428,7 +428,7 @@ fn list_is_timed_before_and_after_its_capture_and_the_graph_outlives_the_timing(
 /// A query of ours behind the signal that joins a fork would be work that nothing waits for.
 #[test]
 fn fork_may_reset_an_event_after_the_signal_that_joins_it() {
-    with_and_without(|r| {
+    timed(LIKE_INTEL, |r| {
         let ([list, fork], [forked, joined]) = (
             [r.in_order(), r.in_order()],
             [r.event(STAMPED), r.event(PLAIN)],
@@ -441,9 +441,7 @@ fn fork_may_reset_an_event_after_the_signal_that_joins_it() {
         });
         Ext.run(r, list, graph, NONE);
         assert!(!r.is_signalled(forked));
-        if !r.records().is_empty() {
-            r.check(2, &[Untimed::EventObserved]);
-        }
+        r.check(2, &[Untimed::EventObserved]);
     });
 }
 
