@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 
 use crate::api::kernel::Body;
 use crate::control::{self, Control, Receiver, Request};
+use crate::persona::Persona;
 use crate::{Execution, Launch, LiveObject};
 
 /// Why the driver could not be opened, or refused a request.
@@ -36,6 +37,12 @@ impl SoftGpu {
             control: control::softgpu_control_1,
         }
         .start(persona)
+    }
+
+    /// Checks a persona for zetrace. It starts no driver, so the 64 MiB of handles are not linked in.
+    #[doc(hidden)]
+    pub fn check_persona(persona: &str) -> Result<(), Error> {
+        persona.parse::<Persona>().map(drop).map_err(Error)
     }
 
     /// Starts the driver in a `libze_softgpu.so`. A loader that loads that file later finds it so.

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use memmap2::MmapRaw;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{Error, RankVariables};
 
 /// What to record, and where.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -28,6 +28,8 @@ pub struct Config {
     pub control: PathBuf,
     /// The rank in an MPI job.
     pub rank: Option<u32>,
+    /// What zetrace inherited. A process with other values was started by a launcher inside zetrace.
+    pub rank_variables: RankVariables,
     /// The C names of the functions to record, if not all.
     pub functions: Option<Vec<String>>,
     /// The calls to fail or to delay.
@@ -41,6 +43,8 @@ pub struct Config {
 impl Config {
     /// The environment variable that carries it, as JSON.
     pub const VARIABLE: &str = "ZETRACE_CONFIG";
+    /// The environment variable with the number of the pause signal, if every process is to ignore it.
+    pub const IGNORED_SIGNAL: &str = "ZETRACE_IGNORED_SIGNAL";
 }
 
 /// A path need not be UTF-8, which JSON's strings are.

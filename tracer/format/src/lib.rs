@@ -31,6 +31,7 @@
 mod command;
 mod config;
 mod layout;
+mod rank;
 mod read;
 mod run;
 mod schema;
@@ -46,6 +47,7 @@ use std::path::{Path, PathBuf};
 
 pub use command::{Command, CommandKind, Timing};
 pub use config::{Config, Control, Injection};
+pub use rank::{Rank, RankVariables};
 pub use read::{Call, End, Event, Events, Process, Recording, Thread};
 pub use run::{Ending, Identity, Run};
 pub use schema::{Direction, Field, Function, Kind, Schema, Type};

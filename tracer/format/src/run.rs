@@ -20,6 +20,8 @@ pub struct Run {
     pub rank: Option<u32>,
     /// What tells the ranks of one job from those of another.
     pub job: Option<String>,
+    /// The number of ranks in the job, if the launcher told it.
+    pub job_size: Option<u32>,
     /// The program and its arguments.
     pub command: Vec<String>,
     /// How the calls were seen: `layer` or `zel`.
@@ -51,6 +53,7 @@ impl Run {
             host,
             rank: None,
             job: None,
+            job_size: None,
             command,
             mechanism,
             notes: Vec::new(),
@@ -100,6 +103,8 @@ pub struct Identity {
     pub host: String,
     /// The rank in an MPI job.
     pub rank: Option<u32>,
+    /// The number of ranks, if a launcher inside zetrace started the process and told it.
+    pub job_size: Option<u32>,
     /// Its process id.
     pub pid: u32,
     /// That of its parent.

@@ -9,6 +9,7 @@
 mod exec;
 mod launch;
 mod layers;
+mod pause_signal;
 mod redirect;
 mod unknown;
 
@@ -66,6 +67,7 @@ pub extern "C" fn __asan_default_options() -> *const c_char {
 
 extern "C" fn start() {
     PID.store(std::process::id(), Relaxed);
+    as_guest(pause_signal::make_harmless);
     exec::prepare();
     // A program that was built with `-pg` defines the hook itself.
     enter_new_loaders();

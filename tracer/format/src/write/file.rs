@@ -14,7 +14,7 @@ use memmap2::{MmapOptions, MmapRaw};
 
 use super::unnoticed;
 use crate::layout::{BLOCK, MAX_CHUNK, header};
-use crate::{Config, Control, Error, Identity, VERSION, run};
+use crate::{Config, Control, Error, Identity, RankVariables, VERSION, run};
 
 /// The `.calls` file of this process.
 ///
@@ -40,6 +40,7 @@ impl ProcessFile {
             .map(PathBuf::from)
             .unwrap_or_default();
         let (started_ns, since_1970) = (super::now(), SystemTime::UNIX_EPOCH.elapsed());
+        let rank = RankVariables::current().rank_since(&config.rank_variables);
         Self::create_as(
             config,
             control,
@@ -47,7 +48,8 @@ impl ProcessFile {
                 run: config.run.clone(),
                 schema: config.schema.clone(),
                 host: run::host(),
-                rank: config.rank,
+                rank: rank.map(|it| it.number).or(config.rank),
+                job_size: rank.and_then(|it| it.job_size),
                 pid: std::process::id(),
                 parent: std::os::unix::process::parent_id(),
                 // A program chooses its own name, of any length, and the header has one block.
