@@ -14,13 +14,13 @@ mod submit;
 mod wait;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use level_zero::api::{Action, Purpose};
 use level_zero::{ApiId, Mechanism, Tracer, TracerBuilder, ze};
 
 use crate::process::Shared;
 use crate::thread::Outermost;
-use crate::track::Scan;
 use args::Args;
 
 /// What is left to do once the call has ended. It must be given that same call.
@@ -93,8 +93,7 @@ pub(crate) fn hooks(builder: TracerBuilder, shared: &Arc<Shared>) -> TracerBuild
             }
             // No wait may follow, and nothing more will run.
             if call.status() == Some(ze::Result::ERROR_DEVICE_LOST) {
-                let collector = args.collector();
-                collector.poll(&collector.busy_queues(), Scan::All);
+                args.collector().flush(Duration::ZERO, Duration::ZERO);
             }
         },
     )

@@ -255,10 +255,12 @@ impl Event {
             true => writer.in_order,
             false => writer.follows_queue || is_ours,
         };
+        // What a save holds may be of a command in another list.
+        let is_lent = self.lease.as_ref().is_some_and(|it| it.slot(0).is_null());
         let reason = |earlier: &Position| match (earlier.shares_queue(at), writer.save_failure) {
             (true, Some(failure)) => failure,
-            (true, None) if is_ours => Untimed::ExecutedAgain,
-            (false, _) if is_ours => Untimed::Overlapped,
+            (true, None) if is_lent => Untimed::ExecutedAgain,
+            (false, _) if is_lent => Untimed::Overlapped,
             _ => Untimed::EventObserved,
         };
         state.signaller = Some((writer.queue, at.number));

@@ -209,6 +209,9 @@ impl Queue {
         if answer.is_ok() {
             state.seen = state.accepted;
             self.finished.fetch_max(state.accepted, Release);
+        } else if answer.map_err(Untimed::of) == Err(Untimed::DeviceLost) {
+            let pending = state.entries.iter().filter(|it| it.signal.poll().is_none());
+            pending.for_each(|it| it.signal.lose(Untimed::DeviceLost));
         }
     }
 
