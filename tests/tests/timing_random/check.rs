@@ -1,17 +1,20 @@
 //! Running a program without and with timing, and holding the two against each other and the driver's log.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use level_zero::{LevelZero, ze};
-use level_zero_timing::{Kind, Record, Sink, Timing, Untimed};
+use level_zero::{ApiId, LevelZero, ze};
+use level_zero_timing::{Kind, Record, Sink, Span, Timing, Untimed};
 use ze_softgpu::{Execution, Kernel, SoftGpu};
 
 use crate::faults::{self, Fault};
-use crate::generate::{self, Features, ROUNDS};
-use crate::program::{CORRECTION, Id, KERNEL_NANOS, Program};
+use crate::generate::{self, Features};
+use crate::limits::Limits;
+use crate::program::{Id, KERNEL_NANOS, Program, TIMESTAMPS_SIZE};
 use crate::run::{Machine, Seen, Sight};
+use crate::shrink::shrink;
 
 /// A tick at 19.2 MHz, rounded up.
 const TICK: u64 = 53;
@@ -26,36 +29,48 @@ macro_rules! ensure {
 }
 
 /// What the cases have exercised, so that a test can tell that it was not idle.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Tally {
-    pub(crate) timed: usize,
-    pub(crate) untimed: usize,
-    pub(crate) overlapped: usize,
+    /// For each kind of command list, the records by their reason. A timed record has none.
+    records: BTreeMap<&'static str, BTreeMap<Option<Untimed>, usize>>,
     pub(crate) own_stamps: usize,
-    pub(crate) corrections: usize,
     pub(crate) strikes: usize,
+}
+
+impl Tally {
+    pub(crate) fn count(&self, reason: Option<Untimed>) -> usize {
+        self.records.values().filter_map(|it| it.get(&reason)).sum()
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (list_kind, counts) in &self.records {
+            write!(f, "tally: {list_kind}")?;
+            for (reason, count) in counts {
+                write!(f, ", {} {count}", reason.map_or("timed", Untimed::code))?;
+            }
+            writeln!(f)?;
+        }
+        Ok(())
+    }
 }
 
 #[derive(Default)]
 struct Heard {
     submitted: u64,
-    /// Each with the device's time when it came.
-    records: Vec<(Record, u64)>,
+    records: Vec<Record>,
 }
 
-struct Listener(SoftGpu, Arc<Mutex<Heard>>);
+struct Listener(Arc<Mutex<Heard>>);
 
 impl Sink for Listener {
     fn record(&self, record: &Record) {
-        self.1
-            .lock()
-            .unwrap()
-            .records
-            .push((record.clone(), self.0.now().as_nanos() as u64));
+        self.0.lock().unwrap().records.push(record.clone());
     }
 
     fn submitted(&self, commands: u64) {
-        self.1.lock().unwrap().submitted += commands;
+        self.0.lock().unwrap().submitted += commands;
     }
 }
 
@@ -66,6 +81,8 @@ pub(crate) struct Bench {
     machine: Machine,
     features: Features,
     stamp_mask: u64,
+    /// What the device's clock showed when the driver started.
+    first_tick: u64,
     pub(crate) tally: Tally,
 }
 
@@ -87,20 +104,21 @@ impl Bench {
             .chain(&roots[0].sub_devices().unwrap())
             .map(|it| it.handle())
             .collect();
+        let has = |function| ze_softgpu::function(function).is_some();
+        let wrap = persona.split('+').find_map(|it| it.strip_prefix("wrap="));
         Self {
+            first_tick: wrap.map_or(1000, |it| it.parse::<u64>().unwrap().wrapping_neg()),
             persona: persona.to_owned(),
             lz,
             features: Features {
                 devices: devices.len(),
-                roots: roots.len(),
                 counters: driver
                     .has_extension(ze::EVENT_POOL_COUNTER_BASED_EXP_NAME)
                     .unwrap(),
-                appends_lists: ze_softgpu::function(
-                    level_zero::ApiId::zeCommandListImmediateAppendCommandListsExp,
-                )
-                .is_some(),
-                is_short: false,
+                appends_lists: has(ApiId::zeCommandListImmediateAppendCommandListsExp),
+                mutable_lists: has(ApiId::zeCommandListGetNextCommandIdExp),
+                graphs: has(ApiId::zeCommandListAppendGraphExt),
+                overlaps: persona.contains("overlap"),
             },
             stamp_mask: u64::MAX
                 >> (64 - roots[0].properties().unwrap().kernel_timestamp_valid_bits),
@@ -114,27 +132,24 @@ impl Bench {
         }
     }
 
-    /// Checks a seed's program. If it fails, this panics with the shortest start of it that fails too.
+    pub(crate) fn program(&self, seed: u64) -> Program {
+        generate::program(seed, self.features)
+    }
+
+    /// Checks a seed's program. If it fails, this panics with a short form of it that fails too.
     pub(crate) fn prove(&mut self, seed: u64, fault: Option<Fault>) {
-        let Err(error) = self.case(seed, ROUNDS, fault) else {
+        let mut program = self.program(seed);
+        let Err(mut error) = self.check(seed, &program, fault) else {
             return;
         };
         // Objects that were left behind, or a lost device, would fail every later case.
-        let can_repeat =
-            self.machine.gpu.live_objects().is_empty() && !matches!(fault, Some(Fault::Loss(_)));
-        let mut shorter = (1..ROUNDS).filter(|_| can_repeat);
-        let shortest =
-            shorter.find_map(|rounds| Some((rounds, self.case(seed, rounds, fault).err()?)));
-        let (rounds, error) = shortest.unwrap_or((ROUNDS, error));
-        panic!(
-            "{}",
-            self.report(
-                seed,
-                fault,
-                &generate::program(seed, rounds, self.features),
-                &error
-            )
-        );
+        if self.machine.gpu.live_objects().is_empty() && !matches!(fault, Some(Fault::Loss(_))) {
+            program = shrink(program, self.features.overlaps, |smaller| {
+                let outcome = self.check(seed, smaller, fault);
+                outcome.map_err(|it| error = it).is_err()
+            });
+        }
+        panic!("{}", self.report(seed, fault, &program, &error));
     }
 
     fn report(&self, seed: u64, fault: Option<Fault>, program: &Program, error: &str) -> String {
@@ -145,23 +160,13 @@ impl Bench {
         )
     }
 
-    pub(crate) fn case(
-        &mut self,
-        seed: u64,
-        rounds: usize,
-        fault: Option<Fault>,
-    ) -> Result<(), String> {
-        self.features.is_short = matches!(fault, Some(Fault::Shortage { .. }));
-        self.check(seed, generate::program(seed, rounds, self.features), fault)
-    }
-
     pub(crate) fn check(
         &mut self,
         seed: u64,
-        program: Program,
+        program: &Program,
         fault: Option<Fault>,
     ) -> Result<(), String> {
-        let (program, gpu) = (Arc::new(program), self.machine.gpu);
+        let (program, gpu) = (Arc::new(program.clone()), self.machine.gpu);
         let run = |manner: &str| {
             let (machine, shared, (sender, receiver)) =
                 (self.machine.clone(), Arc::clone(&program), mpsc::channel());
@@ -190,7 +195,7 @@ impl Bench {
 
         let heard = Arc::new(Mutex::default());
         let timing = Timing::builder()
-            .attach(&self.lz, Listener(gpu, Arc::clone(&heard)))
+            .attach(&self.lz, Listener(Arc::clone(&heard)))
             .unwrap();
         if let Some(Fault::Loss(nth)) = fault {
             gpu.configure(&format!("lose={}", 1 + nth % executions.max(1)))
@@ -213,12 +218,13 @@ impl Bench {
             self.compare(expected, seen, is_lost)
                 .map_err(|error| format!("thread {thread}, {error}"))?;
         }
-        let excused: Vec<_> = program.0.iter().flat_map(|part| &part.excused).collect();
-        self.account(&seen, &ran, &early, |id, reason| match reason {
+        let limits = Limits::of(&program);
+        self.account(&seen, &ran, &early, &limits, |id, reason| match reason {
             Untimed::NoResources => strikes > 0,
+            // A regular command list goes without a query that the driver had no room for.
             Untimed::EventObserved if strikes > 0 => true,
             Untimed::DeviceLost => is_lost,
-            _ => excused.contains(&&(id, reason)),
+            _ => limits.allow(id, reason),
         })?;
         ensure!(
             heard.lock().unwrap().records.is_empty(),
@@ -229,6 +235,12 @@ impl Bench {
     }
 
     fn compare(&mut self, expected: &Seen, seen: &Seen, is_lost: bool) -> Result<(), String> {
+        for (step, (without, with)) in expected.received.iter().zip(&seen.received).enumerate() {
+            ensure!(
+                without == with,
+                "step {step}: the driver gets {with:?} with timing, and {without:?} without"
+            );
+        }
         for (step, pair) in expected.sights.iter().zip(&seen.sights).enumerate() {
             match pair {
                 (_, Sight::Failure(ze::Result::ERROR_DEVICE_LOST)) if is_lost => {}
@@ -262,110 +274,112 @@ impl Bench {
         seen: &[Seen],
         ran: &[Execution],
         heard: &Heard,
+        limits: &Limits,
         is_excused: impl Fn(Id, Untimed) -> bool,
     ) -> Result<(), String> {
-        #[derive(Default)]
-        struct Books<'a> {
-            submitted: usize,
-            refused: usize,
-            ran: Vec<&'a Execution>,
-            records: Vec<&'a (Record, u64)>,
-        }
-        let mut all = BTreeMap::<Id, Books<'_>>::new();
-        seen.iter()
-            .flat_map(|it| &it.submitted)
-            .for_each(|&id| all.entry(id).or_default().submitted += 1);
-        seen.iter()
-            .flat_map(|it| &it.refused)
-            .for_each(|&id| all.entry(id).or_default().refused += 1);
-        let is_correction = |it: &Execution| it.bytes == CORRECTION;
-        self.tally.corrections += ran.iter().filter(|it| is_correction(it)).count();
-        for execution in ran.iter().filter(|it| !is_correction(it)) {
-            let id = execution
-                .launch
-                .as_ref()
-                .map_or(execution.bytes, |it| it.groups[0] as Id);
-            all.entry(id).or_default().ran.push(execution);
-        }
-        for entry @ (record, _) in &heard.records {
-            let id = if record.kind == Kind::Kernel {
-                record.groups[0] as Id
-            } else {
-                record.bytes as Id
-            };
-            all.entry(id).or_default().records.push(entry);
-        }
         let (announced, reported) = (heard.submitted, heard.records.len());
         ensure!(
             announced == reported as u64,
             "{announced} commands were announced, and {reported} reported"
         );
+        let mut all = BTreeMap::<Id, Books<'_>>::new();
+        for &id in seen.iter().flat_map(|it| &it.submitted) {
+            all.entry(id).or_default().submitted += 1;
+        }
+        for &id in seen.iter().flat_map(|it| &it.refused) {
+            all.entry(id).or_default().refused += 1;
+        }
+        for execution in ran.iter().filter(|it| it.bytes != TIMESTAMPS_SIZE) {
+            let launch = execution.launch.as_ref();
+            let id = launch.map_or(execution.bytes, |it| it.groups[0] as Id);
+            all.entry(id).or_default().ran.push(execution);
+        }
+        for record in &heard.records {
+            let id = match record.kind {
+                Kind::Kernel => record.groups[0] as Id,
+                _ => record.bytes as Id,
+            };
+            all.entry(id).or_default().records.push(record);
+        }
 
-        for (
-            id,
-            Books {
-                submitted,
-                refused,
-                ran,
-                records,
-            },
-        ) in all
-        {
+        for (id, mut books) in all {
+            let (submitted, ran, records) = (books.submitted, books.ran.len(), books.records.len());
             ensure!(
-                (submitted..=submitted + refused).contains(&records.len())
-                    && ran.len() <= submitted + refused,
-                "#{id} was submitted {submitted} times, ran {} times, and has {} records",
-                ran.len(),
-                records.len()
+                (submitted.max(ran)..=submitted + books.refused).contains(&records),
+                "#{id} was submitted {submitted} times, ran {ran} times, and has {records} records"
             );
-            ensure!(
-                ran.len() <= records.len(),
-                "#{id} ran {} times, and has {} records",
-                ran.len(),
-                records.len()
-            );
-            let mut ran = ran.into_iter();
-            for (record, heard_at) in records {
-                let span = match record.span {
-                    Ok(span) => span,
+            // A queue runs the executions of one command in the order of their submission.
+            books.records.sort_by_key(|it| it.submit_ns);
+            let mut unclaimed = Vec::new();
+            for record in &books.records {
+                let index = books.ran.iter().position(|it| it.queue == record.queue);
+                unclaimed.extend(index.map(|it| (record.submit_ns, books.ran.remove(it))));
+            }
+            for record in books.records {
+                match record.span {
+                    Ok(span) => self
+                        .check_time(record, span, &mut unclaimed)
+                        .map_err(|error| format!("#{id} {error}"))?,
                     Err(reason) => {
-                        ensure!(is_excused(id, reason), "#{id} is untimed, because {reason}");
-                        self.tally.untimed += 1;
-                        self.tally.overlapped += usize::from(reason == Untimed::Overlapped);
-                        continue;
+                        ensure!(is_excused(id, reason), "#{id} is untimed, because {reason}")
                     }
-                };
-                // Executions of one command take equally long. A record that is stale shows by coming too soon.
-                let Some(execution) = ran
-                    .find(|it| it.queue == record.queue)
-                    .filter(|it| it.end_ns <= *heard_at)
-                else {
-                    return Err(format!("#{id} was timed before it had run on that queue"));
-                };
-                let (timed, truth) = (
-                    span.end_ns - span.start_ns,
-                    execution.end_ns - execution.start_ns,
-                );
-                ensure!(
-                    timed.abs_diff(truth) <= TICK,
-                    "#{id} took {truth} ns, and was timed at {timed} ns"
-                );
-                let name = execution
-                    .launch
-                    .as_ref()
-                    .map_or_else(|| &execution.function, |it| &it.name);
-                ensure!(
-                    record.name.starts_with(name),
-                    "#{id} is {name}, and was reported as {}",
-                    record.name
-                );
-                ensure!(
-                    record.append.start_ns <= record.submit_ns && record.submit_ns <= span.start_ns,
-                    "#{id} has its times out of order: {record:?}"
-                );
-                self.tally.timed += 1;
+                }
+                let counts = self.tally.records.entry(limits.list_kind(id)).or_default();
+                *counts.entry(record.span.err()).or_default() += 1;
             }
         }
         Ok(())
     }
+
+    /// A timed record must have the very ticks of an execution that its own call has submitted.
+    fn check_time(
+        &self,
+        record: &Record,
+        span: Span,
+        unclaimed: &mut Vec<(u64, &Execution)>,
+    ) -> Result<(), String> {
+        let tick =
+            |nanos: u64| self.first_tick.wrapping_add(nanos * 192 / 10_000) & self.stamp_mask;
+        let ticks_of = |it: &Execution| [tick(it.start_ns), tick(it.end_ns)];
+        let ticks = (record.ticks).map(|it| [it.global.kernel_start, it.global.kernel_end]);
+        let found = unclaimed.iter().position(|&(submit_ns, it)| {
+            (submit_ns, it.queue, Some(ticks_of(it))) == (record.submit_ns, record.queue, ticks)
+        });
+        let Some(index) = found else {
+            let truth: Vec<_> = unclaimed.iter().map(|it| ticks_of(it.1)).collect();
+            return Err(format!(
+                "has the wrong ticks {ticks:?}: it ran at {truth:?}"
+            ));
+        };
+        let (_, execution) = unclaimed.remove(index);
+        let (timed, truth) = (
+            span.end_ns - span.start_ns,
+            execution.end_ns - execution.start_ns,
+        );
+        ensure!(
+            timed.abs_diff(truth) <= TICK,
+            "took {truth} ns, and was timed at {timed} ns"
+        );
+        let launch = execution.launch.as_ref();
+        let name = launch.map_or(&execution.function, |it| &it.name);
+        ensure!(
+            record.name.starts_with(name),
+            "is {name}, and was reported as {}",
+            record.name
+        );
+        ensure!(
+            record.append.start_ns <= record.submit_ns && record.submit_ns <= span.start_ns,
+            "has its times out of order: {record:?}"
+        );
+        Ok(())
+    }
+}
+
+/// What is known of one command.
+#[derive(Default)]
+struct Books<'a> {
+    submitted: usize,
+    refused: usize,
+    ran: Vec<&'a Execution>,
+    records: Vec<&'a Record>,
 }

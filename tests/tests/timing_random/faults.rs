@@ -1,9 +1,10 @@
-//! A shim before the driver that spoils the calls which the timing makes, and none of the program's.
+//! A shim before the driver. It notes the appends that reach the driver, and spoils the calls which
+//! the timing makes, and none of the program's.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Mutex;
 
-use level_zero::api::{Call, Hooks, RawFn};
+use level_zero::api::{Call, Hooks, Purpose, RawFn};
 use level_zero::{ApiId, ze};
 
 /// The calls by which the timing gets something from the driver.
@@ -38,7 +39,43 @@ pub(crate) enum Fault {
 /// The fault in force, and how often it has struck.
 static FAULT: Mutex<(Option<Fault>, usize)> = Mutex::new((None, 0));
 
+/// An append as the driver gets it.
+pub(crate) struct Appended {
+    pub(crate) function: ApiId,
+    pub(crate) list: ze::CommandListHandle,
+    pub(crate) signal: ze::EventHandle,
+    pub(crate) waits: Vec<ze::EventHandle>,
+    /// How many regular command lists it submits.
+    pub(crate) lists: u32,
+}
+
+impl Appended {
+    /// # Safety
+    ///
+    /// The call must be a valid append that is about to be made.
+    unsafe fn of(call: &Call<'_>) -> Self {
+        let index = |purpose| call.id().meaning().index(purpose);
+        // SAFETY: a purpose implies the parameter's type, and the count of an array comes just before it.
+        unsafe {
+            let argument = |index: usize| call.raw_params().add(index).read();
+            let count = |array: usize| *argument(array - 1).cast::<u32>();
+            let waits = index(Purpose::WaitEvents).filter(|&it| count(it) > 0);
+            Self {
+                function: call.id(),
+                list: *argument(0).cast(),
+                signal: index(Purpose::SignalEvent)
+                    .map_or(ze::EventHandle::NULL, |it| *argument(it).cast()),
+                waits: waits.map_or(Vec::new(), |it| {
+                    std::slice::from_raw_parts(*argument(it).cast(), count(it) as usize).to_vec()
+                }),
+                lists: index(Purpose::CommandLists).map_or(0, count),
+            }
+        }
+    }
+}
+
 thread_local! {
+    static APPENDED: RefCell<Vec<Appended>> = const { RefCell::new(Vec::new()) };
     static IS_OWN: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -50,13 +87,18 @@ pub(crate) fn own<T>(calls: impl FnOnce() -> T) -> T {
     result
 }
 
+/// The appends of this thread since the last call.
+pub(crate) fn take_appended() -> Vec<Appended> {
+    APPENDED.take()
+}
+
 /// Puts a fault in force, and tells how often the one before has struck.
 pub(crate) fn set(fault: Option<Fault>) -> usize {
     std::mem::replace(&mut *FAULT.lock().unwrap(), (fault, 0)).1
 }
 
 pub(crate) fn function(id: ApiId) -> Option<RawFn> {
-    let is_watched = ALLOCATIONS.contains(&id) || OTHERS.contains(&id);
+    let is_watched = ALLOCATIONS.contains(&id) || OTHERS.contains(&id) || id.meaning().is_append();
     ze_softgpu::function(id).map(|real| {
         if is_watched {
             id.wrapper::<Shim>()
@@ -75,6 +117,11 @@ unsafe impl Hooks for Shim {
     }
 
     fn prologue(call: &mut Call<'_>) {
+        if call.id().meaning().is_append() {
+            // SAFETY: it is an append, and all of those here are valid.
+            let appended = unsafe { Appended::of(call) };
+            return APPENDED.with_borrow_mut(|it| it.push(appended));
+        }
         let (fault, strikes) = &mut *FAULT.lock().unwrap();
         match fault.as_mut().filter(|_| !IS_OWN.get()) {
             Some(Fault::Shortage {

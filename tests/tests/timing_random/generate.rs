@@ -26,26 +26,43 @@ impl Random {
 /// What the driver offers.
 #[derive(Clone, Copy)]
 pub(crate) struct Features {
-    /// The root devices, and then the parts of the first.
     pub(crate) devices: usize,
-    pub(crate) roots: usize,
     pub(crate) counters: bool,
     pub(crate) appends_lists: bool,
-    /// Whether it refuses the timing what that needs to correct a query of timestamps.
-    pub(crate) is_short: bool,
+    pub(crate) mutable_lists: bool,
+    pub(crate) graphs: bool,
+    pub(crate) overlaps: bool,
 }
 
-/// The most rounds of proposals for a thread. With fewer, a seed gives a shorter program of the same steps.
-pub(crate) const ROUNDS: usize = 120;
+/// The most rounds of proposals for a thread.
+const ROUNDS: usize = 120;
 const THREADS: usize = 3;
 
-pub(crate) fn program(seed: u64, rounds: usize, features: Features) -> Program {
+pub(crate) fn program(seed: u64, features: Features) -> Program {
     let mut random = Random(seed);
     let threads = random.pick(&[1, 1, 1, 2, THREADS]);
-    let mut part = |thread| {
-        Writer::new(Random(random.below(usize::MAX) as u64), thread, features).write(rounds)
-    };
+    let mut part =
+        |thread| Writer::new(Random(random.below(usize::MAX) as u64), thread, features).write();
     Program((0..threads).map(&mut part).collect())
+}
+
+/// What a submission uses.
+struct Footprint {
+    stream: usize,
+    slots: Vec<usize>,
+    signals: Vec<usize>,
+    resets: Vec<usize>,
+}
+
+impl Footprint {
+    /// The timing takes it that a reset and a signal of one event run in the order of their submission.
+    fn commutes(&self, other: &Self) -> bool {
+        let meet = |left: &[usize], right: &[usize]| left.iter().any(|it| right.contains(it));
+        self.stream != other.stream
+            && !meet(&self.slots, &other.slots)
+            && !meet(&self.signals, &other.resets)
+            && !meet(&self.resets, &other.signals)
+    }
 }
 
 struct Writer {
@@ -65,10 +82,7 @@ impl Writer {
             synchronous: random.one_in(10),
             engine: Engine {
                 device: if random.one_in(5) {
-                    // With no help from the host, a query cannot read a command of another root device.
-                    Some(random.below(features.devices))
-                        .filter(|&it| !features.is_short || it >= features.roots)
-                        .unwrap_or(0)
+                    random.below(features.devices)
                 } else {
                     0
                 },
@@ -93,18 +107,18 @@ impl Writer {
         let events = (0..1 + random.below(6))
             .map(|_| random.pick(kinds))
             .collect();
-        let model = Model::new(streams, events, features.is_short);
+        let model = Model::new(streams, events, features.overlaps);
         Self {
             random,
             features,
             model,
             steps: Vec::new(),
-            last_id: CORRECTION + 1 + thread,
+            last_id: TIMESTAMPS_SIZE + 1 + thread,
         }
     }
 
-    fn write(mut self, rounds: usize) -> Part {
-        let rounds = rounds.min(10 + self.random.below(ROUNDS - 9));
+    fn write(mut self) -> Part {
+        let rounds = 10 + self.random.below(ROUNDS - 9);
         // Some programs hardly ever wait.
         let patience = self.random.pick(&[1, 1, 4, 30]);
         (0..rounds).for_each(|_| self.round(patience));
@@ -114,25 +128,21 @@ impl Writer {
         looks
             .chain((0..PLACES).map(Step::Read))
             .for_each(|step| _ = self.offer(step));
-        if !self.features.is_short {
-            self.shuffle();
+        let mut ranks: Vec<_> = (0..self.steps.len()).collect();
+        if self.random.one_in(2) {
+            self.shuffle(&mut ranks);
         }
-        let Model {
-            streams,
-            kinds,
-            excused,
-            ..
-        } = self.model;
+        let Model { streams, kinds, .. } = self.model;
         Part {
             streams,
             events: kinds,
             steps: self.steps,
-            excused,
+            ranks,
         }
     }
 
     /// Lets submissions overtake those of other streams, so that a command may come before what it waits for.
-    fn shuffle(&mut self) {
+    fn shuffle(&mut self, ranks: &mut [usize]) {
         let (mut lists, mut footprints) = (<[Option<&List>; LISTS]>::default(), Vec::new());
         for step in &self.steps {
             let (stream, slots, around) = match step {
@@ -144,7 +154,8 @@ impl Writer {
                     around,
                 } => (*stream, &slots[..], Some(around)),
                 other => {
-                    if let Step::Record { slot, list, .. } = other {
+                    if let Step::Record { slot, list, .. } | Step::Update { slot, list, .. } = other
+                    {
                         lists[*slot] = Some(list);
                     }
                     footprints.push(None);
@@ -152,27 +163,31 @@ impl Writer {
                 }
             };
             // A counter-based event means the command that was last submitted with it.
-            let counts = |it: &Command| {
-                self.model
-                    .kinds
-                    .iter()
-                    .enumerate()
-                    .any(|(event, kind)| kind.is_counter() && it.uses(event))
-            };
+            let counts = |it: &Command| it.uses_counter(&self.model.kinds);
             let commands = slots
                 .iter()
                 .flat_map(|&slot| &lists[slot].unwrap().commands);
+            let commands: Vec<_> = commands.chain(around).collect();
             let is_fixed =
-                self.model.streams[stream].synchronous || commands.chain(around).any(counts);
-            footprints.push((!is_fixed).then(|| (stream, slots.to_vec())));
+                self.model.streams[stream].synchronous || commands.iter().any(|it| counts(it));
+            let reset = |it: &&Command| match it.op {
+                Op::Reset(event) => Some(event),
+                _ => None,
+            };
+            footprints.push((!is_fixed).then(|| Footprint {
+                stream,
+                slots: slots.to_vec(),
+                signals: commands.iter().filter_map(|it| it.signal).collect(),
+                resets: commands.iter().filter_map(reset).collect(),
+            }));
         }
         for at in (1..self.steps.len()).rev() {
             if let [Some(first), Some(second)] = &footprints[at - 1..=at]
-                && first.0 != second.0
-                && !first.1.iter().any(|slot| second.1.contains(slot))
+                && first.commutes(second)
                 && !self.random.one_in(3)
             {
                 self.steps.swap(at - 1, at);
+                ranks.swap(at - 1, at);
                 footprints.swap(at - 1, at);
             }
         }
@@ -238,16 +253,17 @@ impl Writer {
 
     fn work(&mut self, stream: usize) {
         if self.model.streams[stream].immediate
-            && !(self.features.appends_lists && self.random.one_in(6))
+            && !(self.features.appends_lists && self.random.one_in(4))
         {
             // A long run makes the timing collect, and use its events again, with no wait to prompt it.
             for _ in 0..if self.random.one_in(60) { 90 } else { 2 } {
-                let command = self.command(&[]);
+                let command = self.command();
                 self.offer(Step::Append(stream, command));
             }
             return;
         }
         let slot = self.random.below(LISTS);
+        self.update(slot);
         if !self.random.one_in(3) && self.execute(stream, slot) {
             return;
         }
@@ -263,7 +279,7 @@ impl Writer {
         let step = if self.model.streams[stream].immediate {
             let around = Command {
                 op: Op::Barrier,
-                ..self.command(&[])
+                ..self.command()
             };
             Step::AppendLists {
                 stream,
@@ -280,23 +296,53 @@ impl Writer {
         self.offer(step)
     }
 
+    /// Changes a launch of a mutable list, if the slot has one.
+    fn update(&mut self, slot: usize) {
+        let list = self.model.list(slot).cloned();
+        let Some(mut list) = list.filter(|it| it.kind == ListKind::Mutable) else {
+            return;
+        };
+        let index = self.random.below(list.commands.len().max(1));
+        let (id, event, kinds) = (self.next_id(), self.event(), &self.model.kinds);
+        if let Some(command) = list.commands.get_mut(index)
+            && matches!(command.op, Op::Kernel(_))
+            && command.signal.is_none_or(|it| !kinds[it].is_counter())
+            && !kinds[event].is_counter()
+        {
+            (command.id, command.signal) = (id, command.signal.and(Some(event)));
+            self.offer(Step::Update { slot, index, list });
+        }
+    }
+
     /// Records a list that could run on this stream now. Whether it can later is decided then.
     fn record(&mut self, stream: usize, slot: usize) {
-        let (engine, in_order) = (self.model.streams[stream].engine, self.random.one_in(2));
+        let Stream {
+            engine, immediate, ..
+        } = self.model.streams[stream];
+        let kind = match self.random.below(6) {
+            0 if self.features.mutable_lists => ListKind::Mutable,
+            1..4 if self.features.graphs && immediate => ListKind::Graph,
+            _ => ListKind::Regular,
+        };
+        let in_order = self.random.one_in(2);
         let (mut trial, mut commands) = (self.model.clone(), Vec::new());
+        trial.drain(stream);
         for _ in 0..1 + self.random.below(8) {
-            let command = self.command(&trial.latest);
+            let command = self.command();
+            if kind == ListKind::Graph && command.uses_counter(&trial.kinds) {
+                continue;
+            }
             // A query may be recorded before the command that it is about.
             let is_early = matches!(command.op, Op::QueryStamps { event, .. } if trial.kinds[event].has_stamps())
                 && command.signal.is_none()
                 && !engine.only_copies
                 && self.random.one_in(3);
-            if is_early || trial.attempt(|model| model.submit(stream, in_order, &command)) {
-                trial.note_append(&command);
+            if is_early || trial.attempt(|model| model.submit(stream, Some(in_order), &command)) {
                 commands.push(command);
             }
         }
         let list = List {
+            kind,
             engine,
             in_order,
             commands,
@@ -314,8 +360,13 @@ impl Writer {
         }
     }
 
-    fn command(&mut self, latest: &[Option<Id>]) -> Command {
+    fn next_id(&mut self) -> Id {
         self.last_id += THREADS;
+        self.last_id
+    }
+
+    fn command(&mut self) -> Command {
+        let id = self.next_id();
         let (event, [from, to]) = (self.event(), [(); 2].map(|()| self.random.below(BUFFERS)));
         let op = match self.random.below(16) {
             0..5 => Op::Kernel(self.random.below(KERNEL_NANOS.len())),
@@ -325,7 +376,7 @@ impl Writer {
             11 => Op::Events,
             12 | 13 => {
                 return Command {
-                    id: self.last_id,
+                    id,
                     op: Op::Reset(event),
                     waits: Vec::new(),
                     signal: None,
@@ -334,7 +385,6 @@ impl Writer {
             _ => Op::QueryStamps {
                 event,
                 to: BUFFERS + to % (PLACES - BUFFERS),
-                latest: latest.get(event).copied().flatten(),
             },
         };
         let waits = (0..self.random.pick(&[0, 0, 0, 1, 1, 2]))
@@ -343,7 +393,7 @@ impl Writer {
         let must_signal = matches!(op, Op::Events);
         let signal = (must_signal || self.random.one_in(2)).then(|| self.event());
         Command {
-            id: self.last_id,
+            id,
             op,
             waits,
             signal,

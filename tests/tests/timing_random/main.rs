@@ -2,32 +2,36 @@
 //!
 //! `TIMING_SEEDS=FIRST..END` runs those seeds in place of the quick default, on each persona.
 
+mod cases;
 mod check;
 mod faults;
 mod generate;
+mod limits;
 mod model;
 mod order;
 mod program;
 mod run;
+mod shrink;
 
 use std::ops::Range;
 use std::time::Duration;
 
 use level_zero::ApiId;
 use level_zero_tests::isolated;
+use level_zero_timing::Untimed;
 
 use check::Bench;
 use faults::{ALLOCATIONS, Fault};
-use generate::{ROUNDS, Random};
+use generate::Random;
 
 /// Twelve bits wrap every 213 µs.
 const PERSONAS: [&str; 6] = [
-    "newest+clock=virtual+devices=2+hidden-events",
-    "newest+clock=real",
+    "newest+clock=virtual+devices=2+hidden-events+overlap+reset-clears-timestamps+unwritten-timestamps",
+    "newest+clock=real+overlap+reset-clears-timestamps+unwritten-timestamps",
     "24.35+clock=virtual+wrap=5000",
-    "23.43+clock=real+wrap=400000",
-    "newest+clock=virtual+bits=36/12",
-    "newest+clock=real+bits=20/12+wrap",
+    "23.43+clock=real+wrap=400000+overlap+unwritten-timestamps",
+    "newest+clock=virtual+bits=36/12+overlap",
+    "newest+clock=real+bits=20/12+wrap=1000+reset-clears-timestamps",
 ];
 
 fn chosen_seeds() -> Option<Range<u64>> {
@@ -51,74 +55,29 @@ fn on(persona: &str, case: impl std::fmt::Debug, body: impl FnOnce(&mut Bench)) 
         || {
             let mut bench = Bench::new(persona);
             body(&mut bench);
-            println!("\n{persona} {case:?}: {:?}", bench.tally);
+            println!("\n{}", bench.tally);
         },
     );
-    outcome.inspect(|it| println!("{}", it.stdout.lines().last().unwrap_or_default()));
+    for line in outcome.iter().flat_map(|it| it.stdout.lines()) {
+        if let Some(tally) = line.strip_prefix("tally: ") {
+            println!("{persona}: {tally}");
+        }
+    }
 }
 
 #[test]
-fn the_program_sees_the_same_and_every_execution_is_timed() {
+fn the_program_sees_the_same_and_every_execution_within_the_limits_is_timed() {
     for (index, persona) in PERSONAS.into_iter().enumerate() {
         let seeds = seeds(index, 30);
         on(persona, &seeds, |bench| {
             seeds.clone().for_each(|seed| bench.prove(seed, None));
-            let tally = bench.tally;
+            let tally = &bench.tally;
             assert!(
-                chosen_seeds().is_some()
-                    || tally.timed > 1000 && tally.own_stamps > 10 && tally.corrections > 0,
+                chosen_seeds().is_some() || tally.count(None) > 300 && tally.own_stamps > 10,
                 "{tally:?}"
             );
         });
     }
-}
-
-/// The model cannot tell the order of two signals that only a gate orders, so no random program has this.
-#[test]
-fn an_event_has_the_stamps_of_the_command_that_ends_last_and_not_of_the_last_submitted() {
-    use program::*;
-    let (gate, stamped) = (0, 1);
-    let engine = Engine {
-        device: 0,
-        only_copies: false,
-    };
-    let stream = Stream {
-        immediate: true,
-        in_order: true,
-        synchronous: false,
-        engine,
-    };
-    let launch = |stream, waits| {
-        Step::Append(
-            stream,
-            Command {
-                id: stream + 1,
-                op: Op::Kernel(stream),
-                waits,
-                signal: Some(stamped),
-            },
-        )
-    };
-    let wait = |stream, gates| Step::Wait {
-        target: Target::Stream(stream),
-        manner: Manner::Block,
-        gates,
-    };
-    let part = Part {
-        streams: vec![stream; 2],
-        events: vec![EventKind::Plain, EventKind::Stamped],
-        steps: vec![
-            launch(0, vec![gate]),
-            launch(1, vec![]),
-            wait(1, vec![]),
-            wait(0, vec![gate]),
-            Step::ReadStamps(stamped),
-        ],
-        excused: Vec::new(),
-    };
-    on("24.35+clock=virtual+wrap=110", (), |bench| {
-        bench.check(0, Program(vec![part]), None).unwrap()
-    });
 }
 
 #[test]
@@ -144,9 +103,10 @@ fn a_shortage_in_the_timing_only_leaves_commands_untimed() {
                     }),
                 );
             }
-            let tally = bench.tally;
+            let tally = &bench.tally;
             assert!(
-                chosen_seeds().is_some() || tally.strikes > 0 && tally.untimed > 0,
+                chosen_seeds().is_some()
+                    || tally.strikes > 0 && tally.count(Some(Untimed::NoResources)) > 0,
                 "{tally:?}"
             );
         });
@@ -166,16 +126,14 @@ fn commands_that_are_lost_with_the_device_are_untimed() {
 #[test]
 fn the_checks_notice_a_timing_that_is_broken() {
     let bugs = [
-        (Fault::Stretch, "and was timed at"),
-        (
-            Fault::Omit(ApiId::zeEventHostReset),
-            "was timed before it had run",
-        ),
+        (Fault::Stretch, "has the wrong ticks"),
+        (Fault::Omit(ApiId::zeEventHostReset), "has the wrong ticks"),
         (Fault::Omit(ApiId::zeEventDestroy), "has left behind"),
     ];
     for (bug, complaint) in bugs {
         on(PERSONAS[0], bug, |bench| {
-            let mut errors = (0..100).filter_map(|seed| bench.case(seed, ROUNDS, Some(bug)).err());
+            let mut errors = (0..100)
+                .filter_map(|seed| bench.check(seed, &bench.program(seed), Some(bug)).err());
             assert!(
                 errors.any(|error| error.contains(complaint)),
                 "no case says: {complaint}"

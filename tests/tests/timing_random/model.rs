@@ -1,26 +1,24 @@
 //! Which steps are valid: those that cannot hang, and whose outcome does not depend on timing.
 //!
-//! Vector clocks tell what is certain to have ended before what. Each stream runs its commands in
-//! turn, as on the software driver. A gate is an event that is waited for before anything signals it.
+//! The commands of an out-of-order command list may overlap, as with the software driver's `overlap`.
+//! A gate is an event that is waited for before anything signals it.
 
-use level_zero_timing::Untimed;
-
-use crate::order::{Clock, Point};
+use crate::order::{Ended, Point};
 use crate::program::*;
 
 /// An event since its last reset.
 #[derive(Clone, Default)]
 struct Event {
-    reset: Clock,
+    reset: Ended,
     /// What a wait for it is certain to come after. Of signals that race, that is nothing.
     first: Option<Point>,
     /// Whether a command counts on `first`, so that no other signal may overtake it.
     relied_on: bool,
-    signals: Clock,
-    /// The command whose stamps it has in the end, if that is certain.
-    stamps: Option<Id>,
-    readers: Clock,
-    users: Clock,
+    signals: Ended,
+    /// Whether it is certain which command's stamps it has in the end.
+    has_stamps: bool,
+    readers: Ended,
+    users: Ended,
     gate: u64,
     /// A counter-based event has been put in a list that has not been executed since.
     armed: bool,
@@ -28,8 +26,8 @@ struct Event {
 
 #[derive(Clone, Copy, Default)]
 struct Place {
-    written: Clock,
-    used: Clock,
+    written: Ended,
+    used: Ended,
 }
 
 #[derive(Clone)]
@@ -38,28 +36,25 @@ struct Recorded {
     /// Whether one of its events or kernels has been destroyed.
     stale: bool,
     runs: Point,
-    stream: usize,
 }
 
 #[derive(Clone)]
 pub(crate) struct Model {
     pub(crate) streams: Vec<Stream>,
     pub(crate) kinds: Vec<EventKind>,
-    /// For each event, the command that was last appended or executed with it.
-    pub(crate) latest: Vec<Option<Id>>,
-    pub(crate) excused: Vec<(Id, Untimed)>,
-    /// Each command that has signalled an event of an IPC pool with timestamps: the event, its stream, and its end.
-    exported: Vec<(Id, usize, usize, Clock)>,
-    /// Whether queries have to be right with no help from the host, which a shortage may deny them.
-    must_guess: bool,
-    host: Clock,
+    /// Whether the driver lets a command pass one that is blocked.
+    overlaps: bool,
+    host: Ended,
+    /// For each stream: the end of all its commands, and of those that hold up any later command.
     tails: [Point; MAX_STREAMS],
+    fronts: [Point; MAX_STREAMS],
     fences: [Option<Point>; MAX_STREAMS],
     events: Vec<Event>,
     places: [Place; PLACES],
-    kernels: [Clock; KERNEL_NANOS.len()],
+    kernels: [Ended; KERNEL_NANOS.len()],
     lists: [Option<Recorded>; LISTS],
     gates_made: u32,
+    submitted: usize,
 }
 
 fn require(condition: bool) -> Option<()> {
@@ -76,22 +71,21 @@ impl Event {
 }
 
 impl Model {
-    pub(crate) fn new(streams: Vec<Stream>, kinds: Vec<EventKind>, must_guess: bool) -> Self {
+    pub(crate) fn new(streams: Vec<Stream>, kinds: Vec<EventKind>, overlaps: bool) -> Self {
         Self {
             events: kinds.iter().map(|&kind| Event::new(kind)).collect(),
-            latest: vec![None; kinds.len()],
             streams,
             kinds,
-            must_guess,
-            excused: Vec::new(),
-            exported: Vec::new(),
-            host: Clock::default(),
+            overlaps,
+            host: Ended::default(),
             tails: Default::default(),
+            fronts: Default::default(),
             fences: Default::default(),
             places: Default::default(),
             kernels: Default::default(),
             lists: Default::default(),
             gates_made: 0,
+            submitted: 0,
         }
     }
 
@@ -99,6 +93,15 @@ impl Model {
     pub(crate) fn attempt(&mut self, change: impl FnOnce(&mut Self) -> Option<()>) -> bool {
         let mut next = self.clone();
         change(&mut next).map(|()| *self = next).is_some()
+    }
+
+    pub(crate) fn list(&self, slot: usize) -> Option<&List> {
+        Some(&self.lists[slot].as_ref()?.list)
+    }
+
+    /// Whether the host knows that all has ended.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.tails.iter().all(|it| self.host.covers(it.ended))
     }
 
     fn closed(&self) -> u64 {
@@ -130,16 +133,26 @@ impl Model {
             .collect()
     }
 
-    /// One command reaches a stream.
+    /// One command reaches a stream: from a list with this order, or else by an append to the stream.
     pub(crate) fn submit(
         &mut self,
         stream: usize,
-        in_order: bool,
+        list_in_order: Option<bool>,
         command: &Command,
     ) -> Option<()> {
-        let mut at = self.tails[stream];
-        at.clock.join(self.host);
-        let queued = at.clock;
+        let in_order = list_in_order.unwrap_or(self.streams[stream].in_order);
+        let is_barrier = in_order || matches!(command.op, Op::Barrier);
+        let mut at = if is_barrier {
+            self.tails[stream]
+        } else {
+            self.fronts[stream]
+        };
+        // On Intel's driver too, a wait in a regular command list holds up all that follows.
+        if !self.overlaps || list_in_order.is_some() {
+            at.may |= self.tails[stream].may;
+        }
+        at.ended.join(self.host);
+        let queued = at.ended;
         for &index in &command.waits {
             let event = &self.events[index];
             require(queued.covers(event.reset) && !event.armed)?;
@@ -156,20 +169,21 @@ impl Model {
                 ..Point::default()
             }));
         }
-        let start = at.clock;
-        at.clock.0[stream] += 1;
+        let start = at.ended;
+        at.ended.insert(self.submitted)?;
+        self.submitted += 1;
         for (index, event) in self.events.iter_mut().enumerate() {
             if matches!(command.op, Op::Reset(it) if it == index) {
                 require(
                     start.covers(event.users) && event.gate == 0 && !self.kinds[index].is_counter(),
                 )?;
                 *event = Event {
-                    reset: at.clock,
+                    reset: at.ended,
                     ..Event::default()
                 };
             }
             if command.uses(index) {
-                event.users.join(at.clock);
+                event.users.join(at.ended);
             }
         }
 
@@ -177,26 +191,21 @@ impl Model {
         let written = match command.op {
             Op::Kernel(kernel) => {
                 require(computes)?;
-                self.kernels[kernel].join(at.clock);
+                self.kernels[kernel].join(at.ended);
                 None
             }
             Op::Copy { from, to } => {
                 require(from != to && start.covers(self.places[from].written))?;
-                self.places[from].used.join(at.clock);
+                self.places[from].used.join(at.ended);
                 Some(to)
             }
             Op::Fill(to) => Some(to),
-            Op::QueryStamps {
-                event: index,
-                to,
-                latest,
-            } => {
+            Op::QueryStamps { event: index, to } => {
                 let event = &mut self.events[index];
                 require(computes && self.kinds[index].has_stamps() && !event.armed)?;
                 require(start.covers(event.signals) && command.signal != Some(index))?;
-                let stamps = event.stamps?;
-                require(!self.must_guess || latest.is_none_or(|latest| latest == stamps))?;
-                event.readers.join(at.clock);
+                require(event.has_stamps)?;
+                event.readers.join(at.ended);
                 Some(to)
             }
             Op::Barrier | Op::Events | Op::Reset(_) => None,
@@ -204,42 +213,23 @@ impl Model {
         if let Some(to) = written {
             require(start.covers(self.places[to].used))?;
             self.places[to] = Place {
-                written: at.clock,
-                used: at.clock,
+                written: at.ended,
+                used: at.ended,
             };
         }
-        self.tails[stream] = at;
-        command.signal.map_or(Some(()), |event| {
-            if self.kinds[event] == EventKind::StampedIpc {
-                self.export(command.id, event, stream);
-            }
-            self.signal(event, in_order, command.id, start, at)
-        })
-    }
-
-    /// Such an event has the only stamps of its command, which another queue may overwrite before they are read.
-    fn export(&mut self, id: Id, event: usize, stream: usize) {
-        self.exported.retain(|it| !self.host.covers(it.3));
-        self.exported
-            .push((id, event, stream, self.tails[stream].clock));
-        let sharers = self.exported.iter().filter(|it| it.1 == event);
-        if sharers
-            .clone()
-            .any(|it| it.2 != stream || self.streams[it.2].engine.only_copies)
-        {
-            self.excused
-                .extend(sharers.map(|it| (it.0, Untimed::EventObserved)));
+        self.tails[stream].join(at);
+        if is_barrier || matches!(command.op, Op::Events | Op::Reset(_)) {
+            self.fronts[stream] = at;
         }
+        (command.signal).map_or(Some(()), |event| self.signal(event, in_order, start, at))
     }
 
-    fn signal(
-        &mut self,
-        index: usize,
-        in_order: bool,
-        id: Id,
-        start: Clock,
-        end: Point,
-    ) -> Option<()> {
+    /// What follows on the stream starts after all that it has now.
+    pub(crate) fn drain(&mut self, stream: usize) {
+        self.fronts[stream] = self.tails[stream];
+    }
+
+    fn signal(&mut self, index: usize, in_order: bool, start: Ended, end: Point) -> Option<()> {
         let (closed, event) = (self.closed(), &mut self.events[index]);
         require(start.covers(event.reset) && start.covers(event.readers))?;
         require(event.gate == 0 || end.may & closed == 0)?;
@@ -252,60 +242,53 @@ impl Model {
         }
         event.first = Some(match event.first {
             None => end,
-            Some(first) if start.covers(first.clock) && first.must & closed & !end.must == 0 => {
+            Some(first) if start.covers(first.ended) && first.must & closed & !end.must == 0 => {
                 first
             }
             Some(first) => {
                 require(!event.relied_on)?;
-                let clock = Clock(std::array::from_fn(|at| {
-                    first.clock.0[at].min(end.clock.0[at])
-                }));
                 Point {
-                    clock,
+                    ended: first.ended.common(end.ended),
                     must: first.must & end.must,
                     may: first.may | end.may,
                 }
             }
         });
-        event.stamps = start.covers(event.signals).then_some(id);
-        event.signals.join(end.clock);
+        event.has_stamps = start.covers(event.signals);
+        event.signals.join(end.ended);
         event.gate = 0;
         Some(())
     }
 
     fn execute(&mut self, stream: usize, slots: &[usize]) -> Option<()> {
         for &slot in slots {
-            let Recorded {
-                list,
-                stale,
-                runs,
-                stream: earlier,
-            } = self.lists[slot].clone()?;
+            let Recorded { list, stale, runs } = self.lists[slot].clone()?;
             require(!stale && list.engine == self.streams[stream].engine)?;
-            let is_early = |it: &Command| matches!(it.op, Op::QueryStamps { latest: None, .. });
-            require(
-                !self.must_guess
-                    || self.host.covers(runs.clock)
-                    || !list.commands.iter().any(is_early),
-            )?;
-            // The earlier execution may be held back until this one has ended.
-            if earlier != stream && runs.may & self.closed() != 0 {
-                self.excused
-                    .extend(list.commands.iter().map(|it| (it.id, Untimed::Overlapped)));
+            if list.kind == ListKind::Graph {
+                require(slots.len() == 1 && self.streams[stream].immediate)?;
+                // The driver starts a graph after its last execution.
+                self.tails[stream].may |= runs.may;
             }
+            self.drain(stream);
             for command in &list.commands {
-                self.submit(stream, list.in_order, command)?;
-                self.note_append(command);
+                self.submit(stream, Some(list.in_order), command)?;
             }
-            let recorded = self.lists[slot].as_mut()?;
-            recorded.runs.join(self.tails[stream]);
-            recorded.stream = stream;
+            // A list is in use until the stream has passed its end.
+            self.mark(stream)?;
+            self.drain(stream);
+            self.lists[slot].as_mut()?.runs.join(self.tails[stream]);
         }
         Some(())
     }
 
+    /// Adds a point behind the stream's commands, which a wait for one of those does not tell of.
+    fn mark(&mut self, stream: usize) -> Option<()> {
+        self.submitted += 1;
+        self.tails[stream].ended.insert(self.submitted - 1)
+    }
+
     /// A call that submits returns.
-    fn submitted(&mut self, stream: usize) -> Option<()> {
+    fn end_call(&mut self, stream: usize) -> Option<()> {
         if self.streams[stream].synchronous {
             self.wait(Target::Stream(stream))
         } else {
@@ -315,14 +298,8 @@ impl Model {
 
     fn wait(&mut self, target: Target) -> Option<()> {
         let point = self.point(target)?;
-        self.host.join(point.clock);
+        self.host.join(point.ended);
         require(point.may & self.closed() == 0)
-    }
-
-    pub(crate) fn note_append(&mut self, command: &Command) {
-        if let Some(event) = command.signal {
-            self.latest[event] = Some(command.id);
-        }
     }
 
     fn spoil_lists(&mut self, is_hit: impl Fn(&Command) -> bool) {
@@ -336,9 +313,8 @@ impl Model {
         match *step {
             Step::Append(stream, ref command) => {
                 require(self.streams[stream].immediate)?;
-                self.submit(stream, self.streams[stream].in_order, command)?;
-                self.note_append(command);
-                self.submitted(stream)
+                self.submit(stream, None, command)?;
+                self.end_call(stream)
             }
             Step::Record {
                 slot,
@@ -346,13 +322,12 @@ impl Model {
                 ref list,
             } => {
                 let old = self.lists[slot].as_ref();
-                require(old.is_none_or(|it| self.host.covers(it.runs.clock)))?;
+                require(old.is_none_or(|it| self.host.covers(it.runs.ended)))?;
+                let desc = |it: &List| (it.kind, it.engine, it.in_order);
                 require(
-                    !reset
-                        || (old?.list.engine, old?.list.in_order) == (list.engine, list.in_order),
+                    !reset || (desc(&old?.list) == desc(list) && list.kind != ListKind::Graph),
                 )?;
                 for command in &list.commands {
-                    self.note_append(command);
                     if let Some(event) = command.signal {
                         self.events[event].armed |= self.kinds[event].is_counter();
                     }
@@ -361,9 +336,20 @@ impl Model {
                     list: list.clone(),
                     stale: false,
                     runs: Point::default(),
-                    stream: 0,
                 });
                 Some(())
+            }
+            Step::Update {
+                slot,
+                index,
+                ref list,
+            } => {
+                let recorded = self.lists[slot].as_mut()?;
+                let mut old = std::mem::replace(&mut recorded.list, list.clone());
+                old.commands.get_mut(index)?.id = list.commands[index].id;
+                let ids = |list: &List| list.commands.iter().map(|it| it.id).collect::<Vec<_>>();
+                require(old.kind == ListKind::Mutable && ids(&old) == ids(list))?;
+                require(!recorded.stale && self.host.covers(recorded.runs.ended))
             }
             Step::Execute {
                 queue,
@@ -373,43 +359,24 @@ impl Model {
                 require(!self.streams[queue].immediate)?;
                 self.execute(queue, slots)?;
                 if fence {
-                    // The fence is signalled after the last command, and only a wait tells of that.
-                    self.tails[queue].clock.0[queue] += 1;
+                    self.mark(queue)?;
                     let earlier = self.fences[queue].replace(self.tails[queue]);
-                    require(earlier.is_none_or(|it| self.host.covers(it.clock)))?;
+                    require(earlier.is_none_or(|it| self.host.covers(it.ended)))?;
                 }
-                self.submitted(queue)
+                self.end_call(queue)
             }
             Step::AppendLists {
                 stream,
                 ref slots,
                 ref around,
             } => {
-                let Stream {
-                    immediate,
-                    in_order,
-                    ..
-                } = self.streams[stream];
-                require(immediate)?;
-                self.submit(
-                    stream,
-                    in_order,
-                    &Command {
-                        signal: None,
-                        ..around.clone()
-                    },
-                )?;
+                require(self.streams[stream].immediate)?;
+                let (mut first, mut last) = (around.clone(), around.clone());
+                (first.signal, last.waits) = (None, Vec::new());
+                self.submit(stream, None, &first)?;
                 self.execute(stream, slots)?;
-                self.submit(
-                    stream,
-                    in_order,
-                    &Command {
-                        waits: Vec::new(),
-                        ..around.clone()
-                    },
-                )?;
-                self.note_append(around);
-                self.submitted(stream)
+                self.submit(stream, None, &last)?;
+                self.end_call(stream)
             }
             Step::Wait {
                 target, ref gates, ..
@@ -432,7 +399,7 @@ impl Model {
             Step::Signal(index) => {
                 require(self.visible(index)?.first.is_none())?;
                 self.events[index].first = Some(Point {
-                    clock: self.host,
+                    ended: self.host,
                     ..Point::default()
                 });
                 self.events[index].gate = 0;
@@ -449,20 +416,20 @@ impl Model {
                 let event = self.visible(index)?;
                 require(
                     self.kinds[index].has_stamps()
-                        && event.stamps.is_some()
+                        && event.has_stamps
                         && self.host.covers(event.signals),
                 )
             }
             Step::Read(place) => require(self.host.covers(self.places[place].written)),
             Step::RenewEvent(index) => {
                 require(self.host.covers(self.events[index].users))?;
-                (self.events[index], self.latest[index]) = (Event::new(self.kinds[index]), None);
+                self.events[index] = Event::new(self.kinds[index]);
                 self.spoil_lists(|command| command.uses(index));
                 Some(())
             }
             Step::RenewStream(stream) => {
                 self.fences[stream] = None;
-                require(self.host.covers(self.tails[stream].clock))
+                require(self.host.covers(self.tails[stream].ended))
             }
             Step::RenewKernel(kernel) => {
                 self.spoil_lists(|command| matches!(command.op, Op::Kernel(it) if it == kernel));

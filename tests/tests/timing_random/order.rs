@@ -1,32 +1,42 @@
 //! What is certain to have ended before what.
 
-use crate::program::MAX_STREAMS;
+const WORDS: usize = 8;
 
-/// How many commands of each stream have ended.
+/// A set of executions of commands, which are numbered as they are submitted.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Clock(pub(crate) [u32; MAX_STREAMS]);
+pub(crate) struct Ended([u128; WORDS]);
 
-impl Clock {
+impl Ended {
+    /// It fails if the program has grown too long.
+    pub(crate) fn insert(&mut self, number: usize) -> Option<()> {
+        *self.0.get_mut(number / 128)? |= 1 << (number % 128);
+        Some(())
+    }
+
     pub(crate) fn join(&mut self, other: Self) {
-        self.0 = std::array::from_fn(|at| self.0[at].max(other.0[at]));
+        (0..WORDS).for_each(|at| self.0[at] |= other.0[at]);
+    }
+
+    pub(crate) fn common(self, other: Self) -> Self {
+        Self(std::array::from_fn(|at| self.0[at] & other.0[at]))
     }
 
     pub(crate) fn covers(self, other: Self) -> bool {
-        self.0.iter().zip(other.0).all(|(&own, other)| own >= other)
+        self.common(other).0 == other.0
     }
 }
 
-/// The end of a command, and the gates that must, and that may, hold it up.
+/// The end of a command: what has ended by then, and the gates that must, and that may, hold it up.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Point {
-    pub(crate) clock: Clock,
+    pub(crate) ended: Ended,
     pub(crate) must: u64,
     pub(crate) may: u64,
 }
 
 impl Point {
     pub(crate) fn join(&mut self, other: Self) {
-        self.clock.join(other.clock);
+        self.ended.join(other.ended);
         self.must |= other.must;
         self.may |= other.may;
     }

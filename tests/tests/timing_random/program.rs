@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use level_zero_timing::Untimed;
-
 /// Buffers of bytes. After them come the places that a query of timestamps writes.
 pub(crate) const BUFFERS: usize = 5;
 pub(crate) const PLACES: usize = BUFFERS + 2;
@@ -16,8 +14,8 @@ pub(crate) const BUFFER_SIZE: usize = 1 << 15;
 /// Tells a command from all others. It is a kernel's number of groups, and the size of a copy or a fill.
 pub(crate) type Id = usize;
 
-/// The size of the copy by which the timing corrects a query of timestamps. Every id is greater.
-pub(crate) const CORRECTION: Id = 32;
+/// The timing moves saved timestamps with copies of this size. Every id is greater.
+pub(crate) const TIMESTAMPS_SIZE: Id = 32;
 
 /// Where work can run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,11 +70,9 @@ pub(crate) enum Op {
     /// `zeCommandListAppendWaitOnEvents` for its waits, then `zeCommandListAppendSignalEvent`.
     Events,
     Reset(usize),
-    /// In a regular list, `latest` is the command that had the event last when this was appended.
     QueryStamps {
         event: usize,
         to: usize,
-        latest: Option<Id>,
     },
 }
 
@@ -93,6 +89,10 @@ impl Command {
         matches!(self.op, Op::Kernel(_) | Op::Copy { .. } | Op::Fill(_))
     }
 
+    pub(crate) fn uses_counter(&self, kinds: &[EventKind]) -> bool {
+        (0..kinds.len()).any(|event| kinds[event].is_counter() && self.uses(event))
+    }
+
     pub(crate) fn uses(&self, event: usize) -> bool {
         self.waits.contains(&event)
             || self.signal == Some(event)
@@ -100,8 +100,18 @@ impl Command {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ListKind {
+    Regular,
+    /// Each of its launches has a command id.
+    Mutable,
+    /// An executable graph, captured on an immediate command list of its own.
+    Graph,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct List {
+    pub(crate) kind: ListKind,
     pub(crate) engine: Engine,
     pub(crate) in_order: bool,
     pub(crate) commands: Vec<Command>,
@@ -131,12 +141,18 @@ pub(crate) enum Step {
         reset: bool,
         list: List,
     },
+    /// Gives the launch at `index` the group count and the signal event that it has in `list`.
+    Update {
+        slot: usize,
+        index: usize,
+        list: List,
+    },
     Execute {
         queue: usize,
         slots: Vec<usize>,
         fence: bool,
     },
-    /// Regular lists on an immediate one, with the events of `around`.
+    /// Regular lists, or one graph, on an immediate list, with the events of `around`.
     AppendLists {
         stream: usize,
         slots: Vec<usize>,
@@ -170,8 +186,8 @@ pub(crate) struct Part {
     pub(crate) streams: Vec<Stream>,
     pub(crate) events: Vec<EventKind>,
     pub(crate) steps: Vec<Step>,
-    /// The commands that are past a stated limit of the timing, each with the reason that it may give.
-    pub(crate) excused: Vec<(Id, Untimed)>,
+    /// For each step, its place in an order in which every command comes after what it waits for.
+    pub(crate) ranks: Vec<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -197,18 +213,24 @@ impl fmt::Display for Program {
                     }
                     Step::Record { slot, reset, list } => {
                         let List {
+                            kind,
                             engine,
                             in_order,
                             commands,
                         } = list;
                         writeln!(
                             f,
-                            "Record list {slot}, reset: {reset}, in order: {in_order}, {engine:?}"
+                            "Record {kind:?} {slot}, reset: {reset}, in order: {in_order}, {engine:?}"
                         )?;
                         commands
                             .iter()
                             .try_for_each(|it| writeln!(f, "           {it}"))?;
                     }
+                    Step::Update { slot, index, list } => writeln!(
+                        f,
+                        "Update {index} of list {slot}: {}",
+                        list.commands[*index]
+                    )?,
                     step => writeln!(f, "{step:?}")?,
                 }
             }

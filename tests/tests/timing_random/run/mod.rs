@@ -1,5 +1,6 @@
 //! Running a program, and noting all that it can see.
 
+mod lists;
 mod objects;
 
 use std::ffi::c_void;
@@ -7,11 +8,12 @@ use std::ptr::{null, null_mut};
 use std::thread;
 use std::time::Duration;
 
-use level_zero::{CallError, Driver, query, ze};
+use level_zero::{ApiId, CallError, Driver, query, ze};
 use ze_softgpu::SoftGpu;
 
-use crate::faults::own;
+use crate::faults::{own, take_appended};
 use crate::program::*;
+use lists::Recorded;
 
 type Result<T = ()> = std::result::Result<T, CallError>;
 
@@ -27,10 +29,21 @@ pub(crate) enum Sight {
     Failure(ze::Result),
 }
 
+/// An append to an out-of-order immediate command list, as the driver got it.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Received {
+    function: ApiId,
+    /// It is `None` unless it is an event of the program's.
+    signal: Option<usize>,
+    waits: Vec<Option<usize>>,
+    lists: u32,
+}
+
 /// What a thread has seen at each step, and the work of each call that the driver has accepted.
 #[derive(Default)]
 pub(crate) struct Seen {
     pub(crate) sights: Vec<Sight>,
+    pub(crate) received: Vec<Vec<Received>>,
     pub(crate) submitted: Vec<Id>,
     /// The work of a call that has failed. On a synchronous queue, some of it may have run.
     pub(crate) refused: Vec<Id>,
@@ -98,7 +111,7 @@ struct Runner<'a> {
     lanes: Vec<Lane>,
     events: Vec<(ze::EventPoolHandle, ze::EventHandle)>,
     kernels: Vec<ze::KernelHandle>,
-    lists: [Option<(ze::CommandListHandle, &'a List)>; LISTS],
+    lists: [Option<Recorded<'a>>; LISTS],
     /// Addresses, so that another thread can borrow the runner.
     places: Vec<usize>,
 }
@@ -136,6 +149,7 @@ impl<'a> Runner<'a> {
                         break;
                     }
                 }
+                seen.received.push(runner.received());
                 seen.submitted.extend(runner.work(step));
             }
             own(|| runner.tear_down()).unwrap();
@@ -148,7 +162,7 @@ impl<'a> Runner<'a> {
             Step::Append(_, command) => vec![command],
             Step::Execute { slots, .. } | Step::AppendLists { slots, .. } => slots
                 .iter()
-                .flat_map(|&slot| &self.lists[slot].unwrap().1.commands)
+                .flat_map(|&slot| &self.recorded(slot).list.commands)
                 .collect(),
             _ => Vec::new(),
         };
@@ -163,8 +177,23 @@ impl<'a> Runner<'a> {
         std::ptr::with_exposed_provenance_mut(self.places[index])
     }
 
-    fn list(&self, slot: usize) -> ze::CommandListHandle {
-        self.lists[slot].unwrap().0
+    /// What out-of-order immediate command lists have received since the last call.
+    fn received(&self) -> Vec<Received> {
+        let is_watched = |list| {
+            let mut lanes = self.lanes.iter().zip(&self.part.streams);
+            lanes.any(|(lane, it)| {
+                !it.in_order && matches!(lane, Lane::Immediate(own) if *own == list)
+            })
+        };
+        let index = |event| self.events.iter().position(|it| it.1 == event);
+        let appended = take_appended().into_iter().filter(|it| is_watched(it.list));
+        let received = appended.map(|it| Received {
+            function: it.function,
+            signal: index(it.signal),
+            waits: it.waits.into_iter().map(index).collect(),
+            lists: it.lists,
+        });
+        received.collect()
     }
 
     fn events_of(&self, command: &Command) -> (ze::EventHandle, Vec<ze::EventHandle>) {
@@ -231,7 +260,7 @@ impl<'a> Runner<'a> {
                 Op::Reset(event) => {
                     driver.ze_command_list_append_event_reset(list, self.events[event].1)
                 }
-                Op::QueryStamps { event, to, .. } => {
+                Op::QueryStamps { event, to } => {
                     let mut event = self.events[event].1;
                     driver.ze_command_list_append_query_kernel_timestamps(
                         list,
@@ -245,39 +274,6 @@ impl<'a> Runner<'a> {
                     )
                 }
             }
-        }
-    }
-
-    unsafe fn record(&mut self, slot: usize, reset: bool, list: &'a List) -> Result {
-        let (driver, device) = (self.driver, self.machine.devices[list.engine.device]);
-        let desc = ze::CommandListDesc {
-            command_queue_group_ordinal: list.engine.only_copies.into(),
-            flags: if list.in_order {
-                ze::CommandListFlags::IN_ORDER
-            } else {
-                Default::default()
-            },
-            ..Default::default()
-        };
-        // SAFETY: the caller's promise, so the old list has ended.
-        unsafe {
-            let handle = if reset {
-                driver
-                    .ze_command_list_reset(self.list(slot))
-                    .map(|()| self.list(slot))?
-            } else {
-                self.lists[slot]
-                    .take()
-                    .map_or(Ok(()), |old| driver.ze_command_list_destroy(old.0))?;
-                own(|| {
-                    query(|out| driver.ze_command_list_create(self.context, device, &desc, out))
-                })?
-            };
-            self.lists[slot] = Some((handle, list));
-            list.commands
-                .iter()
-                .try_for_each(|command| self.append(handle, command))?;
-            driver.ze_command_list_close(handle)
         }
     }
 
@@ -361,6 +357,11 @@ impl<'a> Runner<'a> {
                     reset,
                     ref list,
                 } => self.record(slot, reset, list)?,
+                Step::Update {
+                    slot,
+                    index,
+                    ref list,
+                } => self.update(slot, index, list)?,
                 Step::Execute {
                     queue,
                     ref slots,
@@ -369,7 +370,7 @@ impl<'a> Runner<'a> {
                     let Lane::Queue(queue, fence) = self.lanes[queue] else {
                         unreachable!()
                     };
-                    let mut lists: Vec<_> = slots.iter().map(|&slot| self.list(slot)).collect();
+                    let mut lists = self.handles(slots);
                     let fence = if has_fence {
                         driver.ze_fence_reset(fence).map(|()| fence)?
                     } else {
@@ -390,16 +391,7 @@ impl<'a> Runner<'a> {
                     let Lane::Immediate(list) = self.lanes[stream] else {
                         unreachable!()
                     };
-                    let mut lists: Vec<_> = slots.iter().map(|&slot| self.list(slot)).collect();
-                    let (signal, mut waits) = self.events_of(around);
-                    driver.ze_command_list_immediate_append_command_lists_exp(
-                        list,
-                        lists.len() as u32,
-                        lists.as_mut_ptr(),
-                        signal,
-                        waits.len() as u32,
-                        waits.as_mut_ptr(),
-                    )?;
+                    self.append_lists(list, slots, around)?;
                 }
                 Step::Wait {
                     target,

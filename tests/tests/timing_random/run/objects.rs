@@ -57,7 +57,7 @@ impl Runner<'_> {
             self.lists
                 .iter()
                 .flatten()
-                .try_for_each(|it| driver.ze_command_list_destroy(it.0))?;
+                .try_for_each(|it| self.destroy_list(it))?;
             self.lanes
                 .iter()
                 .try_for_each(|&it| self.destroy_lane(it))?;
