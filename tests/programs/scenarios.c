@@ -1,5 +1,6 @@
 // The ways in which programs treat their events and lists. Each argument names a scenario to run,
 // and no argument lists them. A scenario launches the kernel `tick` 100 times unless it says otherwise.
+// Its command lists are out-of-order, unless its name ends in `-in-order`.
 // `loop ROUNDS LAUNCHES WAIT_EVERY` is for benchmarks.
 // With WORK_IS_DISCARDED set, it expects no event to be signalled and no memory to change.
 // With NO_COMPILER set, a copy stands in for each plain launch.
@@ -71,11 +72,11 @@ static ze_event_handle_t event_in(ze_event_pool_handle_t pool, uint32_t index) {
     return event;
 }
 
-static void set_up(void) {
+static void set_up(int in_order) {
     ze_context_desc_t context_desc = {ZE_STRUCTURE_TYPE_CONTEXT_DESC};
     ze_module_desc_t module_desc = {ZE_STRUCTURE_TYPE_MODULE_DESC, NULL, ZE_MODULE_FORMAT_IL_SPIRV, sizeof SPIRV, (const uint8_t *)SPIRV};
     ze_kernel_desc_t kernel_desc = {ZE_STRUCTURE_TYPE_KERNEL_DESC, .pKernelName = "tick"};
-    ze_command_list_desc_t list_desc = {ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC};
+    ze_command_list_desc_t list_desc = {ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC, .flags = in_order ? ZE_COMMAND_LIST_FLAG_IN_ORDER : 0};
     ze_host_mem_alloc_desc_t on_host = {ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC};
     CHECK(zeContextCreate(driver, &context_desc, &context));
     if (!getenv("NO_COMPILER")) {
@@ -86,7 +87,7 @@ static void set_up(void) {
     CHECK(zeCommandQueueCreate(context, device, &QUEUE, &queue));
     CHECK(zeCommandListCreate(context, device, &list_desc, &regular));
     CHECK(zeMemAllocHost(context, &on_host, 64, 64, &host));
-    immediate = immediate_list(0);
+    immediate = immediate_list(in_order ? ZE_COMMAND_QUEUE_FLAG_IN_ORDER : 0);
     pools[PLAIN] = pool_of(PLAIN, NULL);
     pools[STAMPED] = pool_of(STAMPED, NULL);
 }
@@ -393,6 +394,7 @@ static const struct {
     {"exit-in-flight", exit_in_flight}, {"destroyed-early", destroyed_early}, {"with-arguments", with_arguments},
     {"with-parameters", with_parameters}, {"cooperative", cooperative}, {"indirect", indirect}, {"by-name", by_name},
     {"list-in-list", list_in_list}, {"ipc-events", ipc_events}, {"two-queues", two_queues}, {"paused", paused},
+    {"shared-event-in-order", shared_event},
 };
 enum { COUNT = sizeof SCENARIOS / sizeof *SCENARIOS };
 
@@ -408,14 +410,14 @@ int main(int argc, char **argv) {
     CHECK(zeDriverGet(&one, &driver));
     CHECK(zeDeviceGet(driver, &one, &device));
     if (argc == 5 && strcmp(argv[1], "loop") == 0) {
-        set_up();
+        set_up(0);
         loop(atoi(argv[2]), atoi(argv[3]), atoi(argv[4]));
     } else {
         for (char **name = argv + 1; *name; name++) {
             int found = 0;
             while (found < COUNT && strcmp(SCENARIOS[found].name, *name) != 0) found++;
             REQUIRE(found < COUNT);
-            set_up();
+            set_up(strstr(*name, "-in-order") != NULL);
             SCENARIOS[found].run();
         }
     }

@@ -163,6 +163,24 @@ pub fn compile_c(source: &str, dir: &Path) -> Result<PathBuf, Missing> {
     Ok(program)
 }
 
+/// Compiles C text as a driver that replaces some functions of the driver `base`. See `over_softgpu.h`.
+#[track_caller]
+pub fn compile_driver(source: &str, base: &Path, dir: &Path) -> Result<PathBuf, Missing> {
+    let (cc, headers) = (crate::program("cc")?, headers()?);
+    let (file, library) = (dir.join("driver.c"), dir.join("libdriver.so"));
+    std::fs::write(&file, source).expect("cannot write the C source");
+    Run::new(cc)
+        .args(["-O2", "-Wall", "-Werror", "-shared", "-fPIC"])
+        .args(["-Wl,-Bsymbolic,--no-as-needed", "-isystem"])
+        .args([&headers, &file, base])
+        .arg("-iquote")
+        .arg(crate::root().join("tests/programs"))
+        .arg("-o")
+        .arg(&library)
+        .success();
+    Ok(library)
+}
+
 /// Prepares to run Python text that may import `dpctl` (SYCL) or `pyzes`, or load Intel's PTI.
 ///
 /// SYCL also needs [`Run::loader`], with 1.21.2 or newer.

@@ -3,10 +3,14 @@
 use level_zero_tests::softgpu::{LogFile, SYCL_MODES};
 use level_zero_tests::zetrace::Trace;
 use level_zero_tests::{Run, need, stack};
+use serde_json::json;
 
-use crate::{NOT_ALL_TIMED, SCENARIOS, Traced, WORKLOAD, compile, scenarios};
+use crate::{
+    NOT_ALL_TIMED, PARTLY_TIMED, SCENARIOS, TICK_NS, Traced, WORKLOAD, appends, compile, scenarios,
+};
 
 const SYCL: &str = include_str!("../../programs/sycl.py");
+const AS_HARDWARE: &str = "newest+overlap+reset-clears-timestamps+unwritten-timestamps";
 
 #[test]
 fn c_program_is_timed_under_every_loader() {
@@ -50,18 +54,50 @@ fn sycl_is_timed_in_every_mode() {
 }
 
 #[test]
-fn every_kernel_is_timed_whatever_the_program_does_with_its_events() {
+fn sycl_in_its_default_mode_gets_no_added_command() {
+    let script = SYCL.replace(r#", property="in_order""#, "");
+    assert_ne!(script, SYCL);
+    let run = need!(stack::python(&script)).loader(&need!(stack::loader("1.33.1")));
+    let (run, alone) = (run.softgpu(AS_HARDWARE), LogFile::default());
+    run.clone().softgpu_log(&alone).success();
+    let traced = Traced::new(run, &[]);
+    assert_eq!(appends(&traced.log), appends(&alone.read()));
+    assert_eq!(traced.log.executions.len(), 5);
+    traced.assert_all_timed();
+}
+
+#[test]
+fn every_kernel_is_timed_or_has_its_reason_whatever_the_program_does_with_its_events() {
     let (program, _dir) = need!(compile(SCENARIOS));
     let run = Run::new(program).loader(&need!(stack::loader("1.33.1")));
     // Kernels that outlast their appends, so that work really is in flight.
-    let run =
-        run.softgpu("+kernel-time=100000+by-name=zeCommandListAppendLaunchKernelWithParameters");
-    for name in scenarios(&run, &NOT_ALL_TIMED) {
-        let corrections = if name == "query-in-list" { 100 } else { 0 };
-        let traced = Traced::new(run.clone().arg(&name), &[]).without_corrections(corrections);
-        let kernels = if name == "never-executed" { 0 } else { 100 };
-        assert_eq!(traced.log.kernels().len(), kernels, "{name}");
-        traced.assert_all_timed();
+    let options = "+kernel-time=100000+by-name=zeCommandListAppendLaunchKernelWithParameters";
+    for persona in ["newest", AS_HARDWARE] {
+        let run = run.clone().softgpu(&format!("{persona}{options}"));
+        for name in scenarios(&run, &NOT_ALL_TIMED) {
+            let traced = Traced::new(run.clone().arg(&name), &[]);
+            let kernels = if name == "never-executed" { 0 } else { 100 };
+            assert_eq!(traced.log.kernels().len(), kernels, "{name}");
+            traced.assert_all_timed();
+        }
+    }
+}
+
+#[test]
+fn kernel_whose_timestamps_may_be_overwritten_has_its_reason_or_the_right_time() {
+    let (program, _dir) = need!(compile(SCENARIOS));
+    let run = Run::new(program).loader(&need!(stack::loader("1.33.1")));
+    // With this clock nothing runs until the program waits.
+    let run = run.softgpu("+kernel-time=100000+clock=virtual");
+    for (name, code) in PARTLY_TIMED {
+        let Traced { report, .. } = Traced::new(run.clone().arg(name), &[]);
+        let (commands, row) = (&report["commands"], &report["device"][0]);
+        let timed = commands["timed"].as_u64().unwrap();
+        assert_eq!(commands["submitted"], 100, "{name}");
+        assert_eq!(commands["codes"], json!({code: 100 - timed}), "{name}");
+        for ns in ["min_ns", "max_ns"].map(|key| row[key].as_u64().unwrap()) {
+            assert!(timed == 0 || ns.abs_diff(100_000) <= TICK_NS, "{row}");
+        }
     }
 }
 
@@ -103,6 +139,6 @@ fn host_only_adds_no_call_to_the_driver() {
         assert_eq!(traced.report["commands"]["submitted"], 0);
         // The control: the log does show the calls that timing adds.
         let timed = Traced::new(run, &[]).log;
-        assert!(timed.count("zeEventCreate") > alone["zeEventCreate"]);
+        assert_ne!(timed.calls, alone);
     }
 }

@@ -21,15 +21,10 @@ fn rows(report: &Value) -> BTreeMap<&str, [u64; 2]> {
         .collect()
 }
 
-fn append_of(functions: &str) -> &'static str {
-    match functions {
-        "exp" => "zeCommandListAppendGraphExp",
-        _ => "zeCommandListAppendGraphExt",
-    }
-}
+const FILL: &str = "zeCommandListAppendMemoryFill(H)";
 
 #[test]
-fn each_append_of_a_graph_counts_and_its_capture_does_not() {
+fn each_command_of_a_graph_is_timed_at_each_append() {
     let (program, _dir) = need!(compile(GRAPHS));
     // With two drivers, the loader wraps handles.
     for (loader, personas, functions) in [
@@ -43,35 +38,32 @@ fn each_append_of_a_graph_counts_and_its_capture_does_not() {
         let run = Run::new(&program).loader(&need!(stack::loader(loader)));
         let (run, log) = (run.softgpus(personas).arg(functions), LogFile::default());
         let alone = run.clone().softgpu_log(&log).success();
-        let Traced {
-            outcome,
-            log: traced,
-            report,
-        } = Traced::new(run, &[]);
+        let traced = Traced::new(run, &[]);
 
-        assert_eq!(outcome.stdout, alone.stdout);
+        assert_eq!(traced.outcome.stdout, alone.stdout);
         assert!(alone.stdout.ends_with("byte: 7\n"), "{alone}");
         assert_eq!(
             alone.stdout.contains("wrapped: 1"),
             personas.len() > 1,
             "{alone}"
         );
-        assert_eq!(
-            [log.read(), traced].map(|it| it.executions.len()),
-            [2 + 3 * 5; 2]
-        );
-        let expected = [("tick", [2, 0]), (append_of(functions), [0, 3])];
-        assert_eq!(rows(&report), expected.into(), "{outcome}");
-        assert_eq!(report["commands"]["submitted"], 5, "{outcome}");
+        assert_eq!(log.read().executions.len(), 2 + 3 * 5);
+        let expected = [("tick", [2 + 3 * 4, 0]), (FILL, [3, 0])];
+        assert_eq!(rows(&traced.report), expected.into(), "{}", traced.outcome);
+        traced.assert_all_timed();
     }
 }
 
-/// The driver's dump of a graph, as words, with addresses left out.
-fn dump(file: &Path) -> String {
+/// The driver's dump of a graph: its words, without addresses and signal events, and how many of those it has.
+fn dump(file: &Path) -> (String, usize) {
     let text = std::fs::read_to_string(file).unwrap();
     let is_address = |word: &&str| word.starts_with("0x") && word.len() > 8;
-    let words = text.split(|it: char| !it.is_ascii_alphanumeric());
-    Vec::from_iter(words.filter(|it| !it.is_empty() && !is_address(it))).join(" ")
+    let rows = text
+        .split_inclusive("</TR>")
+        .filter(|it| !it.contains("hSignalEvent"));
+    let words = rows.flat_map(|row| row.split(|it: char| !it.is_ascii_alphanumeric()));
+    let words = Vec::from_iter(words.filter(|it| !it.is_empty() && !is_address(it)));
+    (words.join(" "), text.matches("hSignalEvent").count())
 }
 
 fn answers(output: &str) -> [&str; 2] {
@@ -81,7 +73,7 @@ fn answers(output: &str) -> [&str; 2] {
 
 /// It discards work here, so nothing can be timed.
 #[test]
-fn intels_driver_captures_the_same_graph_as_without_us() {
+fn intels_driver_captures_the_same_commands_as_without_us() {
     need!(stack::part("compiler"));
     let (driver, (program, dir)) = (need!(RealDriver::current()), need!(compile(GRAPHS)));
     for functions in ["exp", "ext"] {
@@ -97,13 +89,10 @@ fn intels_driver_captures_the_same_graph_as_without_us() {
         let persona = persona.softgpu("26.27").arg(functions).success();
         assert_eq!(answers(&persona.stdout), answers(&alone.stdout));
         let [alone, traced] = files.map(|it| dump(&it));
-        assert_eq!(traced, alone);
-        // An event of ours would show, as the program's two do.
-        assert_eq!(traced.matches("hSignalEvent").count(), 2, "{traced}");
-        let (report, expected) = (
-            trace.report(),
-            [("tick", [0, 2]), (append_of(functions), [0, 3])],
-        );
+        assert_eq!(traced.0, alone.0);
+        // The three commands with no event get one of ours.
+        assert_eq!([alone.1, traced.1], [2, 5]);
+        let (report, expected) = (trace.report(), [("tick", [0, 2 + 3 * 4]), (FILL, [0, 3])]);
         assert_eq!(rows(&report), expected.into(), "{outcome}");
     }
 }

@@ -1,7 +1,10 @@
 //! Device timing through the `zetrace` binary, on programs that know nothing of it.
 
+mod cases;
 mod exact;
 mod graphs;
+mod growth;
+mod played_gpu;
 mod real_drivers;
 mod validation;
 
@@ -16,8 +19,14 @@ use serde_json::{Value, json};
 
 const WORKLOAD: &str = include_str!("../../programs/workload.c");
 const SCENARIOS: &str = include_str!("../../programs/scenarios.c");
-/// It races with the signal for its pause.
-const NOT_ALL_TIMED: [&str; 1] = ["paused"];
+const TIMED_CASES: &str = include_str!("../../programs/timed_cases.c");
+/// The scenarios that lose kernels if those are still in flight, with the code of the reason.
+const PARTLY_TIMED: [(&str, &str); 2] = [
+    ("shared-event", "event-reused"),
+    ("two-queues", "overlapped"),
+];
+/// Those, and one that races with the signal for its pause.
+const NOT_ALL_TIMED: [&str; 3] = [PARTLY_TIMED[0].0, PARTLY_TIMED[1].0, "paused"];
 /// One tick of the software GPU's clock, rounded up.
 const TICK_NS: u64 = 53;
 
@@ -32,6 +41,12 @@ fn scenarios(program: &Run, except: &[&str]) -> Vec<String> {
     let names = program.success().stdout;
     let names = names.lines().filter(|name| !except.contains(name));
     names.map(Into::into).collect()
+}
+
+/// How often the driver was given each kind of command.
+fn appends(log: &Log) -> BTreeMap<&str, u64> {
+    let appends = log.calls.iter().filter(|it| it.0.contains("Append"));
+    appends.map(|(name, count)| (&**name, *count)).collect()
 }
 
 /// A run under `zetrace` on the software GPU.
@@ -51,20 +66,6 @@ impl Traced {
             log: file.read(),
             report: trace.report(),
         }
-    }
-
-    /// Leaves out of the log the copies by which timing corrects `query-in-list`. No scenario has a copy of its own.
-    #[track_caller]
-    fn without_corrections(mut self, count: usize) -> Self {
-        let copies = self
-            .log
-            .executions
-            .extract_if(.., |it| it.function.ends_with("MemoryCopy"));
-        assert_eq!(
-            copies.map(|it| it.bytes).collect::<Vec<_>>(),
-            vec![32; count]
-        );
-        self
     }
 
     /// Holds the report's rows against what the driver ran, and gives their names.

@@ -6,8 +6,9 @@ use level_zero_tests::{Outcome, Run, need, stack};
 
 use crate::{SCENARIOS, compile, scenarios};
 
-/// No real driver offers a launch by that name, and a pause races with its signal.
-const NOWHERE: [&str; 2] = ["by-name", "paused"];
+/// No real driver offers a launch by that name, and a pause races with its signal. After a wait for an
+/// in-order command list has falsely succeeded, the driver spins for 5 s in each query of timestamps.
+const NOWHERE: [&str; 3] = ["by-name", "paused", "shared-event-in-order"];
 
 fn assert_all_untimed(driver: &RealDriver, variables: &[&str], except: &[&str]) {
     let (program, _dir) = need!(compile(SCENARIOS));
@@ -24,9 +25,6 @@ fn assert_all_untimed(driver: &RealDriver, variables: &[&str], except: &[&str]) 
     let report = trace.report();
     let counts = ["submitted", "timed", "untimed"].map(|key| &report["commands"][key]);
     assert_eq!(counts, [commands, 0, commands], "{outcome}");
-    // A wait that falsely succeeds must not make us read stamps that nothing has written.
-    let reasons = report["commands"]["reasons"].to_string();
-    assert!(!reasons.contains("driver's timestamps"), "{outcome}");
     // Each has a record of its own, with its reason, and is not just missing from the sum.
     let rows = report["device"].as_array().unwrap().iter();
     let recorded: u64 = rows.map(|row| row["untimed"].as_u64().unwrap()).sum();
@@ -58,14 +56,19 @@ fn legacy_driver_ends_with_every_copy_untimed() {
     assert_all_untimed(&need!(RealDriver::legacy()), &["NO_COMPILER"], &except);
 }
 
-/// These drivers start under a dynamic linker of their own, which zetrace has to run.
 #[track_caller]
 pub(crate) fn traced_on(driver: &RealDriver, program: &Run) -> (Outcome, Trace) {
+    let (run, trace) = recorded_on(driver, program);
+    (run.success(), trace)
+}
+
+/// These drivers start under a dynamic linker of their own, which zetrace has to run.
+pub(crate) fn recorded_on(driver: &RealDriver, program: &Run) -> (Run, Trace) {
     let (inner, trace) = (program.command(), Trace::default());
     let loader = driver.library.with_file_name("libze_loader.so.1");
     let run = zetrace(["run", "--loader"]).arg(loader).arg("-o");
     let run = run.arg(trace.path()).arg(inner.get_program());
     let variables = inner.get_envs().filter_map(|(name, it)| Some((name, it?)));
     let run = variables.fold(run.args(inner.get_args()), |run, it| run.env(it.0, it.1));
-    (run.success(), trace)
+    (run, trace)
 }

@@ -44,14 +44,12 @@ fn layer_sees_the_added_calls_and_refuses_none() {
     // A function that is fetched by name passes no layer of Intel's.
     let names = scenarios(&run, &[&NOT_ALL_TIMED[..], &["by-name"]].concat());
     let traced = Traced::new(run.args(names).softgpu("newest+kernel-time=50000"), &[]);
-    let traced = traced.without_corrections(100);
     assert_eq!(faults(&traced), [""; 0]);
     traced.assert_all_timed();
     for added in [
         "zeEventCreate",
         "zeEventHostReset",
         "zeEventQueryKernelTimestamp",
-        "zeEventHostSignal",
         "zeCommandListAppendBarrier",
         "zeCommandListAppendQueryKernelTimestamps",
         "zeDeviceGetGlobalTimestamps",

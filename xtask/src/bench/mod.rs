@@ -28,6 +28,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("tracing", tracing::rows),
     ("record", record::rows),
     ("timed-launch", timing::launch::rows),
+    ("timed-scale", timing::scale::rows),
     ("timed-scenarios", timing::scenarios::rows),
     ("report", report::rows),
 ];

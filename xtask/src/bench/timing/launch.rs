@@ -29,7 +29,7 @@ fn rounds(run: &Run) -> Result<Vec<(f64, f64)>> {
 }
 
 /// A tool that skipped launches would look cheap.
-fn ensure_timed(rig: &Rig, launches: u64) -> Result<()> {
+pub(super) fn ensure_timed(rig: &Rig, launches: u64) -> Result<()> {
     let report = rig.read("report").args(["--format", "json"]).success();
     let commands = &serde_json::from_str::<Value>(&report.stdout)?["commands"];
     ensure!(commands["timed"] == launches, "of {launches}: {commands}");
@@ -68,7 +68,7 @@ fn added_ns(rig: &Rig, with_calls: bool, wait_every: u64) -> Result<[f64; 2]> {
 }
 
 /// The number after `label` in what Valgrind prints.
-fn counted(run: &Run, label: &str) -> Result<f64> {
+pub(super) fn counted(run: &Run, label: &str) -> Result<f64> {
     let said = run.success().stderr;
     let (_, rest) = said.split_once(label).context("Valgrind gave no total")?;
     let number = rest.split_whitespace().next().unwrap_or_default();

@@ -1,6 +1,7 @@
-//! Device timing beside Intel PTI, on one C program and the software GPU.
+//! Device timing beside Intel PTI, on C programs and the software GPU.
 
 pub(super) mod launch;
+pub(super) mod scale;
 pub(super) mod scenarios;
 
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ use level_zero_tests::{Run, TempDir, scratch};
 
 const SCENARIOS: &str = include_str!("../../../../tests/programs/scenarios.c");
 const WITH_PTI: &str = include_str!("../../../../tests/programs/pti.c");
+const TIMED_CASES: &str = include_str!("../../../../tests/programs/timed_cases.c");
 const PTI: &str = "Intel PTI 1.2.0";
 
 struct Rig {
@@ -19,6 +21,9 @@ struct Rig {
     bare: Run,
     /// The program with PTI in each of its modes: local, which is its default, full and hybrid.
     pti: [Run; 3],
+    /// `timed_cases.c`, alone.
+    cases: Run,
+    driver: PathBuf,
     zetrace: PathBuf,
     dir: TempDir,
 }
@@ -45,6 +50,8 @@ impl Rig {
         };
         Ok(Self {
             bare: program("bare", SCENARIOS)?,
+            cases: program("cases", TIMED_CASES)?,
+            driver,
             pti: [pti.clone(), in_mode("0"), in_mode("1")],
             zetrace: build::release("zetrace", Artefact::Bin("zetrace")),
             dir,
