@@ -8,7 +8,7 @@ mod text;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::commands::{doctor, export, leaks, log, manual, needs, report, run};
 
@@ -37,8 +37,8 @@ impl Command {
             Self::Export(args) => args.run(),
             Self::Needs(args) => args.run(),
             Self::Doctor(args) => args.run(),
-            Self::Completions(args) => args.run(),
-            Self::Man(args) => args.run(),
+            Self::Completions(args) => args.run(Self::command()),
+            Self::Man(args) => args.run(Self::command()),
         }
     }
 }

@@ -248,6 +248,26 @@ fn an_existing_file_is_replaced_only_on_request() {
 }
 
 #[test]
+fn an_unknown_extension_is_wrong_usage() {
+    let (dir, out) = (recording(), scratch());
+    let file = out.path().join("out.csv");
+    let refused = export(dir.path(), &file).output();
+    assert!(
+        refused.status.code() == Some(2) && refused.stderr.contains(".pftrace or .json"),
+        "{refused}"
+    );
+    assert_eq!(files(out.path()).len(), 0);
+    export(dir.path(), &file)
+        .args(["--format", "chrome"])
+        .success();
+    for (name, first_byte) in [("a.JSON", b'{'), ("a.perfetto-trace", b'\n'), ("a", b'\n')] {
+        let file = out.path().join(name);
+        export(dir.path(), &file).success();
+        assert_eq!(fs::read(file).unwrap()[0], first_byte, "{name}");
+    }
+}
+
+#[test]
 fn a_failed_export_leaves_no_file() {
     let (dir, out) = (recording(), scratch());
     let export = export(dir.path(), &out.path().join("out.json"));

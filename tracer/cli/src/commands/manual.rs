@@ -5,10 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
 use clap_complete::Shell;
-
-use crate::Command;
 
 /// Print a script that completes zetrace's commands in a shell
 #[derive(clap::Args)]
@@ -18,10 +15,10 @@ pub(crate) struct Completions {
 }
 
 impl Completions {
-    pub(crate) fn run(self) -> Result<()> {
+    pub(crate) fn run(self, mut zetrace: clap::Command) -> Result<()> {
         // The generator would panic on a closed pipe.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Command::command(), "zetrace", &mut script);
+        clap_complete::generate(self.shell, &mut zetrace, "zetrace", &mut script);
         Ok(io::stdout().write_all(&script)?)
     }
 }
@@ -34,9 +31,9 @@ pub(crate) struct Man {
 }
 
 impl Man {
-    pub(crate) fn run(self) -> Result<()> {
+    pub(crate) fn run(self, zetrace: clap::Command) -> Result<()> {
         fs::create_dir_all(&self.dir)
-            .and_then(|()| clap_mangen::generate_to(Command::command(), &self.dir))
+            .and_then(|()| clap_mangen::generate_to(zetrace, &self.dir))
             .with_context(|| format!("cannot write man pages into {:?}", self.dir))
     }
 }

@@ -8,3 +8,4 @@ pub(crate) mod manual;
 pub(crate) mod needs;
 pub(crate) mod report;
 pub(crate) mod run;
+mod usage;

@@ -8,10 +8,10 @@ use anyhow::{Result, ensure};
 use level_zero::api::{OfferRoute, SPEC_RELEASE};
 use level_zero::{ApiId, DriverRelease, Version, ze};
 use serde_json::json;
-use zetrace_format::{Call, Event, Recording};
+use zetrace_format::Call;
 
 use crate::launch::elf::Elf;
-use crate::recording;
+use crate::recording::{self, Analysis, Scan, ThreadRef};
 use crate::text::{self, Format};
 
 /// Tell the oldest spec version and Intel GPU driver that have a program's functions
@@ -58,50 +58,33 @@ impl Uses {
     }
 
     fn of_recording(dir: &Path) -> Result<Self> {
-        let (recording, mut uses) = (Recording::open(dir)?, Self::default());
-        for path in recording.process_files() {
-            let Some(process) = recording::open(&recording, path, text::warn)? else {
-                continue;
-            };
-            // For each function: whether it was ever served, and whether it was ever refused.
-            let mut seen = vec![[false; 2]; process.schema().functions.len()];
-            for thread in 0..process.threads().len() {
-                let mut events = process.events(thread);
-                while let Some(event) = events.next(&process) {
-                    if let Event::Call(call) = event {
-                        seen[call.function][usize::from(is_refused(&call))] = true;
-                    }
-                }
-                while let Some(call) = events.unfinished(&process) {
-                    seen[call.function][0] = true;
-                }
-                if let Some(cause) = events.damage() {
-                    text::warn(recording::damaged(path, cause));
-                }
-            }
+        let (scan, mut uses) = (Scan::open(dir)?.printing_warnings(), Self::default());
+        scan.each_process(|process| {
+            let (path, functions) = (&process.path, &process.schema().functions);
+            let mut seen = Outcomes(vec![Outcome::default(); functions.len()]);
+            scan.read(&process, &mut seen)?;
             if process.dropped > 0 {
-                text::warn(format!(
+                scan.warn(format!(
                     "{path:?} lacks calls that found no room, which may need more"
                 ));
             }
-            for (function, [served, refused]) in process.schema().functions.iter().zip(seen) {
+            for (function, Outcome { served, refused }) in functions.iter().zip(seen.0) {
                 uses.needed.extend(served.then(|| function.name.clone()));
                 uses.refused.extend(refused.then(|| function.name.clone()));
             }
-        }
+            Ok(())
+        })?;
         uses.refused.retain(|name| !uses.needed.contains(name));
-        uses.unseen = recording::Unseen::read(&recording, text::warn)?;
+        uses.unseen = scan.unseen()?;
         // They tell of filters and pauses, and of why a recording is empty.
         let mut notes = BTreeSet::from_iter(uses.unseen.note());
-        uses.unseen.causes.iter().for_each(text::warn);
-        for run in recording.runs() {
-            match recording::readable(run)? {
-                Ok(run) => notes.extend(run.notes),
-                Err(warning) => text::warn(warning),
-            }
+        for cause in &uses.unseen.causes {
+            scan.warn(cause.clone());
         }
+        scan.each_run(|run| notes.extend(run.notes))?;
+        scan.finish();
         for note in notes {
-            let _ = writeln!(io::stderr(), "note: {}", text::inert(&note));
+            let _ = writeln!(io::stderr(), "note: {}", text::escape_controls(&note));
         }
         let is_empty = uses.needed.is_empty() && uses.refused.is_empty();
         ensure!(!is_empty, "{dir:?} holds no call");
@@ -111,6 +94,34 @@ impl Uses {
     fn is_offered(&self, id: ApiId, release: DriverRelease) -> bool {
         let mut offers = id.offers().iter().filter(|it| it.includes(release));
         offers.any(|it| it.route == OfferRoute::Table || !self.is_linked)
+    }
+}
+
+/// Whether a function was ever served, and whether it was ever refused.
+#[derive(Clone, Default)]
+struct Outcome {
+    served: bool,
+    refused: bool,
+}
+
+/// The outcome of each function in a process's schema.
+struct Outcomes(Vec<Outcome>);
+
+impl Analysis for Outcomes {
+    #[inline]
+    fn call(&mut self, _: ThreadRef, call: &Call<'_>) -> Result<()> {
+        let outcome = &mut self.0[call.function];
+        if is_refused(call) {
+            outcome.refused = true;
+        } else {
+            outcome.served = true;
+        }
+        Ok(())
+    }
+
+    fn unfinished_call(&mut self, _: ThreadRef, call: &Call<'_>) -> Result<()> {
+        self.0[call.function].served = true;
+        Ok(())
     }
 }
 
@@ -220,7 +231,7 @@ impl Args {
             writeln!(out, "{title}")?;
             names
                 .iter()
-                .try_for_each(|name| writeln!(out, "  {}", text::inert(name)))
+                .try_for_each(|name| writeln!(out, "  {}", text::escape_controls(name)))
         };
         section(&format!("Functions: {}", uses.needed.len()), &[])?;
         // An answer that leaves functions out is only a lower bound.

@@ -2,7 +2,7 @@
 
 use zetrace_format::Identity;
 
-/// Further apart, it is another machine of the same name, or the same one after a restart.
+/// Offsets that differ by more belong to two machines with one name, or to two boots.
 const SAME_CLOCK_NS: i128 = 1_000_000_000;
 
 /// For each process, what to add to its times so that they count from the start of the first.
@@ -13,7 +13,7 @@ pub(crate) fn shifts<'a>(processes: impl IntoIterator<Item = &'a Identity>) -> V
     let to_1970 = |it: &&Identity| i128::from(it.started_unix_ns) - i128::from(it.started_ns);
     let mut offsets: Vec<_> = processes.iter().map(to_1970).collect();
 
-    // A host's least offset is its best, since the time of day is read second.
+    // The time of day is read after the monotonic clock, so a host's smallest offset is the most exact.
     let mut order: Vec<_> = (0..processes.len()).collect();
     order.sort_by_key(|&index| (&processes[index].host, offsets[index]));
     for (&last, &index) in order.iter().zip(order.iter().skip(1)) {

@@ -3,11 +3,11 @@
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use zetrace_format::{Events, Recording, Thread};
 
-/// Smaller recordings are read too soon for a bar to help.
+/// Smaller recordings are read too quickly to need a bar.
 const LONG: u64 = 256 << 20;
 
 /// A bar over the bytes of a recording. It shows only on a terminal, and only for a large one.
-pub(crate) fn progress(recording: &Recording) -> ProgressBar {
+pub(super) fn bar(recording: &Recording) -> ProgressBar {
     let target = ProgressDrawTarget::stderr();
     let sizes = recording
         .process_files()
@@ -27,16 +27,16 @@ pub(crate) fn progress(recording: &Recording) -> ProgressBar {
         .with_finish(ProgressFinish::AndClear)
 }
 
-/// Moves a bar on by one thread's bytes.
-pub(crate) struct Meter<'a> {
+/// Advances a bar as one thread is read. Dropping it adds the thread's remaining bytes.
+pub(super) struct ThreadProgress<'a> {
     bar: &'a ProgressBar,
     bytes: u64,
     shown: u64,
     events: u16,
 }
 
-impl<'a> Meter<'a> {
-    pub(crate) fn new(bar: &'a ProgressBar, thread: &Thread) -> Self {
+impl<'a> ThreadProgress<'a> {
+    pub(super) fn new(bar: &'a ProgressBar, thread: &Thread) -> Self {
         Self {
             bar,
             bytes: thread.bytes,
@@ -45,9 +45,9 @@ impl<'a> Meter<'a> {
         }
     }
 
-    /// To be called after each event.
+    /// Call it after each event. It updates the bar every 65,536 events.
     #[inline]
-    pub(crate) fn tick(&mut self, events: &Events) {
+    pub(super) fn tick(&mut self, events: &Events) {
         self.events = self.events.wrapping_add(1);
         if self.events == 0 {
             self.bar.inc(events.bytes_passed() - self.shown);
@@ -56,7 +56,7 @@ impl<'a> Meter<'a> {
     }
 }
 
-impl Drop for Meter<'_> {
+impl Drop for ThreadProgress<'_> {
     fn drop(&mut self) {
         self.bar.inc(self.bytes.saturating_sub(self.shown));
     }

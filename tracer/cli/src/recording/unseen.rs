@@ -21,7 +21,7 @@ impl Unseen {
     pub(crate) fn read(recording: &Recording, mut warn: impl FnMut(String)) -> Result<Self> {
         let mut all = Self::default();
         for unseen in recording.unseen() {
-            match super::readable(unseen)? {
+            match super::damage::readable(unseen)? {
                 Ok(unseen) => {
                     all.causes.extend(unseen.cause);
                     all.used.extend(unseen.used);

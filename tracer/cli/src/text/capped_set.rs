@@ -1,18 +1,18 @@
-//! Remarks of which a recording can hold any number.
+//! A set with bounded memory, for warnings and notes.
 
 use std::collections::BTreeSet;
 use std::io;
 
-/// The least thousand of any number of things, whatever order they come in.
+/// Keeps the 1,000 smallest items, whatever the order of insertion, and counts the others.
 #[derive(serde::Serialize)]
 #[serde(transparent)]
-pub(crate) struct Few<T> {
+pub(crate) struct CappedSet<T> {
     items: BTreeSet<T>,
     #[serde(skip)]
     left_out: u64,
 }
 
-impl<T> Default for Few<T> {
+impl<T> Default for CappedSet<T> {
     fn default() -> Self {
         Self {
             items: BTreeSet::new(),
@@ -21,7 +21,7 @@ impl<T> Default for Few<T> {
     }
 }
 
-impl<T: Ord> Few<T> {
+impl<T: Ord> CappedSet<T> {
     pub(crate) fn insert(&mut self, item: T) {
         if self.items.insert(item) && self.items.len() > 1000 {
             self.items.pop_last();
@@ -42,23 +42,23 @@ impl<T: Ord> Few<T> {
     ) -> io::Result<()> {
         const SHOWN: usize = 10;
         for item in self.items.iter().take(SHOWN) {
-            writeln!(out, "{label}: {}", crate::text::inert(&show(item)))?;
+            writeln!(out, "{label}: {}", super::escape_controls(&show(item)))?;
         }
         match self.items.len().saturating_sub(SHOWN) as u64 + self.left_out {
             0 => Ok(()),
-            more => writeln!(out, "{label}: … and {} more", crate::text::count(more)),
+            more => writeln!(out, "{label}: … and {} more", super::count(more)),
         }
     }
 }
 
-impl Few<String> {
-    /// Puts them on stderr as warnings, if that is still open.
+impl CappedSet<String> {
+    /// Prints the items on stderr as warnings. A closed stderr is ignored.
     pub(crate) fn warn(&self) {
         let _ = self.write(&mut io::stderr(), "warning", String::clone);
     }
 }
 
-impl<T: Ord> Extend<T> for Few<T> {
+impl<T: Ord> Extend<T> for CappedSet<T> {
     fn extend<I: IntoIterator<Item = T>>(&mut self, items: I) {
         items.into_iter().for_each(|item| self.insert(item));
     }

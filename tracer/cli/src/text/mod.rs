@@ -1,4 +1,4 @@
-//! Text for people: units, tables, and keeping a recording's own text harmless.
+//! Text for people: units, tables, patterns, and escaping a recording's own text.
 
 mod capped_set;
 pub(crate) mod names;
@@ -9,11 +9,11 @@ use std::borrow::Cow;
 use std::fmt;
 use std::io::{self, Write};
 
-pub(crate) use capped_set::Few;
+pub(crate) use capped_set::CappedSet;
 pub(crate) use table::Table;
 pub(crate) use units::{bandwidth, bytes, count, counted, duration};
 use zetrace_format::Identity;
-pub(crate) use zetrace_format::text::inert;
+pub(crate) use zetrace_format::text::inert as escape_controls;
 use zetrace_format::text::is_active;
 
 /// The `--format` of a command whose answer is no single table, and so has no CSV.
@@ -23,23 +23,19 @@ pub(crate) enum Format {
     Json,
 }
 
-/// A cell of a CSV file, which no spreadsheet takes for a formula.
-pub(crate) fn csv_cell(text: &str) -> String {
-    let mut cell = inert(text).into_owned();
+/// Text for a CSV cell, with a `'` in front if a spreadsheet would run it as a formula.
+pub(crate) fn guard_formula(text: &str) -> String {
+    let mut cell = escape_controls(text).into_owned();
     if cell.trim_start().starts_with(['=', '+', '-', '@']) {
         cell.insert(0, '\'');
-    }
-    // In much of the world a spreadsheet splits at semicolons.
-    if cell.contains([',', ';', '"']) {
-        cell = format!("\"{}\"", cell.replace('"', "\"\""));
     }
     cell
 }
 
 /// Writes JSON that is safe to look at in a terminal. JSON itself asks for fewer escapes.
 pub(crate) fn write_json(out: impl Write, value: &impl serde::Serialize) -> io::Result<()> {
-    struct Inert;
-    impl serde_json::ser::Formatter for Inert {
+    struct EscapeControls;
+    impl serde_json::ser::Formatter for EscapeControls {
         fn write_string_fragment<W>(&mut self, out: &mut W, mut text: &str) -> io::Result<()>
         where
             W: Write + ?Sized,
@@ -51,12 +47,15 @@ pub(crate) fn write_json(out: impl Write, value: &impl serde::Serialize) -> io::
             out.write_all(text.as_bytes())
         }
     }
-    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, Inert))?)
+    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(
+        out,
+        EscapeControls,
+    ))?)
 }
 
 /// A C++ kernel's name as its source has it. Any other name stays as it is.
 pub(crate) fn demangled(name: &str) -> Cow<'_, str> {
-    /// A short name can stand for one of any length.
+    /// Caps the output: a short mangled name can expand to any length.
     struct Limited(String);
     impl fmt::Write for Limited {
         fn write_str(&mut self, part: &str) -> fmt::Result {
@@ -87,7 +86,7 @@ pub(crate) fn demangled(name: &str) -> Cow<'_, str> {
     demangle().map_or(name.into(), Cow::Owned)
 }
 
-/// Names a process, as in `app (pid 41)` or `app (rank 2, pid 41 on node7)`. It is not yet inert.
+/// Names a process, as in `app (pid 41)` or `app (rank 2, pid 41 on node7)`. Control characters are not escaped.
 pub(crate) fn process(identity: &Identity) -> String {
     let Identity {
         program, pid, host, ..
@@ -98,7 +97,11 @@ pub(crate) fn process(identity: &Identity) -> String {
     }
 }
 
-/// Puts a warning on stderr, if that is still open.
+/// Prints a warning on stderr. A closed stderr is ignored.
 pub(crate) fn warn(message: impl fmt::Display) {
-    let _ = writeln!(io::stderr(), "warning: {}", inert(&message.to_string()));
+    let _ = writeln!(
+        io::stderr(),
+        "warning: {}",
+        escape_controls(&message.to_string())
+    );
 }

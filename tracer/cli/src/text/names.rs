@@ -1,23 +1,10 @@
 //! Names that users type: patterns for them, and help with a mistyped one.
 
-/// Whether `name` fits `pattern`, in which `*` is any text and `?` any one letter.
+use wildmatch::WildMatch;
+
+/// Whether the whole of `name` matches `pattern`, in which `*` is any text and `?` any one character.
 pub(crate) fn matches(pattern: &str, name: &str) -> bool {
-    let name: Vec<char> = name.chars().collect();
-    // Whether the pattern so far fits the first so many letters.
-    let mut fits = vec![false; name.len() + 1];
-    fits[0] = true;
-    for wanted in pattern.chars() {
-        if wanted == '*' {
-            let first = fits.iter().position(|&it| it).unwrap_or(fits.len());
-            fits[first..].fill(true);
-        } else {
-            for (at, &letter) in name.iter().enumerate().rev() {
-                fits[at + 1] = fits[at] && (wanted == '?' || wanted == letter);
-            }
-            fits[0] = false;
-        }
-    }
-    fits[name.len()]
+    WildMatch::new(pattern).matches(name)
 }
 
 /// Whether `--only` and `--except` with these patterns choose a function.
@@ -35,7 +22,7 @@ pub(crate) fn unknown<'a>(
     let typed: String = name.to_lowercase().chars().take(100).collect();
     let distance = |it: &&str| {
         let to = |name: &str| strsim::damerau_levenshtein(&typed, &name.to_lowercase());
-        // To stop early is one mistake, however much is left out.
+        // A name that was cut short counts as one mistake, however much is missing.
         let start = it.get(..typed.len() + 1).unwrap_or(it);
         (to(it).min(to(start) + 1), to(it))
     };
@@ -64,5 +51,13 @@ mod tests {
         for pattern in ["", "zeMem", "Mem*", "zeMemFree?", "*x*"] {
             assert!(!matches(pattern, "zeMemFree"), "{pattern}");
         }
+    }
+
+    #[test]
+    fn only_star_and_question_mark_are_special() {
+        assert!(matches("*[2]{a,b}\\?", "f[2]{a,b}\\µ"));
+        assert!(!matches("[ab]", "a"));
+        assert!(matches("a*c", "a*bc"));
+        assert!(matches("*", "") && matches("", "") && !matches("?", ""));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::inert;
+use super::escape_controls;
 
 /// Figures on the right of their columns, and then a name.
 ///
@@ -32,9 +32,9 @@ impl Table {
             .collect();
         for row in &self.0 {
             for &(column, width) in &columns {
-                write!(out, "{:>width$}  ", inert(&row[column]))?;
+                write!(out, "{:>width$}  ", escape_controls(&row[column]))?;
             }
-            writeln!(out, "{}", inert(&row[last]))?;
+            writeln!(out, "{}", escape_controls(&row[last]))?;
         }
         writeln!(out)
     }

@@ -158,3 +158,37 @@ fn a_closed_pipe_is_no_error_and_a_full_disk_is_one() {
         }
     }
 }
+
+#[test]
+fn csv_quotes_semicolons_and_a_long_one_may_meet_a_closed_pipe() {
+    let made = Made::new();
+    let mut stream = made.thread(None);
+    for index in 0..1000 {
+        submit(&mut stream, &kernel(&format!("a;=b{index}"), 0, 1));
+    }
+    let args = ["report", "--format", "csv"];
+    assert!(made.text(&args).contains("\ndevice,\"a;=b0\",1,"));
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = made.command(&args).stdout(writer).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+}
+
+#[test]
+fn reading_works_when_no_thread_can_start() {
+    let made = Made::new();
+    for rank in 0..4 {
+        call(&mut made.thread(Some(rank)), "zeFenceDestroy", (0, 5), 1, 0);
+    }
+    for args in COMMANDS {
+        // No address space has room for such a stack.
+        let stack = (1u64 << 60).to_string();
+        let output = made
+            .command(args)
+            .env("RUST_MIN_STACK", stack)
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{args:?}: {output:?}");
+        assert_eq!(output.stdout, made.text(args).as_bytes(), "{args:?}");
+    }
+}

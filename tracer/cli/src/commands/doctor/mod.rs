@@ -14,7 +14,7 @@ use zetrace_format::Recording;
 
 use crate::launch::loader::{INSTALL, LOADER, Loader, Search};
 use crate::launch::setup::Stack;
-use crate::text::inert;
+use crate::text::escape_controls;
 use probe::Probe;
 
 /// Check the loader, drivers, devices and tracing mechanisms of this machine
@@ -204,5 +204,5 @@ fn device_files() -> String {
 
 fn print(lines: &str) -> io::Result<()> {
     let mut lines = lines.lines();
-    lines.try_for_each(|line| writeln!(io::stdout(), "{}", inert(line)))
+    lines.try_for_each(|line| writeln!(io::stdout(), "{}", escape_controls(line)))
 }

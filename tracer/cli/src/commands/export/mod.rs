@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use zetrace_format::Recording;
+
+use super::usage;
+use crate::recording::Scan;
 
 /// Write a recording as a timeline, for ui.perfetto.dev
 #[derive(clap::Args)]
@@ -20,7 +22,7 @@ pub(crate) struct Args {
     /// The file to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// The form of the file [default: chrome for *.json, else perfetto]
+    /// The form of the file [default: chrome for *.json, perfetto for *.pftrace]
     #[arg(long, value_enum)]
     format: Option<Format>,
     /// Replace the file if it exists
@@ -34,6 +36,20 @@ enum Format {
     Perfetto,
     /// Chrome's trace events, as JSON
     Chrome,
+}
+
+impl Format {
+    /// The format that a file's extension implies. A name with no extension means Perfetto.
+    fn of_file(path: &Path) -> Option<Self> {
+        let Some(extension) = path.extension() else {
+            return Some(Self::Perfetto);
+        };
+        match extension.to_ascii_lowercase().to_str()? {
+            "json" => Some(Self::Chrome),
+            "pftrace" | "perfetto-trace" | "perfetto" | "pb" => Some(Self::Perfetto),
+            _ => None,
+        }
+    }
 }
 
 /// A row of the timeline: a thread, or a lane of a queue. No two have the same `id`.
@@ -57,7 +73,7 @@ struct Slice<'a> {
 /// A file format. Slices may come in any order, but those of one track must nest.
 trait Sink {
     fn process(&mut self, id: u32, name: &str) -> io::Result<()>;
-    /// A lane of a queue poses as a thread too, since arrows can join only those.
+    /// A lane of a queue is written as a thread too, because arrows can join only threads.
     fn thread(&mut self, track: Track, name: &str) -> io::Result<()>;
     /// With `from`, an arrow leads to it from the slice that is at that track and time.
     fn slice(&mut self, slice: &Slice<'_>, from: Option<(Track, u64)>) -> io::Result<()>;
@@ -66,7 +82,13 @@ trait Sink {
 
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
-        let (recording, path) = (Recording::open(&self.dir)?, &self.output);
+        let path = &self.output;
+        let Some(format) = self.format.or_else(|| Format::of_file(path)) else {
+            usage::exit(&format!(
+                "{path:?} has an unknown extension: use .pftrace or .json, or add --format"
+            ));
+        };
+        let scan = Scan::open(&self.dir)?;
         ensure!(
             path.as_os_str() != "-",
             "a timeline cannot go to stdout: give -o a file's name"
@@ -86,28 +108,20 @@ impl Args {
                 "{path:?} exists: give -o another name, or add --force"
             );
         }
-        self.write(&recording)
+        self.write(scan, format)
             .with_context(|| format!("cannot export to {path:?}"))
     }
 
-    fn write(&self, recording: &Recording) -> Result<()> {
+    fn write(&self, scan: Scan, format: Format) -> Result<()> {
         let path = &self.output;
-        let is_json = path
-            .extension()
-            .is_some_and(|it| it.eq_ignore_ascii_case("json"));
-        let by_name = if is_json {
-            Format::Chrome
-        } else {
-            Format::Perfetto
-        };
         // The file gets its name only once it is whole.
         let mut file = tempfile::Builder::new()
             .prefix(".zetrace-export-")
             .tempfile_in(path.parent().unwrap_or(Path::new(".")))?;
         let mut out = BufWriter::with_capacity(1 << 16, file.as_file_mut());
-        let warnings = match self.format.unwrap_or(by_name) {
-            Format::Perfetto => timeline::write(recording, &mut perfetto::Perfetto::new(&mut out)),
-            Format::Chrome => timeline::write(recording, &mut chrome::Chrome::new(&mut out)?),
+        let warnings = match format {
+            Format::Perfetto => timeline::write(scan, &mut perfetto::Perfetto::new(&mut out)),
+            Format::Chrome => timeline::write(scan, &mut chrome::Chrome::new(&mut out)?),
         }?;
         out.flush()?;
         drop(out);

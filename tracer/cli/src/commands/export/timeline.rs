@@ -5,56 +5,50 @@ use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
-use indicatif::ProgressBar;
-use zetrace_format::{Call, Command, CommandKind, Event, Process, Recording, Timing};
+use anyhow::{Result, bail};
+use zetrace_format::{Call, Command, CommandKind, Process, Timing};
 
 use super::lanes::Lanes;
 use super::{Sink, Slice, Track};
-use crate::recording::clocks;
-use crate::recording::{self, Meter};
-use crate::text;
-use crate::text::Few;
+use crate::recording::{Analysis, Scan, ThreadRef, clocks};
+use crate::text::{self, CappedSet};
 
 /// Linux gives out ids below this.
-const FIRST_MADE_UP_ID: u32 = 1 << 22;
+const FIRST_SYNTHETIC_ID: u32 = 1 << 22;
 
-/// Writes the whole timeline, and gives what was wrong with the recording.
-pub(super) fn write(recording: &Recording, sink: &mut dyn Sink) -> Result<Few<String>> {
-    let (mut warnings, mut found) = (Few::default(), Vec::new());
-    for path in recording.process_files() {
-        if let Some(process) = recording::open(recording, path, |it| warnings.insert(it))? {
-            found.push((process.identity, path));
-        }
-    }
+/// Writes the whole timeline, and returns the warnings about the recording.
+pub(super) fn write(scan: Scan, sink: &mut dyn Sink) -> Result<CappedSet<String>> {
+    let mut found = Vec::new();
+    scan.each_process(|process| {
+        found.push((process.identity, process.path));
+        Ok(())
+    })?;
     if found.is_empty() {
-        warnings.warn();
+        scan.finish().warn();
+        bail!("no process left calls that can be read: `zetrace report` says why");
     }
-    ensure!(
-        !found.is_empty(),
-        "no process left calls that can be read: `zetrace report` says why"
-    );
     let shifts = clocks::shifts(found.iter().map(|(identity, _)| identity));
     let mut found: Vec<_> = found.into_iter().zip(shifts).collect();
     found.sort_by_key(|((it, _), shift)| (it.rank, i128::from(it.started_ns) + shift));
 
-    let (mut ids, bar) = (Ids::default(), recording::progress(recording));
+    let mut ids = Ids::default();
     for ((_, path), shift) in found {
-        let Some(process) = recording::open(recording, path, |it| warnings.insert(it))? else {
+        let Some(process) = scan.process(&path)? else {
             continue;
         };
         let (id, name) = (
-            ids.like(process.identity.pid),
+            ids.claim(process.identity.pid),
             text::process(&process.identity),
         );
         sink.process(id, &name)?;
         if process.dropped > 0 {
-            warnings.insert(format!(
+            scan.warn(format!(
                 "{name} had no room for {}",
                 text::counted(process.dropped, "call")
             ));
         }
         let mut tracks = Tracks {
+            scan: &scan,
             process: &process,
             id,
             shift,
@@ -64,37 +58,39 @@ pub(super) fn write(recording: &Recording, sink: &mut dyn Sink) -> Result<Few<St
             spans: HashMap::new(),
             queues: HashMap::new(),
             demangled: HashMap::new(),
+            with_commands: Vec::new(),
         };
-        tracks.write(&bar, &mut warnings)?;
+        tracks.write()?;
     }
     sink.finish()?;
-    Ok(warnings)
+    Ok(scan.finish())
 }
 
-/// Viewers merge processes or threads that have one id, which those of different hosts may have.
+/// Unique ids. Two hosts may use the same process or thread id, and viewers would merge the two.
 #[derive(Default)]
 struct Ids {
     taken: HashSet<u32>,
-    made_up: u32,
+    synthetic: u32,
 }
 
 impl Ids {
-    fn like(&mut self, id: u32) -> u32 {
-        if (1..FIRST_MADE_UP_ID).contains(&id) && self.taken.insert(id) {
+    fn claim(&mut self, id: u32) -> u32 {
+        if (1..FIRST_SYNTHETIC_ID).contains(&id) && self.taken.insert(id) {
             id
         } else {
-            self.make_up()
+            self.next_synthetic()
         }
     }
 
-    fn make_up(&mut self) -> u32 {
-        self.made_up += 1;
-        FIRST_MADE_UP_ID + self.made_up
+    fn next_synthetic(&mut self) -> u32 {
+        self.synthetic += 1;
+        FIRST_SYNTHETIC_ID + self.synthetic
     }
 }
 
 /// The tracks of one process.
 struct Tracks<'a> {
+    scan: &'a Scan,
     process: &'a Process,
     id: u32,
     shift: i128,
@@ -106,39 +102,42 @@ struct Tracks<'a> {
     /// By device and queue.
     queues: HashMap<(u64, u64), (Lanes, Vec<Track>)>,
     demangled: HashMap<Arc<str>, Arc<str>>,
+    /// The threads that recorded commands.
+    with_commands: Vec<ThreadRef>,
+}
+
+impl Analysis for Tracks<'_> {
+    fn call(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {
+        Ok(self.write_call(thread.id, call)?)
+    }
+
+    fn unfinished_call(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {
+        Ok(self.write_call(thread.id, call)?)
+    }
+
+    fn command(&mut self, thread: ThreadRef, _: &Command) -> Result<()> {
+        if self
+            .with_commands
+            .last()
+            .is_none_or(|last| last.index != thread.index)
+        {
+            self.with_commands.push(thread);
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, note: &str) {
+        self.scan.warn(note.to_owned());
+    }
 }
 
 impl Tracks<'_> {
-    fn write(&mut self, bar: &ProgressBar, warnings: &mut Few<String>) -> io::Result<()> {
-        let (process, mut with_commands) = (self.process, Vec::new());
-        for (index, thread) in process.threads().iter().enumerate() {
-            let (mut events, mut meter) = (process.events(index), Meter::new(bar, thread));
-            while let Some(event) = events.next(process) {
-                match event {
-                    Event::Call(call) => self.call(thread.id, &call)?,
-                    Event::Command(_) if with_commands.last() != Some(&index) => {
-                        with_commands.push(index)
-                    }
-                    Event::Note(note) => warnings.insert(note.into_owned()),
-                    _ => {}
-                }
-                meter.tick(&events);
-            }
-            while let Some(call) = events.unfinished(process) {
-                self.call(thread.id, &call)?;
-            }
-            if let Some(cause) = events.damage() {
-                warnings.insert(recording::damaged(&process.path, cause));
-            }
-        }
-        // Any thread may have appended a command, so its arrow has to wait for all the calls.
-        for index in with_commands {
-            let mut events = process.events(index);
-            while let Some(event) = events.next(process) {
-                if let Event::Command(command) = event {
-                    self.command(command)?;
-                }
-            }
+    fn write(&mut self) -> Result<()> {
+        let (scan, process) = (self.scan, self.process);
+        scan.read(process, self)?;
+        // A command's arrow can start in any thread, so commands are written after all calls.
+        for thread in std::mem::take(&mut self.with_commands) {
+            Scan::reread_commands(process, thread, |command| Ok(self.write_command(command)?))?;
         }
         Ok(())
     }
@@ -155,7 +154,7 @@ impl Tracks<'_> {
                 let id = if thread == self.process.identity.pid {
                     self.id
                 } else {
-                    self.ids.like(thread)
+                    self.ids.claim(thread)
                 };
                 let track = Track {
                     process: self.id,
@@ -167,7 +166,7 @@ impl Tracks<'_> {
         })
     }
 
-    fn call(&mut self, thread: u32, call: &Call<'_>) -> io::Result<()> {
+    fn write_call(&mut self, thread: u32, call: &Call<'_>) -> io::Result<()> {
         let (function, end_ns) = (call.signature(), call.end.map(|it| it.time_ns));
         let span = self
             .spans
@@ -218,7 +217,7 @@ impl Tracks<'_> {
             };
             tracks.push(Track {
                 process: self.id,
-                id: self.ids.make_up(),
+                id: self.ids.next_synthetic(),
             });
             self.sink.thread(
                 tracks[lane],
@@ -228,7 +227,7 @@ impl Tracks<'_> {
         Ok(tracks[lane])
     }
 
-    fn command(&mut self, command: &Command) -> io::Result<()> {
+    fn write_command(&mut self, command: &Command) -> io::Result<()> {
         if self.demangled.len() > 1000 {
             self.demangled.clear();
         }

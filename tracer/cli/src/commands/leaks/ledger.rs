@@ -3,17 +3,16 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
-use indicatif::ProgressBar;
 use serde::Serialize;
-use zetrace_format::{Call, Event, Field, Kind, Process, Schema, Value};
+use zetrace_format::{Call, Field, Kind, Process, Schema, Value};
 
-use crate::recording::Meter;
 use crate::recording::sorter::Sorter;
+use crate::recording::{Analysis, Scan, ThreadRef};
 
-/// The kind of all that is no handle.
+/// The kind of every object that is not a handle.
 const MEMORY: &str = "memory";
 
-/// Something that was never released.
+/// A handle or an allocation that was never released.
 #[derive(Serialize)]
 pub(super) struct Leak {
     /// A handle's C type, or `memory`.
@@ -30,14 +29,12 @@ pub(super) struct Leak {
 #[derive(Default, Serialize)]
 pub(super) struct Ledger {
     pub(super) created: u64,
-    /// In the order of their making.
+    /// In the order of creation.
     pub(super) leaks: Vec<Leak>,
     pub(super) leaked_bytes: u64,
     pub(super) peak_bytes: u64,
     /// The peak of each allocating function by itself.
     pub(super) peak_bytes_by_function: BTreeMap<String, u64>,
-    #[serde(skip)]
-    pub(super) damage: Option<String>,
 }
 
 /// A creation or a release, while it is being sorted. The text of a creation's call follows it.
@@ -102,7 +99,7 @@ fn each_object(value: &Value<'_>, take: &mut impl FnMut(u64) -> Result<()>) -> R
     }
 }
 
-/// The memory that a call takes. Reserving addresses takes none, nor does opening another process's.
+/// The bytes that a call allocates. Reserving addresses or opening an IPC handle allocates none.
 fn allocated(call: &Call<'_>) -> u64 {
     fn size(field: &Field, value: &Value<'_>) -> Option<u64> {
         match value {
@@ -126,14 +123,15 @@ fn allocated(call: &Call<'_>) -> u64 {
 }
 
 impl Ledger {
-    pub(super) fn of(process: &Process, progress: &ProgressBar) -> Result<Self> {
+    pub(super) fn of(scan: &Scan, process: &Process) -> Result<Self> {
         let mut ledger = Self::default();
-        let changes = ledger.changes(process, progress)?;
+        let mut changes = Changes::new(process.schema());
+        scan.read(process, &mut changes)?;
         let schema = process.schema();
         let (mut live, mut held, mut all) = (HashMap::new(), HashMap::<usize, u128>::new(), 0u128);
         let clamp = |bytes: u128| u64::try_from(bytes).unwrap_or(u64::MAX);
         let mut peaks = HashMap::<usize, u128>::new();
-        changes.finish(|time, content| {
+        changes.sorter.finish(|time, content| {
             let change = Change::read(content);
             let param = &schema.functions[change.function].params[change.param];
             let key = (kind(schema, param), change.value);
@@ -190,62 +188,82 @@ impl Ledger {
         ledger.leaks = leaks.collect();
         Ok(ledger)
     }
+}
 
-    /// One thread may release what another has made, and a third get the same address at once.
-    /// So a creation counts from the end of its call, and a release from the start.
-    fn changes(&mut self, process: &Process, progress: &ProgressBar) -> Result<Sorter> {
-        let schema = process.schema();
+/// Collects the creations and releases of a process, to replay them in the order of time.
+///
+/// One thread may release what another has created, and a third get the same address at once.
+/// So a creation counts from the end of its call, and a release from the start.
+struct Changes<'a> {
+    schema: &'a Schema,
+    /// The kinds that some function releases. No other kind can leak.
+    kinds: HashSet<&'a str>,
+    /// For each function, whether it creates or releases one of those kinds.
+    wanted: Vec<bool>,
+    sorter: Sorter,
+    buffer: Vec<u8>,
+}
+
+impl<'a> Changes<'a> {
+    fn new(schema: &'a Schema) -> Self {
         let params = schema.functions.iter().flat_map(|it| &it.params);
-        // What no function can release is no leak.
-        let kinds: HashSet<_> = params
-            .filter(|it| it.releases)
-            .map(|it| kind(schema, it))
-            .collect();
-        let matters = |param: &Field| {
-            (param.creates || param.releases) && kinds.contains(kind(schema, param))
+        let released = params.filter(|it| it.releases);
+        let mut changes = Self {
+            schema,
+            kinds: released.map(|it| kind(schema, it)).collect(),
+            wanted: Vec::new(),
+            sorter: Sorter::default(),
+            buffer: Vec::new(),
         };
-        let wanted: Vec<_> = schema
-            .functions
-            .iter()
-            .map(|it| it.params.iter().any(matters))
-            .collect();
-
-        let (mut changes, mut content) = (Sorter::default(), Vec::new());
-        for (index, thread) in process.threads().iter().enumerate() {
-            let (mut events, mut meter) = (process.events(index), Meter::new(progress, thread));
-            while let Some(event) = events.next(process) {
-                if let Event::Call(call) = event
-                    && let Some(end) = call.end
-                    && wanted[call.function]
-                    && !call.is_error()
-                {
-                    for (param, (field, argument)) in call.arguments().enumerate() {
-                        let mut push = |value| {
-                            let bytes = if field.releases { 0 } else { allocated(&call) };
-                            content.clear();
-                            Change {
-                                function: call.function,
-                                param,
-                                value,
-                                bytes,
-                                thread: thread.id,
-                            }
-                            .write(&mut content);
-                            if field.releases {
-                                return changes.push(call.start_ns, &content);
-                            }
-                            content.extend(call.to_string().as_bytes());
-                            changes.push(end.time_ns, &content)
-                        };
-                        if let Some(value) = argument.filter(|_| matters(field)) {
-                            each_object(&value, &mut push)?;
-                        }
-                    }
-                }
-                meter.tick(&events);
-            }
-            self.damage = self.damage.take().or(events.damage().map(str::to_owned));
+        for function in &schema.functions {
+            let is_wanted = function.params.iter().any(|it| changes.is_tracked(it));
+            changes.wanted.push(is_wanted);
         }
-        Ok(changes)
+        changes
+    }
+
+    fn is_tracked(&self, param: &Field) -> bool {
+        (param.creates || param.releases) && self.kinds.contains(kind(self.schema, param))
+    }
+
+    fn push(&mut self, thread: u32, call: &Call<'_>, end_ns: u64) -> Result<()> {
+        for (param, (field, argument)) in call.arguments().enumerate() {
+            if let Some(argument) = argument
+                && self.is_tracked(field)
+            {
+                each_object(&argument, &mut |value| {
+                    let change = Change {
+                        function: call.function,
+                        param,
+                        value,
+                        bytes: if field.releases { 0 } else { allocated(call) },
+                        thread,
+                    };
+                    self.buffer.clear();
+                    change.write(&mut self.buffer);
+                    if field.releases {
+                        return self.sorter.push(call.start_ns, &self.buffer);
+                    }
+                    self.buffer.extend(call.to_string().as_bytes());
+                    self.sorter.push(end_ns, &self.buffer)
+                })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Analysis for Changes<'_> {
+    const WARNS_OF_EACH_THREAD: bool = false;
+
+    #[inline]
+    fn call(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {
+        if let Some(end) = call.end
+            && self.wanted[call.function]
+            && !call.is_error()
+        {
+            return self.push(thread.id, call, end.time_ns);
+        }
+        Ok(())
     }
 }

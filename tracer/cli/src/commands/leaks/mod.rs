@@ -9,12 +9,10 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 use serde::Serialize;
-use zetrace_format::Recording;
 
 use self::ledger::Ledger;
-use crate::recording;
-use crate::text::Few;
-use crate::text::{self, Format, Table};
+use crate::recording::Scan;
+use crate::text::{self, CappedSet, Format, Table};
 
 /// List the handles and allocations that were never released, and the peak of memory
 #[derive(clap::Args)]
@@ -26,11 +24,11 @@ pub(crate) struct Args {
     format: Format,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 struct Findings {
     processes: Vec<Finding>,
-    warnings: Few<String>,
-    notes: Few<String>,
+    warnings: CappedSet<String>,
+    notes: CappedSet<String>,
 }
 
 #[derive(Serialize)]
@@ -49,7 +47,7 @@ struct Finding {
 
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
-        let findings = find(&Recording::open(&self.dir)?)?;
+        let findings = find(Scan::open(&self.dir)?)?;
         let mut out = BufWriter::new(io::stdout().lock());
         match self.format {
             Format::Json => {
@@ -74,39 +72,21 @@ impl Args {
     }
 }
 
-fn find(recording: &Recording) -> Result<Findings> {
-    let mut findings = Findings::default();
-    for run in recording.runs() {
-        match recording::readable(run)? {
-            Ok(run) => findings.notes.extend(run.notes),
-            Err(warning) => findings.warnings.insert(warning),
-        }
-    }
-    let (shared, progress) = (Mutex::new(findings), recording::progress(recording));
-    let findings = || shared.lock().expect("no worker panics");
-    recording::in_parallel(recording.process_files(), |path| {
-        let Some(process) = recording::open(recording, path, |it| findings().warnings.insert(it))?
-        else {
-            return Ok(());
-        };
-        let (ledger, title) = (
-            Ledger::of(&process, &progress)?,
-            text::process(&process.identity),
-        );
-        let (mut findings, identity) = (findings(), process.identity);
-        findings.warnings.extend(
-            ledger
-                .damage
-                .as_ref()
-                .map(|it| recording::damaged(path, it)),
-        );
+fn find(scan: Scan) -> Result<Findings> {
+    let mut notes = CappedSet::default();
+    scan.each_run(|run| notes.extend(run.notes))?;
+    let processes = Mutex::new(Vec::new());
+    scan.each_process_in_parallel(|process| {
+        let ledger = Ledger::of(&scan, &process)?;
+        let title = text::process(&process.identity);
         if process.dropped > 0 {
             let calls = text::counted(process.dropped, "call");
-            findings.warnings.insert(format!(
+            scan.warn(format!(
                 "{calls} of {title} found no room, so a release may be missing"
             ));
         }
-        findings.processes.push(Finding {
+        let identity = process.identity;
+        processes.lock().expect("no worker panics").push(Finding {
             rank: identity.rank,
             host: identity.host,
             pid: identity.pid,
@@ -117,17 +97,19 @@ fn find(recording: &Recording) -> Result<Findings> {
         });
         Ok(())
     })?;
-    let mut findings = std::mem::take(&mut *findings());
-    findings
-        .processes
-        .sort_by(|a, b| (a.rank, &a.host, a.pid).cmp(&(b.rank, &b.host, b.pid)));
-    Ok(findings)
+    let mut processes = processes.into_inner().expect("no worker panics");
+    processes.sort_by(|a, b| (a.rank, &a.host, a.pid).cmp(&(b.rank, &b.host, b.pid)));
+    Ok(Findings {
+        processes,
+        warnings: scan.finish(),
+        notes,
+    })
 }
 
 impl Finding {
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let ledger = &self.ledger;
-        writeln!(out, "== {} ==\n", text::inert(&self.title))?;
+        writeln!(out, "== {} ==\n", text::escape_controls(&self.title))?;
         let size = |bytes| {
             if bytes == 0 {
                 String::new()
@@ -179,7 +161,7 @@ impl Finding {
                     out,
                     "  {} from {}",
                     text::bytes(*bytes),
-                    text::inert(function)
+                    text::escape_controls(function)
                 )
             })
     }

@@ -38,7 +38,7 @@ pub(crate) fn follow(dir: &Path, run: &str) -> Follower {
     Follower(thread.ok().map(|thread| (sender, thread)))
 }
 
-/// It says nothing of damage: a file that is being made looks damaged for a moment.
+/// Damage is not reported, because a file that is being created looks damaged for a moment.
 fn print(dir: &Path, run: &str, running: &Receiver<()>) -> Result<()> {
     let (selection, mut origin) = (Selection::default(), None);
     let (mut sources, mut seen) = (Vec::new(), HashSet::new());
@@ -58,16 +58,16 @@ fn print(dir: &Path, run: &str, running: &Receiver<()>) -> Result<()> {
         let shift = origin.unwrap_or(0).wrapping_neg();
         sources.extend(new.into_iter().map(|it| Source::new(it, shift, &selection)));
 
-        // What was gone before this look can add nothing after it, so its file is then closed.
+        // A process that has already exited adds no more records, so this is its final read.
         let pids = sources.iter().map(|it| it.process.identity.pid);
         let gone: HashSet<_> = pids.filter(|&pid| is_over || is_gone(pid)).collect();
-        let is_last_look = |source: &Source| gone.contains(&source.process.identity.pid);
+        let is_final = |source: &Source| gone.contains(&source.process.identity.pid);
         for source in &mut sources {
             source.process.refresh()?;
         }
         // Whole lines in small writes, so that the program's own output splits none.
         let mut lines = String::new();
-        merge(&mut sources, &selection, is_last_look, |line| {
+        merge(&mut sources, &selection, is_final, |line| {
             if lines.len() + line.len() > libc::PIPE_BUF {
                 io::stderr().write_all(std::mem::take(&mut lines).as_bytes())?;
             }
@@ -75,7 +75,7 @@ fn print(dir: &Path, run: &str, running: &Receiver<()>) -> Result<()> {
             Ok(())
         })?;
         io::stderr().write_all(lines.as_bytes())?;
-        sources.retain(|source| !is_last_look(source));
+        sources.retain(|source| !is_final(source));
         if is_over {
             return Ok(());
         }

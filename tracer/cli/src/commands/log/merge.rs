@@ -8,7 +8,9 @@ use anyhow::Result;
 use zetrace_format::{Call, Event, Events, Process};
 
 use super::Selection;
-use crate::{recording, text};
+use crate::recording::sorter::Sorter;
+use crate::recording::{Analysis, Scan, ThreadRef};
+use crate::text;
 
 /// A process that is being read.
 pub(super) struct Source {
@@ -20,12 +22,12 @@ pub(super) struct Source {
     threads: Vec<Cursor>,
 }
 
-/// A thread's place, and its next line.
+/// A thread's reader, and its next line.
 struct Cursor {
     events: Events,
     label: String,
     line: String,
-    /// The latest start so far. A call that holds others comes after them, though it started first.
+    /// The latest start so far. It puts a call after the calls that its callbacks made.
     key: u64,
 }
 
@@ -45,27 +47,32 @@ impl Source {
         }
     }
 
-    fn cursor(&self, thread: usize) -> Cursor {
+    /// As in `[rank 2 41:43]`.
+    fn label(&self, thread: usize) -> String {
         let (identity, id) = (&self.process.identity, self.process.threads()[thread].id);
-        let rank = identity
-            .rank
-            .map(|rank| format!("rank {rank} "))
-            .unwrap_or_default();
+        match identity.rank {
+            Some(rank) => format!("[rank {rank} {}:{id}]", identity.pid),
+            None => format!("[{}:{id}]", identity.pid),
+        }
+    }
+
+    fn cursor(&self, thread: usize) -> Cursor {
         Cursor {
             events: self.process.events(thread),
-            label: format!("[{rank}{}:{id}]", identity.pid),
+            label: self.label(thread),
             line: String::new(),
             key: 0,
         }
     }
 
-    /// Puts the cursor on the next line, and gives its place in the order. Calls in progress are last.
-    fn advance(
-        &self,
-        cursor: &mut Cursor,
-        selection: &Selection,
-        is_last_look: bool,
-    ) -> Option<u64> {
+    /// Whether to show a call that has returned.
+    #[inline]
+    fn shows(&self, call: &Call<'_>, selection: &Selection) -> bool {
+        self.wanted[call.function] && (!selection.errors || call.is_error())
+    }
+
+    /// Moves the cursor to the next line, and returns its sort key. Calls in progress sort last.
+    fn advance(&self, cursor: &mut Cursor, selection: &Selection, is_final: bool) -> Option<u64> {
         let Cursor {
             events,
             label,
@@ -74,14 +81,13 @@ impl Source {
         } = cursor;
         while let Some(event) = events.next(&self.process) {
             if let Event::Call(call) = event
-                && self.wanted[call.function]
-                && (!selection.errors || call.is_error())
+                && self.shows(&call, selection)
             {
                 *key = self.format(&call, label, line).max(*key);
                 return Some(*key);
             }
         }
-        while is_last_look && let Some(call) = events.unfinished(&self.process) {
+        while is_final && let Some(call) = events.unfinished(&self.process) {
             if self.wanted[call.function] {
                 self.format(&call, label, line);
                 return Some(u64::MAX);
@@ -90,7 +96,7 @@ impl Source {
         None
     }
 
-    /// Gives the call's time in the log.
+    /// Writes the call into `line`, and returns its time in the log.
     fn format(&self, call: &Call<'_>, label: &str, line: &mut String) -> u64 {
         let time = (call.start_ns.wrapping_add(self.shift) as i64).max(0) as u64;
         let (seconds, nanos) = (time / 1_000_000_000, time % 1_000_000_000);
@@ -103,43 +109,90 @@ impl Source {
         time
     }
 
-    /// Gives `take` each line with its place in the order, one thread after another.
-    pub(super) fn each_line(
+    /// Pushes all lines into `sorter`, one thread after another.
+    pub(super) fn sort_lines(
         &self,
+        scan: &Scan,
         selection: &Selection,
-        mut take: impl FnMut(u64, &str) -> Result<()>,
-    ) -> Result<Option<String>> {
-        let mut damage = None;
-        for thread in selection.threads(&self.process) {
-            let mut cursor = self.cursor(thread);
-            while let Some(key) = self.advance(&mut cursor, selection, true) {
-                take(key, &cursor.line)?;
-            }
-            damage = damage.or_else(|| self.damage_at(&cursor));
+        sorter: &mut Sorter,
+    ) -> Result<()> {
+        let mut lines = SortedLines {
+            source: self,
+            selection,
+            sorter,
+            label: None,
+            line: String::new(),
+            key: 0,
+        };
+        scan.read(&self.process, &mut lines)
+    }
+
+    /// Tells `scan` of the first damage that [`merge`] has found in this process.
+    pub(super) fn report_damage(&self, scan: &Scan) {
+        if let Some(cause) = self.threads.iter().find_map(|it| it.events.damage()) {
+            scan.warn_of_broken_records(&self.process, cause);
         }
-        Ok(damage)
-    }
-
-    /// A warning about the records that [`merge`] has read.
-    pub(super) fn damage(&self) -> Option<String> {
-        self.threads
-            .iter()
-            .find_map(|cursor| self.damage_at(cursor))
-    }
-
-    fn damage_at(&self, cursor: &Cursor) -> Option<String> {
-        Some(recording::damaged(
-            &self.process.path,
-            cursor.events.damage()?,
-        ))
     }
 }
 
-/// Gives `take` the lines that have come since the last look. It holds a chunk of each thread.
+/// Gives a sorter the lines of a process, with the keys that [`merge`] would use.
+struct SortedLines<'a> {
+    source: &'a Source,
+    selection: &'a Selection,
+    sorter: &'a mut Sorter,
+    /// The current thread's label, once it has a line.
+    label: Option<String>,
+    line: String,
+    key: u64,
+}
+
+impl SortedLines<'_> {
+    fn format(&mut self, thread: ThreadRef, call: &Call<'_>) -> u64 {
+        let label = self
+            .label
+            .get_or_insert_with(|| self.source.label(thread.index));
+        self.source.format(call, label, &mut self.line)
+    }
+}
+
+impl Analysis for SortedLines<'_> {
+    const WARNS_OF_EACH_THREAD: bool = false;
+
+    fn wants(&self, thread: ThreadRef) -> bool {
+        self.selection
+            .has_thread(&self.source.process, thread.index)
+    }
+
+    #[inline]
+    fn call(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {
+        if self.source.shows(call, self.selection) {
+            self.key = self.format(thread, call).max(self.key);
+            self.sorter.push(self.key, self.line.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    fn unfinished_call(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {
+        if self.source.wanted[call.function] {
+            self.format(thread, call);
+            self.sorter.push(u64::MAX, self.line.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    fn end_thread(&mut self, _: ThreadRef) {
+        (self.label, self.key) = (None, 0);
+    }
+}
+
+/// Gives `take` the lines recorded since the last call, with one chunk of each thread in memory.
+///
+/// It reads threads side by side, also while they grow, so it cannot be an [`Analysis`].
+/// Calls in progress are shown only for a source that `is_final`.
 pub(super) fn merge(
     sources: &mut [Source],
     selection: &Selection,
-    is_last_look: impl Fn(&Source) -> bool,
+    is_final: impl Fn(&Source) -> bool,
     mut take: impl FnMut(&str) -> Result<()>,
 ) -> Result<()> {
     let mut cursors = Vec::new();
@@ -152,7 +205,7 @@ pub(super) fn merge(
     let advance = |at: usize, (source, cursor): &mut (usize, Cursor)| {
         let source: &Source = &sources[*source];
         Some(Reverse((
-            source.advance(cursor, selection, is_last_look(source))?,
+            source.advance(cursor, selection, is_final(source))?,
             at,
         )))
     };

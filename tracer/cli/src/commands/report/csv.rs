@@ -2,80 +2,95 @@
 
 use std::io::{self, Write};
 
-use super::figures::{Device, Line, percent, total};
+use csv::{ErrorKind, Writer, WriterBuilder};
+
+use super::figures::{Api, Device, Line, percent, total};
 use super::gather::{Lines, Owner, Report};
-use crate::text::csv_cell;
+use crate::text::guard_formula;
 
 const HEADS: &str = "table,name,calls,total_ns,percent,average_ns,min_ns,max_ns,errors,untimed,\
                      append_ns,submit_ns,bytes,slowest_rank,imbalance";
+/// The columns that `--by` adds.
+const OWNER_HEADS: [&str; 5] = ["rank", "host", "pid", "program", "thread"];
 
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    // Many spreadsheets split at semicolons. The writer quotes cells that hold its comment character.
+    let mut writer = WriterBuilder::new().comment(Some(b';')).from_writer(out);
+    match write_report(report, &mut writer).map_err(csv::Error::into_kind) {
+        Ok(()) => writer.flush(),
+        // `main` must be able to tell a closed pipe from other errors.
+        Err(ErrorKind::Io(error)) => Err(error),
+        Err(other) => Err(io::Error::other(format!("{other:?}"))),
+    }
+}
+
+fn write_report(report: &Report, out: &mut Writer<impl Write>) -> csv::Result<()> {
     let Some(groups) = &report.groups else {
-        writeln!(out, "{HEADS}")?;
-        return write_lines(&report.lines, "", out);
+        out.write_record(HEADS.split(','))?;
+        return write_lines(&report.lines, &[], out);
     };
-    writeln!(out, "{HEADS},rank,host,pid,program,thread")?;
-    groups.iter().try_for_each(|group| {
-        let Owner {
-            rank,
-            host,
-            pid,
-            program,
-            thread,
-        } = &group.owner;
-        let [rank, pid, thread] =
-            [rank, pid, thread].map(|it| it.map(|it| it.to_string()).unwrap_or_default());
-        let [host, program] = [host, program].map(|it| csv_cell(it.as_deref().unwrap_or_default()));
-        write_lines(
-            &group.lines,
-            &format!(",{rank},{host},{pid},{program},{thread}"),
-            out,
-        )
-    })
+    out.write_record(HEADS.split(',').chain(OWNER_HEADS))?;
+    for group in groups {
+        write_lines(&group.lines, &owner_cells(&group.owner), out)?;
+    }
+    Ok(())
 }
 
-fn write_lines(lines: &Lines, owner: &str, out: &mut dyn Write) -> io::Result<()> {
-    write_table(
-        "api",
-        &lines.api,
-        |it| format!("{},,,,", it.errors),
-        owner,
-        out,
-    )?;
-    let own = |it: &Device| {
-        format!(
-            ",{},{},{},{}",
-            it.untimed, it.append_ns, it.submit_ns, it.bytes
-        )
-    };
-    write_table("device", &lines.device, own, owner, out)
+fn owner_cells(owner: &Owner) -> [String; 5] {
+    let text = |text: &Option<String>| guard_formula(text.as_deref().unwrap_or_default());
+    [
+        cell(owner.rank),
+        text(&owner.host),
+        cell(owner.pid),
+        text(&owner.program),
+        cell(owner.thread),
+    ]
 }
 
+fn write_lines(lines: &Lines, owner: &[String], out: &mut Writer<impl Write>) -> csv::Result<()> {
+    let api = |it: &Api| [Some(it.errors), None, None, None, None];
+    write_table("api", &lines.api, api, owner, out)?;
+    let device = |it: &Device| {
+        [
+            None,
+            Some(it.untimed),
+            Some(it.append_ns),
+            Some(it.submit_ns),
+            Some(it.bytes),
+        ]
+    };
+    write_table("device", &lines.device, device, owner, out)
+}
+
+/// `own` gives the columns from `errors` to `bytes`, which differ between the tables.
 fn write_table<T>(
     table: &str,
     lines: &[Line<T>],
-    own: impl Fn(&T) -> String,
-    owner: &str,
-    out: &mut dyn Write,
-) -> io::Result<()> {
+    own: impl Fn(&T) -> [Option<u64>; 5],
+    owner: &[String],
+    out: &mut Writer<impl Write>,
+) -> csv::Result<()> {
     let whole = total(lines);
-    lines.iter().try_for_each(|line| {
+    for line in lines {
         let (times, ranks) = (&line.times, line.ranks.as_ref());
-        writeln!(
-            out,
-            "{table},{},{},{},{:.2},{},{},{},{},{}{owner}",
-            csv_cell(&line.name),
-            times.calls,
-            times.total_ns,
-            percent(times.total_ns, whole),
-            times.each(times.total_ns),
-            times.min_ns,
-            times.max_ns,
-            own(&line.own),
-            ranks.map_or(",".to_owned(), |it| format!(
-                "{},{:.3}",
-                it.slowest, it.imbalance
-            )),
-        )
-    })
+        let mut cells = vec![
+            table.to_owned(),
+            guard_formula(&line.name),
+            times.calls.to_string(),
+            times.total_ns.to_string(),
+            format!("{:.2}", percent(times.total_ns, whole)),
+            times.each(times.total_ns).to_string(),
+            times.min_ns.to_string(),
+            times.max_ns.to_string(),
+        ];
+        cells.extend(own(&line.own).map(cell));
+        cells.push(cell(ranks.map(|it| it.slowest)));
+        cells.push(cell(ranks.map(|it| format!("{:.3}", it.imbalance))));
+        out.write_record(cells.iter().chain(owner))?;
+    }
+    Ok(())
+}
+
+fn cell(value: Option<impl ToString>) -> String {
+    value.map(|it| it.to_string()).unwrap_or_default()
 }

@@ -1,21 +1,19 @@
-//! Summing up a recording. A rank is folded in as soon as it is read, so many cost little more than one.
+//! Summing up a recording. Each rank is merged once it is read, so memory hardly grows with the ranks.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::Result;
-use indicatif::ProgressBar;
 use serde::Serialize;
-use zetrace_format::{Ending, Process, Recording, Run};
+use zetrace_format::{Ending, Process, Run};
 
 use super::By;
 use super::busy::Use;
 use super::figures::{Api, Balance, Device, Line, Spread, Tables, add};
 use super::tally::{Commands, InProgress, Remark, Tally};
-use crate::recording;
-use crate::text;
-use crate::text::Few;
+use crate::recording::{self, Scan};
+use crate::text::{self, CappedSet};
 
 /// What `report` shows. Its fields are the keys of the JSON.
 #[derive(Default, Serialize)]
@@ -28,11 +26,11 @@ pub(super) struct Report {
     pub(super) processes: u64,
     pub(super) threads: u64,
     pub(super) dropped: u64,
-    pub(super) in_progress: Few<InProgress>,
+    pub(super) in_progress: CappedSet<InProgress>,
     /// Why it is not complete.
-    pub(super) incomplete: Few<String>,
-    pub(super) warnings: Few<String>,
-    pub(super) notes: Few<String>,
+    pub(super) incomplete: CappedSet<String>,
+    pub(super) warnings: CappedSet<String>,
+    pub(super) notes: CappedSet<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) ranks: Option<Ranks>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -91,38 +89,30 @@ struct Sums {
 }
 
 struct Reader {
-    recording: Recording,
+    scan: Scan,
     by: Option<By>,
     endings: HashMap<String, Option<Ending>>,
-    progress: ProgressBar,
     sums: Mutex<Sums>,
 }
 
 impl Report {
     pub(super) fn read(dir: &Path, by: Option<By>) -> Result<Self> {
-        let recording = Recording::open(dir)?;
+        let scan = Scan::open(dir)?;
         let (mut sums, mut endings) = (Sums::default(), HashMap::new());
-        for run in recording.runs() {
-            match recording::readable(run)? {
-                Ok(run) => {
-                    sums.report.take_run(&run);
-                    endings.insert(run.id, run.ending);
-                }
-                Err(warning) => sums.report.take_damage(warning),
-            }
-        }
-        let unseen = recording::Unseen::read(&recording, |it| sums.report.take_damage(it))?;
+        scan.each_run(|run| {
+            sums.report.take_run(&run);
+            endings.insert(run.id, run.ending);
+        })?;
+        let unseen = scan.unseen()?;
         sums.report.take_unseen(&unseen);
         let reader = Reader {
-            progress: recording::progress(&recording),
-            recording,
+            scan,
             by,
             endings,
             sums: sums.into(),
         };
-        recording::in_parallel(&reader.shares()?, |(rank, files)| {
-            reader.read_share(*rank, files)
-        })?;
+        let scan = &reader.scan;
+        scan.each_rank_in_parallel(|rank, files| reader.read_rank(rank, files))?;
 
         let Sums {
             mut report,
@@ -132,6 +122,11 @@ impl Report {
             elapsed,
             unranked,
         } = std::mem::take(&mut *reader.sums());
+        if reader.scan.found_damage() {
+            let reason = "a part of the recording could not be read";
+            report.incomplete.insert(reason.to_owned());
+        }
+        report.warnings = reader.scan.finish();
         groups.extend(unranked.map(|it| Group {
             owner: Owner::default(),
             lines: Lines::new(it, 0),
@@ -184,54 +179,20 @@ impl Report {
             self.notes.insert(note);
         }
     }
-
-    fn take_damage(&mut self, warning: String) {
-        self.warnings.insert(warning);
-        self.incomplete
-            .insert("a part of the recording could not be read".to_owned());
-    }
 }
-
-/// The files that one worker reads: all those of a rank, or one that has no rank.
-type Share<'a> = (Option<u32>, Vec<&'a Path>);
 
 impl Reader {
     fn sums(&self) -> MutexGuard<'_, Sums> {
         self.sums.lock().expect("no worker panics")
     }
 
-    fn shares(&self) -> Result<Vec<Share<'_>>> {
-        let files: Vec<&Path> = self
-            .recording
-            .process_files()
-            .iter()
-            .map(PathBuf::as_path)
-            .collect();
-        let found = Mutex::new(BTreeMap::<_, Vec<_>>::new());
-        recording::in_parallel(&files, |&path| {
-            let rank = self
-                .recording
-                .process(path)
-                .ok()
-                .and_then(|it| it.identity.rank);
-            let mut found = found.lock().expect("no worker panics");
-            found.entry(rank.ok_or(path)).or_default().push(path);
-            Ok(())
-        })?;
-        let found = found.into_inner().expect("no worker panics");
-        Ok(found
-            .into_iter()
-            .map(|(rank, files)| (rank.ok(), files))
-            .collect())
-    }
-
-    fn read_share(&self, rank: Option<u32>, files: &[&Path]) -> Result<()> {
+    /// Reads all files of a rank, or one file that has no rank.
+    fn read_rank(&self, rank: Option<u32>, files: &[&PathBuf]) -> Result<()> {
         let (mut tables, mut first_ns, mut last_ns) = (Tables::default(), u64::MAX, 0);
         for path in files {
-            let warn = |warning| self.sums().report.take_damage(warning);
-            if let Some(process) = recording::open(&self.recording, path, warn)? {
+            if let Some(process) = self.scan.process(path)? {
                 first_ns = first_ns.min(process.identity.started_ns);
-                last_ns = last_ns.max(self.read_process(&process, &mut tables));
+                last_ns = last_ns.max(self.read_process(&process, &mut tables)?);
             }
         }
         let mut sums = self.sums();
@@ -254,30 +215,22 @@ impl Reader {
         Ok(())
     }
 
-    /// Adds a process to the tables of its share, and gives the last of its times.
-    fn read_process(&self, process: &Process, share: &mut Tables) -> u64 {
+    /// Adds a process to its rank's tables, and returns the end of its last call or command.
+    fn read_process(&self, process: &Process, rank_tables: &mut Tables) -> Result<u64> {
         let (identity, mut was_in_a_call) = (&process.identity, false);
-        let tally = Tally::of(
-            process,
-            self.by == Some(By::Thread),
-            &self.progress,
-            |remark| {
-                let report = &mut self.sums().report;
-                match remark {
-                    Remark::InProgress(call) => {
-                        was_in_a_call = true;
-                        report.in_progress.insert(call);
-                    }
-                    Remark::Note(note) => report.notes.insert(note),
-                    Remark::Damage(cause) => {
-                        report.take_damage(recording::damaged(&process.path, &cause))
-                    }
+        let tally = Tally::of(&self.scan, process, self.by == Some(By::Thread), |remark| {
+            let report = &mut self.sums().report;
+            match remark {
+                Remark::InProgress(call) => {
+                    was_in_a_call = true;
+                    report.in_progress.insert(call);
                 }
-            },
-        );
+                Remark::Note(note) => report.notes.insert(note),
+            }
+        })?;
         let (busy, mut groups) = (tally.busy.finish(identity), Vec::new());
         for (thread, tables) in tally.tables {
-            share.merge(&tables, None);
+            rank_tables.merge(&tables, None);
             if matches!(self.by, Some(By::Process | By::Thread)) {
                 let owner = Owner {
                     rank: identity.rank,
@@ -302,12 +255,12 @@ impl Reader {
         report.commands.merge(&tally.commands);
         match busy {
             Ok(uses) => report.busy.extend(uses),
-            Err(error) => report
-                .warnings
-                .insert(format!("the devices' busy time is left out: {error:#}")),
+            Err(error) => self
+                .scan
+                .warn(format!("the devices' busy time is left out: {error:#}")),
         }
         match self.endings.get(&identity.run) {
-            None => report.take_damage(format!(
+            None => self.scan.warn_of_damage(format!(
                 "{who} has no {}.run to say how it ended",
                 identity.run
             )),
@@ -321,6 +274,6 @@ impl Reader {
             )),
             _ => {}
         }
-        tally.last_ns
+        Ok(tally.last_ns)
     }
 }

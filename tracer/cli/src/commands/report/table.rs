@@ -16,7 +16,11 @@ pub(super) fn write(report: &Report, rows: usize, out: &mut dyn Write) -> io::Re
         None => write_lines(&report.lines, rows, out)?,
         Some(groups) => {
             for group in groups {
-                writeln!(out, "== {} ==\n", text::inert(&title(&group.owner)))?;
+                writeln!(
+                    out,
+                    "== {} ==\n",
+                    text::escape_controls(&title(&group.owner))
+                )?;
                 write_lines(&group.lines, rows, out)?;
             }
         }
@@ -211,7 +215,7 @@ fn write_totals(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             out,
             "  {} untimed: {}",
             count(*commands),
-            text::inert(reason)
+            text::escape_controls(reason)
         )
     })
 }

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use indicatif::ProgressBar;
+use anyhow::Result;
 use level_zero_timing::Untimed;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use zetrace_format::{Command, Event, Process, Timing};
+use zetrace_format::{Call, Command, Process, Timing};
 
 use super::busy::Busy;
 use super::figures::{Api, Device, Row, Tables, add};
-use crate::recording::Meter;
+use crate::recording::{Analysis, Scan, ThreadRef};
 
 /// The reason for a command that was counted as submitted, and has no record.
 const NO_RECORD: &str = "still in flight at the end, or no room for its record";
@@ -67,11 +67,10 @@ pub(super) struct InProgress {
     pub(super) call: String,
 }
 
-/// What a process's records give as they are read, besides its sums.
+/// A record that goes into the report as it is, and is not summed.
 pub(super) enum Remark {
     InProgress(InProgress),
     Note(String),
-    Damage(String),
 }
 
 /// The address of a name, which is quicker to hash than its text, and the thread.
@@ -85,7 +84,7 @@ pub(super) struct Tally {
     pub(super) busy: Busy,
     /// The end of the last call or command.
     pub(super) last_ns: u64,
-    /// Those that made calls. The timing's own record only commands.
+    /// The threads that made calls. Device timing's helper threads record only commands.
     pub(super) threads: u64,
     by_thread: bool,
     recent: FxHashMap<RowKey, (Arc<str>, Row<Device>)>,
@@ -93,78 +92,29 @@ pub(super) struct Tally {
 
 impl Tally {
     pub(super) fn of(
+        scan: &Scan,
         process: &Process,
         by_thread: bool,
-        progress: &ProgressBar,
-        mut remark: impl FnMut(Remark),
-    ) -> Self {
-        let mut tally = Self {
-            by_thread,
-            ..Self::default()
+        remark: impl FnMut(Remark),
+    ) -> Result<Self> {
+        let mut reader = TallyReader {
+            process,
+            tally: Self {
+                by_thread,
+                ..Self::default()
+            },
+            rows: vec![Row::default(); process.schema().functions.len()],
+            has_called: false,
+            remark,
         };
-        for thread in 0..process.threads().len() {
-            tally.read_thread(process, thread, progress, &mut remark);
-        }
-        tally.file_recent();
+        scan.read(process, &mut reader)?;
+        let mut tally = reader.tally;
+        tally.flush_recent();
         let unrecorded = process.submitted.saturating_sub(tally.commands.submitted);
         if unrecorded > 0 {
             tally.commands.push_untimed(&NO_RECORD.into(), unrecorded);
         }
-        tally
-    }
-
-    fn read_thread(
-        &mut self,
-        process: &Process,
-        index: usize,
-        progress: &ProgressBar,
-        remark: &mut impl FnMut(Remark),
-    ) {
-        let (schema, thread) = (process.schema(), &process.threads()[index]);
-        let mut rows = vec![Row::<Api>::default(); schema.functions.len()];
-        let (mut events, mut meter) = (process.events(index), Meter::new(progress, thread));
-        while let Some(event) = events.next(process) {
-            match event {
-                Event::Call(call) => {
-                    let row = &mut rows[call.function];
-                    let end_ns = call.end.map_or(0, |end| end.time_ns);
-                    row.times.push(end_ns.saturating_sub(call.start_ns));
-                    row.own.errors += u64::from(call.is_error());
-                    self.last_ns = self.last_ns.max(end_ns);
-                }
-                Event::Command(command) => self.push(command),
-                Event::Note(note) => remark(Remark::Note(note.into_owned())),
-                _ => {}
-            }
-            meter.tick(&events);
-        }
-        let mut has_called = rows.iter().any(|row| row.times.calls > 0);
-        while let Some(call) = events.unfinished(process) {
-            has_called = true;
-            let identity = &process.identity;
-            remark(Remark::InProgress(InProgress {
-                rank: identity.rank,
-                host: identity.host.clone(),
-                pid: identity.pid,
-                thread: thread.id,
-                program: identity.program.clone(),
-                name: call.signature().name.clone(),
-                call: call.to_string(),
-            }));
-        }
-        self.threads += u64::from(has_called);
-        if let Some(damage) = events.damage() {
-            remark(Remark::Damage(damage.to_owned()));
-        }
-        for (function, row) in schema.functions.iter().zip(&rows) {
-            if row.times.calls > 0 {
-                let tables = self.tables.entry(self.by_thread.then_some(thread.id));
-                tables
-                    .or_default()
-                    .api
-                    .add(function.name.as_str().into(), row);
-            }
-        }
+        Ok(tally)
     }
 
     fn push(&mut self, command: &Command) {
@@ -184,11 +134,11 @@ impl Tally {
         let new = || (Arc::clone(&command.name), Row::default());
         self.recent.entry(key).or_insert_with(new).1.push(command);
         if self.recent.len() > 1024 {
-            self.file_recent();
+            self.flush_recent();
         }
     }
 
-    fn file_recent(&mut self) {
+    fn flush_recent(&mut self) {
         for ((_, thread), (name, row)) in self.recent.drain() {
             self.tables
                 .entry(thread)
@@ -196,5 +146,67 @@ impl Tally {
                 .device
                 .add(name, &row);
         }
+    }
+}
+
+/// Fills a [`Tally`] from the records of its process.
+struct TallyReader<'a, F> {
+    process: &'a Process,
+    tally: Tally,
+    /// The current thread's calls, by function.
+    rows: Vec<Row<Api>>,
+    /// Whether the current thread has a call, finished or not.
+    has_called: bool,
+    remark: F,
+}
+
+impl<F: FnMut(Remark)> Analysis for TallyReader<'_, F> {
+    #[inline]
+    fn call(&mut self, _: ThreadRef, call: &Call<'_>) -> Result<()> {
+        let row = &mut self.rows[call.function];
+        let end_ns = call.end.map_or(0, |end| end.time_ns);
+        row.times.push(end_ns.saturating_sub(call.start_ns));
+        row.own.errors += u64::from(call.is_error());
+        self.tally.last_ns = self.tally.last_ns.max(end_ns);
+        Ok(())
+    }
+
+    fn unfinished_call(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {
+        self.has_called = true;
+        let identity = &self.process.identity;
+        (self.remark)(Remark::InProgress(InProgress {
+            rank: identity.rank,
+            host: identity.host.clone(),
+            pid: identity.pid,
+            thread: thread.id,
+            program: identity.program.clone(),
+            name: call.signature().name.clone(),
+            call: call.to_string(),
+        }));
+        Ok(())
+    }
+
+    #[inline]
+    fn command(&mut self, _: ThreadRef, command: &Command) -> Result<()> {
+        self.tally.push(command);
+        Ok(())
+    }
+
+    fn note(&mut self, note: &str) {
+        (self.remark)(Remark::Note(note.to_owned()));
+    }
+
+    fn end_thread(&mut self, thread: ThreadRef) {
+        let key = self.tally.by_thread.then_some(thread.id);
+        for (function, row) in self.process.schema().functions.iter().zip(&mut self.rows) {
+            if row.times.calls > 0 {
+                self.has_called = true;
+                let tables = self.tally.tables.entry(key).or_default();
+                tables.api.add(function.name.as_str().into(), row);
+                *row = Row::default();
+            }
+        }
+        self.tally.threads += u64::from(self.has_called);
+        self.has_called = false;
     }
 }

@@ -1,0 +1,45 @@
+//! What a command does with the records of one process.
+
+use anyhow::Result;
+use zetrace_format::{Call, Command};
+
+/// The thread whose records are being read.
+#[derive(Clone, Copy)]
+pub(crate) struct ThreadRef {
+    /// Its index in `Process::threads`.
+    pub(crate) index: usize,
+    /// The system's id, which a later thread may get too.
+    pub(crate) id: u32,
+}
+
+/// Receives the records of one process, one thread after another.
+///
+/// A thread gives its calls, commands and notes in recorded order, then its unfinished calls, and
+/// then `end_thread`. An error ends the scan.
+pub(crate) trait Analysis {
+    /// Whether each damaged thread gets a warning, or only the first of the process.
+    const WARNS_OF_EACH_THREAD: bool = true;
+
+    /// Whether to read this thread at all.
+    fn wants(&self, _thread: ThreadRef) -> bool {
+        true
+    }
+
+    /// A call that returned. It comes after the calls that its callbacks made.
+    fn call(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()>;
+
+    /// A call that never returned. The innermost comes first.
+    fn unfinished_call(&mut self, _thread: ThreadRef, _call: &Call<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// An execution on a device. `thread` recorded it, and `command.thread` appended it.
+    fn command(&mut self, _thread: ThreadRef, _command: &Command) -> Result<()> {
+        Ok(())
+    }
+
+    /// A message from the recorder.
+    fn note(&mut self, _note: &str) {}
+
+    fn end_thread(&mut self, _thread: ThreadRef) {}
+}

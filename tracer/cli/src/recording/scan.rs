@@ -1,0 +1,205 @@
+//! A scan is one command's reading of a recording. It owns the warnings about damaged files, the
+//! progress bar and the worker threads.
+//!
+//! A command opens a scan, opens each process through it, has an [`Analysis`] read that process,
+//! and calls [`Scan::finish`] before it prints. A damaged file gives what can be read, and a
+//! warning. A file of a newer format is an error.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock};
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+use zetrace_format::{Command, Event, Process, Recording, Run};
+
+use super::analysis::{Analysis, ThreadRef};
+use super::damage::{partly_read, readable};
+use super::parallel::in_parallel;
+use super::progress::{self, ThreadProgress};
+use super::unseen::Unseen;
+use crate::text::{self, CappedSet};
+
+pub(crate) struct Scan {
+    recording: Recording,
+    /// `None` if each warning is printed at once.
+    warnings: Option<Mutex<CappedSet<String>>>,
+    found_damage: AtomicBool,
+    /// Made when the first records are read.
+    bar: OnceLock<ProgressBar>,
+}
+
+impl Scan {
+    pub(crate) fn open(dir: &Path) -> Result<Self> {
+        Ok(Self {
+            recording: Recording::open(dir)?,
+            warnings: Some(Mutex::default()),
+            found_damage: AtomicBool::new(false),
+            bar: OnceLock::new(),
+        })
+    }
+
+    /// Prints each warning on stderr as it is found, and keeps none for [`finish`](Self::finish).
+    pub(crate) fn printing_warnings(mut self) -> Self {
+        self.warnings = None;
+        self
+    }
+
+    /// Gives `take` each launch that can be read.
+    pub(crate) fn each_run(&self, mut take: impl FnMut(Run)) -> Result<()> {
+        for run in self.recording.runs() {
+            match readable(run)? {
+                Ok(run) => take(run),
+                Err(warning) => self.warn_of_damage(warning),
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn unseen(&self) -> Result<Unseen> {
+        Unseen::read(&self.recording, |warning| self.warn_of_damage(warning))
+    }
+
+    /// Opens a process's file. If nothing in it can be read, it warns and returns `None`.
+    pub(crate) fn process(&self, path: &Path) -> Result<Option<Process>> {
+        match readable(self.recording.process(path))? {
+            Ok(process) => {
+                if let Some(cause) = &process.damage {
+                    self.warn_of_broken_records(&process, cause);
+                }
+                Ok(Some(process))
+            }
+            Err(warning) => {
+                self.warn_of_damage(warning);
+                Ok(None)
+            }
+        }
+    }
+
+    /// Opens a file that [`process`](Self::process) has opened before, without a second warning.
+    pub(crate) fn reopen(&self, path: &Path) -> Result<Process> {
+        Ok(self.recording.process(path)?)
+    }
+
+    /// Gives `take` each process that can be read, in the order of the files' names.
+    pub(crate) fn each_process(&self, mut take: impl FnMut(Process) -> Result<()>) -> Result<()> {
+        for path in self.recording.process_files() {
+            if let Some(process) = self.process(path)? {
+                take(process)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives `take` each process that can be read, on worker threads.
+    pub(crate) fn each_process_in_parallel(
+        &self,
+        take: impl Fn(Process) -> Result<()> + Sync,
+    ) -> Result<()> {
+        in_parallel(self.recording.process_files(), |path| {
+            self.process(path)?.map_or(Ok(()), &take)
+        })
+    }
+
+    /// Gives `take` all files of one rank at a time, on worker threads. A file with no rank comes alone.
+    pub(crate) fn each_rank_in_parallel(
+        &self,
+        take: impl Fn(Option<u32>, &[&PathBuf]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let files = Vec::from_iter(self.recording.process_files());
+        let groups = Mutex::new(BTreeMap::<_, Vec<_>>::new());
+        in_parallel(&files, |&path| {
+            // A damaged file gets its warning when `take` opens it.
+            let process = self.recording.process(path).ok();
+            let rank = process.and_then(|it| it.identity.rank);
+            let mut groups = groups.lock().expect("no worker panics");
+            groups.entry(rank.ok_or(path)).or_default().push(path);
+            Ok(())
+        })?;
+        let groups = Vec::from_iter(groups.into_inner().expect("no worker panics"));
+        in_parallel(&groups, |(rank, files)| take(rank.ok(), files))
+    }
+
+    /// Gives `analysis` the records of `process`, with one chunk in memory at a time.
+    pub(crate) fn read<A: Analysis>(&self, process: &Process, analysis: &mut A) -> Result<()> {
+        let bar = self.bar.get_or_init(|| progress::bar(&self.recording));
+        let mut has_warned = false;
+        for (index, recorded) in process.threads().iter().enumerate() {
+            let thread = ThreadRef {
+                index,
+                id: recorded.id,
+            };
+            let mut progress = ThreadProgress::new(bar, recorded);
+            if !analysis.wants(thread) {
+                continue;
+            }
+            let mut events = process.events(index);
+            while let Some(event) = events.next(process) {
+                match event {
+                    Event::Call(call) => analysis.call(thread, &call)?,
+                    Event::Command(command) => analysis.command(thread, command)?,
+                    Event::Note(note) => analysis.note(&note),
+                    _ => {}
+                }
+                progress.tick(&events);
+            }
+            while let Some(call) = events.unfinished(process) {
+                analysis.unfinished_call(thread, &call)?;
+            }
+            analysis.end_thread(thread);
+            if let Some(cause) = events.damage()
+                && (A::WARNS_OF_EACH_THREAD || !has_warned)
+            {
+                self.warn_of_broken_records(process, cause);
+                has_warned = true;
+            }
+        }
+        Ok(())
+    }
+
+    /// A second pass over a thread's commands. [`read`](Self::read) has already reported its damage.
+    pub(crate) fn reread_commands(
+        process: &Process,
+        thread: ThreadRef,
+        mut take: impl FnMut(&Command) -> Result<()>,
+    ) -> Result<()> {
+        let mut events = process.events(thread.index);
+        while let Some(event) = events.next(process) {
+            if let Event::Command(command) = event {
+                take(command)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a warning that does not mean damage.
+    pub(crate) fn warn(&self, warning: String) {
+        match (&self.warnings, self.bar.get()) {
+            (Some(warnings), _) => warnings.lock().expect("no worker panics").insert(warning),
+            (None, Some(bar)) => bar.suspend(|| text::warn(warning)),
+            (None, None) => text::warn(warning),
+        }
+    }
+
+    pub(crate) fn warn_of_damage(&self, warning: String) {
+        self.found_damage.store(true, Relaxed);
+        self.warn(warning);
+    }
+
+    pub(crate) fn warn_of_broken_records(&self, process: &Process, cause: &str) {
+        self.warn_of_damage(partly_read(&process.path, cause));
+    }
+
+    /// Whether some part of the recording could not be read.
+    pub(crate) fn found_damage(&self) -> bool {
+        self.found_damage.load(Relaxed)
+    }
+
+    /// Clears the progress bar, and returns the warnings.
+    pub(crate) fn finish(self) -> CappedSet<String> {
+        let warnings = self.warnings.unwrap_or_default();
+        warnings.into_inner().expect("no worker panics")
+    }
+}
