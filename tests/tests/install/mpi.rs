@@ -25,6 +25,11 @@ impl Job {
             r#"rank=$OMPI_COMM_WORLD_RANK; {script}; exec "$0" poll $((100 * rank + 100)) $more"#
         );
         let rank = traced(self.dir.path())?.under("sh", ["-c", &script]);
+        self.launch(rank.recorded(&self.trace, &["--softgpu"]), options)
+    }
+
+    /// Starts `rank` four times.
+    fn launch(&self, rank: Run, options: &[&str]) -> Result<Run, Missing> {
         let mut words = vec![
             "-n",
             "4",
@@ -49,9 +54,7 @@ impl Job {
             words.push("--allow-run-as-root");
         }
         words.extend(options);
-        let job = rank
-            .recorded(&self.trace, &["--softgpu"])
-            .under(program("mpirun.openmpi")?, words);
+        let job = rank.under(program("mpirun.openmpi")?, words);
         Ok(job.env("TMPDIR", self.dir.path()).env("more", ""))
     }
 
@@ -143,6 +146,42 @@ fn a_crash_costs_only_that_ranks_tail() {
         (&call["name"], &call["rank"]),
         (&"zeDriverGetApiVersion".into(), &1.into())
     );
+}
+
+#[test]
+fn mpirun_inside_zetrace_gives_ranks() {
+    let job = Job::new();
+    let script = r#"exec "$0" poll $((100 * OMPI_COMM_WORLD_RANK + 100))"#;
+    let rank = need!(traced(job.dir.path())).under("sh", ["-c", script]);
+    let mpirun = need!(job.launch(rank, &[]));
+    let ran = mpirun.recorded(&job.trace, &["--softgpu"]).success();
+    assert!(ran.stderr.contains("inside the launcher"), "{ran}");
+    assert_eq!(job.polls_by_rank(), [100, 200, 300, 400]);
+    assert_eq!(job.trace.report()["complete"], true, "{ran}");
+}
+
+#[test]
+fn pause_signal_to_mpirun_resumes_each_rank_once() {
+    for is_inside in [false, true] {
+        let job = Job::new();
+        // Rank 0 signals the process group of `mpirun`, which forwards the signal to every rank.
+        let script = r#"touch up$OMPI_COMM_WORLD_RANK
+            if [ $OMPI_COMM_WORLD_RANK = 0 ]; then
+                until [ -e up1 -a -e up2 -a -e up3 ]; do sleep 0.05; done
+                kill -s USR1 -- -$GROUP; sleep 1; touch signalled
+            fi
+            until [ -e signalled ]; do sleep 0.05; done; exec "$0" poll 7"#;
+        let rank = need!(traced(job.dir.path())).under("sh", ["-c", script]);
+        let options = ["--softgpu", "--paused", "--signal", "USR1"];
+        let run = match is_inside {
+            true => need!(job.launch(rank, &[])).recorded(&job.trace, &options),
+            false => need!(job.launch(rank.recorded(&job.trace, &options), &[])),
+        };
+        // The harness has made this shell the leader of a new process group.
+        let run = run.under("sh", ["-c", r#"GROUP=$$ exec "$@""#, "sh"]);
+        let ran = run.success();
+        assert_eq!(job.polls_by_rank(), [7; 4], "{ran}");
+    }
 }
 
 fn polls(tables: &Value) -> &Value {

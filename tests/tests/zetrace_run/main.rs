@@ -3,11 +3,13 @@
 mod advice;
 mod counts;
 mod folders;
+mod jobs;
 mod loaders;
 mod losses;
 mod newer;
 mod old_drivers;
 mod options;
+mod pause;
 mod process;
 mod threads;
 

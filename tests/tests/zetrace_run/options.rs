@@ -1,4 +1,4 @@
-//! Filters, pauses, injected faults, and the choice of a loader and a driver.
+//! Filters, injected faults, and the choice of a loader and a driver.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -27,24 +27,6 @@ fn filters_choose_functions_by_pattern() {
         trace.calls(),
         expected.map(|(name, it)| (name.into(), it)).into()
     );
-}
-
-#[test]
-fn signal_resumes_and_pauses() {
-    for (name, signal) in [("RTMIN", libc::SIGRTMIN()), ("USR2", libc::SIGUSR2)] {
-        let trace = Trace::default();
-        let options = ["--host-only", "--paused", "--signal", name];
-        let mut live = Live::start(&need!(traced(&["obey"])).recorded(&trace, &options));
-        assert_has(&live.stderr(), &format!("kill -s {name} {}", live.0.id()));
-        live.tell("1");
-        for (state, calls) in [("resumed", "20"), ("paused", "300")] {
-            live.signal(signal);
-            assert_has(&live.stderr(), state);
-            live.tell(calls);
-        }
-        assert!(live.finish().success());
-        assert_eq!(trace.calls(), [(POLL.into(), 20)].into());
-    }
 }
 
 #[test]

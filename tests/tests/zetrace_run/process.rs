@@ -2,6 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 
+use level_zero_tests::build::{self, Artefact};
 use level_zero_tests::zetrace::{Trace, zetrace};
 use level_zero_tests::{Run, need, scratch};
 
@@ -142,4 +143,43 @@ fn child_of_the_shell_is_not_taken_for_the_programs() {
     let outcome = run.env("TMPDIR", temporary.path()).success();
     assert_has(&outcome.stderr, "no call was recorded");
     assert_eq!(temporary.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn helper_that_ends_just_after_the_program_leaves_no_folder_and_no_warning() {
+    let dir = scratch();
+    let script = dir.path().join("spawn.py");
+    let python = "import ctypes, multiprocessing, sys
+def work(): ctypes.CDLL('libze_loader.so.1').zeInit(0)
+if __name__ == '__main__':
+    child = multiprocessing.get_context(sys.argv[1]).Process(target=work)
+    child.start()
+    child.join()
+";
+    std::fs::write(&script, python).unwrap();
+    let python = Run::new(need!(level_zero_tests::program("python3"))).arg(script);
+    let python = python.loader(&need!(crate::newest_loader()));
+    let late = need!(traced(&[])).under("sh", ["-c", r#""$@"; sleep 0.2 &"#, "sh"]);
+    for run in [python.clone().arg("spawn"), python.arg("forkserver"), late] {
+        let (trace, temporary) = (Trace::default(), scratch());
+        let run = run.softgpu("newest").env("TMPDIR", temporary.path());
+        assert_eq!(run.recorded(&trace, &["--quiet"]).success().stderr, "");
+        assert_eq!(temporary.path().read_dir().unwrap().count(), 0);
+        assert_eq!(trace.calls()["zeInit"], 1);
+    }
+}
+
+#[test]
+fn zetrace_works_in_little_address_space() {
+    // A debug build carries its three libraries with their debug information.
+    // The rest must fit in 40,000 KiB, which leaves a release build room under `ulimit -v 70000`.
+    let carried = ["zetrace_layer", "zetrace_preload", "ze_softgpu"].map(|name| {
+        let library = build::debug(Artefact::Cdylib(name));
+        library.metadata().unwrap().len() / 1024
+    });
+    let limit = 40_000 + carried.iter().sum::<u64>();
+    let script = format!(r#"ulimit -v {limit}; exec "$@""#);
+    for words in [&["--version"][..], &["run", "--softgpu=24.35", "true"]] {
+        zetrace(words).under("sh", ["-c", &script, "sh"]).success();
+    }
 }

@@ -6,6 +6,7 @@ pub(crate) mod leaks;
 pub(crate) mod log;
 pub(crate) mod manual;
 pub(crate) mod needs;
+pub(crate) mod pause;
 pub(crate) mod report;
 pub(crate) mod run;
 mod usage;

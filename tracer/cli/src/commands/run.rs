@@ -1,21 +1,24 @@
 //! `zetrace run`.
 
+use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use level_zero::ApiId;
-use zetrace_format::{Config, Control, Ending, Injection, Run, Schema};
+use zetrace_format::{Config, Control, Ending, Injection, RankVariables, Run, Schema, Unseen};
 
 use super::{log, report};
 use crate::launch::child::{self, Signals};
-use crate::launch::private::Private;
+use crate::launch::destination::{self, Claim};
+use crate::launch::inner_launcher::{self, InnerLauncher};
+use crate::launch::pause::PauseSwitch;
 use crate::launch::setup::{self, Mechanism, Plan, Stack};
-use crate::launch::{destination, empty, loader, rules};
+use crate::launch::unpack_dir::UnpackDir;
+use crate::launch::{empty, loader, rules};
 use crate::text::{self, names};
 
 /// Run a program and record its calls. It keeps its input, output, signals and exit status
@@ -24,7 +27,7 @@ pub(crate) struct Args {
     /// The recording's folder [default: PROGRAM.zetrace, or the next free number]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
-    /// Replace a recording that is in DIR
+    /// Replace a recording that is in DIR, unless it is still running
     #[arg(short, long, requires = "output")]
     force: bool,
     /// Print no summary
@@ -47,12 +50,12 @@ pub(crate) struct Args {
     /// Do not record these functions
     #[arg(long, value_name = "PATTERNS", value_delimiter = ',', value_parser = rules::pattern)]
     except: Vec<String>,
-    /// Record nothing until zetrace gets the signal
+    /// Record nothing until `zetrace resume`, or until the signal
     #[arg(long)]
     paused: bool,
-    /// The signal to zetrace that pauses and resumes. The program gets all others
-    #[arg(long, default_value = "RTMIN", ignore_case = true)]
-    signal: Switch,
+    /// The signal that pauses and resumes the whole job. The program gets all others [default: RTMIN]
+    #[arg(long, ignore_case = true)]
+    signal: Option<PauseSignal>,
     /// Drop calls once the records take this much, as in 500M
     #[arg(long, value_name = "SIZE", value_parser = rules::size)]
     max_size: Option<u64>,
@@ -67,13 +70,13 @@ pub(crate) struct Args {
 /// A signal that pauses and resumes.
 #[derive(Clone, Copy, clap::ValueEnum)]
 #[value(rename_all = "UPPER")]
-enum Switch {
+enum PauseSignal {
     Rtmin,
     Usr1,
     Usr2,
 }
 
-impl Switch {
+impl PauseSignal {
     fn number(self) -> libc::c_int {
         match self {
             Self::Rtmin => libc::SIGRTMIN(),
@@ -103,7 +106,7 @@ impl Args {
             } else {
                 ""
             };
-            format!("cannot find the program {name:?}{hint}")
+            format!("cannot find the program {name:?}, or it is not executable{hint}")
         })?;
         let plan = Plan::new(&self.stack, &program, self.mechanism)?;
         ensure!(
@@ -111,60 +114,55 @@ impl Args {
             "--inject can delay a call, but not make it fail: {}",
             plan.notes.join("; ")
         );
-        child::imitate(self.record(&plan, &program)?)
+        child::exit_like_child(self.record(&plan, &program)?)
     }
 
     fn record(&self, plan: &Plan<'_>, program: &Path) -> Result<Ending> {
         let mut config = self.config()?;
         let mut run = self.manifest(plan);
         let signals = Signals::hold();
-        let (folder, mut variables) = Private::create(|folder| plan.unpack(folder))?;
+        let (folder, mut variables) = UnpackDir::create(|folder| plan.unpack(folder))?;
         config.control = folder.path("control");
         let control = Control::create(&config.control)?;
-        control.set_paused(self.paused);
 
-        let dir = destination::claim(self.output.as_deref(), program, &run, self.force)?;
+        let mut claim = Claim::new(self.output.as_deref(), program, &run, self.force)?;
+        let dir = claim.dir().to_owned();
         config.dir = std::path::absolute(&dir)?;
         config.schema = Schema::current().store(&dir)?;
         (config.run, config.rank) = (run.id.clone(), run.rank);
-        run.store(&dir)?;
+        config.rank_variables = RankVariables::current();
         variables.set(Config::VARIABLE, serde_json::to_string(&config)?);
 
+        let signal = self.signal.unwrap_or(PauseSignal::Rtmin);
+        // In other runs the preloaded library catches the signal, which changes less.
+        let ignored = (self.paused || self.signal.is_some()).then(|| signal.number());
+        if let Some(number) = ignored {
+            variables.set(Config::IGNORED_SIGNAL, number.to_string());
+        }
+        let mut switch = PauseSwitch::new(&control, &dir, &run, self.paused);
         let speaks = !self.quiet && run.rank.is_none_or(|rank| rank == 0);
-        let (switch, pid) = (self.signal, std::process::id());
-        if self.paused && speaks {
+        if switch.is_paused() && speaks {
+            let (name, pid) = (signal.name(), std::process::id());
             say(&format!(
-                "paused; resume with: kill -s {} {pid}",
-                switch.name()
+                "paused; resume with `zetrace resume` on {dir:?}, or with: kill -s {name} {pid}"
             ));
         }
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).envs(&variables.0);
         let inherited = child::children();
-        let child = signals.spawn(&mut command).map_err(|error| {
-            // What is left must not stand in the way of the next try.
-            let _ = fs::remove_file(dir.join(format!("{}.run", run.id)));
-            anyhow::anyhow!("cannot start {program:?}: {error}")
-        })?;
+        let child = signals.spawn(&mut command, ignored);
+        let child = child.map_err(|error| anyhow::anyhow!("cannot start {program:?}: {error}"))?;
+        claim.mark_started();
 
-        let mut was_paused = self.paused;
-        let take = |signal| {
-            if signal == switch.number() {
-                was_paused = true;
-                control.set_paused(!control.is_paused());
-                if speaks {
-                    say(if control.is_paused() {
-                        "paused"
-                    } else {
-                        "resumed"
-                    });
-                }
-            }
-            signal == switch.number()
-        };
         let follower = self.log.then(|| log::follow(&dir, &run.id));
-        let status = signals.wait(&child, take)?;
-        let has_orphans = child::has_orphans(inherited);
+        let status = signals.wait(&child, signal.number(), &mut switch, |is_paused| {
+            if speaks {
+                say(if is_paused { "paused" } else { "resumed" });
+            }
+        })?;
+        claim.mark_ended();
+        let was_paused = switch.was_paused();
+        let has_orphans = signals.has_lasting_orphans(inherited.as_deref());
         if has_orphans {
             // One that has yet to start Level Zero would fail without the folder.
             let kept = folder.keep();
@@ -177,6 +175,7 @@ impl Args {
 
         let exit = Ending::Exit(status.code().unwrap_or(1));
         let ending = status.signal().map_or(exit, Ending::Signal);
+        note_inner_launcher(&dir, &mut run, program);
         let is_over = !has_orphans && plan.mechanism != Mechanism::None;
         let cause = (is_over && control.bytes_used() == 0)
             .then(|| empty::cause(plan, &config, program, ending, was_paused))
@@ -195,7 +194,7 @@ impl Args {
         drop(follower);
         match cause {
             Some(cause) if run.rank.is_none_or(|rank| rank == 0) => text::warn(cause),
-            None if speaks => conclude(&dir, &run),
+            None if speaks => print_summary(&dir, &run),
             _ => {}
         }
         Ok(ending)
@@ -242,9 +241,23 @@ impl Args {
     }
 }
 
-fn conclude(dir: &Path, run: &Run) {
+fn note_inner_launcher(dir: &Path, run: &mut Run, program: &Path) {
+    let Some(launcher) = InnerLauncher::find(dir, run, program) else {
+        return;
+    };
+    run.notes.push(inner_launcher::ADVICE.to_owned());
+    let mut unseen = Unseen::default();
+    unseen.cause = launcher.loss();
+    if unseen.cause.is_some()
+        && let Err(error) = unseen.store(dir)
+    {
+        text::warn(error);
+    }
+}
+
+fn print_summary(dir: &Path, run: &Run) {
     // The other ranks may still be writing, so there is nothing to sum up yet.
-    if run.rank.is_none()
+    if destination::is_alone(run)
         && let Err(error) = report::summary(dir)
     {
         text::warn(format!("{error:#}"));

@@ -6,13 +6,21 @@ use std::process::{Child, Command, ExitStatus};
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use libc::{c_int, sigset_t};
 use zetrace_format::Ending;
 
-use super::witness::Witness;
+use super::job_signal_probe::JobSignalProbe;
+use super::pause::PauseSwitch;
 
 const FROM_A_TERMINAL: [c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGWINCH];
+const INTERRUPTS: [c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
+
+/// Pause signals this close together are one: `timeout` signals both its child and the child's group.
+const PAUSE_SIGNAL_BURST: Duration = Duration::from_millis(10);
+/// A helper process, such as that of Python's `multiprocessing`, ends only once it sees the program gone.
+const ORPHAN_GRACE: Duration = Duration::from_secs(2);
 
 /// Rust ignores `SIGPIPE` before `main`, and so hides what zetrace's parent had chosen.
 static IGNORED_SIGPIPE: AtomicBool = AtomicBool::new(false);
@@ -20,12 +28,12 @@ static IGNORED_SIGPIPE: AtomicBool = AtomicBool::new(false);
 #[used]
 #[unsafe(link_section = ".init_array")]
 static BEFORE_MAIN: extern "C" fn() = {
-    extern "C" fn look() {
+    extern "C" fn save_sigpipe() {
         // SAFETY: it sets no handler, and Rust is about to do the same.
         let old = unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
         IGNORED_SIGPIPE.store(old == libc::SIG_IGN, Relaxed);
     }
-    look
+    save_sigpipe
 };
 
 /// From its creation, signals wait for [`Signals::wait`], and so cannot leave a private folder behind.
@@ -59,25 +67,22 @@ impl Signals {
 
     /// Lets a user interrupt a long summary. What came too late for the program is dropped.
     pub(crate) fn allow_interrupt(self) {
-        // SAFETY: all zeros is a valid set and a valid time, and the pointers are valid.
-        unsafe {
-            while libc::sigtimedwait(&self.held, null_mut(), &std::mem::zeroed()) > 0 {}
-            let mut set = std::mem::zeroed();
-            for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
-                libc::sigaddset(&mut set, signal);
-            }
-            libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, null_mut());
-        }
+        discard(&self.held);
+        // SAFETY: the pointer is valid.
+        unsafe { libc::pthread_sigmask(libc::SIG_UNBLOCK, &set_of(&INTERRUPTS), null_mut()) };
     }
 
-    /// Starts a program with the signal settings that zetrace was given.
-    pub(crate) fn spawn(self, command: &mut Command) -> io::Result<Child> {
+    /// Starts a program with the signal settings that zetrace was given, except that it ignores `ignored`.
+    pub(crate) fn spawn(self, command: &mut Command, ignored: Option<c_int>) -> io::Result<Child> {
         let restore = move || {
             // SAFETY: these calls are safe after a fork, and set no handler.
             unsafe {
                 libc::signal(libc::SIGCHLD, self.inherited_sigchld);
                 if IGNORED_SIGPIPE.load(Relaxed) {
                     libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+                }
+                if let Some(signal) = ignored {
+                    libc::signal(signal, libc::SIG_IGN);
                 }
                 // The one signal that cannot be passed on.
                 libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
@@ -93,46 +98,118 @@ impl Signals {
         }
     }
 
-    /// Passes on each signal that `take` declines and the program has not had, until it ends.
+    /// Until the program ends, passes signals on to it, and pauses and resumes the recording.
+    ///
+    /// `announce` is told of each change, with whether the recording is now paused.
     pub(crate) fn wait(
         self,
         child: &Child,
-        mut take: impl FnMut(c_int) -> bool,
+        pause_signal: c_int,
+        switch: &mut PauseSwitch<'_>,
+        announce: impl Fn(bool),
     ) -> io::Result<ExitStatus> {
-        let (pid, mut witness) = (child.id() as libc::pid_t, Witness::start());
+        let (pid, mut probe) = (child.id() as libc::pid_t, JobSignalProbe::start());
+        let mut next_poll = Instant::now() + switch.interval();
         loop {
             while let Some((ended, status)) = reap()? {
                 if ended == pid {
                     return Ok(status);
                 }
-                witness.forget(ended);
+                probe.forget(ended);
             }
-            // SAFETY: the pointers are valid. The child has not been reaped, so the id is its own.
-            unsafe {
-                let mut info: libc::siginfo_t = std::mem::zeroed();
-                let signal = libc::sigwaitinfo(&self.held, &mut info);
-                if signal <= 0 {
-                    continue;
+            let was_paused = switch.is_paused();
+            match next_signal(&self.held, next_poll) {
+                Some(info) if info.si_signo == pause_signal => {
+                    switch.on_signal(sender(&info));
+                    std::thread::sleep(PAUSE_SIGNAL_BURST);
+                    discard(&set_of(&[pause_signal]));
                 }
-                let is_meant = !take(signal)
-                    && match info.si_code {
-                        // Of the kernel's signals, only a terminal's concern the program.
-                        1.. => FROM_A_TERMINAL.contains(&signal),
-                        // A write to a closed pipe counts as sent by the writer.
-                        _ => ![pid, libc::getpid()].contains(&info.si_pid()),
-                    };
-                let went_to_job = witness.has_had(signal, is_meant) || {
-                    // A terminal signals the whole job, except that only its leader hears of a hang-up.
-                    let is_leader = libc::getsid(0) == libc::getpid();
-                    info.si_code > 0 && !(signal == libc::SIGHUP && is_leader)
-                };
-                // A program may leave the job, as `timeout` does.
-                if is_meant && !(went_to_job && libc::getpgid(pid) == libc::getpgrp()) {
-                    libc::kill(pid, signal);
+                Some(info) => forward(&info, pid, &mut probe),
+                None => {
+                    switch.poll();
+                    next_poll = Instant::now() + switch.interval();
                 }
+            }
+            if switch.is_paused() != was_paused {
+                announce(switch.is_paused());
             }
         }
     }
+
+    /// Once the program has ended: whether something that it started is still running after a short wait.
+    pub(crate) fn has_lasting_orphans(self, inherited: Option<&str>) -> bool {
+        // The Ctrl-C that ended the program must not end this wait too.
+        discard(&self.held);
+        let deadline = Instant::now() + ORPHAN_GRACE;
+        while has_orphans(inherited) {
+            let signal = next_signal(&self.held, deadline);
+            let is_interrupted = signal.is_some_and(|it| INTERRUPTS.contains(&it.si_signo));
+            if is_interrupted || Instant::now() >= deadline {
+                return has_orphans(inherited);
+            }
+        }
+        false
+    }
+}
+
+/// Passes a signal on to the program, unless it is not meant for the program or has reached it already.
+///
+/// The program must not have been reaped, or its id could be another process's.
+fn forward(info: &libc::siginfo_t, program: libc::pid_t, probe: &mut JobSignalProbe) {
+    let (signal, own_pid) = (info.si_signo, std::process::id() as libc::pid_t);
+    let is_from_kernel = info.si_code > 0;
+    let is_meant = if is_from_kernel {
+        FROM_A_TERMINAL.contains(&signal)
+    } else {
+        // A write to a closed pipe counts as sent by the writer.
+        ![program, own_pid].contains(&sender(info))
+    };
+    // SAFETY: these calls touch no memory.
+    unsafe {
+        // A terminal signals the whole job, except that only its leader hears of a hang-up.
+        let is_leaders_hangup = signal == libc::SIGHUP && libc::getsid(0) == own_pid;
+        let went_to_job =
+            probe.has_received(signal, is_meant) || (is_from_kernel && !is_leaders_hangup);
+        // A program may leave the job, as `timeout` does.
+        if is_meant && !(went_to_job && libc::getpgid(program) == libc::getpgrp()) {
+            libc::kill(program, signal);
+        }
+    }
+}
+
+fn sender(info: &libc::siginfo_t) -> libc::pid_t {
+    // SAFETY: every member of the union is plain numbers, and `next_signal` has initialised all bytes.
+    unsafe { info.si_pid() }
+}
+
+fn set_of(signals: &[c_int]) -> sigset_t {
+    // SAFETY: all zeros is a valid set, and the pointer is valid.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        for &signal in signals {
+            libc::sigaddset(&mut set, signal);
+        }
+        set
+    }
+}
+
+/// Takes a pending signal of `set`. It gives `None` at the deadline, or when zetrace was stopped meanwhile.
+fn next_signal(set: &sigset_t, deadline: Instant) -> Option<libc::siginfo_t> {
+    let left = deadline.saturating_duration_since(Instant::now());
+    let timeout = libc::timespec {
+        tv_sec: left.as_secs() as _,
+        tv_nsec: left.subsec_nanos() as _,
+    };
+    // SAFETY: all zeros is a valid `siginfo_t`, and the pointers are valid.
+    unsafe {
+        let mut info = std::mem::zeroed();
+        (libc::sigtimedwait(set, &mut info, &timeout) > 0).then_some(info)
+    }
+}
+
+/// Drops the pending signals of `set`.
+fn discard(set: &sigset_t) {
+    while next_signal(set, Instant::now()).is_some() {}
 }
 
 /// A child that has ended, if any has. With no children at all, it fails.
@@ -151,8 +228,7 @@ pub(crate) fn children() -> Option<String> {
     std::fs::read_to_string("/proc/thread-self/children").ok()
 }
 
-/// Once the program has ended: whether something that it started is still running.
-pub(crate) fn has_orphans(inherited: Option<String>) -> bool {
+fn has_orphans(inherited: Option<&str>) -> bool {
     while let Ok(Some(_)) = reap() {}
     match inherited.zip(children()) {
         Some((old, now)) => (now.split_whitespace()).any(|id| old.split(' ').all(|it| it != id)),
@@ -161,19 +237,17 @@ pub(crate) fn has_orphans(inherited: Option<String>) -> bool {
 }
 
 /// Ends zetrace as the program ended.
-pub(crate) fn imitate(ending: Ending) -> ! {
+pub(crate) fn exit_like_child(ending: Ending) -> ! {
     let signal = match ending {
         Ending::Exit(status) => std::process::exit(status),
         Ending::Signal(signal) => signal,
     };
-    // SAFETY: all zeros is a valid set, the pointers are valid, and no handler is set.
+    // SAFETY: the pointer is valid, and no handler is set.
     unsafe {
         // A core file of zetrace would replace the program's.
         libc::prctl(libc::PR_SET_DUMPABLE, 0 as libc::c_ulong);
         libc::signal(signal, libc::SIG_DFL);
-        let mut set = std::mem::zeroed();
-        libc::sigaddset(&mut set, signal);
-        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, null_mut());
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set_of(&[signal]), null_mut());
         libc::raise(signal);
     }
     // A container's first process cannot signal itself.

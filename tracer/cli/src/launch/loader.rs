@@ -2,7 +2,6 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -54,14 +53,9 @@ impl Search {
 
 /// The file that a shell would run for this name.
 pub(crate) fn which(program: &OsStr) -> Option<PathBuf> {
-    if program.as_bytes().contains(&b'/') {
-        return Path::new(program).exists().then(|| program.into());
-    }
-    let runs = |file: fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
+    // With no `PATH`, this is where `execvp` looks.
     let folders = env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
-    env::split_paths(&folders)
-        .map(|folder| folder.join(program))
-        .find(|path| path.metadata().is_ok_and(runs))
+    which::which_in(program, Some(folders), ".").ok()
 }
 
 /// A Level Zero loader's file.

@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use super::elf::Elf;
 use super::forwarder;
 use super::loader::{LOADER, Loader, Search};
-use super::private::{self, Private};
+use super::unpack_dir::{self, UnpackDir};
 
 const VALIDATION: &str = "libze_validation_layer.so.1";
 const TRACING: &str = "libze_tracing_layer.so.1";
@@ -30,9 +30,9 @@ pub(crate) struct Stack {
     pub(crate) softgpu: Option<Option<String>>,
 }
 
-/// Only the driver knows all that a persona may say, so this starts one, which stays idle.
+/// Checks the value of `--softgpu`.
 pub(crate) fn persona(text: &str) -> Result<String, ze_softgpu::Error> {
-    ze_softgpu::SoftGpu::in_process(text).map(|_| text.to_owned())
+    ze_softgpu::SoftGpu::check_persona(text).map(|()| text.to_owned())
 }
 
 /// A way into the process.
@@ -115,10 +115,10 @@ impl<'a> Plan<'a> {
     }
 
     /// Fills the private folder.
-    pub(crate) fn unpack(&self, folder: &Private) -> Result<Variables> {
+    pub(crate) fn unpack(&self, folder: &UnpackDir) -> Result<Variables> {
         let mut variables = Variables::default();
         if let Some(persona) = &self.stack.softgpu {
-            let driver = folder.add("libze_softgpu.so", private::SOFTGPU)?;
+            let driver = folder.add("libze_softgpu.so", unpack_dir::SOFTGPU)?;
             variables.set("ZE_ENABLE_ALT_DRIVERS", driver);
             if let Some(persona) = persona {
                 variables.set("SOFTGPU_PERSONA", persona);
@@ -129,8 +129,8 @@ impl<'a> Plan<'a> {
         }
         if self.mechanism != Mechanism::None {
             // The preloaded library finds the layer beside itself, by this name.
-            folder.add("libzetrace_layer.so", private::LAYER)?;
-            variables.preload(&folder.add("libzetrace_preload.so", private::PRELOAD)?);
+            folder.add("libzetrace_layer.so", unpack_dir::LAYER)?;
+            variables.preload(&folder.add("libzetrace_preload.so", unpack_dir::PRELOAD)?);
         }
         if self.mechanism == Mechanism::Zel {
             variables.set("ZETRACE_ZEL", "1");
@@ -140,7 +140,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Has the program use a loader that it would not find.
-    fn impose(&self, loader: &Loader, folder: &Private, variables: &mut Variables) -> Result<()> {
+    fn impose(&self, loader: &Loader, folder: &UnpackDir, variables: &mut Variables) -> Result<()> {
         let add = |name: &str, target: &Elf| {
             folder.add(Path::new(IMPOSED).join(name), &forwarder::to(target, None)?)
         };

@@ -13,14 +13,14 @@ use libc::{c_int, pid_t};
 /// A batch system signals the processes of a job one by one, and zetrace first.
 const GRACE: Duration = Duration::from_millis(10);
 
-/// Without `cat` or `/proc` it has seen nothing, so that every signal is passed on.
-pub(super) struct Witness {
+/// Without `cat` or `/proc` the probe reports no signal, so that every signal is passed on.
+pub(super) struct JobSignalProbe {
     process: Option<Child>,
-    /// What its predecessors have had, and zetrace is yet to ask about.
+    /// The signals that earlier probe processes received, and that zetrace has yet to take.
     earlier: u64,
 }
 
-impl Witness {
+impl JobSignalProbe {
     /// Call it with the signals blocked, and after the program has started, or that could miss one.
     pub(super) fn start() -> Self {
         Self {
@@ -29,8 +29,8 @@ impl Witness {
         }
     }
 
-    /// Whether it has had this signal too, which zetrace has just taken.
-    pub(super) fn has_had(&mut self, signal: c_int, may_be_late: bool) -> bool {
+    /// Whether the probe has also received this signal, which zetrace has just taken.
+    pub(super) fn has_received(&mut self, signal: c_int, may_be_late: bool) -> bool {
         let bit = 1 << (signal - 1);
         if may_be_late && (self.earlier | self.pending()) & bit == 0 {
             thread::sleep(GRACE);
@@ -60,7 +60,7 @@ impl Witness {
     }
 }
 
-impl Drop for Witness {
+impl Drop for JobSignalProbe {
     fn drop(&mut self) {
         if let Some(process) = &mut self.process {
             let _ = process.kill().and_then(|()| process.wait());

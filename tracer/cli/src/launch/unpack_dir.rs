@@ -17,9 +17,9 @@ pub(crate) static PRELOAD: &[u8] = zetrace_embed::cdylib!(zetrace_preload);
 pub(crate) static SOFTGPU: &[u8] = zetrace_embed::cdylib!(ze_softgpu);
 
 /// A folder for its owner alone, from which libraries can be loaded. Dropping it removes it.
-pub(crate) struct Private(TempDir);
+pub(crate) struct UnpackDir(TempDir);
 
-impl Private {
+impl UnpackDir {
     /// Makes one in the first place where `fill` succeeds, as a place may be full or `noexec`.
     pub(crate) fn create<T>(fill: impl Fn(&Self) -> Result<T>) -> Result<(Self, T)> {
         let places = [
