@@ -18,6 +18,7 @@ const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 const DT_RELA: usize = 7;
 const DT_RELASZ: usize = 8;
+const DT_STRSZ: usize = 10;
 const DT_SONAME: usize = 14;
 const DT_PLTREL: usize = 20;
 const DT_JMPREL: usize = 23;
@@ -120,21 +121,23 @@ impl<'a> Image<'a> {
     /// Its `SONAME`, or else the name of its file.
     pub fn name(self) -> &'a [u8] {
         match self.tag(DT_SONAME) {
-            Some(offset) => self.string(offset).to_bytes(),
+            Some(offset) => self.strings()(offset).to_bytes(),
             None => (self.path.to_bytes().rsplit(|&byte| byte == b'/').next()).unwrap_or_default(),
         }
     }
 
     /// The symbols that it defines for others.
     pub fn exports(self) -> impl Iterator<Item = &'a CStr> {
+        let string = self.strings();
         let defined = self.symbols().filter(|symbol| symbol.st_shndx != 0);
-        defined.map(move |symbol| self.string(symbol.st_name as usize))
+        defined.map(move |symbol| string(symbol.st_name as usize))
     }
 
     /// The symbols that it takes from others, weak ones too.
     pub fn imports(self) -> impl Iterator<Item = &'a CStr> {
+        let string = self.strings();
         let undefined = self.symbols().filter(|symbol| symbol.st_shndx == 0);
-        undefined.map(move |symbol| self.string(symbol.st_name as usize))
+        undefined.map(move |symbol| string(symbol.st_name as usize))
     }
 
     /// Has this image alone call `function` in place of the import `name`. Tells whether it now does.
@@ -143,11 +146,17 @@ impl<'a> Image<'a> {
     ///
     /// The image must have been relocated. `function` must have the import's type, and outlive the image.
     pub unsafe fn redirect(self, name: &CStr, function: usize) -> bool {
-        let mut is_redirected = false;
+        let (string, mut is_redirected) = (self.strings(), false);
+        let Some(symbols) = self.table(DT_SYMTAB) else {
+            return false;
+        };
         for relocation in self.relocations() {
             let index = relocation.symbol();
-            let is_wanted = |symbol: Symbol| self.string(symbol.st_name as usize) == name;
-            if index != 0 && relocation.addend == 0 && self.symbol(index).is_some_and(is_wanted) {
+            let is_wanted = |symbol: Symbol| string(symbol.st_name as usize) == name;
+            if index != 0
+                && relocation.addend == 0
+                && self.read(symbols, index).is_some_and(is_wanted)
+            {
                 // SAFETY: the linker has put the import's address there, and the rest is the caller's promise.
                 is_redirected |= unsafe { self.write(self.bias + relocation.offset, &[function]) };
             }
@@ -170,7 +179,8 @@ impl<'a> Image<'a> {
     ) -> bool {
         const STT_FUNC: u8 = 2;
         const STT_GNU_IFUNC: u8 = 10;
-        let is_wanted = |it: &Symbol| it.st_shndx != 0 && self.string(it.st_name as usize) == name;
+        let string = self.strings();
+        let is_wanted = |it: &Symbol| it.st_shndx != 0 && string(it.st_name as usize) == name;
         let found = self.symbols().enumerate().find(|(_, it)| is_wanted(it));
         let Some(((index, mut symbol), table)) = found.zip(self.table(DT_SYMTAB)) else {
             return false;
@@ -267,17 +277,17 @@ impl<'a> Image<'a> {
         addresses.find(|&address| self.contains(address))
     }
 
-    fn string(self, offset: usize) -> &'a CStr {
-        let start = self.table(DT_STRTAB).map(|it| it.wrapping_add(offset));
-        match start.filter(|&start| self.contains(start)) {
+    /// Gives the string at an offset.
+    fn strings(self) -> impl Fn(usize) -> &'a CStr {
+        let (table, size) = self
+            .table(DT_STRTAB)
+            .zip(self.tag(DT_STRSZ))
+            .unwrap_or_default();
+        move |offset| match offset < size {
             // SAFETY: a string table ends with a NUL, as the linker has relied on.
-            Some(start) => unsafe { CStr::from_ptr(start as *const c_char) },
-            None => c"",
+            true => unsafe { CStr::from_ptr((table + offset) as *const c_char) },
+            false => c"",
         }
-    }
-
-    fn symbol(self, index: usize) -> Option<Symbol> {
-        self.read(self.table(DT_SYMTAB)?, index)
     }
 
     fn symbols(self) -> impl Iterator<Item = Symbol> {

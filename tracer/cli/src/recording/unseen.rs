@@ -40,7 +40,7 @@ impl Unseen {
         if !self.used.is_empty() {
             let names = Vec::from_iter(self.used.iter().map(String::as_str)).join(", ");
             losses.push(format!(
-                "the program may have called {names}, which zetrace did not know and so could not record; a newer zetrace may"
+                "the program may have called {names}, which zetrace did not know and so could not record; try a newer zetrace"
             ));
         }
         losses
