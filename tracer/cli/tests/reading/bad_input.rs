@@ -1,8 +1,9 @@
 //! Damage, awkward names and closed pipes, under each command.
 
 use std::fs;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
+use object::{Object, ObjectSegment};
 use zetrace_format::write::Stream;
 
 use crate::made::*;
@@ -191,4 +192,22 @@ fn reading_works_when_no_thread_can_start() {
         assert!(output.status.success(), "{args:?}: {output:?}");
         assert_eq!(output.stdout, made.text(args).as_bytes(), "{args:?}");
     }
+}
+
+/// A debug build's file alone exceeds `ulimit -v 70000`, so the limit counts from its mapped size.
+#[test]
+fn zetrace_starts_with_little_address_space() {
+    let zetrace = env!("CARGO_BIN_EXE_zetrace");
+    let bytes = fs::read(zetrace).unwrap();
+    let file = object::File::parse(&*bytes).unwrap();
+    let mapped: u64 = file.segments().map(|it| it.file_range().1).sum();
+    let script = format!(
+        "ulimit -v {} && exec \"$0\" --version",
+        mapped / 1024 + 20_000
+    );
+    let output = Command::new("sh")
+        .args(["-c", &script, zetrace])
+        .output()
+        .unwrap();
+    assert!(output.stdout.starts_with(b"zetrace "), "{output:?}");
 }
