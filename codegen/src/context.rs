@@ -16,6 +16,8 @@ pub(crate) struct Context<'a> {
     /// For each function that a driver can offer: its type, and its method.
     markers: HashMap<&'a str, (String, String)>,
     extensions: HashMap<&'a str, &'a Item>,
+    /// For each function with a `pNext` parameter: the structs that it takes there.
+    chains: HashMap<&'a str, Vec<&'a Item>>,
 }
 
 /// The items of one spec file.
@@ -44,8 +46,14 @@ impl<'a> Context<'a> {
         items.sort_by_key(|item| (!is_fixed(item), item.availability.since));
         let (mut scopes, mut methods) = (HashMap::<_, Scope>::new(), Scope::default());
         let (mut names, mut markers) = (HashMap::new(), HashMap::new());
-        let mut extensions = HashMap::new();
+        let (mut extensions, mut chains) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
         for item in items {
+            if let Kind::Struct(it) = &item.kind {
+                let is_function = |base: &&String| model.get(base).is_some_and(|it| !it.is_type());
+                for function in it.extends.iter().filter(is_function) {
+                    chains.entry(function.as_str()).or_default().push(item);
+                }
+            }
             if let Kind::Constant(Constant::Text(name)) = &item.kind
                 && item.extension.as_ref() == Some(name)
             {
@@ -66,7 +74,13 @@ impl<'a> Context<'a> {
             names,
             markers,
             extensions,
+            chains,
         }
+    }
+
+    /// The structs that a function takes in its `pNext` parameter, oldest first.
+    pub(crate) fn chain_of(&self, function: &str) -> &[&'a Item] {
+        self.chains.get(function).map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn groups(&self) -> Vec<Group<'a>> {

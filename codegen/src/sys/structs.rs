@@ -1,5 +1,7 @@
 //! Structs and unions, with their defaults and their chains.
 
+use std::collections::HashSet;
+
 use level_zero_spec::{Field, Item, Kind, Origin, Preset, Role, Struct};
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -8,6 +10,9 @@ use super::named;
 use crate::context::{Context, ident};
 use crate::render::Text;
 use crate::{docs, names};
+
+/// Each pair of structs in one function's chain costs an `impl`. No function of 1.17 takes more than one.
+const MAX_SIBLINGS: usize = 32;
 
 pub(super) fn emit(cx: &Context<'_>, item: &Item, it: &Struct, text: &mut Text) {
     let members = names::of_fields(&it.members);
@@ -29,16 +34,23 @@ pub(super) fn emit(cx: &Context<'_>, item: &Item, it: &Struct, text: &mut Text) 
         text.line(format!("opaque_debug!({name});"));
     }
     if it.is_chainable() {
-        let bases = it
-            .extends
-            .iter()
-            .map(|base| cx.item(base))
-            .filter(|base| base.is_type());
-        let bases: String = bases
+        let bases: String = (bases(cx, item, it).into_iter())
             .map(|base| format!(", extends {}", cx.path_text(base)))
             .collect();
         text.line(format!("chainable!({name}{bases});"));
     }
+}
+
+/// The structs whose `push_next` takes this one: its bases, and the other structs in the chain of
+/// a function that it extends.
+fn bases<'a>(cx: &Context<'a>, item: &Item, it: &Struct) -> Vec<&'a Item> {
+    let structs = it.extends.iter().map(|base| cx.item(base));
+    let siblings = it.extends.iter().flat_map(|base| cx.chain_of(base));
+    let mut seen = HashSet::from([item.name.as_str()]);
+    (structs.filter(|base| base.is_type()))
+        .chain(siblings.copied().take(MAX_SIBLINGS))
+        .filter(|base| seen.insert(&base.name))
+        .collect()
 }
 
 fn definition(

@@ -93,6 +93,11 @@ fn a_function_may_name_what_its_p_next_takes() {
     assert_eq!(extends(&model, "ze_glaze_t"), ["zeFire"]);
     assert_eq!(extends(&model, "ze_kiln_t"), ["zeFire"]);
     assert_eq!(extends(&model, "ze_widget_desc_t"), [""; 0]);
+
+    // The function has one `pNext`, so the second struct is pushed onto the first.
+    let text = output(&model);
+    assert!(text.contains("chainable!(Glaze, extends ze::Kiln);"));
+    assert!(text.contains("chainable!(Kiln, extends ze::Glaze);"));
 }
 
 #[test]
