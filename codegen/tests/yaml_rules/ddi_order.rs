@@ -85,3 +85,9 @@ fn an_unknown_section_is_a_warning() {
     let warnings = spec.read().unwrap().warnings;
     assert_says(&warnings[0], "did you mean `tools`", FILE, 8);
 }
+
+#[test]
+fn a_misnamed_file_gets_a_warning() {
+    let reading = Spec::new().file("ddi_order.yaml", ORDER).read().unwrap();
+    assert_says(&reading.warnings[0], "left out", "ddi_order.yaml", 1);
+}

@@ -64,6 +64,12 @@ pub(super) fn ddi_order(
 ) -> Result<Option<DdiOrder>> {
     // A dangling link is an error: the order that the other files imply could be wrong.
     if scripts.join(ddi_order::FILE).symlink_metadata().is_err() {
+        let names = list(scripts).unwrap_or_default();
+        let is_misnamed = |name: &&String| name.to_ascii_lowercase().starts_with("ddi_order.");
+        warnings.extend(names.iter().filter(is_misnamed).map(|name| {
+            let left_out = Diagnostic::new("this file is left out").at(Location::new(name, 1));
+            left_out.help(format!("name it `{}`", ddi_order::FILE))
+        }));
         return Ok(None);
     }
     let documents = yaml::parse(ddi_order::FILE, &load(scripts, ddi_order::FILE)?)?;
