@@ -17,6 +17,21 @@ params:
   - {type: "uint32_t", name: argIndex, desc: "[in]"}
   - {type: "uint32_t*", name: pArgSize, desc: "[out]"}
 ---
+# From driver 26.31. Spec 1.18 has this function and the next one without the suffix.
+type: function
+name: zeKernelGetModuleHandleExt
+alias_of: zeKernelGetModuleHandle
+params:
+  - {type: "ze_kernel_handle_t", name: hKernel, desc: "[in]"}
+  - {type: "ze_module_handle_t*", name: phModule, desc: "[out]"}
+---
+type: function
+name: zeModuleGetDeviceHandleExt
+alias_of: zeModuleGetDeviceHandle
+params:
+  - {type: "ze_module_handle_t", name: hModule, desc: "[in]"}
+  - {type: "ze_device_handle_t*", name: phDevice, desc: "[out]"}
+---
 # Drivers 25.40 to 25.44. Later ones use the ze name.
 type: function
 name: zexCommandListAppendHostFunction

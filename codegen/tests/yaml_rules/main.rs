@@ -3,6 +3,7 @@
 mod chains;
 mod ddi_order;
 mod deprecated;
+mod meanings;
 mod releases;
 mod reviews;
 

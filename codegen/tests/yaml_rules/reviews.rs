@@ -26,7 +26,7 @@ fn a_struct_that_extends_nothing_gets_a_likely_base() {
 
 #[test]
 fn an_unchecked_pointer_gets_a_row() {
-    let review = review(Spec::new(), "zeWidgetList");
+    let review = review(Spec::new(), "of `zeWidgetList`");
     assert!(review.contains("may be device memory"), "{review}");
     let row = "pointers.tsv:\nzeWidgetList\tpCount phWidgets";
     assert!(review.ends_with(row), "{review}");
@@ -71,4 +71,33 @@ fn an_entry_that_the_spec_has_caught_up_with_is_listed_and_is_not_stale() {
     assert!(reviews.contains("says that `ze_module_program_exp_desc_t` extends"));
     assert!(reviews.contains("now has `zex_variable_handle_t`"));
     assert!(!format!("{:?}", model.stale_overlays()).contains("the spec itself"));
+}
+
+#[test]
+fn an_alias_is_a_plain_function_until_the_spec_has_its_original() {
+    const ALIAS: &str = "zeKernelGetModuleHandleExt";
+    let alias_of_and_is_stale = |output: Option<&str>| {
+        let original = output.map(|ty| {
+            format!(
+                "{{type: function, class: $xKernel, name: GetModuleHandle, params: \
+                [{{type: $x_kernel_handle_t, name: hKernel}}, {{type: {ty}, name: phModule}}]}}"
+            )
+        });
+        let mut documents = vec![
+            "{type: handle, name: $x_kernel_handle_t}",
+            "{type: handle, name: $x_module_handle_t}",
+        ];
+        documents.extend(original.as_deref());
+        let model = Spec::with(&documents).tag("v1.99.0").model();
+        let alias = model.get(ALIAS).unwrap().function().unwrap();
+        let stale = format!("{:?}", model.stale_overlays());
+        let is_stale = stale.contains("zeKernelGetModuleHandle");
+        (alias.alias_of.clone(), is_stale)
+    };
+    assert_eq!(alias_of_and_is_stale(None), (None, false));
+    assert_eq!(
+        alias_of_and_is_stale(Some("$x_module_handle_t*")),
+        (Some("zeKernelGetModuleHandle".to_owned()), false)
+    );
+    assert_eq!(alias_of_and_is_stale(Some("int*")), (None, true));
 }

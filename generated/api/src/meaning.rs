@@ -88,7 +88,7 @@ pub enum Purpose {
     SignalEvent,
     /// The array of events that the command waits for before it starts.
     WaitEvents,
-    /// An event that is reset, queried, synchronized or destroyed.
+    /// Any other event, such as one that is reset, queried, synchronized or destroyed.
     Event,
     /// An array of events whose timestamps are queried.
     Events,
@@ -151,7 +151,7 @@ impl Meaning {
         self.0.id.params().get(self.index(purpose)?)
     }
 
-    /// The function that destroys what this parameter [creates](Field::creates).
+    /// The function that destroys what this parameter [creates](Field::creates), if that is known.
     pub fn destroyer(self, created: Field) -> Option<ApiId> {
         let mut destroyers = self.0.destroyers.iter();
         let found = destroyers.find(|(index, _)| usize::from(*index) == created.index());

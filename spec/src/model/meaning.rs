@@ -108,6 +108,8 @@ pub struct Meaning {
     pub destroyers: Vec<(usize, String)>,
     /// The outputs that a driver may write although the call fails.
     pub written_on_failure: Vec<usize>,
+    /// The outputs that count as created only because of their type. They get no destroyer.
+    pub(crate) maybe_borrowed: Vec<usize>,
 }
 
 impl Meaning {

@@ -228,6 +228,8 @@ impl Overlay<'_> {
     }
 
     /// An alias is called in place of its function, so it holds only while both take the same.
+    ///
+    /// Drivers offer functions before the spec has them. Until then, the alias is a plain function.
     fn aliases(&mut self) {
         let items = &mut self.snapshot.items;
         let types = |item: &Item| item.types().map(|(ty, _)| ty.clone()).collect::<Vec<_>>();
@@ -239,10 +241,11 @@ impl Overlay<'_> {
             if original.filter(|it| it.function().is_some()).map(types)
                 != Some(types(&items[index]))
             {
-                let message =
-                    format!("the release has no `{name}` with the parameters of this alias");
-                self.stale
-                    .push(Diagnostic::new(message).at(items[index].location.clone()));
+                if original.is_some() {
+                    let message = format!("`{name}` does not have the parameters of this alias");
+                    let stale = Diagnostic::new(message).at(items[index].location.clone());
+                    self.stale.push(stale.help("remove `alias_of`"));
+                }
                 if let Kind::Function(function) = &mut items[index].kind {
                     function.alias_of = None;
                 }

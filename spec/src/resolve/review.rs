@@ -42,6 +42,7 @@ impl Model {
         let mut reviews = unchained_structs(self)?;
         reviews.extend(unchecked_pointers(self));
         reviews.extend(unknown_appends(self));
+        reviews.extend(maybe_borrowed_outputs(self));
         reviews.extend(aliases(self)?);
         reviews.extend(self.redundant_overlays.iter().map(|entry| Review {
             question: entry.clone().help("remove the entry"),
@@ -135,6 +136,25 @@ fn unknown_appends(model: &Model) -> impl Iterator<Item = Review> {
             format!("{}\tother\tREASON", function.name),
         )
     })
+}
+
+fn maybe_borrowed_outputs(model: &Model) -> Vec<Review> {
+    let mut reviews = Vec::new();
+    for function in model.functions() {
+        let name = &function.name;
+        for &index in model.meaning(name).iter().flat_map(|it| &it.maybe_borrowed) {
+            let output = &function.fields()[index].name;
+            reviews.push(Review::new(
+                function,
+                format!(
+                    "the name `{name}` does not say whether the caller must release `{output}`"
+                ),
+                "say `creates` or `borrows` in spec/data/arguments.tsv:",
+                format!("{name}\t{output}\tcreates\tREASON"),
+            ));
+        }
+    }
+    reviews
 }
 
 /// Names that drivers offer, and that look like those of functions which no driver offers.

@@ -51,6 +51,9 @@ fn parameters_have_their_purposes_whatever_their_names() {
     use {ApiId::*, Purpose::*};
     for (id, purpose, name) in [
         (zeCommandListAppendSignalEvent, SignalEvent, Some("hEvent")),
+        (zeCommandListClose, CommandList, Some("hCommandList")),
+        (zeKernelSetGroupSize, Kernel, Some("hKernel")),
+        (zeEventHostReset, Event, Some("hEvent")),
         (zeCommandListAppendEventReset, SignalEvent, None),
         (zeCommandListAppendEventReset, Event, Some("hEvent")),
         (

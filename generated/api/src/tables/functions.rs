@@ -194,6 +194,7 @@ functions! {
     zeKernelGetAllocationPropertiesExp Ze ze::KernelGetAllocationPropertiesExp, at(1, 14).part_of(ZE_GET_KERNEL_ALLOCATION_PROPERTIES_EXP_NAME), slot(TableId::ze_kernel_exp_dditable_t, 3), zel(c"zelTracerKernelGetAllocationPropertiesExpRegisterCallback"), offers(offers![Table R25_44 NEWEST]);
     zeKernelGetBinaryExp Ze ze::KernelGetBinaryExp, at(1, 11).part_of(ZE_GET_KERNEL_BINARY_EXP_NAME), slot(TableId::ze_kernel_exp_dditable_t, 2), zel(c"zelTracerKernelGetBinaryExpRegisterCallback"), offers(offers![Table R25_05 NEWEST]);
     zeKernelGetIndirectAccess Ze ze::KernelGetIndirectAccess, at(1, 0), slot(TableId::ze_kernel_dditable_t, 8), zel(c"zelTracerKernelGetIndirectAccessRegisterCallback"), zet(96), offers(offers![Table R23_05 NEWEST]);
+    zeKernelGetModuleHandleExt Zex zex::KernelGetModuleHandleExt, at(1, 0), offers(offers![Name R26_31 NEWEST]);
     zeKernelGetName Ze ze::KernelGetName, at(1, 0), slot(TableId::ze_kernel_dditable_t, 11), zel(c"zelTracerKernelGetNameRegisterCallback"), zet(99), offers(offers![Table R23_05 NEWEST]);
     zeKernelGetProperties Ze ze::KernelGetProperties, at(1, 0), slot(TableId::ze_kernel_dditable_t, 10), zel(c"zelTracerKernelGetPropertiesRegisterCallback"), zet(98), offers(offers![Table R23_05 NEWEST]);
     zeKernelGetSourceAttributes Ze ze::KernelGetSourceAttributes, at(1, 0), slot(TableId::ze_kernel_dditable_t, 9), zel(c"zelTracerKernelGetSourceAttributesRegisterCallback"), zet(97), offers(offers![Table R23_05 NEWEST]);
@@ -227,6 +228,7 @@ functions! {
     zeModuleCreate Ze ze::ModuleCreate, at(1, 0), slot(TableId::ze_module_dditable_t, 0), zel(c"zelTracerModuleCreateRegisterCallback"), zet(78), offers(offers![Table R23_05 NEWEST]);
     zeModuleDestroy Ze ze::ModuleDestroy, at(1, 0), slot(TableId::ze_module_dditable_t, 1), zel(c"zelTracerModuleDestroyRegisterCallback"), zet(79), offers(offers![Table R23_05 NEWEST]);
     zeModuleDynamicLink Ze ze::ModuleDynamicLink, at(1, 0), slot(TableId::ze_module_dditable_t, 2), zel(c"zelTracerModuleDynamicLinkRegisterCallback"), zet(80), offers(offers![Table R23_05 NEWEST]);
+    zeModuleGetDeviceHandleExt Zex zex::ModuleGetDeviceHandleExt, at(1, 0), offers(offers![Name R26_31 NEWEST]);
     zeModuleGetFunctionPointer Ze ze::ModuleGetFunctionPointer, at(1, 0), slot(TableId::ze_module_dditable_t, 7), zel(c"zelTracerModuleGetFunctionPointerRegisterCallback"), zet(85), offers(offers![Table R23_05 NEWEST]);
     zeModuleGetGlobalPointer Ze ze::ModuleGetGlobalPointer, at(1, 0), slot(TableId::ze_module_dditable_t, 4), zel(c"zelTracerModuleGetGlobalPointerRegisterCallback"), zet(82), offers(offers![Table R23_05 NEWEST]);
     zeModuleGetKernelNames Ze ze::ModuleGetKernelNames, at(1, 0), slot(TableId::ze_module_dditable_t, 5), zel(c"zelTracerModuleGetKernelNamesRegisterCallback"), zet(83), offers(offers![Table R23_05 NEWEST]);

@@ -41,6 +41,40 @@ function! {
 }
 
 function! {
+    /// `zeKernelGetModuleHandleExt`.
+    ///
+    /// - `hKernel`: in
+    /// - `phModule`: out
+    #[doc(alias = "zeKernelGetModuleHandleExt")]
+    impl Function for KernelGetModuleHandleExt {
+        const ID: ApiId = ApiId::zeKernelGetModuleHandleExt;
+        type Pfn = zex::PfnKernelGetModuleHandleExt;
+        type Params = zex::KernelGetModuleHandleExtParams;
+        fn ze_kernel_get_module_handle_ext(
+            h_kernel: ze::KernelHandle,
+            ph_module: *mut ze::ModuleHandle,
+        ) -> ze::Result;
+    }
+}
+
+function! {
+    /// `zeModuleGetDeviceHandleExt`.
+    ///
+    /// - `hModule`: in
+    /// - `phDevice`: out
+    #[doc(alias = "zeModuleGetDeviceHandleExt")]
+    impl Function for ModuleGetDeviceHandleExt {
+        const ID: ApiId = ApiId::zeModuleGetDeviceHandleExt;
+        type Pfn = zex::PfnModuleGetDeviceHandleExt;
+        type Params = zex::ModuleGetDeviceHandleExtParams;
+        fn ze_module_get_device_handle_ext(
+            h_module: ze::ModuleHandle,
+            ph_device: *mut ze::DeviceHandle,
+        ) -> ze::Result;
+    }
+}
+
+function! {
     /// `zexCommandListAppendHostFunction`.
     ///
     /// - `hCommandList`: in

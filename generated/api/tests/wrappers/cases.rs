@@ -198,6 +198,7 @@ check!(zeKernelDestroy ze::KernelDestroy, (h_kernel: ze::KernelHandle) -> ze::Re
 check!(zeKernelGetAllocationPropertiesExp ze::KernelGetAllocationPropertiesExp, (h_kernel: ze::KernelHandle, p_count: *mut u32, p_allocation_properties: *mut ze::KernelAllocationExpProperties) -> ze::Result);
 check!(zeKernelGetBinaryExp ze::KernelGetBinaryExp, (h_kernel: ze::KernelHandle, p_size: *mut usize, p_kernel_binary: *mut u8) -> ze::Result);
 check!(zeKernelGetIndirectAccess ze::KernelGetIndirectAccess, (h_kernel: ze::KernelHandle, p_flags: *mut ze::KernelIndirectAccessFlags) -> ze::Result);
+check!(zeKernelGetModuleHandleExt zex::KernelGetModuleHandleExt, (h_kernel: ze::KernelHandle, ph_module: *mut ze::ModuleHandle) -> ze::Result);
 check!(zeKernelGetName ze::KernelGetName, (h_kernel: ze::KernelHandle, p_size: *mut usize, p_name: *mut c_char) -> ze::Result);
 check!(zeKernelGetProperties ze::KernelGetProperties, (h_kernel: ze::KernelHandle, p_kernel_properties: *mut ze::KernelProperties) -> ze::Result);
 check!(zeKernelGetSourceAttributes ze::KernelGetSourceAttributes, (h_kernel: ze::KernelHandle, p_size: *mut u32, p_string: *mut *mut c_char) -> ze::Result);
@@ -231,6 +232,7 @@ check!(zeModuleBuildLogGetString ze::ModuleBuildLogGetString, (h_module_build_lo
 check!(zeModuleCreate ze::ModuleCreate, (h_context: ze::ContextHandle, h_device: ze::DeviceHandle, desc: *const ze::ModuleDesc, ph_module: *mut ze::ModuleHandle, ph_build_log: *mut ze::ModuleBuildLogHandle) -> ze::Result);
 check!(zeModuleDestroy ze::ModuleDestroy, (h_module: ze::ModuleHandle) -> ze::Result);
 check!(zeModuleDynamicLink ze::ModuleDynamicLink, (num_modules: u32, ph_modules: *mut ze::ModuleHandle, ph_link_log: *mut ze::ModuleBuildLogHandle) -> ze::Result);
+check!(zeModuleGetDeviceHandleExt zex::ModuleGetDeviceHandleExt, (h_module: ze::ModuleHandle, ph_device: *mut ze::DeviceHandle) -> ze::Result);
 check!(zeModuleGetFunctionPointer ze::ModuleGetFunctionPointer, (h_module: ze::ModuleHandle, p_function_name: *const c_char, pfn_function: *mut *mut c_void) -> ze::Result);
 check!(zeModuleGetGlobalPointer ze::ModuleGetGlobalPointer, (h_module: ze::ModuleHandle, p_global_name: *const c_char, p_size: *mut usize, pptr: *mut *mut c_void) -> ze::Result);
 check!(zeModuleGetKernelNames ze::ModuleGetKernelNames, (h_module: ze::ModuleHandle, p_count: *mut u32, p_names: *mut *const c_char) -> ze::Result);

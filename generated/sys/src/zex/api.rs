@@ -69,6 +69,64 @@ pub type PfnKernelGetArgumentSizeCb = unsafe extern "C" fn(
     pp_tracer_instance_user_data: *mut *mut c_void,
 );
 
+/// `zex_pfnKernelGetModuleHandleExt_t`: a pointer to `zeKernelGetModuleHandleExt`.
+#[doc(alias = "zex_pfnKernelGetModuleHandleExt_t")]
+pub type PfnKernelGetModuleHandleExt = unsafe extern "C" fn(
+    h_kernel: ze::KernelHandle,
+    ph_module: *mut ze::ModuleHandle,
+) -> ze::Result;
+
+/// `zex_kernel_get_module_handle_ext_params_t`: a pointer to each argument of a call of `zeKernelGetModuleHandleExt`.
+#[doc(alias = "zex_kernel_get_module_handle_ext_params_t")]
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct KernelGetModuleHandleExtParams {
+    /// `phKernel`.
+    #[doc(alias = "phKernel")]
+    pub ph_kernel: *mut ze::KernelHandle,
+    /// `pphModule`.
+    #[doc(alias = "pphModule")]
+    pub pph_module: *mut *mut ze::ModuleHandle,
+}
+
+/// `zex_pfnKernelGetModuleHandleExtCb_t`: a prologue or an epilogue of `zeKernelGetModuleHandleExt`.
+#[doc(alias = "zex_pfnKernelGetModuleHandleExtCb_t")]
+pub type PfnKernelGetModuleHandleExtCb = unsafe extern "C" fn(
+    params: *mut zex::KernelGetModuleHandleExtParams,
+    result: ze::Result,
+    p_tracer_user_data: *mut c_void,
+    pp_tracer_instance_user_data: *mut *mut c_void,
+);
+
+/// `zex_pfnModuleGetDeviceHandleExt_t`: a pointer to `zeModuleGetDeviceHandleExt`.
+#[doc(alias = "zex_pfnModuleGetDeviceHandleExt_t")]
+pub type PfnModuleGetDeviceHandleExt = unsafe extern "C" fn(
+    h_module: ze::ModuleHandle,
+    ph_device: *mut ze::DeviceHandle,
+) -> ze::Result;
+
+/// `zex_module_get_device_handle_ext_params_t`: a pointer to each argument of a call of `zeModuleGetDeviceHandleExt`.
+#[doc(alias = "zex_module_get_device_handle_ext_params_t")]
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ModuleGetDeviceHandleExtParams {
+    /// `phModule`.
+    #[doc(alias = "phModule")]
+    pub ph_module: *mut ze::ModuleHandle,
+    /// `pphDevice`.
+    #[doc(alias = "pphDevice")]
+    pub pph_device: *mut *mut ze::DeviceHandle,
+}
+
+/// `zex_pfnModuleGetDeviceHandleExtCb_t`: a prologue or an epilogue of `zeModuleGetDeviceHandleExt`.
+#[doc(alias = "zex_pfnModuleGetDeviceHandleExtCb_t")]
+pub type PfnModuleGetDeviceHandleExtCb = unsafe extern "C" fn(
+    params: *mut zex::ModuleGetDeviceHandleExtParams,
+    result: ze::Result,
+    p_tracer_user_data: *mut c_void,
+    pp_tracer_instance_user_data: *mut *mut c_void,
+);
+
 /// `zex_pfnCommandListAppendHostFunction_t`: a pointer to `zexCommandListAppendHostFunction`.
 #[doc(alias = "zex_pfnCommandListAppendHostFunction_t")]
 pub type PfnCommandListAppendHostFunction = unsafe extern "C" fn(

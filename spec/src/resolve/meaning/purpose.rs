@@ -7,6 +7,7 @@ use crate::{Action, Count, Direction, Field, Model, Purpose, Type};
 
 const COMMAND_LIST: &str = "ze_command_list_handle_t";
 const EVENT: &str = "ze_event_handle_t";
+const EXECUTABLE_GRAPH: &str = "ze_executable_graph_handle_t";
 const KERNEL: &str = "ze_kernel_handle_t";
 
 /// A function's parameters, each with the purpose that its type and name suggest.
@@ -39,9 +40,13 @@ impl<'a> Signature<'a> {
         self.has(Purpose::CommandList)
     }
 
+    pub(super) fn has_image(&self) -> bool {
+        self.types.iter().any(|ty| ty.is("ze_image_handle_t"))
+    }
+
     /// The purposes, once it is known what the function does.
     pub(super) fn purposes(&self, action: Action, is_append: bool) -> Vec<(Purpose, usize)> {
-        let settle = |purpose| match (purpose, action) {
+        let settle = |purpose, index| match (purpose, action) {
             (Purpose::Event, Action::Signal) if !self.has(Purpose::SignalEvent) => {
                 Some(Purpose::SignalEvent)
             }
@@ -57,20 +62,29 @@ impl<'a> Signature<'a> {
             | (Purpose::GroupCount | Purpose::GroupSize, Action::Launch) => Some(purpose),
             (Purpose::Source | Purpose::Region | Purpose::Destination | Purpose::Size, _)
             | (Purpose::GroupCount | Purpose::GroupSize, _) => None,
-            (_, Action::Other) if !is_append => None,
+            // The first parameter is the object that the function acts on.
+            (_, Action::Other) if !is_append && index > 0 => None,
             _ => Some(purpose),
         };
         let purposes = self.purposes.iter().enumerate();
         purposes
-            .filter_map(|(index, purpose)| Some((settle((*purpose)?)?, index)))
+            .filter_map(|(index, purpose)| Some((settle((*purpose)?, index)?, index)))
             .collect()
     }
 
-    /// Whether each event, kernel and command list among the parameters has a purpose.
-    pub(super) fn is_explained_by(&self, purposes: &[(Purpose, usize)]) -> bool {
+    /// Whether each event, kernel, command list and graph among the parameters has a purpose that
+    /// fits the action.
+    pub(super) fn is_explained_by(&self, action: Action, purposes: &[(Purpose, usize)]) -> bool {
+        let fits = |purpose| match purpose {
+            Purpose::Kernel | Purpose::Kernels => action == Action::Launch,
+            Purpose::CommandLists => action == Action::Submit,
+            Purpose::ExecutableGraph => action == Action::SubmitGraph,
+            _ => true,
+        };
         (0..self.params.len()).all(|index| {
-            let matters = [COMMAND_LIST, EVENT, KERNEL].contains(&&*self.types[index].base);
-            !matters || purposes.iter().any(|(_, it)| *it == index)
+            let ty = &*self.types[index].base;
+            let matters = [COMMAND_LIST, EVENT, EXECUTABLE_GRAPH, KERNEL].contains(&ty);
+            !matters || (purposes.iter()).any(|&(purpose, it)| it == index && fits(purpose))
         })
     }
 }
@@ -95,7 +109,7 @@ fn suggested(param: &Field, ty: &Type, siblings: &[Field]) -> Option<Purpose> {
         ("ze_group_count_t", 1, _) if is_input && is_single => Purpose::GroupCount,
         ("ze_group_size_t", 0, _) => Purpose::GroupSize,
         ("void", 1, "srcptr") => Purpose::Source,
-        ("void", 1, "dstptr" | "ptr") => Purpose::Destination,
+        ("void", 1, "dstptr" | "ptr") if !ty.pointers[0] => Purpose::Destination,
         ("size_t", 0, "size") => Purpose::Size,
         ("ze_copy_region_t", 1, _) if is_input && is_single => Purpose::Region,
         (EVENT, 0, "hSignalEvent") => Purpose::SignalEvent,
@@ -103,7 +117,7 @@ fn suggested(param: &Field, ty: &Type, siblings: &[Field]) -> Option<Purpose> {
         (EVENT, 0, _) => Purpose::Event,
         (EVENT, 1, _) if is_input && is_counted => Purpose::Events,
         ("ze_graph_handle_t", 0, _) => Purpose::Graph,
-        ("ze_executable_graph_handle_t", 0, _) => Purpose::ExecutableGraph,
+        (EXECUTABLE_GRAPH, 0, _) => Purpose::ExecutableGraph,
         ("uint64_t", 0, "commandId") | ("uint64_t", 1, "pCommandId") => Purpose::CommandId,
         _ => return None,
     })

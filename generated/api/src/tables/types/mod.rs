@@ -1084,6 +1084,7 @@ signatures! {
     zeKernelGetAllocationPropertiesExp
     zeKernelGetBinaryExp
     zeKernelGetIndirectAccess
+    zeKernelGetModuleHandleExt
     zeKernelGetName
     zeKernelGetProperties
     zeKernelGetSourceAttributes
@@ -1117,6 +1118,7 @@ signatures! {
     zeModuleCreate
     zeModuleDestroy
     zeModuleDynamicLink
+    zeModuleGetDeviceHandleExt
     zeModuleGetFunctionPointer
     zeModuleGetGlobalPointer
     zeModuleGetKernelNames

@@ -15,6 +15,16 @@ signature! { zexKernelGetArgumentSize zex::KernelGetArgumentSizeParams, ze_resul
     "pArgSize" pp_arg_size uint32_t, pointer(), output();
 }
 
+signature! { zeKernelGetModuleHandleExt zex::KernelGetModuleHandleExtParams, ze_result_t;
+    "hKernel" ph_kernel ze_kernel_handle_t;
+    "phModule" pph_module ze_module_handle_t, pointer(), output();
+}
+
+signature! { zeModuleGetDeviceHandleExt zex::ModuleGetDeviceHandleExtParams, ze_result_t;
+    "hModule" ph_module ze_module_handle_t;
+    "phDevice" pph_device ze_device_handle_t, pointer(), output();
+}
+
 signature! { zexCommandListAppendHostFunction zex::CommandListAppendHostFunctionParams, ze_result_t;
     "hCommandList" ph_command_list ze_command_list_handle_t;
     "pfnHostFunction" ppfn_host_function callback;
