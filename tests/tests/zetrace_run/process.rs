@@ -109,6 +109,16 @@ fn program_inherits_signal_settings_and_no_descriptor_of_ours() {
 }
 
 #[test]
+fn standard_descriptor_that_was_closed_stays_closed() {
+    for closed in 0..3 {
+        let trace = Trace::default();
+        let run = shell(&format!("[ ! -e /proc/self/fd/{closed} ]")).recorded(&trace, &[]);
+        let script = format!(r#"exec "$@" {closed}>&-"#);
+        run.under("sh", ["-c", &script, "sh"]).success();
+    }
+}
+
+#[test]
 fn program_that_cannot_start_leaves_no_recording_in_the_way() {
     let trace = Trace::default();
     for program in ["no-such-program", "/etc/passwd"] {

@@ -28,12 +28,21 @@ static IGNORED_SIGPIPE: AtomicBool = AtomicBool::new(false);
 #[used]
 #[unsafe(link_section = ".init_array")]
 static BEFORE_MAIN: extern "C" fn() = {
-    extern "C" fn save_sigpipe() {
+    extern "C" fn before_main() {
         // SAFETY: it sets no handler, and Rust is about to do the same.
         let old = unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
         IGNORED_SIGPIPE.store(old == libc::SIG_IGN, Relaxed);
+        // Rust would fill a closed 0, 1 or 2 with a descriptor that the program inherits. These close on `exec`.
+        for descriptor in 0..3 {
+            // SAFETY: the path is a string, and `open` gives the lowest free number.
+            unsafe {
+                if libc::fcntl(descriptor, libc::F_GETFD) == -1 {
+                    libc::open(c"/dev/null".as_ptr(), libc::O_RDWR | libc::O_CLOEXEC);
+                }
+            }
+        }
     }
-    save_sigpipe
+    before_main
 };
 
 /// From its creation, signals wait for [`Signals::wait`], and so cannot leave a private folder behind.
