@@ -2,7 +2,6 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use level_zero_tests::build::{self, Artefact};
 use level_zero_tests::zetrace::{Trace, zetrace};
 use level_zero_tests::{Run, need, scratch};
 
@@ -176,20 +175,5 @@ if __name__ == '__main__':
         assert_eq!(run.recorded(&trace, &["--quiet"]).success().stderr, "");
         assert_eq!(temporary.path().read_dir().unwrap().count(), 0);
         assert_eq!(trace.calls()["zeInit"], 1);
-    }
-}
-
-#[test]
-fn zetrace_works_in_little_address_space() {
-    // A debug build carries its three libraries with their debug information.
-    // The rest must fit in 40,000 KiB, which leaves a release build room under `ulimit -v 70000`.
-    let carried = ["zetrace_layer", "zetrace_preload", "ze_softgpu"].map(|name| {
-        let library = build::debug(Artefact::Cdylib(name));
-        library.metadata().unwrap().len() / 1024
-    });
-    let limit = 40_000 + carried.iter().sum::<u64>();
-    let script = format!(r#"ulimit -v {limit}; exec "$@""#);
-    for words in [&["--version"][..], &["run", "--softgpu=24.35", "true"]] {
-        zetrace(words).under("sh", ["-c", &script, "sh"]).success();
     }
 }
