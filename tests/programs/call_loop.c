@@ -1,6 +1,6 @@
-// Calls zeDriverGetApiVersion in a loop, for `cargo xtask bench record`.
-// Usage: call_loop plain|intel|pti|pti-counted ROUNDS CALLS
-// It prints each round's CPU time per call in nanoseconds, the kernel's share included.
+// Calls zeDriverGetApiVersion or zeKernelSetArgumentValue in a loop, for `cargo xtask bench record`.
+// Usage: call_loop plain|intel|pti|pti-counted version|argument ROUNDS CALLS
+// It prints each round's CPU time per call in nanoseconds, with the kernel's share and that of helper threads.
 // `intel` adds a tracer with two empty callbacks, and `pti` has Intel PTI record API calls.
 #include <dlfcn.h>
 #include <layers/zel_tracing_api.h>
@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+
+#include "tick.h"
 
 #define REQUIRE(condition) \
     do { \
@@ -23,6 +25,8 @@ static int (*next_record)(void *, size_t, void **);
 static long records;
 
 static void empty(ze_driver_get_api_version_params_t *params, ze_result_t result, void *tracer, void **call) {}
+
+static void empty_too(ze_kernel_set_argument_value_params_t *params, ze_result_t result, void *tracer, void **call) {}
 
 static void lend(void **buffer, size_t *size) {
     *buffer = malloc(*size = PTI_BUFFER);
@@ -42,13 +46,29 @@ static void *symbol(void *library, const char *name) {
 
 static double cpu_ns(void) {
     struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
     return time.tv_sec * 1e9 + time.tv_nsec;
 }
 
+static ze_kernel_handle_t make_kernel(ze_driver_handle_t driver) {
+    ze_context_desc_t context_desc = {ZE_STRUCTURE_TYPE_CONTEXT_DESC};
+    ze_module_desc_t module_desc = {ZE_STRUCTURE_TYPE_MODULE_DESC, NULL, ZE_MODULE_FORMAT_IL_SPIRV, sizeof SPIRV, (const uint8_t *)SPIRV};
+    ze_kernel_desc_t kernel_desc = {ZE_STRUCTURE_TYPE_KERNEL_DESC, .pKernelName = "tick"};
+    uint32_t count = 1;
+    ze_device_handle_t device;
+    ze_context_handle_t context;
+    ze_module_handle_t module;
+    ze_kernel_handle_t kernel;
+    REQUIRE(zeDeviceGet(driver, &count, &device) == 0 && zeContextCreate(driver, &context_desc, &context) == 0);
+    REQUIRE(zeModuleCreate(context, device, &module_desc, &module, NULL) == 0);
+    REQUIRE(zeKernelCreate(module, &kernel_desc, &kernel) == 0);
+    (void)GROUPS;
+    return kernel;
+}
+
 int main(int argc, char **argv) {
-    REQUIRE(argc == 4);
-    long rounds = atol(argv[2]), calls = atol(argv[3]);
+    REQUIRE(argc == 5);
+    long rounds = atol(argv[3]), calls = atol(argv[4]);
     void *pti = NULL;
     if (strncmp(argv[1], "pti", 3) == 0) {
         REQUIRE((pti = dlopen("libpti_view.so.1", RTLD_NOW)));
@@ -59,19 +79,25 @@ int main(int argc, char **argv) {
     uint32_t count = 1;
     ze_driver_handle_t driver;
     REQUIRE(zeInit(0) == 0 && zeDriverGet(&count, &driver) == 0);
+    ze_kernel_handle_t kernel = strcmp(argv[2], "argument") == 0 ? make_kernel(driver) : NULL;
     if (strcmp(argv[1], "intel") == 0) {
         zel_tracer_desc_t desc = {.stype = ZEL_STRUCTURE_TYPE_TRACER_DESC, .pUserData = &count};
         zel_tracer_handle_t tracer;
         REQUIRE(zelTracerCreate(&desc, &tracer) == 0);
         REQUIRE(zelTracerDriverGetApiVersionRegisterCallback(tracer, ZEL_REGISTER_PROLOGUE, empty) == 0);
         REQUIRE(zelTracerDriverGetApiVersionRegisterCallback(tracer, ZEL_REGISTER_EPILOGUE, empty) == 0);
+        REQUIRE(zelTracerKernelSetArgumentValueRegisterCallback(tracer, ZEL_REGISTER_PROLOGUE, empty_too) == 0);
+        REQUIRE(zelTracerKernelSetArgumentValueRegisterCallback(tracer, ZEL_REGISTER_EPILOGUE, empty_too) == 0);
         REQUIRE(zelTracerSetEnabled(tracer, 1) == 0);
     }
 
     for (long round = 0; round < rounds; round++) {
         ze_api_version_t version;
         double start = cpu_ns();
-        for (long call = 0; call < calls; call++) REQUIRE(zeDriverGetApiVersion(driver, &version) == 0);
+        if (kernel)
+            for (long call = 0; call < calls; call++) REQUIRE(zeKernelSetArgumentValue(kernel, 0, sizeof call, &call) == 0);
+        else
+            for (long call = 0; call < calls; call++) REQUIRE(zeDriverGetApiVersion(driver, &version) == 0);
         printf("%.3f\n", (cpu_ns() - start) / calls);
     }
     if (pti) REQUIRE(((int (*)(void))symbol(pti, "ptiFlushAllViews"))() == 0);

@@ -87,7 +87,7 @@ impl Tracers {
             .map(|(set, _)| set)
     }
 
-    fn plan(&self) -> Plan {
+    fn plan(&self) -> Box<Plan> {
         let function = |index| {
             let (id, mut end) = (ApiId::ALL[index], 0);
             let [outer, inner] = [false, true].map(|is_innermost| {
@@ -111,9 +111,16 @@ impl Tracers {
             };
             (steps.collect(), counts)
         };
-        Plan {
-            functions: std::array::from_fn(function),
-            _sets: self.enabled().cloned().collect(),
+        // In place: a whole plan would not fit on the smallest stack that a thread may have.
+        let mut plan = Box::<Plan>::new_uninit();
+        let at = plan.as_mut_ptr();
+        // SAFETY: both fields are written in full.
+        unsafe {
+            for index in 0..ApiId::COUNT {
+                (&raw mut (*at).functions[index]).write(function(index));
+            }
+            (&raw mut (*at)._sets).write(self.enabled().cloned().collect());
+            plan.assume_init()
         }
     }
 }
@@ -454,7 +461,7 @@ impl Hub {
     fn change<T>(&self, change: impl FnOnce(&mut Vec<(Arc<HookSet>, bool)>) -> T) -> T {
         let mut tracers = lock(&self.tracers);
         let outcome = change(&mut tracers.sets);
-        let plan = Box::new(tracers.plan());
+        let plan = tracers.plan();
         let hooked = tracers
             .shortcuts
             .extract_if(.., |(id, _)| !plan.functions[id.index()].0.is_empty());

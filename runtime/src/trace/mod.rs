@@ -21,9 +21,9 @@ mod sync {
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex};
 
 pub use builder::TracerBuilder;
 pub(crate) use hub::{Handles, Hub};
@@ -200,7 +200,9 @@ impl Tracer {
 
     /// Leaves it attached until the process ends.
     pub fn keep(self) {
-        Box::leak(Box::new(self));
+        // Not leaked, which a leak checker would report as the program's fault.
+        static KEPT: Mutex<Vec<Tracer>> = Mutex::new(Vec::new());
+        crate::lock(&KEPT).push(self);
     }
 }
 

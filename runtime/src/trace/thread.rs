@@ -124,19 +124,16 @@ impl Thread {
     }
 
     fn add() -> &'static Self {
-        let frame = |_| Frame {
-            state: UnsafeCell::new(MaybeUninit::uninit()),
-            hazard: Hazard::new(),
-            steps: Cell::new(&[]),
-            room: Cell::new([0; 2]),
-        };
-        let thread = Box::into_raw(Box::new(Self {
-            silence: Cell::new(0),
-            depth: Cell::new(0),
-            frames: std::array::from_fn(frame),
-            taken: AtomicBool::new(true),
-            next: std::ptr::null(),
-        }));
+        // In place: a whole record would not fit on the smallest stack that a thread may have.
+        let thread = Box::into_raw(Box::<Self>::new_uninit()).cast::<Self>();
+        // SAFETY: the box is new. Zeros are valid for each field: numbers, flags, and raw or atomic pointers.
+        unsafe {
+            thread.write_bytes(0, 1);
+            (*thread).taken = AtomicBool::new(true);
+            for frame in &mut (*thread).frames {
+                frame.hazard = Hazard::new();
+            }
+        }
         let _ = THREADS.fetch_update(SeqCst, SeqCst, |first| {
             // SAFETY: no other thread can see the record yet.
             unsafe { (*thread).next = first };

@@ -123,5 +123,15 @@ fn full_disk_does_not_stop_the_program() {
     );
     let run = need!(traced(&["poll", "200000"])).recorded(&trace, HOST_ONLY);
     let outcome = need!(with_mounts(run.env("DIR", trace.path()), script)).success();
-    assert_dropped_the_rest(&serde_json::from_str(&outcome.stdout).unwrap());
+    let report: serde_json::Value = serde_json::from_str(&outcome.stdout).unwrap();
+    assert_dropped_the_rest(&report);
+    let reasons = report["incomplete"].as_array().unwrap();
+    assert_eq!(reasons.len(), 1, "{report}");
+    assert!(
+        reasons[0]
+            .as_str()
+            .unwrap()
+            .ends_with("found no room: the disk was full"),
+        "{report}"
+    );
 }

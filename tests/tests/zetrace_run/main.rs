@@ -3,6 +3,7 @@
 mod advice;
 mod counts;
 mod folders;
+mod guest;
 mod jobs;
 mod loaders;
 mod losses;

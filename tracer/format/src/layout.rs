@@ -16,6 +16,8 @@ pub(crate) mod header {
     pub(crate) const SUBMITTED: usize = 24;
     /// A `u64`: where the last chunk ends. It shows a cut that falls between two chunks.
     pub(crate) const LENGTH: usize = 32;
+    /// A `u64`: the `Losses` of the process.
+    pub(crate) const LOSSES: usize = 40;
     /// The JSON of an `Identity`, up to a NUL.
     pub(crate) const IDENTITY: usize = 64;
 }
@@ -62,6 +64,8 @@ pub(crate) mod tag {
     pub(crate) const MEMBER: u8 = 6;
     pub(crate) const ARRAY: u8 = 7;
     pub(crate) const END: u8 = 8;
+    /// In place of an output that a failed call has not written.
+    pub(crate) const UNWRITTEN: u8 = 9;
 }
 
 /// Names that a thread has defined at one time. Further ones take the places of earlier ones.
@@ -77,7 +81,7 @@ pub(crate) const MAX_NUMBER: usize = 10;
 /// # Safety
 ///
 /// `at` must be valid for writing [`MAX_NUMBER`] bytes.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) unsafe fn write_number(at: *mut u8, number: u64) -> usize {
     const MORE: u64 = 0x8080_8080_8080_8080;
     // SAFETY: the caller's promise.

@@ -30,7 +30,10 @@
 
 mod command;
 mod config;
+mod control;
+mod guest;
 mod layout;
+mod loss;
 mod rank;
 mod read;
 mod run;
@@ -46,10 +49,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 pub use command::{Command, CommandKind, Timing};
-pub use config::{Config, Control, Injection};
+pub use config::{Config, Injection};
+pub use control::Control;
+pub use loss::{Loss, Losses};
 pub use rank::{Rank, RankVariables};
 pub use read::{Call, End, Event, Events, Process, Recording, Thread};
-pub use run::{Ending, Identity, Run};
+pub use run::{Ending, Identity, Pause, Run};
 pub use schema::{Direction, Field, Function, Kind, Schema, Type};
 pub use unseen::Unseen;
 pub use value::Value;

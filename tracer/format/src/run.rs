@@ -1,11 +1,14 @@
 //! Who made a recording: its launches and its processes.
 
+use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, VERSION};
+use crate::{Control, Error, Losses, VERSION};
 
 /// One launch of `zetrace run`. An MPI job has one for each rank.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,8 +31,43 @@ pub struct Run {
     pub mechanism: String,
     /// What a reader should know, such as what the mechanism cannot see.
     pub notes: Vec<String>,
+    /// The patterns of `--only`. With none, all functions but those of `except` were recorded.
+    #[serde(default)]
+    pub only: Vec<String>,
+    /// The patterns of `--except`.
+    #[serde(default)]
+    pub except: Vec<String>,
+    /// When recording was paused, in order.
+    #[serde(default)]
+    pub pauses: Vec<Pause>,
+    /// How many `.calls` files its processes had made when the program ended.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub files: u64,
+    /// The calls that were dropped by processes with no file to count them in.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub dropped: u64,
+    /// Why records of any of its processes are missing.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub losses: Losses,
+    /// Whether some of its processes still ran when the program ended.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub left_running: bool,
     /// How the program ended. There is none while it runs, or if the launcher was killed.
     pub ending: Option<Ending>,
+}
+
+/// A time in which no call was recorded, in nanoseconds of the host's `CLOCK_MONOTONIC`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Pause {
+    /// When recording was paused.
+    pub start_ns: u64,
+    /// When it was resumed, if ever.
+    pub end_ns: Option<u64>,
 }
 
 /// How a program ended.
@@ -57,16 +95,58 @@ impl Run {
             command,
             mechanism,
             notes: Vec::new(),
+            only: Vec::new(),
+            except: Vec::new(),
+            pauses: Vec::new(),
+            files: 0,
+            dropped: 0,
+            losses: Losses::default(),
+            left_running: false,
             ending: None,
         }
+    }
+
+    /// Takes in how the program ended, and what its processes have reported.
+    #[doc(hidden)]
+    pub fn end(&mut self, ending: Ending, control: &Control, left_running: bool) {
+        (self.ending, self.left_running) = (Some(ending), left_running);
+        (self.files, self.dropped) = (control.files(), control.dropped());
+        (self.losses, self.pauses) = (control.losses(), control.pauses());
+    }
+
+    /// Adds the sentences for the filters and the pauses, which are stored as data.
+    pub(crate) fn with_derived_notes(mut self) -> Self {
+        for (option, patterns) in [("only", &self.only), ("except", &self.except)] {
+            if !patterns.is_empty() {
+                let patterns = patterns.join(",");
+                self.notes
+                    .push(format!("recorded with --{option} {patterns}"));
+            }
+        }
+        if !self.pauses.is_empty() {
+            self.notes
+                .push("recording was paused for part of the run".into());
+        }
+        self
     }
 
     /// Writes it into a recording's folder, in place of its earlier state.
     #[doc(hidden)]
     pub fn store(&self, dir: &Path) -> Result<(), Error> {
         let json = serde_json::to_vec(self).expect("it is plain data");
-        crate::replace(&dir.join(format!("{}.run", self.id)), &json)
+        let path = dir.join(format!("{}.run", self.id));
+        // On a full disk, or in a folder that has become read-only, the old file's block is still there.
+        crate::replace(&path, &json).or_else(|error| overwrite(&path, json).map_err(|_| error))
     }
+}
+
+fn overwrite(path: &Path, mut json: Vec<u8>) -> io::Result<()> {
+    let file = File::options().write(true).open(path)?;
+    let old = file.metadata()?.len() as usize;
+    json.resize(json.len().max(old), b' ');
+    // Blanks first: if there is no room for them, the old state is still whole.
+    file.write_all_at(&vec![b' '; json.len() - old], old as u64)?;
+    file.write_all_at(&json, 0)
 }
 
 pub(crate) fn host() -> String {

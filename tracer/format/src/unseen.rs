@@ -1,11 +1,13 @@
 //! What a traced process could do that zetrace cannot see.
 
 use std::hash::{DefaultHasher, Hasher};
+use std::io;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, VERSION, write};
+use crate::guest::{c_path, check_file_size, create_file, uninterrupted, with_own_descriptors};
+use crate::{Config, Control, Error, Loss, VERSION, run};
 
 /// Calls that pass the recorder by. Processes that have the same to say share one file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -24,7 +26,21 @@ pub struct Unseen {
 }
 
 impl Unseen {
-    /// Adds it to a recording's folder, from inside a traced process.
+    /// Adds it to the recording from inside a traced process, or else tells the launcher that it could not.
+    #[doc(hidden)]
+    pub fn report(self, config: &Config) -> Result<(), Error> {
+        uninterrupted(|| {
+            let stored = self.store(&config.dir);
+            if let Err(Error::Io { cause, .. }) = &stored
+                && let Ok(control) = Control::open(&config.control)
+            {
+                control.note(Loss::of(cause));
+            }
+            stored
+        })
+    }
+
+    /// Adds it to a recording's folder.
     #[doc(hidden)]
     pub fn store(mut self, dir: &Path) -> Result<(), Error> {
         self.version = VERSION;
@@ -32,12 +48,17 @@ impl Unseen {
         let mut hasher = DefaultHasher::new();
         hasher.write(&json);
         let path = dir.join(format!("{:016x}.unseen", hasher.finish()));
-        write::unnoticed(|| {
-            if path.exists() {
-                return Ok(());
-            }
-            write::check_file_size(json.len() as u64).map_err(Error::io(&path))?;
-            crate::replace(&path, &json)
-        })
+        put_in_place(&path, &json).map_err(Error::io(&path))
     }
+}
+
+fn put_in_place(path: &Path, json: &[u8]) -> io::Result<()> {
+    if path.exists() {
+        return Ok(());
+    }
+    check_file_size(json.len() as u64)?;
+    let draft = path.with_file_name(format!(".{}", run::unique(&run::host())));
+    let name = c_path(&draft)?;
+    with_own_descriptors(|| create_file(&name, json).map(drop))?;
+    std::fs::rename(&draft, path).inspect_err(|_| _ = std::fs::remove_file(&draft))
 }

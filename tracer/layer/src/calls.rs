@@ -6,7 +6,13 @@ use level_zero::{ApiId, Call, Error, LevelZero, Mechanism, Tracer, TracerBuilder
 use zetrace_format::Config;
 use zetrace_format::write::Arguments;
 
+use crate::failure;
 use crate::output::{self, Handle};
+
+/// The most bytes of an array of bytes that are recorded.
+const MAX_BYTES: usize = 256;
+
+type Plans = [Plan; ApiId::COUNT];
 
 /// A parameter's index, and how to read it.
 type Parameter = (u8, Way);
@@ -97,29 +103,67 @@ impl Plan {
     }
 }
 
+/// Functions that share a pair of hooks.
+#[derive(Clone, Copy, PartialEq)]
+enum Group {
+    Usual,
+    /// The timing corrects an event's timestamps in its epilogue, and they are recorded as the program
+    /// gets them. So these hooks run outside the timing's, unlike the others.
+    GivesTimestamps,
+    WritesOnFailure,
+    /// `zeKernelSetArgumentValue`, which most programs call more often than all the rest.
+    SetsArgument,
+}
+
+impl Group {
+    fn of(id: ApiId) -> Self {
+        if id == ApiId::zeKernelSetArgumentValue {
+            Self::SetsArgument
+        } else if failure::has_outputs_on_failure(id) {
+            Self::WritesOnFailure
+        } else if id.name().starts_with("zeEventQuery") && id.name().contains("Timestamp") {
+            Self::GivesTimestamps
+        } else {
+            Self::Usual
+        }
+    }
+}
+
 /// Attaches the recorder. It has to come before the timing.
 pub(crate) fn record(lz: &LevelZero, mechanism: Mechanism, config: &Config) -> Result<(), Error> {
-    let plans = std::array::from_fn(|index| Plan::new(ApiId::ALL[index]));
-    let plans = &*Box::leak(Box::new(plans));
+    // Not through an array, which would not fit on a small stack.
+    let plans = Vec::from_iter(ApiId::ALL.iter().map(|&id| Plan::new(id))).leak();
+    let plans: &Plans = (&*plans)
+        .try_into()
+        .expect("it has a plan for each function");
     let is_wanted = |id: ApiId| {
         let names = config.functions.as_ref();
         names.is_none_or(|names| names.iter().any(|name| name == id.name()))
     };
-    // Beside the timing, a call's time leaves out the timing's epilogue. But that corrects the stamps of
-    // an event, and those are to be recorded as the program gets them.
-    let gives_stamps =
-        |id: ApiId| id.name().starts_with("zeEventQuery") && id.name().contains("Timestamp");
-    let builder = || Tracer::builder().mechanism(mechanism);
-    let [beside, outside] =
-        [(builder().innermost(), false), (builder(), true)].map(|(builder, stamps)| {
-            let builder = builder.only(|id| is_wanted(id) && gives_stamps(id) == stamps);
-            hooks(builder, plans).attach(lz).map(Tracer::keep)
-        });
-    // A filter may leave one of the two with no function.
-    outside.or(beside)
+    let attach = |group| {
+        let builder = Tracer::builder().mechanism(mechanism);
+        let builder = builder.only(|id| is_wanted(id) && Group::of(id) == group);
+        let builder = match group {
+            Group::Usual => hooks(builder.innermost(), plans),
+            Group::GivesTimestamps => hooks(builder, plans),
+            Group::WritesOnFailure => hooks_with_failure(builder.innermost(), plans),
+            Group::SetsArgument => hooks_for_argument(builder.innermost()),
+        };
+        builder.attach(lz).map(Tracer::keep)
+    };
+    // A filter may leave a group with no function.
+    let mut attached = attach(Group::Usual);
+    for group in [
+        Group::GivesTimestamps,
+        Group::WritesOnFailure,
+        Group::SetsArgument,
+    ] {
+        attached = attached.or(attach(group));
+    }
+    attached
 }
 
-fn hooks(builder: TracerBuilder, plans: &'static [Plan; ApiId::COUNT]) -> TracerBuilder {
+fn hooks(builder: TracerBuilder, plans: &'static Plans) -> TracerBuilder {
     let control = output::control();
     builder.around_every(
         #[inline(always)]
@@ -133,14 +177,104 @@ fn hooks(builder: TracerBuilder, plans: &'static [Plan; ApiId::COUNT]) -> Tracer
         #[inline(always)]
         move |call, entered| {
             if let Some(handle) = entered {
-                leave(call, plans, handle);
+                leave(
+                    call,
+                    handle,
+                    #[inline(always)]
+                    |to| {
+                        if call.status() == Some(ze::Result::SUCCESS) {
+                            encode(call, &plans[call.id().index()].outputs, to);
+                        }
+                    },
+                );
             }
         },
     )
 }
 
+fn hooks_with_failure(builder: TracerBuilder, plans: &'static Plans) -> TracerBuilder {
+    builder.around_every(
+        move |call| {
+            if output::control().is_paused() {
+                return None;
+            }
+            Some((enter(call, plans)?, failure::watch(call)))
+        },
+        move |call, entered| {
+            let Some((handle, watched)) = entered else {
+                return;
+            };
+            // SAFETY: this is the epilogue of the call.
+            let written = watched.into_iter().filter_map(|it| unsafe { it.finish() });
+            let (written, outputs) = (Vec::from_iter(written), &plans[call.id().index()].outputs);
+            leave(call, handle, |to| {
+                if call.status() == Some(ze::Result::SUCCESS) {
+                    return encode(call, outputs, to);
+                }
+                for &(index, _) in outputs {
+                    failure::encode(&written, index.into(), to);
+                }
+            });
+        },
+    )
+}
+
+/// It records what [`hooks`] would, with no plan to follow.
+fn hooks_for_argument(builder: TracerBuilder) -> TracerBuilder {
+    let control = output::control();
+    builder.around_every(
+        #[inline(always)]
+        move |call| {
+            if control.is_paused() {
+                return None;
+            }
+            let handle = Handle::current()?;
+            let out = &mut *handle.borrow()?;
+            let params = call.params::<ze::KernelSetArgumentValue>()?;
+            let is_recorded = out.stream.enter_on(
+                ApiId::zeKernelSetArgumentValue.index(),
+                out.clock.now(),
+                Some(params.h_kernel.get().0.addr() as u64),
+                #[inline(always)]
+                |to| {
+                    to.bare(params.arg_index.get().into());
+                    let size = params.arg_size.get();
+                    let value = params.p_arg_value.get().cast::<u8>();
+                    to.bare(size as u64);
+                    // SAFETY: the driver reads that many bytes, unless the pointer is null.
+                    unsafe {
+                        match size {
+                            _ if value.is_null() => to.pointer(0),
+                            8 => to.few_bytes(value.cast::<[u8; 8]>().read()),
+                            4 => to.few_bytes(value.cast::<[u8; 4]>().read()),
+                            _ => to.apart(|to| bytes(value, size, to)),
+                        }
+                    }
+                },
+            );
+            is_recorded.then_some(handle)
+        },
+        #[inline(always)]
+        move |call, entered| {
+            if let Some(handle) = entered {
+                leave(call, handle, |_| {});
+            }
+        },
+    )
+}
+
+/// # Safety
+///
+/// `at` must point at `length` bytes.
+#[inline(never)]
+unsafe fn bytes(at: *const u8, length: usize, to: &mut Arguments<'_>) {
+    // SAFETY: the caller's promise.
+    let shown = unsafe { std::slice::from_raw_parts(at, length.min(MAX_BYTES)) };
+    to.bytes(shown, length);
+}
+
 #[inline(always)]
-fn enter(call: &Call<'_>, plans: &[Plan; ApiId::COUNT]) -> Option<Handle> {
+fn enter(call: &Call<'_>, plans: &Plans) -> Option<Handle> {
     let (index, plan) = (call.id().index(), &plans[call.id().index()]);
     let handle = Handle::current()?;
     let out = &mut *handle.borrow()?;
@@ -158,20 +292,11 @@ fn enter(call: &Call<'_>, plans: &[Plan; ApiId::COUNT]) -> Option<Handle> {
 }
 
 #[inline(always)]
-fn leave(call: &Call<'_>, plans: &[Plan; ApiId::COUNT], handle: Handle) -> Option<()> {
-    let out = &mut *handle.borrow()?;
-    let outputs = match call.status() {
-        Some(ze::Result::SUCCESS) => &*plans[call.id().index()].outputs,
-        _ => &[],
-    };
-    let (time, result) = (out.clock.now(), call.raw_result().unwrap_or(0));
-    out.stream.leave(
-        time,
-        result,
-        #[inline(always)]
-        |to| encode(call, outputs, to),
-    );
-    Some(())
+fn leave(call: &Call<'_>, handle: Handle, outputs: impl FnOnce(&mut Arguments<'_>)) {
+    if let Some(mut out) = handle.borrow() {
+        let (time, result) = (out.clock.now(), call.raw_result().unwrap_or(0));
+        out.stream.leave(time, result, outputs);
+    }
 }
 
 #[inline(always)]
@@ -216,7 +341,7 @@ fn walk(call: &Call<'_>, index: u8, is_bare: bool, to: &mut Arguments<'_>) {
         Token::Scalar(_, bits) => to.scalar(bits),
         Token::Pointer(address) => to.pointer(address),
         Token::Text(text, cut) => to.text(text, cut),
-        Token::Bytes(bytes, length) => to.bytes(&bytes[..bytes.len().min(256)], length),
+        Token::Bytes(bytes, length) => to.bytes(&bytes[..bytes.len().min(MAX_BYTES)], length),
         Token::Struct(ty) => to.structure(ty),
         Token::Member(member) => to.member(member),
         Token::Array(length) => to.array(length),

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use zetrace_format::write::now;
+use zetrace_format::write::{now, read_start};
 
 /// The longest that the counter runs without a look at the true clock, in its own ticks.
 const MAX_SPAN: u64 = 1 << 22;
@@ -10,8 +10,11 @@ const MAX_SPAN: u64 = 1 << 22;
 /// The counter and the time when the process started to record, if the counter can be trusted.
 static ORIGIN: LazyLock<Option<(u64, u64)>> = LazyLock::new(|| {
     // The kernel keeps its own time by the counter only if that is steady, and alike on all cores.
-    let source = std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
-    (cfg!(target_arch = "x86_64") && source.is_ok_and(|name| name == b"tsc\n")).then(sample)
+    let path = c"/sys/devices/system/clocksource/clocksource0/current_clocksource";
+    let mut source = [0; 8];
+    let is_counter =
+        read_start(path, &mut source).is_ok_and(|length| source[..length] == *b"tsc\n");
+    (cfg!(target_arch = "x86_64") && is_counter).then(sample)
 });
 
 /// Looks at the system now, so that no call of the program has to, or finds it half done after a fork.

@@ -6,6 +6,7 @@
 mod calls;
 mod clock;
 mod device;
+mod failure;
 mod inject;
 mod output;
 mod unseen;

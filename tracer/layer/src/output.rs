@@ -4,19 +4,45 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::error::Error;
 use std::ffi::c_void;
 use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 
-use zetrace_format::write::{ProcessFile, Stream};
-use zetrace_format::{Command, Config, Control};
+use zetrace_format::write::{ProcessFile, Slot, Slots, Stream, now, uninterrupted};
+use zetrace_format::{Command, Config, Control, Loss};
 
 use crate::clock::Clock;
 use crate::device::Reasons;
 
 static LAUNCH: OnceLock<(Config, Arc<Control>)> = OnceLock::new();
 
-/// This process's file, which is made on first use. The child of a fork starts with a new one.
-static FILE: AtomicPtr<OnceLock<Option<Arc<ProcessFile>>>> = AtomicPtr::new(std::ptr::null_mut());
+/// The state of this process. The child of a fork starts with a new one.
+static PROCESS: AtomicPtr<Process> = AtomicPtr::new(std::ptr::null_mut());
+
+/// The output of each thread. A fork leaves its other threads behind, and a leak checker that found no
+/// pointer to their outputs would change the child's exit status.
+static OUTPUTS: Slots<AtomicPtr<RefCell<Output>>> = Slots::new();
+
+struct Process {
+    /// It is made on first use.
+    file: OnceLock<Option<Arc<ProcessFile>>>,
+    /// For a leak checker, as with `OUTPUTS`.
+    _parent: Option<&'static Process>,
+}
+
+impl Process {
+    fn current() -> Option<&'static Self> {
+        // SAFETY: it is null, or leaked.
+        unsafe { PROCESS.load(Acquire).as_ref() }
+    }
+
+    fn begin() {
+        let process = Self {
+            file: OnceLock::new(),
+            _parent: Self::current(),
+        };
+        PROCESS.store(Box::leak(Box::new(process)), Release);
+    }
+}
 
 pub(crate) struct Output {
     pub(crate) stream: Stream,
@@ -37,14 +63,20 @@ static OWNER: OnceLock<libc::pthread_key_t> = OnceLock::new();
 
 /// # Safety
 ///
-/// `output` must be what `open` has made on this thread, which has left all its calls.
-unsafe extern "C" fn close(output: *mut c_void) {
+/// `slot` must be what `open` has claimed on this thread, which has left all its calls.
+unsafe extern "C" fn close(slot: *mut c_void) {
     OUTPUT.set(None);
-    // SAFETY: it came from a `Box`, and only this thread knew it.
-    drop(unsafe { Box::from_raw(output.cast::<RefCell<Output>>()) });
+    // SAFETY: slots are never freed. The output came from a `Box`, and only this thread used it.
+    uninterrupted(|| unsafe {
+        let slot = &*slot.cast::<Slot<AtomicPtr<RefCell<Output>>>>();
+        drop(Box::from_raw(
+            slot.get().swap(std::ptr::null_mut(), Relaxed),
+        ));
+        slot.release();
+    });
 }
 
-fn thread_id() -> u32 {
+pub(crate) fn thread_id() -> u32 {
     // SAFETY: it touches no memory.
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
@@ -54,20 +86,24 @@ pub(crate) fn start(config: Config) -> Result<&'static Config, Box<dyn Error>> {
         // The parent's chunks are shared memory, and its locks may be held by threads that are gone.
         // A call that is in progress still has the output, so that stays borrowed for good.
         std::mem::forget(OUTPUT.take().map(RefCell::try_borrow_mut));
-        FILE.store(Box::leak(Box::default()), Release);
+        Process::begin();
     }
     extern "C" fn ended() {
-        if let Some(Some(file)) = cell().and_then(OnceLock::get) {
+        if let Some(Some(file)) = Process::current().and_then(|it| it.file.get()) {
+            // A signal handler has called `exit`. If it interrupted a hook, no hook sees this thread any more.
+            if level_zero::__timing::is_inside_a_call() {
+                file.note(Loss::ExitInCall);
+            }
             file.mark_ended();
         }
     }
 
     let control = Arc::new(Control::open(&config.control).or_else(|_| Control::unshared())?);
-    let file = Arc::new(ProcessFile::create(&config, Arc::clone(&control))?);
     LAUNCH
         .set((config, control))
         .map_err(|_| "this process is being recorded already")?;
-    FILE.store(Box::leak(Box::new(Some(file).into())), Release);
+    Process::begin();
+    file().ok_or("the header of this process's file is too long")?;
     crate::clock::start();
     // SAFETY: the library stays loaded, both handlers are sound at any time, and only `open` sets the key.
     unsafe {
@@ -81,21 +117,19 @@ pub(crate) fn start(config: Config) -> Result<&'static Config, Box<dyn Error>> {
     Ok(&LAUNCH.wait().0)
 }
 
-fn cell() -> Option<&'static OnceLock<Option<Arc<ProcessFile>>>> {
-    // SAFETY: it is null, or leaked.
-    unsafe { FILE.load(Acquire).as_ref() }
-}
-
-/// This process's file, unless it could not be made.
+/// This process's file.
 pub(crate) fn file() -> Option<&'static Arc<ProcessFile>> {
     let (config, control) = LAUNCH.get()?;
-    cell()?
-        .get_or_init(|| {
-            ProcessFile::create(config, Arc::clone(control))
-                .ok()
-                .map(Arc::new)
-        })
-        .as_ref()
+    let cell = &Process::current()?.file;
+    let create = || {
+        ProcessFile::create(config, Arc::clone(control))
+            .ok()
+            .map(Arc::new)
+    };
+    let file = cell
+        .get()
+        .unwrap_or_else(|| uninterrupted(|| cell.get_or_init(create)));
+    file.as_ref()
 }
 
 /// What the launcher can pause.
@@ -129,19 +163,30 @@ pub(crate) fn with<T>(write: impl FnOnce(&mut Output) -> T) -> Option<T> {
 
 #[cold]
 fn open() -> Option<&'static RefCell<Output>> {
+    let file = file()?;
+    // Allocating takes the C library's lock.
+    let output = uninterrupted(|| new_output(file));
+    // Now, so that the wait for the first chunk is not part of the first call's time.
+    output.borrow_mut().stream.prepare(now());
+    OUTPUT.set(Some(output));
+    Some(output)
+}
+
+fn new_output(file: &Arc<ProcessFile>) -> &'static RefCell<Output> {
     let output = Output {
-        stream: Stream::new(Arc::clone(file()?), thread_id()),
+        stream: Stream::new(Arc::clone(file), thread_id()),
         clock: Clock::new(),
         command: Command::default(),
         reasons: Reasons::default(),
     };
     let output = Box::into_raw(Box::new(RefCell::new(output)));
+    let slot = OUTPUTS.claim();
+    slot.get().store(output, Relaxed);
     // SAFETY: the key is never deleted, and `close` forgets the reference before it frees the box.
     unsafe {
-        OUTPUT.set(Some(&*output));
         if let Some(&key) = OWNER.get() {
-            libc::pthread_setspecific(key, output.cast());
+            libc::pthread_setspecific(key, std::ptr::from_ref(slot).cast());
         }
+        &*output
     }
-    OUTPUT.get()
 }

@@ -23,7 +23,7 @@ pub(crate) fn watch(lz: &LevelZero, config: &'static Config) -> Result<(), Error
         if !address.is_null() && is_unknown_function(name) && ApiId::from_name(&text).is_none() {
             let mut unseen = Unseen::default();
             unseen.used.push(text.into_owned());
-            if let Err(error) = unseen.store(&config.dir) {
+            if let Err(error) = unseen.report(config) {
                 let _ = writeln!(
                     io::stderr(),
                     "zetrace: calls of {name:?} are not recorded: {error}"

@@ -16,7 +16,7 @@ pub(crate) const ZEL: &str = "ZETRACE_ZEL";
 
 /// The launch that this process belongs to.
 pub(crate) struct Launch {
-    recording: PathBuf,
+    config: Config,
     uses_zel: bool,
 }
 
@@ -28,7 +28,7 @@ impl Launch {
             let config: Config =
                 serde_json::from_str(&std::env::var(Config::VARIABLE).ok()?).ok()?;
             Some(Self {
-                recording: config.dir,
+                config,
                 uses_zel: std::env::var_os(ZEL).is_some(),
             })
         };
@@ -40,7 +40,7 @@ impl Launch {
     }
 
     pub(crate) fn report(&self, unseen: Unseen) {
-        if let Err(error) = unseen.store(&self.recording) {
+        if let Err(error) = unseen.report(&self.config) {
             let _ = writeln!(
                 io::stderr(),
                 "zetrace: the recording may lack calls, and cannot say so: {error}"

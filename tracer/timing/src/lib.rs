@@ -42,7 +42,7 @@ mod record;
 mod thread;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use level_zero::{ApiId, Error, LevelZero, Mechanism, Tracer, TracerBuilder};
@@ -124,7 +124,9 @@ impl Timing {
 
     /// Leaves it attached until the process ends.
     pub fn keep(self) {
-        Box::leak(Box::new(self));
+        // Not leaked, which a leak checker would report as the program's fault.
+        static KEPT: Mutex<Vec<Timing>> = Mutex::new(Vec::new());
+        thread::lock(&KEPT).push(self);
     }
 }
 

@@ -26,7 +26,16 @@ fn succeed(run: &Run) -> Result<String> {
     Ok(outcome.stdout)
 }
 
-pub(super) fn rows() -> Result<Vec<Row>> {
+/// What each way costs for one function: untraced, recorded, with Intel's tracer, and with PTI.
+struct Figures {
+    ns: [f64; 4],
+    instructions: [f64; 4],
+    start_ms: [f64; 4],
+    bytes_per_call: f64,
+}
+
+/// `function` is as `call_loop.c` names it.
+fn measure(function: &str) -> Result<Figures> {
     let (valgrind, dir) = (program("valgrind")?, scratch());
     let clients = stack::part("clients")?.join("clients/lib");
     let newest = stack::loader(stack::LOADERS[stack::LOADERS.len() - 1])?;
@@ -37,7 +46,7 @@ pub(super) fn rows() -> Result<Vec<Row>> {
     let looping = |way: &str, rounds: u64, calls: u64| {
         let run = program
             .clone()
-            .args([way, &rounds.to_string(), &calls.to_string()]);
+            .args([way, function, &rounds.to_string(), &calls.to_string()]);
         match way {
             "plain" => run,
             "intel" => run.env("ZE_ENABLE_TRACING_LAYER", "1"),
@@ -117,37 +126,44 @@ pub(super) fn rows() -> Result<Vec<Row>> {
         "Intel's tracer did not run"
     );
 
-    let added = |name, unit, figures: [f64; 4], peer: usize, peer_name| Row {
+    Ok(Figures {
+        ns,
+        instructions,
+        start_ms,
+        bytes_per_call: bytes as f64 / (ROUNDS * CALLS) as f64,
+    })
+}
+
+pub(super) fn rows() -> Result<Vec<Row>> {
+    let (version, argument) = (measure("version")?, measure("argument")?);
+    let added = |name, unit, figures: [f64; 4], (peer, peer_name): (usize, _)| Row {
         name,
         unit,
         ours: figures[1] - figures[0],
         peer: Some(figures[peer] - figures[0]),
         peer_name,
     };
+    let (intel, pti) = ((2, INTEL), (3, PTI));
+    let time = |name, of: &Figures, peer| added(name, "ns", of.ns, peer);
+    let count = |name, of: &Figures, peer| added(name, "instructions", of.instructions, peer);
+    let size = |name, of: &Figures| Row {
+        name,
+        unit: "bytes a call",
+        ours: of.bytes_per_call,
+        peer: None,
+        peer_name: "",
+    };
     Ok(vec![
-        added("record", "ns", ns, 2, INTEL),
-        added("record-beside-pti", "ns", ns, 3, PTI),
-        added(
-            "record-instructions",
-            "instructions",
-            instructions,
-            2,
-            INTEL,
-        ),
-        added(
-            "record-instructions-beside-pti",
-            "instructions",
-            instructions,
-            3,
-            PTI,
-        ),
-        added("record-start", "ms", start_ms, 3, PTI),
-        Row {
-            name: "record-size",
-            unit: "bytes a call",
-            ours: bytes as f64 / (ROUNDS * CALLS) as f64,
-            peer: None,
-            peer_name: "",
-        },
+        time("record", &version, intel),
+        time("record-beside-pti", &version, pti),
+        count("record-instructions", &version, intel),
+        count("record-instructions-beside-pti", &version, pti),
+        added("record-start", "ms", version.start_ms, pti),
+        size("record-size", &version),
+        time("record-argument", &argument, intel),
+        time("record-argument-beside-pti", &argument, pti),
+        count("record-argument-instructions", &argument, intel),
+        count("record-argument-instructions-beside-pti", &argument, pti),
+        size("record-argument-size", &argument),
     ])
 }

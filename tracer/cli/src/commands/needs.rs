@@ -81,7 +81,9 @@ impl Uses {
         for cause in &uses.unseen.causes {
             scan.warn(cause.clone());
         }
-        scan.each_run(|run| notes.extend(run.notes))?;
+        for loss in scan.each_run(|run| notes.extend(run.notes))? {
+            scan.warn(loss);
+        }
         scan.finish();
         for note in notes {
             let _ = writeln!(io::stderr(), "note: {}", text::escape_controls(&note));

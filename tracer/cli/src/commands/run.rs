@@ -178,14 +178,10 @@ impl Args {
         note_inner_launcher(&dir, &mut run, program);
         let is_over = !has_orphans && plan.mechanism != Mechanism::None;
         let cause = (is_over && control.bytes_used() == 0)
-            .then(|| empty::cause(plan, &config, program, ending, was_paused))
+            .then(|| empty::cause(plan, &config, control.losses(), program, ending, was_paused))
             .flatten();
-        if was_paused && cause.is_none() {
-            run.notes
-                .push("recording was paused for part of the run".into());
-        }
         run.notes.extend(cause.clone());
-        run.ending = Some(ending);
+        run.end(ending, &control, has_orphans);
         // From here on, nothing may change the exit status.
         if let Err(error) = run.store(&dir) {
             text::warn(error);
@@ -223,12 +219,7 @@ impl Args {
             run.mechanism = "zel".into();
         }
         run.notes = plan.notes.clone();
-        for (option, patterns) in [("only", &self.only), ("except", &self.except)] {
-            if !patterns.is_empty() {
-                run.notes
-                    .push(format!("recorded with --{option} {}", patterns.join(",")));
-            }
-        }
+        (run.only, run.except) = (self.only.clone(), self.except.clone());
         for rule in &self.inject {
             run.notes
                 .push(format!("--inject applied to {}", rule.function));

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use zetrace_format::{Config, Ending, Recording};
+use zetrace_format::{Config, Ending, Losses, Recording};
 
 use super::loader::{INSTALL, LOADER};
 use super::setup::{Mechanism, Plan};
@@ -11,25 +11,26 @@ use super::setup::{Mechanism, Plan};
 pub(crate) fn cause(
     plan: &Plan<'_>,
     config: &Config,
+    losses: Losses,
     program: &Path,
     ending: Ending,
     was_paused: bool,
 ) -> Option<String> {
     let recording = Recording::open(&config.dir).ok()?;
-    let (mut was_loaded, mut dropped) = (false, 0);
+    let mut was_loaded = false;
     let files = recording.process_files().iter();
     let processes = files.filter_map(|path| recording.process(path).ok());
     for process in processes.filter(|it| it.identity.run == config.run) {
         if !process.threads().is_empty() {
             return None;
         }
-        (was_loaded, dropped) = (true, dropped + process.dropped);
+        was_loaded = true;
     }
 
     let unseen = crate::recording::Unseen::read(&recording, |_| ()).unwrap_or_default();
     let cause = match &plan.loader {
         _ if !unseen.causes.is_empty() => Vec::from_iter(unseen.causes).join("; "),
-        _ if dropped > 0 => "there was no room on the disk, or under the size limit".to_owned(),
+        _ if !losses.is_empty() => format!("there was no room: {losses}"),
         _ if was_loaded && was_paused => "recording was paused".to_owned(),
         _ if was_loaded && config.functions.is_some() => {
             "the program called none of the functions that --only and --except leave".to_owned()

@@ -47,15 +47,39 @@ impl Scan {
         self
     }
 
-    /// Gives `take` each launch that can be read.
-    pub(crate) fn each_run(&self, mut take: impl FnMut(Run)) -> Result<()> {
+    /// Gives `take` each launch that can be read. Returns the losses that no process's file shows.
+    pub(crate) fn each_run(&self, mut take: impl FnMut(Run)) -> Result<Vec<String>> {
+        let (mut losses, mut files) = (Vec::new(), 0u64);
         for run in self.recording.runs() {
-            match readable(run)? {
-                Ok(run) => take(run),
-                Err(warning) => self.warn_of_damage(warning),
+            let run = match readable(run)? {
+                Ok(run) => run,
+                Err(warning) => {
+                    self.warn_of_damage(warning);
+                    continue;
+                }
+            };
+            let who = text::launch(&run);
+            if run.left_running {
+                losses.push(format!(
+                    "{who} left processes running, whose later calls may be missing"
+                ));
             }
+            if run.dropped > 0 {
+                let (calls, causes) = (text::counted(run.dropped, "call"), run.losses);
+                losses.push(format!(
+                    "{who} lost {calls} in a process that could not make its file: {causes}"
+                ));
+            }
+            files = files.saturating_add(run.files);
+            take(run);
         }
-        Ok(())
+        let missing = files.saturating_sub(self.recording.process_files().len() as u64);
+        if missing > 0 {
+            losses.push(format!(
+                "{missing} of the {files} *.calls files that were written had been deleted or moved"
+            ));
+        }
+        Ok(losses)
     }
 
     pub(crate) fn unseen(&self) -> Result<Unseen> {

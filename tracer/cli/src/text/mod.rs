@@ -86,6 +86,12 @@ pub(crate) fn demangled(name: &str) -> Cow<'_, str> {
     demangle().map_or(name.into(), Cow::Owned)
 }
 
+/// What a launch has started, as the subject of a sentence.
+pub(crate) fn launch(run: &zetrace_format::Run) -> String {
+    run.rank
+        .map_or("the program".to_owned(), |rank| format!("rank {rank}"))
+}
+
 /// Names a process, as in `app (pid 41)` or `app (rank 2, pid 41 on node7)`. Control characters are not escaped.
 pub(crate) fn process(identity: &Identity) -> String {
     let Identity {

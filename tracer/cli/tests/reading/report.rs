@@ -34,7 +34,9 @@ fn small() -> Made {
 #[test]
 fn json_has_the_sums() {
     let report = small().json(&["report"]);
-    assert_eq!(report["complete"], true);
+    let unread = "no record was written for 2 submitted commands";
+    assert_eq!(report["complete"], false);
+    assert_eq!(report["incomplete"], serde_json::json!([unread]));
     assert_eq!(
         columns(
             &report["api"],
@@ -93,6 +95,7 @@ Calls  Execute     %  Average      Min      Max  Append   Submit  Bandwidth  Unt
 Commands: 5 submitted = 2 timed + 3 untimed
   2 untimed: still in flight at the end, or no room for its record
   1 untimed: the device was lost
+incomplete: no record was written for 2 submitted commands
 ";
     assert_eq!(small().text(&["report"]), expected);
 }

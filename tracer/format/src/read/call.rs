@@ -2,7 +2,7 @@
 
 use level_zero_api::ze;
 
-use crate::layout::Cursor;
+use crate::layout::{Cursor, tag};
 use crate::{Direction, Field, Function, Kind, Schema, Value};
 
 /// A recorded call. It prints as in `zetrace log`.
@@ -59,7 +59,7 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// Each parameter with its last recorded value. An output has none unless the call succeeded.
+    /// Each parameter with its last recorded value. A failed call has only the outputs that it wrote, such as a build log.
     pub fn arguments(&self) -> impl Iterator<Item = (&'a Field, Option<Value<'a>>)> + use<'a> {
         let (schema, mut sides) = (self.schema, [self.inputs, self.outputs].map(Cursor));
         let mut subject = self.subject;
@@ -68,8 +68,14 @@ impl<'a> Call<'a> {
                 return (param, Some(Value::Scalar(&schema.types[param.ty], handle)));
             }
             let mut read = |side: usize, skipped| {
-                let value = (param.direction != skipped)
-                    .then(|| Value::read(schema, param, &mut sides[side], 0))?;
+                if param.direction == skipped {
+                    return None;
+                }
+                if !param.bare && sides[side].0.first() == Some(&tag::UNWRITTEN) {
+                    sides[side].byte();
+                    return None;
+                }
+                let value = Value::read(schema, param, &mut sides[side], 0);
                 // What follows a damaged value would be misread.
                 value.or_else(|| {
                     sides[side].0 = &[];

@@ -57,7 +57,7 @@ impl Recording {
 
     /// Reads each launch.
     pub fn runs(&self) -> impl ExactSizeIterator<Item = Result<Run, Error>> {
-        self.runs.iter().map(|path| crate::load(path))
+        (self.runs.iter()).map(|path| crate::load(path).map(Run::with_derived_notes))
     }
 
     /// Reads what the processes have said of calls that the recorder cannot see.

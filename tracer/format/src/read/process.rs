@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Events;
 use crate::layout::{BLOCK, MAX_CHUNK, chunk, header, u32_at, u64_at};
-use crate::{Error, Identity, Schema, VERSION};
+use crate::{Error, Identity, Losses, Schema, VERSION};
 
 /// What one process has recorded. It holds its file open.
 #[derive(Debug)]
@@ -22,6 +22,9 @@ pub struct Process {
     pub ended: bool,
     /// The calls that found no room.
     pub dropped: u64,
+    /// Why records are missing. The first release did not say.
+    #[doc(hidden)]
+    pub losses: Losses,
     /// The commands that it submitted. Those that have no record were still in flight, or found no room.
     pub submitted: u64,
     /// What is wrong with the file, as far as its list of chunks shows.
@@ -81,6 +84,7 @@ impl Process {
             identity,
             ended: false,
             dropped: 0,
+            losses: Losses::default(),
             submitted: 0,
             threads: Vec::new(),
             damage: None,
@@ -129,6 +133,7 @@ impl Process {
             u64_at(&start, header::DROPPED),
             u64_at(&start, header::SUBMITTED),
         );
+        self.losses = Losses(u64_at(&start, header::LOSSES));
         let stated = u64_at(&start, header::LENGTH).max(BLOCK as u64);
         if length < stated {
             self.damage = Some(format!("it is cut short at byte {length}"));

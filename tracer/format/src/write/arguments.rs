@@ -17,30 +17,30 @@ impl Arguments<'_> {
     }
 
     /// Runs `encode`, which is too large to inline, without slowing the values around it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn apart(&mut self, encode: impl FnOnce(&mut Arguments<'_>)) {
         self.0.apart(encode);
     }
 
     /// A parameter that is always one number.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn bare(&mut self, bits: u64) {
         self.0.number(bits);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn tagged(&mut self, tag: u8, number: u64) {
         self.0.tagged(tag, number);
     }
 
     /// Any other number, enum, handle or address.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn scalar(&mut self, bits: u64) {
         self.tagged(tag::SCALAR, bits);
     }
 
     /// A pointer that was not followed.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn pointer(&mut self, address: usize) {
         self.tagged(tag::POINTER, address as u64);
     }
@@ -59,6 +59,18 @@ impl Arguments<'_> {
         self.tagged(tag::BYTES, bytes.len() as u64);
         self.0.bytes(bytes);
         self.0.number(length as u64);
+    }
+
+    /// As [`bytes`](Self::bytes), for all of a few bytes, such as a kernel's argument.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn few_bytes<const N: usize>(&mut self, bytes: [u8; N]) {
+        const { assert!(N < 0x80, "the length has to take one byte") };
+        self.0.framed([tag::BYTES, N as u8], bytes, N as u8);
+    }
+
+    /// An output that a failed call has not written.
+    pub fn unwritten(&mut self) {
+        self.0.number(tag::UNWRITTEN.into());
     }
 
     /// Starts a struct.

@@ -1,4 +1,6 @@
 //! The content of a call's record. A short one is encoded in its place in the chunk, with no copy.
+//!
+//! A debug build inlines none of this: the hooks' frames would not fit on a stack of 16 KiB.
 
 use std::ptr::{dangling_mut, null_mut};
 
@@ -21,7 +23,7 @@ impl<'a> Record<'a> {
     /// # Safety
     ///
     /// `window` must be valid for writing [`SHORT`] bytes, for as long as the record is in use.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) unsafe fn in_window(window: *mut u8, spill: &'a mut Vec<u8>) -> Self {
         Self {
             start: window,
@@ -32,7 +34,7 @@ impl<'a> Record<'a> {
     }
 
     /// It has no room until it is first written to.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn in_vector(spill: &'a mut Vec<u8>) -> Self {
         Self {
             start: dangling_mut(),
@@ -42,13 +44,13 @@ impl<'a> Record<'a> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn len(&self) -> usize {
         self.at.addr() - self.start.addr()
     }
 
     /// Lends a copy. While no function gets its address, the record itself can stay in registers.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn apart(&mut self, work: impl FnOnce(&mut Arguments<'_>)) {
         let mut copy = Arguments(Record {
             start: self.start,
@@ -63,7 +65,7 @@ impl<'a> Record<'a> {
     }
 
     /// Makes room for `bytes` and then one number. A slice's length cannot make the sum overflow.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn room(&mut self, bytes: usize) {
         if self.at.addr() + bytes > self.limit.addr() {
             self.apart(|copy| copy.0.grow(bytes));
@@ -88,7 +90,7 @@ impl<'a> Record<'a> {
         self.limit = self.start.wrapping_add(self.spill.capacity() - MAX_NUMBER);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn number(&mut self, number: u64) {
         self.room(0);
         // SAFETY: there is room.
@@ -96,13 +98,27 @@ impl<'a> Record<'a> {
     }
 
     /// A tag, which is a number of one byte, and another number.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn tagged(&mut self, tag: u8, number: u64) {
         self.room(1);
         // SAFETY: there is room.
         unsafe {
             self.at.write(tag);
             self.at = self.at.add(1 + write_number(self.at.add(1), number));
+        }
+    }
+
+    /// Bytes of a known length, with two before them and one after.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn framed<const N: usize>(&mut self, head: [u8; 2], bytes: [u8; N], tail: u8) {
+        // The room for a number holds the other three.
+        self.room(N);
+        // SAFETY: there is room.
+        unsafe {
+            self.at.cast::<[u8; 2]>().write(head);
+            self.at.add(2).cast::<[u8; N]>().write(bytes);
+            self.at.add(2 + N).write(tail);
+            self.at = self.at.add(3 + N);
         }
     }
 
@@ -117,7 +133,7 @@ impl<'a> Record<'a> {
     }
 
     /// Its length, if it is in this window. Otherwise the vector now holds it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn finish(self, window: *mut u8) -> Option<usize> {
         if self.start == window {
             return Some(self.len());

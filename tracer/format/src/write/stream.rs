@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use memmap2::MmapRaw;
 use rustc_hash::FxHashMap;
 
 use super::record::{Record, SHORT};
 use super::{Arguments, ProcessFile};
+use crate::guest::Mapping;
 use crate::layout::{BLOCK, MAX_CHUNK, MAX_NAMES, MAX_TEXT, chunk, put, put_difference, record};
 use crate::{Command, Timing};
 
@@ -17,6 +17,8 @@ use crate::{Command, Timing};
 const PREFIX: usize = 4;
 /// The end of a call with no outputs. Each open call keeps this much free, so that it can always end.
 const BARE_LEAVE: usize = PREFIX + 20;
+/// With less room than this, the end of a call adds the next chunk. The wait for it is then in no call's time.
+const AHEAD: usize = 256;
 /// Larger inputs would fit in no chunk. The call is then recorded without them.
 const MAX_INPUTS: usize = MAX_CHUNK - BLOCK;
 
@@ -26,7 +28,7 @@ pub struct Stream {
     file: Arc<ProcessFile>,
     id: u32,
     thread: u32,
-    chunk: Option<MmapRaw>,
+    chunk: Option<Mapping>,
     /// The address of the chunk, or 0.
     start: usize,
     chunks: u32,
@@ -119,7 +121,7 @@ impl Stream {
         true
     }
 
-    /// Records the end of the innermost call. `outputs` gives nothing for a call that has failed.
+    /// Records the end of the innermost call. `outputs` may give nothing for a call that has failed.
     #[inline(always)]
     pub fn leave(&mut self, time: u64, result: u64, outputs: impl FnOnce(&mut Arguments<'_>)) {
         self.reserved = self.reserved.saturating_sub(BARE_LEAVE);
@@ -138,7 +140,8 @@ impl Stream {
     ) -> bool {
         let (start, used) = (with_exposed_provenance_mut::<u8>(self.start), self.used);
         let (at, window) = (start.wrapping_add(used), start.wrapping_add(used + 2));
-        let mut to = Arguments(if used + PREFIX + SHORT + keep <= self.size {
+        let ahead = if kind == record::LEAVE { AHEAD } else { 0 };
+        let mut to = Arguments(if used + PREFIX + SHORT + keep + ahead <= self.size {
             // SAFETY: the window is in the chunk, beyond its records, and no other thread writes there.
             unsafe { Record::in_window(window, &mut self.record) }
         } else {
@@ -177,7 +180,25 @@ impl Stream {
         if is_written {
             self.time = time;
         }
+        if kind == record::LEAVE && self.used + keep + AHEAD > self.size {
+            self.prepare(time);
+        }
         is_written
+    }
+
+    /// Moves to a new chunk before a record needs it, if there is room. No later record is before `time`.
+    #[cold]
+    pub fn prepare(&mut self, time: u64) {
+        if self.chunk.is_none() {
+            self.time = time;
+        }
+        let size = (self.size * 2).clamp(BLOCK, MAX_CHUNK);
+        if self.reserved + AHEAD <= size / 2
+            && !self.file.is_refusing()
+            && let Some(map) = self.file.add_spare_chunk(size, &self.chunk_header(size))
+        {
+            self.move_to(map);
+        }
     }
 
     /// Makes the records up to `used` part of the file.
@@ -289,7 +310,7 @@ impl Stream {
         // SAFETY: the chunk has room for the prefix and the record, and no other thread writes to it.
         // A length is below `MAX_CHUNK`, and so takes at most three bytes.
         unsafe {
-            let start = map.as_mut_ptr();
+            let start = map.start();
             let (mut at, mut rest) = (start.add(self.used + 1), length);
             at.sub(1).write(kind);
             while rest >= 0x80 {
@@ -308,30 +329,39 @@ impl Stream {
     #[cold]
     fn grow(&mut self, needed: usize) -> bool {
         let least = (chunk::RECORDS + needed).next_multiple_of(BLOCK);
-        if least > MAX_CHUNK || self.file.is_full() {
+        if least > MAX_CHUNK || self.file.is_refusing() {
             return false;
         }
-        let add = |size: usize| {
-            let words = [size as u32, chunk::RECORDS as u32, self.id].map(u32::to_le_bytes);
-            let parts: [&[u8]; 5] = [
-                chunk::MAGIC,
-                words.as_flattened(),
-                &self.time.to_le_bytes(),
-                &self.thread.to_le_bytes(),
-                &self.chunks.to_le_bytes(),
-            ];
-            // Not on the heap, so that a steady loop allocates nothing at all.
-            let mut start = [0; chunk::RECORDS];
-            let bytes = parts.into_iter().flatten();
-            start.iter_mut().zip(bytes).for_each(|(to, it)| *to = *it);
-            self.file.add_chunk(size, &start)
-        };
-        let Some(map) = add((self.size * 2).clamp(least, MAX_CHUNK)).or_else(|| add(least)) else {
+        let wanted = (self.size * 2).clamp(least, MAX_CHUNK);
+        let Some(map) = self
+            .file
+            .add_chunk(wanted, least, |size| self.chunk_header(size))
+        else {
             return false;
         };
-        (self.size, self.used) = (map.len(), chunk::RECORDS);
-        self.start = map.as_mut_ptr().expose_provenance();
-        (self.chunk, self.chunks) = (Some(map), self.chunks.wrapping_add(1));
+        self.move_to(map);
         true
+    }
+
+    fn chunk_header(&self, size: usize) -> [u8; chunk::RECORDS] {
+        let words = [size as u32, chunk::RECORDS as u32, self.id].map(u32::to_le_bytes);
+        let parts: [&[u8]; 5] = [
+            chunk::MAGIC,
+            words.as_flattened(),
+            &self.time.to_le_bytes(),
+            &self.thread.to_le_bytes(),
+            &self.chunks.to_le_bytes(),
+        ];
+        // Not on the heap, so that a steady loop allocates nothing at all.
+        let mut start = [0; chunk::RECORDS];
+        let bytes = parts.into_iter().flatten();
+        start.iter_mut().zip(bytes).for_each(|(to, it)| *to = *it);
+        start
+    }
+
+    fn move_to(&mut self, map: Mapping) {
+        (self.size, self.used) = (map.len(), chunk::RECORDS);
+        self.start = map.start().expose_provenance();
+        (self.chunk, self.chunks) = (Some(map), self.chunks.wrapping_add(1));
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 use serde::Serialize;
-use zetrace_format::{Call, Field, Kind, Process, Schema, Value};
+use zetrace_format::{Call, Direction, Field, Kind, Process, Schema, Value};
 
 use crate::recording::sorter::Sorter;
 use crate::recording::{Analysis, Scan, ThreadRef};
@@ -230,6 +230,8 @@ impl<'a> Changes<'a> {
         for (param, (field, argument)) in call.arguments().enumerate() {
             if let Some(argument) = argument
                 && self.is_tracked(field)
+                // A failed call releases nothing, but may hand out a build log.
+                && (!call.is_error() || field.direction == Direction::Out)
             {
                 each_object(&argument, &mut |value| {
                     let change = Change {
@@ -260,7 +262,6 @@ impl Analysis for Changes<'_> {
     fn call(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {
         if let Some(end) = call.end
             && self.wanted[call.function]
-            && !call.is_error()
         {
             return self.push(thread.id, call, end.time_ns);
         }

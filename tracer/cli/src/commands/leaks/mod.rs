@@ -74,7 +74,9 @@ impl Args {
 
 fn find(scan: Scan) -> Result<Findings> {
     let mut notes = CappedSet::default();
-    scan.each_run(|run| notes.extend(run.notes))?;
+    for loss in scan.each_run(|run| notes.extend(run.notes))? {
+        scan.warn(loss);
+    }
     let processes = Mutex::new(Vec::new());
     scan.each_process_in_parallel(|process| {
         let ledger = Ledger::of(&scan, &process)?;

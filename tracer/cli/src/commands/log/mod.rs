@@ -124,7 +124,9 @@ impl Args {
         let (mut found, mut threads) = (Vec::new(), 0);
         let (mut schemas, mut dropped) = (HashMap::new(), 0u64);
         // The launches are read only to warn of damaged ones.
-        scan.each_run(drop)?;
+        for loss in scan.each_run(drop)? {
+            scan.warn(loss);
+        }
         scan.each_process(|process| {
             dropped = dropped.saturating_add(process.dropped);
             let shown = self.selection.threads(&process).count();

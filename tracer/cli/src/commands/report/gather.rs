@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use anyhow::Result;
 use serde::Serialize;
-use zetrace_format::{Ending, Process, Run};
+use zetrace_format::{Ending, Losses, Process, Run};
 
 use super::By;
 use super::busy::Use;
@@ -82,6 +82,9 @@ struct Sums {
     report: Report,
     tables: Tables,
     groups: Vec<Group>,
+    /// The calls that processes have counted as dropped in their own files.
+    dropped: u64,
+    losses: Losses,
     ranks: u64,
     elapsed: Spread,
     /// The tables of the processes that have no rank, for `--by rank`.
@@ -99,10 +102,14 @@ impl Report {
     pub(super) fn read(dir: &Path, by: Option<By>) -> Result<Self> {
         let scan = Scan::open(dir)?;
         let (mut sums, mut endings) = (Sums::default(), HashMap::new());
-        scan.each_run(|run| {
+        let losses = scan.each_run(|run| {
+            sums.losses.extend(run.losses);
             sums.report.take_run(&run);
             endings.insert(run.id, run.ending);
         })?;
+        for loss in losses {
+            sums.report.incomplete.insert(loss);
+        }
         let unseen = scan.unseen()?;
         sums.report.take_unseen(&unseen);
         let reader = Reader {
@@ -118,6 +125,8 @@ impl Report {
             mut report,
             tables,
             mut groups,
+            dropped,
+            losses,
             ranks,
             elapsed,
             unranked,
@@ -135,12 +144,7 @@ impl Report {
         report
             .busy
             .sort_by(|a, b| (a.rank, &a.host, a.pid).cmp(&(b.rank, &b.host, b.pid)));
-        if report.dropped > 0 {
-            let calls = text::counted(report.dropped, "call");
-            report.incomplete.insert(format!(
-                "{calls} found no room: the disk was full, or the size limit was reached"
-            ));
-        }
+        report.take_losses(dropped, losses);
         Ok(Self {
             complete: report.incomplete.is_empty(),
             lines: Lines::new(tables, ranks),
@@ -154,9 +158,8 @@ impl Report {
     }
 
     fn take_run(&mut self, run: &Run) {
-        let who = run
-            .rank
-            .map_or("the program".to_owned(), |rank| format!("rank {rank}"));
+        let who = text::launch(run);
+        add(&mut self.dropped, run.dropped);
         match run.ending {
             None => self
                 .incomplete
@@ -169,6 +172,28 @@ impl Report {
         run.notes
             .iter()
             .for_each(|note| self.notes.insert(note.clone()));
+    }
+
+    fn take_losses(&mut self, dropped: u64, losses: Losses) {
+        add(&mut self.dropped, dropped);
+        if dropped > 0 {
+            let causes = match losses.is_empty() {
+                // The first release stored no cause.
+                true => "the disk was full, or the size limit was reached".to_owned(),
+                false => losses.to_string(),
+            };
+            let calls = text::counted(dropped, "call");
+            self.incomplete
+                .insert(format!("{calls} found no room: {causes}"));
+        } else if self.dropped == 0 && !losses.is_empty() {
+            self.incomplete
+                .insert(format!("records may be missing: {losses}"));
+        }
+        if let unread @ 1.. = self.commands.unrecorded() {
+            let commands = text::counted(unread, "submitted command");
+            self.incomplete
+                .insert(format!("no record was written for {commands}"));
+        }
     }
 
     fn take_unseen(&mut self, unseen: &recording::Unseen) {
@@ -248,10 +273,11 @@ impl Reader {
 
         let mut sums = self.sums();
         sums.groups.append(&mut groups);
+        add(&mut sums.dropped, process.dropped);
+        sums.losses.extend(process.losses);
         let (report, who) = (&mut sums.report, text::process(identity));
         report.processes += 1;
         report.threads += tally.threads;
-        add(&mut report.dropped, process.dropped);
         report.commands.merge(&tally.commands);
         match busy {
             Ok(uses) => report.busy.extend(uses),

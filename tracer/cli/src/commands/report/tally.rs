@@ -46,6 +46,11 @@ impl Commands {
         add(self.codes.entry(code_of(reason)).or_default(), commands);
     }
 
+    /// The commands that were counted as submitted, and have no record.
+    pub(super) fn unrecorded(&self) -> u64 {
+        self.reasons.get(NO_RECORD).copied().unwrap_or(0)
+    }
+
     pub(super) fn merge(&mut self, other: &Self) {
         add(&mut self.submitted, other.timed);
         self.timed += other.timed;
