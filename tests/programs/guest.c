@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -10,8 +12,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <ze_api.h>
@@ -75,6 +79,18 @@ static void limit(int resource, const char *text) {
     REQUIRE(!setrlimit(resource, &limit));
 }
 
+// From now on the system call fails, as on an old kernel or in a container.
+static void lack(int call) {
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    REQUIRE(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    REQUIRE(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, steps}));
+}
+
 // The child takes the remaining steps, and the parent ends as the child does.
 static void go_on_in_a_child(void) {
     int status;
@@ -83,11 +99,15 @@ static void go_on_in_a_child(void) {
     exit(WEXITSTATUS(status));
 }
 
+static void *stay(void *unused) {
+    while (!stop) pause();
+    return NULL;
+}
+
 static void *poll_and_stay(void *barrier) {
     poll_context((void *)1);
     pthread_barrier_wait(barrier);
-    while (!stop) pause();
-    return NULL;
+    return stay(NULL);
 }
 
 static void start_idle_thread(void) {
@@ -173,6 +193,10 @@ int main(int argc, char **argv) {
         else if (!strcmp(*word, "max-descriptors")) limit(RLIMIT_NOFILE, *++word);
         else if (!strcmp(*word, "max-file-size")) limit(RLIMIT_FSIZE, *++word);
         else if (!strcmp(*word, "drop-rights")) REQUIRE(geteuid() ? !chmod(getenv("RECORDING"), 0500) : !setuid(65534));
+        else if (!strcmp(*word, "lack-close-range")) lack(SYS_close_range);
+        else if (!strcmp(*word, "lack-unshare")) lack(SYS_unshare);
+        else if (!strcmp(*word, "lack-clone")) lack(SYS_clone);
+        else if (!strcmp(*word, "pausing-thread")) REQUIRE(!pthread_create(&worker, NULL, stay, NULL));
         else if (!strcmp(*word, "fork")) go_on_in_a_child();
         else if (!strcmp(*word, "idle-thread")) start_idle_thread();
         else if (!strcmp(*word, "truncate")) damage(atol(*++word));

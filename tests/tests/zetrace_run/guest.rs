@@ -64,6 +64,23 @@ fn no_descriptor_is_taken_even_for_a_moment() {
 }
 
 #[test]
+fn no_descriptor_is_taken_on_an_old_kernel() {
+    for lacks in ["lack-close-range", "lack-close-range lack-unshare"] {
+        let steps =
+            format!("{lacks} init max-descriptors 64 use-up-descriptors poll 3000 close-all");
+        assert_whole(&succeed(need!(guest(&steps))), 3200);
+    }
+}
+
+#[test]
+fn process_that_can_start_no_thread_is_recorded_if_it_has_only_one() {
+    let recorded = |steps| Ok::<_, Missing>(record(guest(steps)?, &["--host-only"]).1);
+    assert_whole(&need!(recorded("lack-clone init poll 3000")), 3000);
+    let trace = need!(recorded("pausing-thread lack-clone init poll 10"));
+    assert_incomplete(&trace, "could start no thread");
+}
+
+#[test]
 fn process_that_has_used_up_its_descriptors_loses_nothing() {
     let steps = "init max-descriptors 64 use-up-descriptors poll 3000 fork poll 1000";
     assert_whole(&succeed(need!(guest(steps))), 4000);

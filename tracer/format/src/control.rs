@@ -53,10 +53,16 @@ impl Control {
     /// Opens what [`create`](Self::create) made.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let name = c_path(path).map_err(Error::io(path))?;
-        let map = with_own_descriptors(|| {
+        let open = || {
             let file = OpenFile::new(&name, OFlags::RDWR)?;
             MmapOptions::new().len(SIZE).map_raw(file.fd())
-        });
+        };
+        // Without the page, a process that can start no thread could not even say so. This runs
+        // while the dynamic linker opens the layer, which takes descriptors of the program's anyway.
+        let map = match with_own_descriptors(open) {
+            Err(error) if Loss::of(&error) == Loss::NoThread => open(),
+            map => map,
+        };
         Ok(Self::new(map.map_err(Error::io(path))?))
     }
 

@@ -53,20 +53,32 @@ impl Drop for OpenFile {
 pub(crate) fn with_own_descriptors<T>(work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     let (mut work, mut result) = (Some(work), None);
     unnoticed(|| {
-        on_helper_thread(libc::CLONE_FILES, &mut || {
+        let mut started = on_helper_thread(libc::CLONE_FILES, &mut || {
             if leave_shared_table() {
                 result = work.take().map(|work| work());
             }
-        })?;
-        if work.is_some() {
+        });
+        if started.is_ok() && work.is_some() {
             // Before Linux 5.9, in a container that forbids `unshare`. Valgrind would refuse these flags.
-            on_helper_thread(0, &mut || {
+            started = on_helper_thread(0, &mut || {
                 make_room();
                 result = work.take().map(|work| work());
-            })?;
+            });
+        }
+        if let Err(error) = started {
+            // With no other thread and no signal handler, nobody can see a descriptor of ours.
+            return match work.filter(|_| is_only_thread()) {
+                Some(work) => with_blocked(!0, work),
+                None => Err(error),
+            };
         }
         result.unwrap_or_else(|| Err(io::ErrorKind::Other.into()))
     })
+}
+
+fn is_only_thread() -> bool {
+    // The folder has two links, and one for each thread.
+    rustix::fs::stat(c"/proc/self/task").is_ok_and(|it| it.st_nlink == 3)
 }
 
 /// Gives this thread an empty table, or on an old kernel a copy of the program's.
@@ -125,7 +137,8 @@ fn on_helper_thread(extra_flags: c_int, mut body: &mut dyn FnMut()) -> io::Resul
             let (top, none) = (stack.as_mut_ptr().add(STACK).cast(), null_mut::<c_void>());
             let (flags, body) = (THREAD | extra_flags, (&raw mut body).cast());
             if clone(start, top, flags, body, none, none, running.as_ptr()) < 0 {
-                return Err(io::Error::last_os_error());
+                // Whatever the kernel's reason, it must not be taken for one of the file system's.
+                return Err(io::Error::from_raw_os_error(libc::EAGAIN));
             }
             while running.load(Acquire) != 0 {
                 libc::syscall(libc::SYS_futex, running.as_ptr(), libc::FUTEX_WAIT, 1, none);
