@@ -10,7 +10,17 @@
 #include <string.h>
 #include <time.h>
 
-#include "tick.h"
+// kernel void tick(ulong value) {}
+static const uint32_t SPIRV[] = {
+    0x07230203, 0x00010000, 0, 7, 0,
+    0x00020011, 4, 0x00020011, 6, 0x00020011, 11,  // OpCapability Addresses, Kernel, Int64
+    0x0003000e, 2, 2,                              // OpMemoryModel Physical64 OpenCL
+    0x0005000f, 6, 3, 0x6b636974, 0,               // OpEntryPoint Kernel %3 "tick"
+    0x00020013, 1, 0x00040015, 5, 64, 0,           // %1 = OpTypeVoid, %5 = OpTypeInt 64
+    0x00040021, 2, 1, 5,                           // %2 = OpTypeFunction %1 %5
+    0x00050036, 1, 3, 0, 2, 0x00030037, 5, 6,      // %3 = OpFunction, %6 = OpFunctionParameter
+    0x000200f8, 4, 0x000100fd, 0x00010038,
+};
 
 #define REQUIRE(condition) \
     do { \
@@ -62,7 +72,6 @@ static ze_kernel_handle_t make_kernel(ze_driver_handle_t driver) {
     REQUIRE(zeDeviceGet(driver, &count, &device) == 0 && zeContextCreate(driver, &context_desc, &context) == 0);
     REQUIRE(zeModuleCreate(context, device, &module_desc, &module, NULL) == 0);
     REQUIRE(zeKernelCreate(module, &kernel_desc, &kernel) == 0);
-    (void)GROUPS;
     return kernel;
 }
 
