@@ -73,6 +73,7 @@ int main(int argc, char **argv) {
         else if (!strcmp(*word, "newer")) ask_for_newer();
         else if (!strcmp(*word, "parts")) dl_iterate_phdr(print_part, NULL);
         else if (!strcmp(*word, "put")) putenv(*++word);
+        else if (!strcmp(*word, "clear")) clearenv();
         else if (!strcmp(*word, "misuse")) printf("%#x\n", CALL(zeDeviceGetMemoryAccessProperties, device, NULL));
         else if (!strcmp(*word, "call")) printf("%#x\n", ((int (*)(void *, void *, void *))dlsym(loader, *++word))(0, 0, 0));
         else if (!strcmp(*word, "fetch")) printf("%#x\n", CALL(zeDriverGetExtensionFunctionAddress, driver, *++word, &address));

@@ -164,3 +164,17 @@ fn launcher_whose_ranks_are_all_elsewhere_is_the_cause_of_an_empty_recording() {
     assert_has(&outcome.stderr, "needs zetrace inside the launcher");
     assert_eq!(trace.report()["complete"], false);
 }
+
+#[test]
+fn job_is_incomplete_until_every_rank_is_in_the_folder() {
+    // With no size, a gap in the numbers still shows a missing rank.
+    for size in ["PMI_SIZE=3", ""] {
+        let (trace, dir) = (Trace::default(), scratch());
+        for (rank, reason) in [(2, "only 1 of"), (0, "only 2 of"), (1, "[]")] {
+            let variables = format!("PMI_RANK={rank} {size}");
+            let folder = trace.path().display().to_string();
+            launch(dir.path(), &variables, &["-o", &folder]).success();
+            assert_has(&trace.report()["incomplete"].to_string(), reason);
+        }
+    }
+}

@@ -305,7 +305,6 @@ fn script_that_replaces_ld_preload_is_recorded() {
         format!("env LD_PRELOAD=libm.so.6 {work}"),
         format!("env -u LD_PRELOAD {work}"),
         "LD_PRELOAD=libm.so.6 grep -q libm.so /proc/self/maps".to_owned(),
-        "env -i printenv".to_owned(),
     ];
     let run = script(&lines, &need!(opener())).loader(&need!(newest_loader()));
     assert_eq!(assert_same_and_recorded(run), 3);

@@ -1,6 +1,7 @@
 //! `zetrace run`, `needs` and `doctor`, on Intel's loaders. Nothing here runs on a GPU.
 
 mod advice;
+mod children;
 mod counts;
 mod folders;
 mod guest;

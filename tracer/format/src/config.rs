@@ -40,6 +40,8 @@ impl Config {
     pub const VARIABLE: &str = "ZETRACE_CONFIG";
     /// The environment variable with the number of the pause signal, if every process is to ignore it.
     pub const IGNORED_SIGNAL: &str = "ZETRACE_IGNORED_SIGNAL";
+    /// The link beside zetrace's libraries that names a program which was started without them.
+    pub const UNRECORDED_LINK: &str = "unrecorded";
 }
 
 /// A path need not be UTF-8, which JSON's strings are.

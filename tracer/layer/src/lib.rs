@@ -14,6 +14,7 @@ mod unseen;
 use std::error::Error;
 use std::ffi::c_void;
 use std::io::{self, Write};
+use std::sync::OnceLock;
 
 use level_zero::{LevelZero, Mechanism, Tracer};
 use level_zero_timing::Timing;
@@ -40,6 +41,22 @@ pub unsafe extern "C" fn zetrace_claim(next: *mut c_void) -> bool {
     unsafe { level_zero::__linker::claim(next) }
 }
 
+/// The launch's configuration, which the program may since have removed from its environment.
+static CONFIG: OnceLock<String> = OnceLock::new();
+
+/// Gives the layer the value that [`Config::VARIABLE`] had when the process started.
+///
+/// # Safety
+///
+/// `json` must point at `length` bytes.
+#[doc(hidden)]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zetrace_configure(json: *const u8, length: usize) {
+    // SAFETY: the caller's promise.
+    let json = unsafe { std::slice::from_raw_parts(json, length) };
+    CONFIG.get_or_init(|| String::from_utf8_lossy(json).into_owned());
+}
+
 /// Initialises Level Zero and records through the loader's tracing layer.
 #[unsafe(no_mangle)]
 pub extern "C" fn zetrace_start_zel() {
@@ -49,7 +66,8 @@ pub extern "C" fn zetrace_start_zel() {
 }
 
 fn start(lz: LevelZero, mechanism: Mechanism) -> Result<(), Box<dyn Error>> {
-    let Ok(config) = std::env::var(Config::VARIABLE) else {
+    let given = CONFIG.get().cloned();
+    let Some(config) = given.or_else(|| std::env::var(Config::VARIABLE).ok()) else {
         return Ok(());
     };
     let config = output::start(serde_json::from_str(&config)?)?;

@@ -1,155 +1,199 @@
-//! Staying on `LD_PRELOAD` when a script replaces that variable, as one does to choose an allocator.
+//! The C library's functions that start a program. Each has the child's environment checked first.
 //!
-//! These are the ways in which shells, `env` and Python start a program. They may run in the child of a
-//! `vfork`, so they neither allocate nor lock.
+//! They may run in the child of a `vfork`, so they neither allocate nor lock.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::mem::transmute;
+use std::marker::PhantomData;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use zetrace_format::Config;
+use crate::child_environment::{List, check_shell, current, with_library};
 
-type List = *const *const c_char;
-type Exec = unsafe extern "C" fn(*const c_char, List, List) -> c_int;
+type Text = *const c_char;
+type Opaque = *mut c_void;
+type Exec = unsafe extern "C" fn(Text, List, List) -> c_int;
+type Spawn = unsafe extern "C" fn(Opaque, Text, Opaque, Opaque, List, List) -> c_int;
+// A thread may be cancelled in these two, which unwinds its stack.
+type System = unsafe extern "C-unwind" fn(Text) -> c_int;
+type Popen = unsafe extern "C-unwind" fn(Text, Text) -> Opaque;
 
-const PRELOAD: &[u8] = b"LD_PRELOAD=";
-/// An environment with more variables, or with a longer `LD_PRELOAD`, is left as it is.
-const MAX_VARIABLES: usize = 1024;
-const MAX_PRELOAD: usize = 2048;
+static EXECVE: Next<Exec> = Next::new(c"execve");
+static EXECVPE: Next<Exec> = Next::new(c"execvpe");
+static SPAWN: Next<Spawn> = Next::new(c"posix_spawn");
+static SPAWNP: Next<Spawn> = Next::new(c"posix_spawnp");
+static SYSTEM: Next<System> = Next::new(c"system");
+static POPEN: Next<Popen> = Next::new(c"popen");
 
-unsafe extern "C" {
-    static mut environ: List;
-}
+/// The function that the program would have called. `F` is its type.
+struct Next<F>(&'static CStr, AtomicPtr<c_void>, PhantomData<F>);
 
-/// Null, or the path of this library.
-static OWN_PATH: AtomicPtr<c_char> = AtomicPtr::new(std::ptr::null_mut());
-static EXECVE: Next = Next::new(c"execve");
-static EXECVPE: Next = Next::new(c"execvpe");
-
-/// The function that the program would have called.
-struct Next(&'static CStr, AtomicPtr<c_void>);
-
-impl Next {
+impl<F> Next<F> {
     const fn new(name: &'static CStr) -> Self {
-        Self(name, AtomicPtr::new(std::ptr::null_mut()))
+        Self(name, AtomicPtr::new(std::ptr::null_mut()), PhantomData)
     }
 
-    fn get(&self) -> Option<Exec> {
-        // SAFETY: the name is a string, and both functions have this type.
+    fn get(&self) -> Option<F> {
+        const { assert!(size_of::<Option<F>>() == size_of::<Opaque>()) };
+        // SAFETY: the name is a string, and each static above has its function's type.
         unsafe {
             if self.1.load(Relaxed).is_null() {
                 self.1
                     .store(libc::dlsym(libc::RTLD_NEXT, self.0.as_ptr()), Relaxed);
             }
-            transmute::<*mut c_void, Option<Exec>>(self.1.load(Relaxed))
+            std::mem::transmute_copy(&self.1.load(Relaxed))
         }
     }
 }
 
-/// There is none until the C library has started.
-pub(crate) fn has_environment() -> bool {
-    // SAFETY: the list is not followed.
-    !unsafe { environ }.is_null()
-}
-
 /// Makes the calls of the linker that the child of a fork could not.
 pub(crate) fn prepare() {
-    EXECVE.get();
-    EXECVPE.get();
-    // SAFETY: all zeros is a valid `Dl_info`, and the address is not followed.
-    unsafe {
-        let mut file: libc::Dl_info = std::mem::zeroed();
-        libc::dladdr(prepare as *const c_void, &mut file);
-        OWN_PATH.store(file.dli_fname.cast_mut(), Relaxed);
+    let _ = (EXECVE.get(), EXECVPE.get(), SPAWN.get(), SPAWNP.get());
+    let _ = (SYSTEM.get(), POPEN.get());
+    // Before glibc 2.36, `dlsym` finds the oldest version, which gives a shell any file that it cannot run.
+    #[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
+    for Next(name, address, _) in [&SPAWN, &SPAWNP] {
+        // SAFETY: both are strings, and both versions have one type.
+        let find = |version: &CStr| unsafe {
+            libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), version.as_ptr())
+        };
+        let _ =
+            address.compare_exchange(find(c"GLIBC_2.2.5"), find(c"GLIBC_2.15"), Relaxed, Relaxed);
     }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn execve(file: *const c_char, words: List, variables: List) -> c_int {
-    // SAFETY: the arguments are the caller's.
-    unsafe { exec(&EXECVE, file, words, variables) }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn execv(file: *const c_char, words: List) -> c_int {
-    // SAFETY: the arguments are the caller's, and the C library passes the same list.
-    unsafe { exec(&EXECVE, file, words, environ) }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn execvp(file: *const c_char, words: List) -> c_int {
-    // SAFETY: as in `execv`.
-    unsafe { exec(&EXECVPE, file, words, environ) }
 }
 
 /// # Safety
 ///
 /// As for `execve`.
-unsafe fn exec(next: &Next, file: *const c_char, words: List, variables: List) -> c_int {
+unsafe fn exec(next: &Next<Exec>, file: Text, words: List, variables: List) -> c_int {
     let Some(next) = next.get() else {
         return -1;
     };
-    // SAFETY: the caller's promise, and the path is a string that the linker keeps.
-    unsafe {
-        let own = OWN_PATH.load(Relaxed);
-        if own.is_null() || variables.is_null() {
-            return next(file, words, variables);
+    // SAFETY: the caller's promise.
+    unsafe { with_library(file, variables, |variables| next(file, words, variables)) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execve(file: Text, words: List, variables: List) -> c_int {
+    // SAFETY: the arguments are the caller's.
+    unsafe { exec(&EXECVE, file, words, variables) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execvpe(file: Text, words: List, variables: List) -> c_int {
+    // SAFETY: the arguments are the caller's.
+    unsafe { exec(&EXECVPE, file, words, variables) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execv(file: Text, words: List) -> c_int {
+    // SAFETY: the arguments are the caller's, and the C library passes the same list.
+    unsafe { exec(&EXECVE, file, words, current()) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execvp(file: Text, words: List) -> c_int {
+    // SAFETY: as in `execv`.
+    unsafe { exec(&EXECVPE, file, words, current()) }
+}
+
+macro_rules! spawn {
+    ($name:ident, $next:ident) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(
+            pid: Opaque,
+            file: Text,
+            actions: Opaque,
+            attributes: Opaque,
+            words: List,
+            variables: List,
+        ) -> c_int {
+            let Some(next) = $next.get() else {
+                return libc::ENOSYS;
+            };
+            // SAFETY: the arguments are the caller's.
+            unsafe {
+                with_library(file, variables, |variables| {
+                    next(pid, file, actions, attributes, words, variables)
+                })
+            }
         }
-        let (own, mut is_recorded, mut preload) = (CStr::from_ptr(own), false, &b""[..]);
-        for entry in entries(variables).map(CStr::to_bytes) {
-            let rest = entry.strip_prefix(Config::VARIABLE.as_bytes());
-            is_recorded |= rest.is_some_and(|rest| rest.starts_with(b"="));
-            // The linker takes the last.
-            preload = entry.strip_prefix(PRELOAD).unwrap_or(preload);
-        }
-        let mut libraries = preload.split(|byte| b": ".contains(byte));
-        let is_lost = is_recorded && !libraries.any(|it| it == own.to_bytes());
-        if is_lost && libc::access(own.as_ptr(), libc::R_OK) == 0 {
-            let separator = if preload.is_empty() { &b""[..] } else { b":" };
-            let entry = [PRELOAD, preload, separator, own.to_bytes_with_nul()];
-            return with_preload(variables, entry, |variables| next(file, words, variables));
-        }
-        next(file, words, variables)
+    };
+}
+spawn!(posix_spawn, SPAWN);
+spawn!(posix_spawnp, SPAWNP);
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn system(command: Text) -> c_int {
+    if !command.is_null() {
+        check_shell();
+    }
+    match SYSTEM.get() {
+        // SAFETY: the argument is the caller's.
+        Some(next) => unsafe { next(command) },
+        None => -1,
     }
 }
 
-/// # Safety
-///
-/// The list must be of strings that last, and end with null.
-unsafe fn entries<'a>(list: List) -> impl Iterator<Item = &'a CStr> {
-    // SAFETY: the caller's promise.
-    (0..).map_while(move |index| unsafe {
-        let entry = list.add(index).read();
-        (!entry.is_null()).then(|| CStr::from_ptr(entry))
-    })
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn popen(command: Text, mode: Text) -> Opaque {
+    check_shell();
+    match POPEN.get() {
+        // SAFETY: the arguments are the caller's.
+        Some(next) => unsafe { next(command, mode) },
+        None => std::ptr::null_mut(),
+    }
 }
 
-/// Gives `exec` the variables, with `parts` joined in the place of `LD_PRELOAD`.
-///
-/// # Safety
-///
-/// As for [`entries`].
-// Apart, so that the usual call needs little stack.
-#[inline(never)]
-unsafe fn with_preload(
-    variables: List,
-    parts: [&[u8]; 4],
-    exec: impl FnOnce(List) -> c_int,
-) -> c_int {
-    // SAFETY: the caller's promise.
-    let others = || unsafe { entries(variables) }.filter(|it| !it.to_bytes().starts_with(PRELOAD));
-    let bytes = || parts.into_iter().flatten();
-    if others().count() + 2 > MAX_VARIABLES || bytes().count() > MAX_PRELOAD {
-        return exec(variables);
+/// The functions that take the words one by one, which stable Rust cannot define in the usual way.
+#[cfg(target_arch = "x86_64")]
+mod variadic {
+    use super::{EXECVE, EXECVPE, List, Text, c_int, current, exec};
+
+    /// Defines a function that calls `body` with its first argument, and with the others as an array.
+    macro_rules! with_array {
+        ($name:ident, $body:ident) => {
+            #[unsafe(no_mangle)]
+            #[unsafe(naked)]
+            unsafe extern "C" fn $name() {
+                std::arch::naked_asm!(
+                    "endbr64",
+                    // The arguments in registers go just below those on the stack.
+                    "pop rax",
+                    "push r9", "push r8", "push rcx", "push rdx", "push rsi",
+                    "mov rsi, rsp",
+                    "push rax",
+                    "call {body}",
+                    "pop rcx",
+                    "add rsp, 40",
+                    "push rcx",
+                    "ret",
+                    body = sym $body,
+                )
+            }
+        };
     }
-    let mut entry = [0; MAX_PRELOAD];
-    entry
-        .iter_mut()
-        .zip(bytes())
-        .for_each(|(to, from)| *to = *from);
-    let mut list = [std::ptr::null(); MAX_VARIABLES];
-    let all = others().map(CStr::as_ptr).chain([entry.as_ptr().cast()]);
-    list.iter_mut().zip(all).for_each(|(to, from)| *to = from);
-    exec(list.as_ptr())
+    with_array!(execl, by_path);
+    with_array!(execlp, by_search);
+    with_array!(execle, with_variables);
+
+    unsafe extern "C" fn by_path(file: Text, words: List) -> c_int {
+        // SAFETY: as in `execv`.
+        unsafe { exec(&EXECVE, file, words, current()) }
+    }
+
+    unsafe extern "C" fn by_search(file: Text, words: List) -> c_int {
+        // SAFETY: as in `execv`.
+        unsafe { exec(&EXECVPE, file, words, current()) }
+    }
+
+    unsafe extern "C" fn with_variables(file: Text, words: List) -> c_int {
+        // SAFETY: the caller of `execle` passes the variables after the null that ends the words.
+        unsafe {
+            let mut end = words;
+            while !end.read().is_null() {
+                end = end.add(1);
+            }
+            exec(&EXECVE, file, words, end.add(1).read().cast())
+        }
+    }
 }

@@ -17,6 +17,8 @@ pub(crate) const ZEL: &str = "ZETRACE_ZEL";
 /// The launch that this process belongs to.
 pub(crate) struct Launch {
     config: Config,
+    /// The configuration as the environment had it.
+    json: String,
     uses_zel: bool,
 }
 
@@ -25,14 +27,18 @@ impl Launch {
     pub(crate) fn get() -> Option<&'static Self> {
         static LAUNCH: OnceLock<Option<Launch>> = OnceLock::new();
         let read = || {
-            let config: Config =
-                serde_json::from_str(&std::env::var(Config::VARIABLE).ok()?).ok()?;
+            let json = std::env::var(Config::VARIABLE).ok()?;
             Some(Self {
-                config,
+                config: serde_json::from_str(&json).ok()?,
+                json,
                 uses_zel: std::env::var_os(ZEL).is_some(),
             })
         };
         LAUNCH.get_or_init(read).as_ref()
+    }
+
+    pub(crate) fn json(&self) -> &str {
+        &self.json
     }
 
     pub(crate) fn uses_zel(&self) -> bool {

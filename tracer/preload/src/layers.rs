@@ -1,16 +1,15 @@
 //! Opening our layer, and the validation layer that goes below it.
 
 use std::ffi::{CStr, CString, c_int, c_void};
-use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::{Mutex, PoisonError};
 
-use zetrace_format::write::check_file_size;
+use zetrace_format::write::copy_file;
 
-use crate::launch::{path_at, private_file};
+use crate::launch::{Launch, path_at, private_file};
 
 const LAYER: &str = "libzetrace_layer.so";
 
@@ -95,19 +94,22 @@ pub(crate) fn claim(next: Option<Library>) -> Result<&'static CStr, String> {
 
 /// The linker loads a file only once. The copy may be removed as soon as it is loaded.
 fn copy_layer() -> io::Result<tempfile::TempPath> {
-    let mut original = File::open(private_file(LAYER))?;
-    check_file_size(original.metadata()?.len())?;
-    let mut copy = tempfile::NamedTempFile::new_in(private_file("."))?;
-    io::copy(&mut original, copy.as_file_mut())?;
-    Ok(copy.into_temp_path())
+    let copy = |path: &Path| copy_file(&private_file(LAYER), path);
+    let made = tempfile::Builder::new().make_in(private_file("."), copy)?;
+    Ok(made.into_temp_path())
 }
 
 fn open_layer(path: &Path) -> Result<Layer, String> {
-    // SAFETY: the file is our layer, which is never closed, and that is the type of its function.
+    // SAFETY: the file is our layer, which is never closed, and those are the types of its functions.
     unsafe {
         let library = Library::open(path, libc::RTLD_LAZY | libc::RTLD_LOCAL)?;
         let claim: Option<unsafe extern "C" fn(*mut c_void) -> bool> =
             std::mem::transmute(library.symbol(c"zetrace_claim"));
+        let configure: Option<unsafe extern "C" fn(*const u8, usize)> =
+            std::mem::transmute(library.symbol(c"zetrace_configure"));
+        if let Some((configure, launch)) = configure.zip(Launch::get()) {
+            configure(launch.json().as_ptr(), launch.json().len());
+        }
         Ok(Layer {
             claim: claim.ok_or_else(|| format!("{path:?} is not zetrace's layer"))?,
             path: Box::leak(c_path(path)?.into_boxed_c_str()),

@@ -6,6 +6,7 @@
 //!
 //! The layer cannot be on `LD_PRELOAD` itself: its getters have the names of the loader's.
 
+mod child_environment;
 mod exec;
 mod launch;
 mod layers;
@@ -69,6 +70,8 @@ extern "C" fn start() {
     PID.store(std::process::id(), Relaxed);
     as_guest(pause_signal::make_harmless);
     exec::prepare();
+    // Now, since the program may clear its environment.
+    as_guest(|| Launch::get().inspect(|_| child_environment::prepare()));
     // A program that was built with `-pg` defines the hook itself.
     enter_new_loaders();
     if std::env::var_os(launch::ZEL).is_some() {
@@ -91,7 +94,8 @@ extern "C" fn end() {
 fn for_new_loaders(visit: impl Fn(&'static Launch, usize)) {
     static SEEN: AtomicUsize = AtomicUsize::new(0);
     // Some libraries start even before the C library, as valgrind's and an older `libpthread` do.
-    if !exec::has_environment() {
+    // Later, `clearenv` makes the list null again.
+    if PID.load(Relaxed) == 0 && child_environment::current().is_null() {
         return;
     }
     let mut loaders = Vec::new();

@@ -163,6 +163,13 @@ impl Args {
         claim.mark_ended();
         let was_paused = switch.was_paused();
         let has_orphans = signals.has_lasting_orphans(inherited.as_deref());
+        if let Ok(child) = std::fs::read_link(folder.path(Config::UNRECORDED_LINK)) {
+            let cause = format!(
+                "a child ({child:?}) was started without zetrace's LD_PRELOAD or {}, so its calls, if any, are missing",
+                Config::VARIABLE
+            );
+            store_loss(&dir, cause);
+        }
         if has_orphans {
             // One that has yet to start Level Zero would fail without the folder.
             let kept = folder.keep();
@@ -180,6 +187,9 @@ impl Args {
         let cause = (is_over && control.bytes_used() == 0)
             .then(|| empty::cause(plan, &config, control.losses(), program, ending, was_paused))
             .flatten();
+        if cause.is_some() && empty::is_privileged(program) {
+            store_loss(&dir, empty::PRIVILEGED.to_owned());
+        }
         run.notes.extend(cause.clone());
         run.end(ending, &control, has_orphans);
         // From here on, nothing may change the exit status.
@@ -237,11 +247,16 @@ fn note_inner_launcher(dir: &Path, run: &mut Run, program: &Path) {
         return;
     };
     run.notes.push(inner_launcher::ADVICE.to_owned());
+    if let Some(cause) = launcher.loss() {
+        store_loss(dir, cause);
+    }
+}
+
+/// Makes the recording incomplete, for this reason.
+fn store_loss(dir: &Path, cause: String) {
     let mut unseen = Unseen::default();
-    unseen.cause = launcher.loss();
-    if unseen.cause.is_some()
-        && let Err(error) = unseen.store(dir)
-    {
+    unseen.cause = Some(cause);
+    if let Err(error) = unseen.store(dir) {
         text::warn(error);
     }
 }

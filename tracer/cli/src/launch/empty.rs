@@ -7,6 +7,9 @@ use zetrace_format::{Config, Ending, Losses, Recording};
 use super::loader::{INSTALL, LOADER};
 use super::setup::{Mechanism, Plan};
 
+pub(crate) const PRIVILEGED: &str =
+    "the program is setuid or setgid, so the dynamic linker keeps zetrace out";
+
 /// The likely cause, unless the launch has recorded something after all.
 pub(crate) fn cause(
     plan: &Plan<'_>,
@@ -36,9 +39,7 @@ pub(crate) fn cause(
             "the program called none of the functions that --only and --except leave".to_owned()
         }
         _ if was_loaded => "the program made no call that zetrace could see".to_owned(),
-        _ if is_privileged(program) => {
-            "the program is setuid or setgid, so the dynamic linker keeps zetrace out".to_owned()
-        }
+        _ if is_privileged(program) => PRIVILEGED.to_owned(),
         None => format!("the program did not initialise Level Zero, and zetrace finds no loader ({LOADER}); if the program brings none, {INSTALL}"),
         Some(_) if matches!(ending, Ending::Signal(_)) => {
             "a signal ended the program before it had initialised Level Zero".to_owned()
@@ -46,12 +47,12 @@ pub(crate) fn cause(
         Some(_) if plan.mechanism == Mechanism::Zel => {
             "the loader's tracing layer did not start; `zetrace doctor` checks it".to_owned()
         }
-        Some(_) => "no loader opened zetrace's layer. Most likely the program did not initialise Level Zero, or there is no driver: `zetrace doctor` checks that, and --softgpu needs none. A process that is given a clean environment is not recorded".to_owned(),
+        Some(_) => "no loader opened zetrace's layer. Most likely the program did not initialise Level Zero, or there is no driver: `zetrace doctor` checks that, and --softgpu needs none".to_owned(),
     };
     Some(format!("no call was recorded: {cause}"))
 }
 
-fn is_privileged(program: &Path) -> bool {
+pub(crate) fn is_privileged(program: &Path) -> bool {
     use std::os::unix::fs::MetadataExt;
     let bits = libc::S_ISUID | libc::S_ISGID;
     program.metadata().is_ok_and(|it| it.mode() & bits != 0)

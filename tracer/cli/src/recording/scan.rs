@@ -50,6 +50,7 @@ impl Scan {
     /// Gives `take` each launch that can be read. Returns the losses that no process's file shows.
     pub(crate) fn each_run(&self, mut take: impl FnMut(Run)) -> Result<Vec<String>> {
         let (mut losses, mut files) = (Vec::new(), 0u64);
+        let (mut ranks, mut job_size) = (0u64, 0);
         for run in self.recording.runs() {
             let run = match readable(run)? {
                 Ok(run) => run,
@@ -71,7 +72,16 @@ impl Scan {
                 ));
             }
             files = files.saturating_add(run.files);
+            if let Some(rank) = run.rank {
+                ranks += 1;
+                job_size = job_size.max(run.job_size.map_or(u64::from(rank) + 1, u64::from));
+            }
             take(run);
+        }
+        if ranks < job_size {
+            losses.push(format!(
+                "this folder has only {ranks} of at least {job_size} ranks: the others have not started, ran without zetrace, or recorded elsewhere"
+            ));
         }
         let missing = files.saturating_sub(self.recording.process_files().len() as u64);
         if missing > 0 {

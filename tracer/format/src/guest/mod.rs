@@ -30,6 +30,20 @@ pub fn read_start(path: &CStr, buffer: &mut [u8]) -> io::Result<usize> {
     })
 }
 
+/// Copies a file to a new one for its owner alone, or leaves none.
+pub fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
+    let size = from.metadata()?.len();
+    check_file_size(size)?;
+    let (from, to) = (c_path(from)?, c_path(to)?);
+    let map = with_own_descriptors(|| {
+        let file = OpenFile::new(&from, OFlags::RDONLY)?;
+        let mut options = memmap2::MmapOptions::new();
+        // SAFETY: only the kernel reads the bytes, so a change to the file can only fail the write.
+        unsafe { options.len(size as usize).map(file.fd()) }
+    })?;
+    with_own_descriptors(|| create_file(&to, &map).map(drop))
+}
+
 /// Makes a file with this content for its owner alone, or leaves none. Call it in [`with_own_descriptors`].
 pub(crate) fn create_file(path: &CStr, bytes: &[u8]) -> io::Result<OpenFile> {
     let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL;
@@ -50,7 +64,7 @@ pub(crate) fn write_at(file: &OwnedFd, mut bytes: &[u8], mut offset: u64) -> io:
 }
 
 /// Writing past `RLIMIT_FSIZE` would kill the program with a signal.
-pub fn check_file_size(size: u64) -> io::Result<()> {
+pub(crate) fn check_file_size(size: u64) -> io::Result<()> {
     let mut limit = libc::rlimit {
         rlim_cur: libc::RLIM_INFINITY,
         rlim_max: 0,

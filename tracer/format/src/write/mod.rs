@@ -8,7 +8,7 @@ mod file;
 mod record;
 mod stream;
 
-pub use crate::guest::{Slot, Slots, check_file_size, read_start, uninterrupted, unnoticed};
+pub use crate::guest::{Slot, Slots, copy_file, read_start, uninterrupted, unnoticed};
 pub use arguments::Arguments;
 pub use file::ProcessFile;
 
