@@ -170,8 +170,8 @@ impl<'a> Image<'a> {
     ///
     /// # Safety
     ///
-    /// No other thread may be looking the export up. The function must return the export's address,
-    /// and outlive the image.
+    /// No other thread may be looking the export up. The function must return the export's address or that
+    /// of a function of the same type, and outlive the image.
     pub unsafe fn resolve_through(
         self,
         name: &CStr,

@@ -71,6 +71,20 @@ fn refused_call_gives_what_it_gives_untraced_and_is_recorded_as_an_error() {
 }
 
 #[test]
+fn refusal_that_an_old_loader_hides_from_layers_is_reported() {
+    for (persona, is_refused) in [("24.35", true), ("newest", false)] {
+        let run = Run::new(need!(opener())).args(["open", "libze_loader.so.1", "use", "newer"]);
+        let run = run.loader(&need!(stack::loader("1.21.2"))).softgpu(persona);
+        let (trace, plain) = (Trace::default(), run.success().stdout);
+        assert_eq!(run.recorded(&trace, HOST_ONLY).success().stdout, plain);
+        let report = trace.report();
+        assert_eq!(report["complete"], !is_refused, "{report}");
+        let reasons = report["incomplete"].to_string();
+        assert_eq!(reasons.contains("zeInitDrivers failed"), is_refused);
+    }
+}
+
+#[test]
 fn empty_slot_is_recorded_under_each_loader() {
     // Even the oldest loader has it, so a driver that wraps the software GPU takes it out.
     let function = "zeContextGetStatus";

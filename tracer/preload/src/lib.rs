@@ -7,6 +7,7 @@
 //! The layer cannot be on `LD_PRELOAD` itself: its getters have the names of the loader's.
 
 mod child_environment;
+mod early_refusal;
 mod exec;
 mod launch;
 mod layers;
@@ -53,6 +54,7 @@ fn enter_new_loaders() {
         unknown::watch(launch, loader);
         if !launch.uses_zel() {
             redirect::install(launch, loader);
+            early_refusal::watch(loader);
         }
     });
 }
