@@ -133,11 +133,17 @@ impl<'a> Image<'a> {
         defined.map(move |symbol| string(symbol.st_name as usize))
     }
 
-    /// The symbols that it takes from others, weak ones too.
-    pub fn imports(self) -> impl Iterator<Item = &'a CStr> {
-        let string = self.strings();
-        let undefined = self.symbols().filter(|symbol| symbol.st_shndx == 0);
-        undefined.map(move |symbol| string(symbol.st_name as usize))
+    /// The symbols that it takes from others, except those that the linker will look up at their first call.
+    pub fn bound_imports(self) -> impl Iterator<Item = &'a CStr> {
+        let (string, symbols) = (self.strings(), self.table(DT_SYMTAB));
+        let used = self.relocations().filter(|it| it.symbol() != 0);
+        used.filter_map(move |relocation| {
+            let symbol: Symbol = self.read(symbols?, relocation.symbol())?;
+            // Until then, the slot leads back into the image.
+            let target = self.read(self.bias.wrapping_add(relocation.offset), 0);
+            let is_lazy = target.is_some_and(|it| self.contains(it));
+            (symbol.st_shndx == 0 && !is_lazy).then(|| string(symbol.st_name as usize))
+        })
     }
 
     /// Has this image alone call `function` in place of the import `name`. Tells whether it now does.
@@ -339,6 +345,7 @@ impl Relocation {
 /// A type of which any bytes are a value.
 trait Plain {}
 impl Plain for u32 {}
+impl Plain for usize {}
 impl Plain for [usize; 2] {}
 impl Plain for Symbol {}
 impl Plain for Relocation {}

@@ -92,3 +92,13 @@ fn process_that_clears_its_own_environment_is_recorded() {
     run.args(need!(work())).recorded(&trace, &[]).success();
     assert_recorded(&trace, "clear");
 }
+
+#[test]
+fn script_that_deletes_the_private_folder_is_reported() {
+    let run = Run::new("sh").args(["-c", r#"rm -r "$TMPDIR"/*"#]);
+    let (trace, dir) = (Trace::default(), level_zero_tests::scratch());
+    run.env("TMPDIR", dir.path())
+        .recorded(&trace, &[])
+        .success();
+    assert_has(&trace.report()["incomplete"].to_string(), "were deleted");
+}

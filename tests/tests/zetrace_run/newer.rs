@@ -112,11 +112,32 @@ fn function_of_the_real_loader_is_recorded_or_named() {
 fn imported_unknown_function_makes_the_report_incomplete() {
     let (dir, (_folder, loader)) = (scratch(), need!(later_loader()));
     let run = Run::new(need!(importer(INVENTED, &dir))).loader(&loader);
+    let run = run.env("LD_BIND_NOW", "1");
     for mechanism in ["layer", "zel"] {
         let (trace, run) = (Trace::default(), run.clone().softgpu("newest"));
         let outcome = run.recorded(&trace, &["--mechanism", mechanism]).success();
         assert_has(&outcome.stderr, INVENTED);
         assert_named_as_missing(&trace, INVENTED);
+    }
+}
+
+#[test]
+fn lazy_import_counts_only_once_it_is_called() {
+    let (dir, (_folder, loader)) = (scratch(), need!(later_loader()));
+    need!(opener());
+    let source = format!(
+        "int zeInit(int), {INVENTED}(void*, void*);
+        int main(int count, char** words) {{ return zeInit(0) || (count > 1 && !{INVENTED}(0, 0)); }}"
+    );
+    let (file, library) = (dir.path().join("importer"), loader.library());
+    let search = format!("-Wl,-rpath-link,{}", loader.lib.display());
+    for (binding, words, is_complete) in [("lazy", 0, true), ("lazy", 1, false), ("now", 0, false)]
+    {
+        let flags = [library.to_str().unwrap(), &search, "-z", binding];
+        let run = Run::new(compile(&source, &file, &flags)).args(&["call"][..words]);
+        let (trace, run) = (Trace::default(), run.loader(&loader).softgpu("newest"));
+        run.recorded(&trace, HOST_ONLY).success();
+        assert_eq!(trace.report()["complete"], is_complete, "{binding} {words}");
     }
 }
 

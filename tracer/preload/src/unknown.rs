@@ -1,6 +1,6 @@
 //! Finding out whether a process uses the functions of a newer loader, whose calls pass the recorder by.
 //!
-//! Libraries that are loaded already show it in their imports. Every later use starts with the dynamic
+//! Libraries that are loaded already show it in their bound imports. Every later use starts with the dynamic
 //! linker looking the name up. So each such export becomes an indirect function, whose resolver reports
 //! the use and gives the true address. The calls themselves are not touched.
 
@@ -81,7 +81,7 @@ pub(crate) fn watch(launch: &Launch, loader: usize) {
         return;
     }
     Image::each(|image| {
-        let imports = image.imports().filter(|&name| unknown.contains(name));
+        let imports = image.bound_imports().filter(|&name| unknown.contains(name));
         used.extend(imports.map(CStr::to_owned));
     });
     let texts = |names: BTreeSet<CString>| {

@@ -170,6 +170,10 @@ impl Args {
             );
             store_loss(&dir, cause);
         }
+        if !config.control.exists() {
+            let cause = "zetrace's temporary files were deleted while the program ran, so later processes may be missing";
+            store_loss(&dir, cause.to_owned());
+        }
         if has_orphans {
             // One that has yet to start Level Zero would fail without the folder.
             let kept = folder.keep();

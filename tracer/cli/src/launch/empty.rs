@@ -33,7 +33,7 @@ pub(crate) fn cause(
     let unseen = crate::recording::Unseen::read(&recording, |_| ()).unwrap_or_default();
     let cause = match &plan.loader {
         _ if !unseen.causes.is_empty() => Vec::from_iter(unseen.causes).join("; "),
-        _ if !losses.is_empty() => format!("there was no room: {losses}"),
+        _ if !losses.is_empty() => losses.to_string(),
         _ if was_loaded && was_paused => "recording was paused".to_owned(),
         _ if was_loaded && config.functions.is_some() => {
             "the program called none of the functions that --only and --except leave".to_owned()

@@ -53,7 +53,7 @@ impl Unseen {
         }
         let names = Vec::from_iter(self.unused.iter().map(String::as_str)).join(", ");
         Some(format!(
-            "zetrace cannot record these newer functions of the loader, which the program neither imported nor looked up: {names}"
+            "zetrace cannot record these newer functions of the loader, which the program did not use: {names}"
         ))
     }
 }
