@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, PoisonError};
 
 use level_zero_api::describe::Type;
@@ -22,12 +22,15 @@ struct Slot {
     tables: [AtomicUsize; 4],
     /// The index of the handle's type, plus one. Zero while the slot is free.
     kind: AtomicU32,
+    /// See [`unlocked_word`].
+    word: AtomicU64,
 }
 
 static SLOTS: [Slot; CAPACITY] = [const {
     Slot {
         tables: [const { AtomicUsize::new(0) }; 4],
         kind: AtomicU32::new(0),
+        word: AtomicU64::new(0),
     }
 }; CAPACITY];
 
@@ -46,6 +49,12 @@ fn slot(address: usize) -> Option<&'static Slot> {
 #[inline]
 pub(crate) fn is_live(address: usize, ty: Type) -> bool {
     slot(address).is_some_and(|slot| slot.kind.load(Acquire) == ty.index() as u32 + 1)
+}
+
+/// A part of the object's state that is used without the driver's lock. It starts as zero.
+pub(crate) fn unlocked_word(handle: impl Handle) -> Result<&'static AtomicU64> {
+    let slot = slot(handle.address()).ok_or(ze::Result::ERROR_INVALID_NULL_HANDLE)?;
+    Ok(&slot.word)
 }
 
 /// A type of handle.
@@ -121,6 +130,7 @@ impl<H: Handle + Ord, T> Store<H, T> {
         for (place, table) in slot.tables.iter().zip(self.tables) {
             place.store(table, Relaxed);
         }
+        slot.word.store(0, Relaxed);
         slot.kind.store(self.kind, Release);
         let handle = H::from_address(std::ptr::from_ref(slot).addr());
         self.objects.insert(handle, object);

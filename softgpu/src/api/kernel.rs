@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_void};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use level_zero_api::{ze, zex};
 
@@ -10,6 +11,7 @@ use super::device::MAX_GROUP_SIZE;
 use crate::args::{self, Input, Output};
 use crate::engine::Dispatch;
 use crate::entry::Handlers;
+use crate::handles::unlocked_word;
 use crate::log::Launch;
 use crate::{Result, ensure};
 
@@ -68,7 +70,7 @@ impl Programs {
 pub(crate) struct Kernel {
     name: CString,
     indirect: ze::KernelIndirectAccessFlags,
-    /// The launch as it is set up now. Lists share it until it changes.
+    /// The launch as it is set up now, except for its [`group_size`]. Lists share it until it changes.
     pub(super) next: Arc<Dispatch>,
 }
 
@@ -78,19 +80,37 @@ impl Kernel {
     }
 }
 
+fn check_group_size(size: [u32; 3]) -> Result {
+    let total = size
+        .iter()
+        .try_fold(1, |total: u32, &length| total.checked_mul(length));
+    ensure(
+        total.is_some_and(|it| (1..=MAX_GROUP_SIZE).contains(&it)),
+        ze::Result::ERROR_INVALID_GROUP_SIZE_DIMENSION,
+    )
+}
+
+/// It takes no lock, as in Intel's driver. So a signal handler that calls `exit` here blocks no other thread.
+pub(super) fn set_group_size(kernel: ze::KernelHandle, size: [u32; 3]) -> Result {
+    check_group_size(size)?;
+    let [x, y, z] = size.map(|length| u64::from(length - 1));
+    unlocked_word(kernel)?.store(x | y << 16 | z << 32, Relaxed);
+    Ok(())
+}
+
+/// What [`set_group_size`] was last given, or ones.
+pub(super) fn group_size(kernel: ze::KernelHandle) -> Result<[u32; 3]> {
+    let word = unlocked_word(kernel)?.load(Relaxed);
+    Ok([0, 16, 32].map(|shift| u32::from((word >> shift) as u16) + 1))
+}
+
 impl Dispatch {
     pub(super) fn sizes(&self) -> &[u32] {
         self.program.arguments.as_deref().unwrap_or_default()
     }
 
     pub(super) fn set_group_size(&mut self, size: [u32; 3]) -> Result {
-        let total = size
-            .iter()
-            .try_fold(1, |total: u32, &length| total.checked_mul(length));
-        ensure(
-            total.is_some_and(|it| (1..=MAX_GROUP_SIZE).contains(&it)),
-            ze::Result::ERROR_INVALID_GROUP_SIZE_DIMENSION,
-        )?;
+        check_group_size(size)?;
         self.launch.group_size = size;
         Ok(())
     }
@@ -214,17 +234,13 @@ pub(super) fn register(h: &mut Handlers) {
                 .set_argument(index, p.arg_size.get(), p.p_arg_value.get())
         }
     });
-    h.add(|d, p: &ze::KernelSetGroupSize| {
+    h.add(|_, p: &ze::KernelSetGroupSize| {
         let size = [
             p.group_size_x.get(),
             p.group_size_y.get(),
             p.group_size_z.get(),
         ];
-        d.state()
-            .kernels
-            .get_mut(p.h_kernel.get())?
-            .next_mut()
-            .set_group_size(size)
+        set_group_size(p.h_kernel.get(), size)
     });
     h.add(|_, p: &ze::KernelSuggestGroupSize| {
         let mut room = MAX_GROUP_SIZE;
@@ -262,4 +278,27 @@ pub(super) fn register(h: &mut Handlers) {
             .get_mut(p.h_kernel.get())
             .map(|it| it.next_mut().launch.offset = offset)
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use level_zero_api::ApiId;
+
+    use super::*;
+    use crate::handles::Store;
+
+    #[test]
+    fn group_size_is_set_while_the_driver_is_locked() {
+        type Set = unsafe extern "C" fn(ze::KernelHandle, u32, u32, u32) -> ze::Result;
+        let function = crate::entry::function(ApiId::zeKernelSetGroupSize).unwrap();
+        let kernel: ze::KernelHandle = Store::new([0; 4]).insert(()).unwrap();
+        assert_eq!(group_size(kernel), Ok([1; 3]));
+        let _state = crate::driver::get().unwrap().state();
+        // SAFETY: that is the function's type, and it follows no pointer.
+        let result = unsafe {
+            std::mem::transmute::<unsafe extern "C" fn(), Set>(function)(kernel, 2, 1, 512)
+        };
+        assert_eq!(result, ze::Result::SUCCESS);
+        assert_eq!(group_size(kernel), Ok([2, 1, 512]));
+    }
 }
