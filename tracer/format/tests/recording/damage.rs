@@ -13,6 +13,7 @@ use zetrace_format::{Error, Schema};
 use crate::{BLOCK, Recorder, calls, copy_of_sample, lines};
 
 const INIT: usize = 0;
+const CHUNK_HEADER: usize = 32;
 
 /// With a schema of one function, which is quick to open thousands of times.
 fn small_recorder() -> Recorder {
@@ -33,8 +34,9 @@ fn a_cut_at_any_length_loses_only_the_tail_and_is_noticed() {
     for number in 1..=14 {
         let line = calls(&mut stream, INIT, number..number + 1).remove(0);
         let bytes = fs::read(&path).unwrap();
-        // The last byte of the call is its result, a zero.
-        written.push((line, bytes.iter().rposition(|&it| it != 0).unwrap() + 2));
+        // The last byte of the call is its result, a zero. The header of a spare chunk may follow.
+        let is_record = |&at: &usize| bytes[at] != 0 && at % BLOCK >= CHUNK_HEADER;
+        written.push((line, (0..bytes.len()).rfind(is_record).unwrap() + 2));
         stream.note(&"x".repeat(if number % 7 == 3 { 3900 } else { 1 }));
     }
     drop(stream);
