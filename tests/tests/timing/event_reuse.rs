@@ -171,6 +171,22 @@ fn event_that_another_in_order_list_resets_is_saved_first() {
 }
 
 #[test]
+fn reset_on_another_list_that_overtakes_the_kernel_gives_it_no_earlier_time() {
+    timed(VIRTUAL, |r| {
+        let (list, other, event) = (r.in_order(), r.in_order(), r.event(STAMPED));
+        r.work(list, event);
+        r.sync(list);
+        let gate = r.gate(list);
+        r.work(list, event);
+        r.append_reset(other, event);
+        r.append_signal(other, gate);
+        r.sync(other);
+        r.sync(list);
+        r.check(1, &[Untimed::EventObserved]);
+    });
+}
+
+#[test]
 fn signal_or_barrier_that_takes_over_an_event_gives_the_kernel_no_wrong_time() {
     let program = |r: &Rig, list, event| {
         for take_over in [Rig::append_signal, Rig::barrier] {

@@ -243,12 +243,9 @@ mod tests {
         })
     }
 
-    fn span(
-        clock: &mut Clock,
-        ticks: [u64; 2],
-        submit: u64,
-        read: u64,
-    ) -> Result<[u64; 2], Untimed> {
+    type Times = Result<[u64; 2], Untimed>;
+
+    fn span(clock: &mut Clock, ticks: [u64; 2], submit: u64, read: u64) -> Times {
         let timestamps = ze::KernelTimestampData {
             kernel_start: ticks[0] & clock.mask,
             kernel_end: ticks[1] & clock.mask,
@@ -267,10 +264,8 @@ mod tests {
             clock.synchronize(6000 * MS, ticks(6000 * MS));
             let start = ticks(3000 * MS);
             let [first, last] = span(&mut clock, [start, start + 500], 2 * MS, 6001 * MS).unwrap();
-            assert!(
-                first.abs_diff(3000 * MS) <= 2 && last == first + 500,
-                "{ppm}: {first}"
-            );
+            assert!(first.abs_diff(3000 * MS) <= 2, "{ppm}: {first}");
+            assert_eq!(last, first + 500);
 
             // The rate that was measured goes on after the last reading.
             let start = ticks(9000 * MS);
@@ -296,10 +291,8 @@ mod tests {
     fn command_lies_between_its_submission_and_its_reading() {
         let mut clock = clock(64);
         clock.synchronize(MS, MS);
-        assert_eq!(
-            span(&mut clock, [5 * MS, 6 * MS], 7 * MS, 9 * MS),
-            Ok([7 * MS, 8 * MS])
-        );
+        let early = span(&mut clock, [5 * MS, 6 * MS], 7 * MS, 9 * MS);
+        assert_eq!(early, Ok([7 * MS, 8 * MS]));
         let late = span(&mut clock, [18 * MS, 19 * MS], 10 * MS, 20 * MS);
         assert_eq!(late, Ok([19 * MS, 20 * MS]));
     }
@@ -333,14 +326,8 @@ mod tests {
 
     #[test]
     fn timestamps_that_were_never_written_are_no_time() {
-        for ticks in [
-            [0, 0],
-            [1, 1],
-            [2, 2],
-            [UNWRITTEN; 2],
-            [100, UNWRITTEN],
-            [200, 100],
-        ] {
+        let both = [0, 1, 2, UNWRITTEN].map(|it| [it; 2]);
+        for ticks in both.into_iter().chain([[100, UNWRITTEN], [200, 100]]) {
             let span = span(&mut clock(64), ticks, MS, 2 * MS);
             assert_eq!(span, Err(Untimed::BadTimestamps), "{ticks:?}");
         }

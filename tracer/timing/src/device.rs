@@ -30,24 +30,16 @@ pub(crate) struct Device {
 impl Device {
     /// Finds the device among the devices of these drivers, their sub-devices and their roots.
     pub(crate) fn find(drivers: &[Driver], handle: ze::DeviceHandle) -> Option<Self> {
-        let mut listed = drivers
-            .iter()
-            .flat_map(|it| it.devices().unwrap_or_default());
-        listed.find_map(|listed| {
-            let driver = listed.driver();
+        let listed = drivers.iter().filter_map(|it| it.devices().ok());
+        listed.flatten().find_map(|listed| {
+            let (driver, own) = (listed.driver(), listed.handle());
             // With the COMBINED hierarchy, the tiles are listed and their root is not.
             // SAFETY: the device is this driver's.
-            let root =
-                query(|out| unsafe { driver.ze_device_get_root_device(listed.handle(), out) });
-            let root = root
-                .ok()
-                .filter(|it| !it.is_null())
-                .unwrap_or(listed.handle());
-            let is_sub_device = || {
-                let sub_devices = listed.sub_devices().unwrap_or_default();
-                sub_devices.iter().any(|it| it.handle() == handle)
-            };
-            if handle != listed.handle() && handle != root && !is_sub_device() {
+            let root = query(|out| unsafe { driver.ze_device_get_root_device(own, out) });
+            let root = root.ok().filter(|it| !it.is_null()).unwrap_or(own);
+            let sub_devices = listed.sub_devices().unwrap_or_default();
+            if handle != own && handle != root && sub_devices.iter().all(|it| it.handle() != handle)
+            {
                 return None;
             }
             // SAFETY: the driver has just given out this handle.
@@ -77,11 +69,10 @@ impl Device {
             Some(properties)
         })?;
         // SAFETY: the caller's promise, and `list` gives an array of its count.
-        let groups: Vec<ze::CommandQueueGroupProperties> =
-            level_zero::list(|count, groups| unsafe {
-                driver.ze_device_get_command_queue_group_properties(handle, count, groups)
-            })
-            .unwrap_or_default();
+        let get = |count, groups| unsafe {
+            driver.ze_device_get_command_queue_group_properties(handle, count, groups)
+        };
+        let groups = level_zero::list(get).unwrap_or_default();
         let compute = ze::CommandQueueGroupPropertyFlags::COMPUTE;
         Some(Self {
             driver,
@@ -134,22 +125,17 @@ impl Device {
         if !is_idle() {
             return;
         }
-        let (mut quickest, mut best) = (u64::MAX, None);
+        let (ze, device, mut quickest, mut best) = (self.driver, self.handle, u64::MAX, None);
         for _ in 0..3 {
             // The driver's host time is of a clock that the spec does not name.
-            let (before, mut host, mut timestamp) = (now(), 0, 0);
+            let (before, mut host, mut ticks) = (now(), 0, 0);
             // SAFETY: the device is this driver's.
-            let answer = unsafe {
-                (self.driver).ze_device_get_global_timestamps(
-                    self.handle,
-                    &mut host,
-                    &mut timestamp,
-                )
-            };
+            let answer =
+                unsafe { ze.ze_device_get_global_timestamps(device, &mut host, &mut ticks) };
             // With the end of the reading as its time, no command seems to start too early.
             let after = now();
             if answer.is_ok() && after - before < quickest {
-                (quickest, best) = (after - before, Some((after, timestamp)));
+                (quickest, best) = (after - before, Some((after, ticks)));
             }
             if answer.is_err() || quickest <= SLOW_READING_NS {
                 break;

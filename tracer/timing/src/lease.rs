@@ -16,7 +16,7 @@ use dashmap::DashSet;
 use level_zero::{CallError, Driver, query, ze};
 use rustc_hash::FxHashMap;
 
-use crate::cache::{Event, EventCache, EventKind};
+use crate::cache::{Event, EventCache, EventKind, if_ready};
 use crate::record::Untimed;
 use crate::thread::lock;
 
@@ -226,8 +226,8 @@ impl Lease {
         }
         // SAFETY: the event and the memory live while the context is open. Any bytes are timestamps.
         unsafe {
-            let status = if_ready(self.context.driver.ze_event_query_status(self.event()))?;
-            Ok(status.map(|()| slot.read_volatile()))
+            let status = if_ready(self.context.driver.ze_event_query_status(self.event()));
+            Ok(status.map_err(Untimed::of)?.map(|()| slot.read_volatile()))
         }
     }
 
@@ -251,13 +251,5 @@ impl Drop for Lease {
                 free.extend(self.event.take().map(|event| (event, self.parts)));
             }
         }
-    }
-}
-
-/// The answer to a query of an event, or `None` if the event is not signalled.
-pub(crate) fn if_ready<T>(answer: Result<T, CallError>) -> Result<Option<T>, Untimed> {
-    match answer {
-        Err(error) if error.status() == ze::Result::NOT_READY => Ok(None),
-        answer => answer.map(Some).map_err(Untimed::of),
     }
 }

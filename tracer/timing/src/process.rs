@@ -31,10 +31,8 @@ struct Generation {
 
 impl Generation {
     fn new(sink: &Arc<dyn Sink>) -> Self {
-        Self {
-            collector: Collector::new(Arc::clone(sink)),
-            child: OnceLock::new(),
-        }
+        let (collector, child) = (Collector::new(Arc::clone(sink)), OnceLock::new());
+        Self { collector, child }
     }
 }
 

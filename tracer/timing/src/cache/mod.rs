@@ -470,7 +470,8 @@ unsafe fn synchronize(driver: Driver, event: &Event, timeout: Duration) -> Resul
     }
 }
 
-fn if_ready<T>(answer: Result<T, CallError>) -> Result<Option<T>, CallError> {
+/// The answer to a query of an event, or `None` if the event is not signalled.
+pub(crate) fn if_ready<T>(answer: Result<T, CallError>) -> Result<Option<T>, CallError> {
     match answer {
         Err(error) if error.status() == ze::Result::NOT_READY => Ok(None),
         answer => answer.map(Some),

@@ -97,7 +97,7 @@ impl FreeList {
 
     /// Whether a whole chunk of 256 events is in use, so that a poll should come before more are made.
     pub(super) fn is_exhausted(&self) -> bool {
-        self.unused.is_empty() && self.created % 256 == 0
+        self.unused.is_empty() && self.created.is_multiple_of(256)
     }
 
     pub(super) fn pools(&self) -> &[ze::EventPoolHandle] {

@@ -2,12 +2,12 @@
 
 use level_zero::api::describe::Shape;
 use level_zero::api::{Action, Purpose};
-use level_zero::zel;
+use level_zero::zel::HandleType;
 
 use super::args::Args;
 use super::{Epilogue, describe, lists};
 use crate::clock::now;
-use crate::inject::Injector;
+
 use crate::record::{Record, Untimed};
 use crate::track::{Command, List, Submission, Target};
 
@@ -41,9 +41,8 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
     let (collector, start_ns, mut command) = (args.collector(), now(), command(args));
     let list = lists::find(args, args.handle(Purpose::CommandList)?);
     let mut target = Target::List;
-    if let Some(list) = list
-        .as_ref()
-        .filter(|_| collector.captures().may_be_active())
+    if let Some(list) = &list
+        && collector.captures().may_be_active()
     {
         let waits = Vec::from_iter(args.handles(Purpose::WaitEvents).iter().map(|it| it.addr()));
         target = collector.captures().target(list, &waits);
@@ -57,18 +56,12 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
 
     let Some(list) = list.filter(|_| !matches!(target, Target::UnknownGraph)) else {
         // Its events may now be written at any time.
-        command
-            .signal
-            .iter()
-            .chain(&command.resets)
-            .for_each(|it| it.release());
+        command.signal.or(command.resets).inspect(|it| it.release());
         return runs_now.then_some(Box::new(move |args| report_unknown(args, None, start_ns)));
     };
     // SAFETY: the program is in an append to the list until the epilogue has run. The steps keep
     // what the injector is given, and the program keeps its own events.
-    let (desc, injector) = (list.desc(), unsafe {
-        Injector::new(list.desc().driver(), list.desc().handle)
-    });
+    let (desc, injector) = (list.desc(), unsafe { list.desc().injector() });
     let mut submission = None;
     let append = match (&target, list.queue()) {
         (Target::Graph(graph) | Target::Joining(graph), _) => {
@@ -80,16 +73,12 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
             .insert(unsafe { Submission::begin(queue, None) })
             .append(&command, injector),
     };
-    // SAFETY: the parameter is an event. Ours is alive, of the list's context, and fits the list.
-    let passed = append
-        .lent_event()
-        .zip(args.index(Purpose::SignalEvent))
-        .map(|(ours, index)| unsafe {
-            (
-                index,
-                args.replace(index, args.to_argument(zel::HandleType::EVENT, ours.0)),
-            )
-        });
+    let mut passed = None;
+    if let Some((ours, index)) = append.lent_event().zip(args.index(Purpose::SignalEvent)) {
+        // SAFETY: the parameter is an event. Ours is alive, of the list's context, and fits the list.
+        let old = unsafe { args.replace(index, args.to_argument(HandleType::EVENT, ours.0)) };
+        passed = Some((index, old));
+    }
 
     Some(Box::new(move |args| {
         if let Some((index, event)) = passed {

@@ -45,10 +45,9 @@ pub(super) fn record(
         let set_size = || Some(*lock(&kernel.as_ref()?.group_size));
         let memory =
             || [append.source(), append.destination()].map(|it| Some(memory_kind(list?, it?)));
+        let name = kernel.as_ref().map(|it| Arc::clone(&it.name));
         Record {
-            name: kernel
-                .as_ref()
-                .map_or_else(|| function_name(args, memory()), |it| it.name.clone()),
+            name: name.unwrap_or_else(|| function_name(args, memory())),
             kind,
             function: args.id(),
             device: list.map(|it| it.device.handle()).unwrap_or_default(),
@@ -68,18 +67,12 @@ pub(super) fn record(
         }
     };
     if kind != Kind::Kernel || append.kernel().is_some() {
-        return Some(describe(
-            append.kernel().unwrap_or_default(),
-            Untimed::Unfinished,
-        ));
+        let kernel = append.kernel().unwrap_or_default();
+        return Some(describe(kernel, Untimed::Unfinished));
     }
     // How many of them run is in the device's memory, so all that are listed count.
-    batch.extend(
-        append
-            .kernels()
-            .iter()
-            .map(|&it| describe(it, Untimed::Batched)),
-    );
+    let kernels = append.kernels().into_iter();
+    batch.extend(kernels.map(|it| describe(it, Untimed::Batched)));
     (batch.len() == 1).then(|| batch.remove(0))
 }
 
@@ -102,20 +95,15 @@ pub(super) fn kernel(
     list: Option<&ListDesc>,
     handle: Handle,
 ) -> Option<Arc<Kernel>> {
-    args.registry()
-        .kernels
-        .get_or(NonNull::new(handle)?.as_ptr(), || {
-            let (ze, kernel) = (
-                list.map(ListDesc::driver).or_else(|| args.any_driver())?,
-                ze::KernelHandle(handle),
-            );
-            // SAFETY: the driver has just accepted the kernel, and `list` gives a buffer of its size.
-            let get =
-                |size, text: *mut u8| unsafe { ze.ze_kernel_get_name(kernel, size, text.cast()) };
-            Some(new_kernel(
-                level_zero::list(get).ok()?.split(|&it| it == 0).next()?,
-            ))
-        })
+    let ask = || {
+        let ze = list.map(ListDesc::driver).or_else(|| args.any_driver())?;
+        let kernel = ze::KernelHandle(NonNull::new(handle)?.as_ptr());
+        // SAFETY: the driver has just accepted the kernel, and `list` gives a buffer of its size.
+        let get = |size, text: *mut u8| unsafe { ze.ze_kernel_get_name(kernel, size, text.cast()) };
+        let name = level_zero::list(get).ok()?;
+        Some(new_kernel(name.split(|&it| it == 0).next()?))
+    };
+    args.registry().kernels.get_or(handle, ask)
 }
 
 fn new_kernel(name: &[u8]) -> Arc<Kernel> {
@@ -125,18 +113,14 @@ fn new_kernel(name: &[u8]) -> Arc<Kernel> {
 
 /// The name is noted now, because the driver can no longer be asked in a late exit handler.
 pub(super) fn create_kernel(args: Args<'_>) -> Option<()> {
-    let (kernels, handle) = (
-        &args.registry().kernels,
-        args.created_as(zel::HandleType::KERNEL)?,
-    );
-    kernels.remove(handle);
+    let handle = args.created_as(zel::HandleType::KERNEL)?;
+    args.registry().kernels.remove(handle);
     let desc = args.params::<ze::KernelCreate>()?.desc.get();
     // SAFETY: the call has succeeded, so the descriptor has the kernel's name.
-    let name =
-        unsafe { CStr::from_ptr(NonNull::new(desc.as_ref()?.p_kernel_name.cast_mut())?.as_ptr()) };
-    kernels
-        .insert(handle, new_kernel(name.to_bytes()))
-        .map(drop)
+    let name = NonNull::new(unsafe { desc.as_ref() }?.p_kernel_name.cast_mut())?;
+    // SAFETY: as above.
+    let kernel = new_kernel(unsafe { CStr::from_ptr(name.as_ptr()) }.to_bytes());
+    args.registry().kernels.insert(handle, kernel).map(drop)
 }
 
 pub(super) fn set_group_size(args: Args<'_>) -> Option<()> {

@@ -59,12 +59,8 @@ fn has_timestamps(args: Args<'_>, params: &ze::EventPoolCreate) -> bool {
             devices.extend(driver.devices().iter().flatten().map(|it| it.handle()));
         }
     }
-    let has = |&device| {
-        registry
-            .device(args.lz(), device)
-            .is_some_and(|it| it.has_timestamps())
-    };
-    !devices.is_empty() && devices.iter().all(has)
+    let mut known = devices.iter().map(|&it| registry.device(args.lz(), it));
+    !devices.is_empty() && known.all(|it| it.is_some_and(|it| it.has_timestamps()))
 }
 
 pub(super) fn open_pool(args: Args<'_>) -> Option<()> {
@@ -93,14 +89,9 @@ fn of_pool(context: ze::ContextHandle, flags: Flags) -> EventDesc {
 }
 
 fn insert_pool(args: Args<'_>, desc: EventDesc) -> Option<()> {
-    let pool = Arc::new(Pool {
-        desc,
-        events: Default::default(),
-    });
-    args.registry()
-        .pools
-        .insert(args.created()?, pool)
-        .map(drop)
+    let (pools, events) = (&args.registry().pools, Default::default());
+    let pool = Arc::new(Pool { desc, events });
+    pools.insert(args.created()?, pool).map(drop)
 }
 
 pub(super) fn hide_added_flag(args: Args<'_>) -> Option<()> {
@@ -119,45 +110,32 @@ pub(super) fn create(args: Args<'_>) -> Option<()> {
     registry.events.remove(handle);
     let counter_based = |context, flags: Option<u32>| {
         let stamps = (CounterFlags::DEVICE_TIMESTAMP | CounterFlags::HOST_TIMESTAMP).0;
-        let is_stamped = flags.is_some_and(|it| it & stamps != 0);
-        let desc = of_pool(
-            context,
-            if is_stamped {
-                Flags::KERNEL_TIMESTAMP
-            } else {
-                Flags::empty()
-            },
-        );
-        EventDesc {
-            is_counter_based: true,
-            ..desc
+        let mut desc = of_pool(context, Flags::empty());
+        if flags.is_some_and(|it| it & stamps != 0) {
+            desc.timestamps = HasTimestamps::Requested;
         }
+        desc.is_counter_based = true;
+        desc
     };
     let mut place = None;
     // SAFETY: the call has succeeded, so a descriptor is valid. Intel's driver also takes a null one.
     let mut desc = unsafe {
         if let Some(params) = args.params::<ze::EventCreate>() {
             let pool = registry.pools.get(params.h_event_pool.get().0)?;
-            place
-                .insert((pool, params.desc.get().as_ref()?.index))
-                .0
-                .desc
+            place = Some((Arc::clone(&pool), params.desc.get().as_ref()?.index));
+            pool.desc
         } else if let Some(params) = args.params::<ze::EventCounterBasedCreate>() {
-            counter_based(
-                params.h_context.get(),
-                params.desc.get().as_ref().map(|it| it.flags.0),
-            )
+            let flags = params.desc.get().as_ref().map(|it| it.flags.0);
+            counter_based(params.h_context.get(), flags)
         } else {
             let params = args.params::<zex::CounterBasedEventCreate2>()?;
-            counter_based(
-                params.h_context.get(),
-                params.desc.get().as_ref().map(|it| it.flags.0),
-            )
+            let flags = params.desc.get().as_ref().map(|it| it.flags.0);
+            counter_based(params.h_context.get(), flags)
         }
     };
-    desc.refusal = desc.refusal.or(args
-        .has_unknown_descriptor()
-        .then_some(Untimed::UnknownDescriptor));
+    if args.has_unknown_descriptor() {
+        desc.refusal = Some(Untimed::UnknownDescriptor);
+    }
     // SAFETY: it has just been made, and is released when the program destroys it, its pool or its context.
     let event = unsafe { Event::new(ze::EventHandle(handle), desc, None) };
     if let Some((pool, index)) = place {

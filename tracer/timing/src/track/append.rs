@@ -38,7 +38,15 @@ impl ListDesc {
         self.device.driver()
     }
 
-    pub(super) fn is_in_order(&self) -> bool {
+    /// # Safety
+    ///
+    /// As for [`Injector::new`].
+    pub(crate) unsafe fn injector(&self) -> Injector {
+        // SAFETY: the caller's promise.
+        unsafe { Injector::new(self.driver(), self.handle) }
+    }
+
+    pub(crate) fn is_in_order(&self) -> bool {
         self.in_order == Some(true)
     }
 
@@ -70,26 +78,20 @@ impl ListDesc {
         };
         let done = self.lease(request)?;
         let lease = done.lease().ok_or(Untimed::NoResources)?;
-        injector
-            .query(&mut [event.handle()], lease, done.handle())
-            .map_err(Untimed::of)?;
+        let appended = injector.query(&mut [event.handle()], lease, done.handle());
+        appended.map_err(Untimed::of)?;
         // Without the barrier, the next command could overtake the query.
-        let is_safe = self.is_in_order() || injector.barrier(NO_EVENT).is_ok();
-        let effect = if is_safe {
-            Effect::Save(Arc::clone(event))
-        } else {
-            Effect::Signal
-        };
-        Ok(Step::new(effect, Ok(done)))
+        if !self.is_in_order() && injector.barrier(NO_EVENT).is_err() {
+            return Ok(Step::new(Effect::Signal, Ok(done)));
+        }
+        Ok(Step::new(Effect::Save(Arc::clone(event)), Ok(done)))
     }
 }
 
 #[derive(Clone)]
 pub(super) enum Effect {
-    /// A launch, a copy or a fill signals the event. That may be ours in place of the program's.
-    Timed {
-        is_substituted: bool,
-    },
+    /// A launch, a copy or a fill signals the event.
+    Timed,
     /// A barrier of ours behind the next step's command signals the event.
     Marker,
     /// The event is signalled, and not read.
@@ -105,6 +107,8 @@ pub(crate) struct Step {
     /// Only a command that cannot be timed has no event.
     pub(super) event: Result<Arc<Event>, Untimed>,
     pub(super) record: Option<Box<Record>>,
+    /// Whether a kernel signals an event of ours in place of the program's.
+    pub(super) is_substituted: bool,
 }
 
 impl Step {
@@ -113,26 +117,16 @@ impl Step {
             effect,
             event,
             record: None,
+            is_substituted: false,
         }
     }
 
     /// A command that is only counted. The span of its record is the reason.
     pub(crate) fn untimed(record: Record) -> Self {
-        let (effect, reason) = (
-            Effect::Timed {
-                is_substituted: false,
-            },
-            record.span.err(),
-        );
-        let (event, record) = (
-            Err(reason.unwrap_or(Untimed::Unfinished)),
-            Some(Box::new(record)),
-        );
-        Self {
-            effect,
-            event,
-            record,
-        }
+        let reason = record.span.err().unwrap_or(Untimed::Unfinished);
+        let mut step = Self::new(Effect::Timed, Err(reason));
+        step.record = Some(Box::new(record));
+        step
     }
 
     pub(crate) fn record(&self) -> Option<&Record> {
@@ -175,11 +169,8 @@ impl Append {
         let (mut append, mut signal) = (Self::default(), command.signal.clone());
         let mut choose = || {
             let desc = signal.as_ref().map(|it| it.desc());
-            if let Some(reason) = list
-                .refusal
-                .or(command.refusal)
-                .or(desc.and_then(|it| it.refusal))
-            {
+            let refusal = list.refusal.or(command.refusal);
+            if let Some(reason) = refusal.or(desc.and_then(|it| it.refusal)) {
                 return Err(reason);
             } else if desc.is_some_and(|it| it.context != list.context.handle()) {
                 // An event that the driver would refuse has to reach it, so that the program gets the error.
@@ -210,19 +201,16 @@ impl Append {
             signal.take().ok_or(Untimed::UnknownObject)
         };
         if command.is_counted {
-            let event = choose();
-            let is_substituted =
-                command.is_launch && append.lent.and(append.signal_behind).is_some();
-            append
-                .steps
-                .push(Step::new(Effect::Timed { is_substituted }, event));
+            let mut step = Step::new(Effect::Timed, choose());
+            let is_replaced = append.lent.and(append.signal_behind).is_some();
+            step.is_substituted = command.is_launch && is_replaced;
+            append.steps.push(step);
         }
-        let signal = signal.map(|it| Step::new(Effect::Signal, Ok(it)));
-        let reset = command
-            .resets
-            .clone()
-            .map(|it| Step::new(Effect::Reset, Ok(it)));
-        append.steps.extend(signal.into_iter().chain(reset));
+        if let Some(event) = signal {
+            append.steps.push(Step::new(Effect::Signal, Ok(event)));
+        } else if let Some(event) = command.resets.clone() {
+            append.steps.push(Step::new(Effect::Reset, Ok(event)));
+        }
         append
     }
 

@@ -5,7 +5,7 @@
 //! be told from them.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use level_zero::{Driver, ze};
 
@@ -54,6 +54,8 @@ struct State {
     /// Counts the changes, so that a refused submission undoes only its own.
     version: u64,
     latest: Option<Arc<Signal>>,
+    /// The signal that it had before `latest`.
+    previous: Option<Arc<Signal>>,
     /// The last unfinished write on each queue, but for `latest`.
     writers: Vec<Position>,
     may_be_signalled: bool,
@@ -166,12 +168,11 @@ impl Event {
     }
 
     /// Locks it for a change that a refused submission can undo.
-    fn change(self: &Arc<Self>, writer: &mut Writer) -> std::sync::MutexGuard<'_, State> {
+    fn change(self: &Arc<Self>, writer: &mut Writer) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
         let stage = state.latest.as_ref().map(|it| it.get());
-        writer
-            .undo
-            .push(Undo(Arc::clone(self), state.clone(), stage));
+        let undo = Undo(Arc::clone(self), state.clone(), stage);
+        writer.undo.push(undo);
         state.version += 1;
         state
     }
@@ -180,12 +181,13 @@ impl Event {
     pub(super) fn save(
         self: &Arc<Self>,
         writer: &mut Writer,
-        to: Source,
+        (lease, slot): (&Arc<Lease>, usize),
         ready: Ready,
     ) -> Option<Arc<Signal>> {
         let state = self.change(writer);
         let signal = state.latest.as_ref()?;
         signal.source_through(self.handle)?;
+        let to = Source::Memory(Arc::clone(lease), slot, state.previous.clone());
         signal.move_to(writer.position.clone(), to, ready);
         let mut saved = lock(&self.saved);
         while saved.front().is_some_and(|it| it.strong_count() == 0) {
@@ -208,12 +210,12 @@ impl Event {
         let mut state = self.change(writer);
         let ready = self.overwrite(&mut state, writer, marker.is_none());
         let ready = ready.inspect_err(|_| state.add_writer(writer.position.clone()))?;
-        let moved = saved
-            .zip(self.lease.clone())
-            .filter(|_| !matches!(ready, Ready::Changed(_)));
-
-        let moved =
-            moved.and_then(|(it, lease)| it.save(writer, Source::Memory(lease, 0), ready.clone()));
+        let mut moved = None;
+        if let (Some(saved), Some(lease)) = (saved, &self.lease)
+            && !matches!(ready, Ready::Changed(_))
+        {
+            moved = saved.save(writer, (lease, 0), ready.clone());
+        }
         let source = Source::Event(writer.driver, self.handle);
         let ready = marker.map_or(ready, Ready::After);
         // SAFETY: `release` ends the latest signal, and `overwrite` has ended all earlier ones.
@@ -233,10 +235,8 @@ impl Event {
     /// Notes a step that resets it.
     pub(super) fn reset(self: &Arc<Self>, writer: &mut Writer) {
         let mut state = self.change(writer);
-        self.lose_unread(
-            &state,
-            writer.save_failure.unwrap_or(Untimed::EventObserved),
-        );
+        let reason = writer.save_failure.unwrap_or(Untimed::EventObserved);
+        self.lose_unread(&state, reason);
         state.has_reset = true;
     }
 
@@ -269,6 +269,7 @@ impl Event {
 
         let mut saved = None;
         if let Some(signal) = state.latest.take() {
+            state.previous = Some(Arc::clone(&signal));
             let is_saved = matches!(signal.get().1, Stage::Pending(..))
                 && signal.source_through(self.handle).is_none();
             match signal.unfinished() {
@@ -285,12 +286,10 @@ impl Event {
         let is_foreign = |it: &&Position| !it.shares_queue(at) && !follows(it);
         if let Some(rival) = state.writers.iter().find(is_foreign) {
             // This write may also overtake the saves on the rival's queue.
-            let saved = std::mem::take(&mut *lock(&self.saved));
-            let pending = saved
-                .iter()
-                .filter_map(Weak::upgrade)
-                .filter(|it| it.poll().is_none());
-            pending.for_each(|it| it.lose(reason(rival)));
+            for signal in lock(&self.saved).drain(..).filter_map(|it| it.upgrade()) {
+                signal.poll();
+                signal.lose(reason(rival));
+            }
         }
         if let Some(rival) = state.writers.iter().find(|it| !follows(it)) {
             return Err(reason(rival));
@@ -313,10 +312,8 @@ impl Event {
 
     /// Tells whether it had a signal to lose.
     fn lose_unread(&self, state: &State, reason: Untimed) -> bool {
-        let unread = state
-            .latest
-            .as_ref()
-            .filter(|it| it.source_through(self.handle).is_some());
+        let latest = state.latest.as_ref();
+        let unread = latest.filter(|it| it.source_through(self.handle).is_some());
         unread.inspect(|it| it.lose(reason)).is_some()
     }
 
@@ -332,7 +329,7 @@ impl Event {
         // A command whose signal is lost may not have run yet.
         state.may_be_signalled = self.lose_unread(&state, Untimed::EventObserved) || !is_reset;
         if !state.may_be_signalled {
-            state.latest = None;
+            state.previous = state.latest.take().or(state.previous.take());
             state.writers.clear();
         }
     }
@@ -352,11 +349,7 @@ impl Drop for Event {
     fn drop(&mut self) {
         let state = lock(&self.state);
         let latest = state.latest.as_ref().and_then(|it| it.unfinished());
-        if latest
-            .iter()
-            .chain(&state.writers)
-            .any(|it| !it.is_finished())
-        {
+        if latest.is_some() || state.writers.iter().any(|it| !it.is_finished()) {
             // The device may still use it.
             std::mem::forget(self.lease.take());
         }

@@ -115,25 +115,18 @@ impl Queue {
 
     /// Starts a call that submits. Tells whether all earlier calls have returned.
     pub(super) fn begin(&self) -> (Position, bool) {
-        let (mut state, finished) = (lock(&self.state), Arc::clone(&self.finished));
+        let (finished, number) = (Arc::clone(&self.finished), 0);
+        let mut state = lock(&self.state);
         state.submitting += 1;
-        (
-            Position {
-                finished,
-                number: 0,
-            },
-            state.submitting == 1,
-        )
+        (Position { finished, number }, state.submitting == 1)
     }
 
     /// Gives the first of this many numbers, and tells whether there is room for more entries.
     pub(super) fn reserve(&self, count: usize) -> (u64, bool) {
         let mut state = lock(&self.state);
+        let first = state.submitted + 1;
         state.submitted += count as u64;
-        (
-            state.submitted + 1 - count as u64,
-            state.entries.len() < MAX_IN_FLIGHT,
-        )
+        (first, state.entries.len() < MAX_IN_FLIGHT)
     }
 
     /// Ends a call that submits. Gives the number up to which the driver has every step.
@@ -155,10 +148,10 @@ impl Queue {
 
     pub(super) fn take_free_event(&self) -> Result<Option<Arc<Event>>, Untimed> {
         let mut state = lock(&self.state);
-        let has_room = state.entries.len() < MAX_IN_FLIGHT;
-        has_room
-            .then(|| state.free_events.pop())
-            .ok_or(Untimed::TooManyInFlight)
+        if state.entries.len() >= MAX_IN_FLIGHT {
+            return Err(Untimed::TooManyInFlight);
+        }
+        Ok(state.free_events.pop())
     }
 
     /// Whether one more query of ours may go on the immediate command list itself.
@@ -194,11 +187,7 @@ impl Queue {
             return;
         }
         // With nothing to read, the answer only tells that the queue's signals are over.
-        let timeout_ns = if state.entries.is_empty() {
-            0
-        } else {
-            timeout_ns
-        };
+        let timeout_ns = timeout_ns * u64::from(!state.entries.is_empty());
         // SAFETY: the constructor's promise, and it is not marked destroyed.
         let answer = unsafe {
             match self.handle {
@@ -223,12 +212,8 @@ impl Queue {
         if let Scan::Also(number) = scan {
             state.seen = state.seen.max(number);
             let index = state.entries.partition_point(|it| it.number < number);
-            if index > 0
-                && state
-                    .entries
-                    .get(index)
-                    .is_some_and(|it| it.number == number)
-            {
+            let found = state.entries.get(index).map(|it| it.number);
+            if index > 0 && found == Some(number) {
                 self.take_if_ended(state, index, &mut records);
             }
         }
@@ -257,13 +242,10 @@ impl Queue {
             state.seen = state.seen.max(entry.number);
             self.finished.fetch_max(entry.implies, Release);
             if entry.is_substituted {
+                let ze = self.list.driver();
                 // Intel's driver prints a kernel's output in a wait for the kernel's signal event.
                 // SAFETY: the event is ours, and its context has a queue with entries, so is open.
-                let _ = unsafe {
-                    self.list
-                        .driver()
-                        .ze_event_host_synchronize(entry.event.handle(), 0)
-                };
+                let _ = unsafe { ze.ze_event_host_synchronize(entry.event.handle(), 0) };
             }
             if entry.is_lent && state.free_events.len() < MAX_FREE_EVENTS {
                 state.free_events.push(entry.event);

@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex};
 
 use level_zero::{Driver, query, ze};
 
-use crate::lease::{Lease, Timestamps, if_ready};
+use crate::cache::if_ready;
+use crate::lease::{Lease, Timestamps};
 use crate::record::Untimed;
 use crate::thread::lock;
 
@@ -50,8 +51,9 @@ pub(super) enum Ready {
 #[derive(Clone)]
 pub(super) enum Source {
     Event(Driver, ze::EventHandle),
-    /// A slot of the lease's memory, once the lease's event is signalled.
-    Memory(Arc<Lease>, usize),
+    /// A slot of the lease's memory, once the lease's event is signalled. With the event's previous
+    /// signal, a save that has overtaken its command is recognised.
+    Memory(Arc<Lease>, usize, Option<Arc<Signal>>),
 }
 
 #[derive(Clone)]
@@ -118,7 +120,7 @@ impl Signal {
         };
         let own = match source {
             Source::Event(_, own) => *own,
-            Source::Memory(lease, _) => lease.event(),
+            Source::Memory(lease, ..) => lease.event(),
         };
         (own == event).then(|| source.clone())
     }
@@ -153,7 +155,16 @@ fn read(source: &Source, ready: &Ready, is_finished: bool) -> Result<Option<Time
     let found = match source {
         // SAFETY: the event of a pending signal is alive.
         Source::Event(driver, event) => unsafe { timestamps(*driver, *event) }?,
-        Source::Memory(lease, slot) => lease.saved(*slot)?,
+        Source::Memory(lease, slot, previous) => {
+            let (saved, previous) = (lease.saved(*slot)?, previous.as_ref().map(|it| it.get().1));
+            if let (Some(new), Some(Stage::Done(Ok(old)))) = (saved, previous)
+                && new.global.kernel_end == old.global.kernel_end
+                && new.global.kernel_start == old.global.kernel_start
+            {
+                return Err(Untimed::EventObserved);
+            }
+            saved
+        }
     };
     // While a command runs, an event that was never reset has the new start and the old end.
     // A command may also start in the very tick of an earlier signal that took no time.
@@ -176,7 +187,6 @@ pub(super) unsafe fn timestamps(
     event: ze::EventHandle,
 ) -> Result<Option<Timestamps>, Untimed> {
     // SAFETY: the caller's promise.
-    if_ready(query(|out| unsafe {
-        ze.ze_event_query_kernel_timestamp(event, out)
-    }))
+    let ask = |out| unsafe { ze.ze_event_query_kernel_timestamp(event, out) };
+    if_ready(query(ask)).map_err(Untimed::of)
 }

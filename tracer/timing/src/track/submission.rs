@@ -98,11 +98,8 @@ impl Submission {
         self.save_before(command, injector);
         let queue = Arc::clone(&self.queue);
         let list = queue.list();
-        let lend = || {
-            queue
-                .take_free_event()?
-                .map_or_else(|| list.lease(Request::default()), Ok)
-        };
+        let fresh = || list.lease(Request::default());
+        let lend = || queue.take_free_event()?.map_or_else(fresh, Ok);
         let append = Append::new(list, command, true, true, lend);
         self.run(list, &append.steps, list.is_in_order(), Saving::Never);
         append
@@ -163,53 +160,32 @@ impl Submission {
 
     fn enter(&mut self, step: &Step, signal: Result<Arc<Signal>, Untimed>) {
         let (writer, list) = (&self.writer, self.queue.list());
-        let record = step
-            .record()
-            .zip(self.submit_ns)
-            .map(|(record, submit_ns)| Record {
-                queue: writer.queue,
-                submit_ns,
-                span: Err(signal
-                    .as_ref()
-                    .err()
-                    .copied()
-                    .unwrap_or(Untimed::Unfinished)),
-                ..record.clone()
-            });
-        if let Effect::Timed { .. } = step.effect {
-            self.last_command = signal
-                .as_ref()
-                .map(|_| self.entries.len())
-                .map_err(|it| *it);
+        let reason = signal.as_ref().err().copied();
+        let mut record = self.submit_ns.and(step.record()).cloned();
+        if let (Some(record), Some(submit_ns)) = (&mut record, self.submit_ns) {
+            (record.queue, record.submit_ns) = (writer.queue, submit_ns);
+            record.span = Err(reason.unwrap_or(Untimed::Unfinished));
+        }
+        if let Effect::Timed = step.effect {
+            self.last_command = reason.map_or(Ok(self.entries.len()), Err);
         }
         let (Ok(signal), Ok(event)) = (signal, &step.event) else {
             return self.untimed.extend(record);
         };
-        let (number, is_single) = (writer.position.number, step.record.is_none());
-        let implies = if writer.in_order {
-            number
-        } else {
-            writer.first - 1
+        let implies = match list.is_immediate && list.is_in_order() {
+            true if writer.in_order => writer.position.number,
+            true => writer.first - 1,
+            false => 0,
         };
+        let is_single = step.record.is_none() && !matches!(step.effect, Effect::Save(_));
         self.entries.push(Entry {
             record,
             signal,
             event: Arc::clone(event),
-            number,
-            implies: if list.is_immediate && list.is_in_order() {
-                implies
-            } else {
-                0
-            },
-            is_lent: is_single
-                && event.lease().is_some()
-                && !matches!(step.effect, Effect::Save(_)),
-            is_substituted: matches!(
-                step.effect,
-                Effect::Timed {
-                    is_substituted: true
-                }
-            ),
+            number: writer.position.number,
+            implies,
+            is_lent: is_single && event.lease().is_some(),
+            is_substituted: step.is_substituted,
         });
     }
 
@@ -237,7 +213,7 @@ impl Submission {
     ) -> Result<ze::CommandListHandle, Untimed> {
         let (mut queried, mut copied, mut slots) = (Vec::new(), Vec::new(), Vec::new());
         for (event, source) in &unread {
-            if let Source::Memory(lease, slot) = source {
+            if let Source::Memory(lease, slot, _) = source {
                 slots.push(lease.slot(*slot).cast_const());
                 copied.push(event);
             } else {
@@ -250,10 +226,8 @@ impl Submission {
             list: Some(list.ordinal),
             ..Request::default()
         })?;
-        let (lease, all) = (
-            done.lease().ok_or(Untimed::NoResources)?,
-            queried.iter().chain(&copied),
-        );
+        let lease = done.lease().ok_or(Untimed::NoResources)?;
+        let all = queried.iter().chain(&copied);
         let ours = all.clone().filter(|it| it.lease().is_some());
         let resets: Vec<_> = ours.map(|it| it.handle()).collect();
         let mut events: Vec<_> = queried.iter().map(|it| it.handle()).collect();
@@ -271,11 +245,7 @@ impl Submission {
         let signal = done.signal(&mut self.writer, None, None);
         self.enter(&step, signal);
         for (slot, event) in all.enumerate() {
-            event.save(
-                &mut self.writer,
-                Source::Memory(Arc::clone(lease), slot),
-                Ready::Signalled,
-            );
+            event.save(&mut self.writer, (lease, slot), Ready::Signalled);
         }
         if let Saving::Appended(_) = saving {
             self.commit();
@@ -285,10 +255,8 @@ impl Submission {
 
     /// Adds the signal event of the call itself, which follows all its sequences.
     pub(crate) fn signal(&mut self, event: Arc<Event>) {
-        let (queue, step) = (
-            Arc::clone(&self.queue),
-            Step::new(Effect::Signal, Ok(event)),
-        );
+        let queue = Arc::clone(&self.queue);
+        let step = Step::new(Effect::Signal, Ok(event));
         self.run(queue.list(), &[step], true, Saving::Never);
     }
 
