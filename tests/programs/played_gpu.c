@@ -343,10 +343,11 @@ static void empty_copy(void) {
     raise(SIGKILL);
 }
 
+// The number is that of its copies.
 static void unwritten_timestamps(void) {
     list_t list = new_immediate(IN_ORDER);
     gpu_runs = 0;
-    copy(list, device_memory(), 4096);
+    TIMES(numbers[0]) copy(list, device_memory(), 4096);
     CHECK(zeCommandListHostSynchronize(list, 1000));
 }
 

@@ -177,6 +177,14 @@ unsafe impl Dispatch for Dispatcher {
         {
             return Ok(());
         }
+        if let Some(function) = self.resolved[id]
+            .get()
+            .filter(|_| crate::trace::is_silent())
+        {
+            // SAFETY: it implements this function, and the caller has not made the call.
+            unsafe { call.invoke(function) };
+            return Ok(());
+        }
         let hooked = hub.trace(call, Handles::Loader, |call| {
             match self.resolved[call.id()].get() {
                 // The exit does not wait for a thread that sleeps in a prologue.

@@ -91,6 +91,12 @@ pub fn is_inside_a_call() -> bool {
     Thread::is_busy()
 }
 
+/// Whether no tracer sees this thread's calls, as in a hook.
+#[inline]
+pub(crate) fn is_silent() -> bool {
+    Thread::current().silence.get() == ALL_SILENT
+}
+
 /// Runs a user's code below a C caller. It gives nothing if that panics.
 #[inline]
 pub(crate) fn contain<T>(body: impl FnOnce() -> T) -> Option<T> {

@@ -268,3 +268,30 @@ fn event_from_before_the_timing_is_left_alone_and_its_command_counted() {
         r.check(0, &[Untimed::UnknownObject]);
     });
 }
+
+#[test]
+fn copy_of_no_bytes_gets_no_event_with_timestamps_and_the_programs_event_is_signalled() {
+    for create in [Rig::immediate, Rig::in_order] {
+        timed(LIKE_INTEL, |r| {
+            let (list, event, memory) = (create(r), r.event(PLAIN), r.host_memory(64));
+            for signal in [NONE, event] {
+                unsafe {
+                    r.ze.ze_command_list_append_memory_copy(
+                        list,
+                        memory,
+                        memory,
+                        0,
+                        signal,
+                        0,
+                        null_mut(),
+                    )
+                }
+                .unwrap();
+            }
+            r.wait(event);
+            assert_eq!(r.calls("zeCommandListAppendBarrier"), 1);
+            assert_eq!(r.calls("zeEventQueryKernelTimestamp"), 0);
+            r.check(0, &[Untimed::BadTimestamps; 2]);
+        });
+    }
+}

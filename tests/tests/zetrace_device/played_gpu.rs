@@ -182,19 +182,34 @@ fn root_device_of_the_combined_hierarchy_is_timed() {
 
 #[test]
 fn empty_copy_does_not_hold_back_the_records_behind_it() {
-    let (outcome, report) = need!(Case::new(&["empty-copy", OUT_OF_ORDER])).ending();
-    assert!(
-        !outcome.status.success() && outcome.stdout.is_empty(),
-        "{outcome}"
-    );
-    assert_durations(&report, 10);
+    for order in [OUT_OF_ORDER, IN_ORDER] {
+        let (outcome, report) = need!(Case::new(&["empty-copy", order])).ending();
+        assert!(
+            !outcome.status.success() && outcome.stdout.is_empty(),
+            "{outcome}"
+        );
+        assert_durations(&report, 10);
+    }
 }
 
 #[test]
-fn unwritten_timestamps_are_no_time() {
-    let (_, report) = need!(Case::new(&["unwritten-timestamps"])).traced();
+fn unwritten_timestamps_are_no_time_and_cost_one_spin_at_most() {
+    let (outcome, report) = need!(Case::new(&["unwritten-timestamps", "5"])).traced();
+    assert!(outcome.stdout.lines().count() <= 1, "{outcome}");
     assert_eq!(report["commands"]["timed"], 0);
-    assert_eq!(report["commands"]["codes"], json!({"bad-timestamps": 1}));
+    assert_eq!(report["commands"]["codes"], json!({"bad-timestamps": 5}));
+}
+
+#[test]
+fn save_that_writes_nothing_gives_no_time() {
+    // Here the program plays no query, so the timing's memory stays as it was.
+    let case = need!(Case::new(&["long-run", IN_ORDER, "1", "6"]));
+    let (_, report) = case.traced();
+    assert_durations(&report, report["commands"]["timed"].as_u64().unwrap());
+    assert!(
+        report["commands"]["codes"]["bad-timestamps"].as_u64() > Some(0),
+        "{report}"
+    );
 }
 
 #[test]

@@ -119,20 +119,23 @@ pub(crate) unsafe fn write_number(at: *mut u8, number: u64) -> usize {
 }
 
 #[inline]
-pub(crate) fn put(bytes: &mut Vec<u8>, number: u64) {
-    bytes.reserve(MAX_NUMBER);
+pub(crate) fn put<const N: usize>(bytes: &mut Vec<u8>, numbers: [u64; N]) {
+    bytes.reserve(N * MAX_NUMBER);
+    let (start, mut length) = (bytes.as_mut_ptr(), bytes.len());
     // SAFETY: there is room, and each byte below the new length is written.
     unsafe {
-        let length = write_number(bytes.as_mut_ptr().add(bytes.len()), number);
-        bytes.set_len(bytes.len() + length);
+        for number in numbers {
+            length += write_number(start.add(length), number);
+        }
+        bytes.set_len(length);
     }
 }
 
 /// A difference of two times, with its sign in the lowest bit.
 #[inline]
-pub(crate) fn put_difference(bytes: &mut Vec<u8>, time: u64, base: u64) {
+pub(crate) fn difference(time: u64, base: u64) -> u64 {
     let difference = time.wrapping_sub(base) as i64;
-    put(bytes, (difference << 1 ^ difference >> 63) as u64);
+    (difference << 1 ^ difference >> 63) as u64
 }
 
 /// What is left to read of a record.
@@ -194,7 +197,7 @@ fn numbers_of_every_width_come_back_from_the_fewest_bytes() {
     let patterns = |shift| [1 << 63, u64::MAX, 0xa5c3_96f1_e2d4_b879].map(|it: u64| it >> shift);
     for number in (0..64).flat_map(patterns).chain([0]) {
         let mut bytes = Vec::new();
-        put(&mut bytes, number);
+        put(&mut bytes, [number]);
         assert_eq!(Cursor(&bytes).number(), Some(number));
         assert_eq!(bytes.len() as u32, number.max(1).ilog2() / 7 + 1);
     }

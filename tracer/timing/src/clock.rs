@@ -10,7 +10,7 @@ use crate::record::{Span, Untimed};
 
 const NANOS: u64 = 1_000_000_000;
 /// What Intel's driver gives for a timestamp that the device has not written.
-const UNWRITTEN: u64 = 0xFFFF_FFFF;
+pub(crate) const UNWRITTEN: u64 = 0xFFFF_FFFF;
 /// It gives this, or less, after a signal that has no timestamps.
 const SIGNALLED: u64 = 2;
 /// Over this many nanoseconds, the noise of two readings is far below the drift of a clock.
@@ -18,10 +18,8 @@ const LONG_BASELINE: i64 = 500_000_000;
 
 /// The clock of every [`Record`](crate::Record): nanoseconds of `CLOCK_MONOTONIC`.
 pub fn now() -> u64 {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
+    // SAFETY: zeros are a time.
+    let mut time = unsafe { std::mem::zeroed() };
     // SAFETY: `time` is valid for the write.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
     time.tv_sec as u64 * NANOS + time.tv_nsec as u64
@@ -171,15 +169,14 @@ impl Clock {
             estimate.min(latest_start).max(submit)
         };
         if start != estimate {
-            let line = if is_before {
-                &mut self.before
-            } else {
-                &mut self.after
-            };
-            line.through = ClockSync {
+            let through = ClockSync {
                 host_ns: start,
                 ticks,
             };
+            match is_before {
+                true => self.before.through = through,
+                false => self.after.through = through,
+            }
         }
         // Commands that ran in turn must not seem to overlap because the line has moved.
         for earlier in [*previous, self.last_end].into_iter().flatten() {
@@ -219,11 +216,8 @@ impl Clock {
         }
         let later = self.unwrap(timestamp, floor);
         // If that lies in the future, the command ran beside a long one.
-        if later.wrapping_sub(line.ticks(read)) <= slack {
-            later
-        } else {
-            first
-        }
+        let has_passed = later.wrapping_sub(line.ticks(read)) <= slack;
+        if has_passed { later } else { first }
     }
 }
 

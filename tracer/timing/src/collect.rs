@@ -70,15 +70,14 @@ impl Collector {
     /// Counts a submission and puts it in flight. Gives the number that its fence stands for.
     ///
     /// It never reads the device's clock.
-    pub(crate) fn submit(&self, submission: Submission) -> u64 {
-        let queue = Arc::clone(submission.queue());
+    pub(crate) fn submit(&self, submission: &mut Submission) -> u64 {
         self.delivery.submitted(submission.count());
-        let (mut untimed, number) = submission.end();
-        self.busy.add(&queue);
+        let ((mut untimed, number), queue) = (submission.end(), submission.queue());
+        self.busy.add(queue);
         if self.is_finished() {
             untimed.extend(queue.give_up());
         } else if queue.needs_poll() {
-            self.report(&queue, queue.poll(Scan::Front), false);
+            self.report(queue, queue.poll(Scan::Front), false);
         }
         if !untimed.is_empty() {
             self.delivery.deliver(untimed);
@@ -91,7 +90,10 @@ impl Collector {
     pub(crate) fn after_wait(&self, target: Option<(&Arc<Queue>, Scan)>) {
         let own = target.map(|(queue, scan)| (queue, queue.poll(scan)));
         // The clock is read only if the device is idle, so the target is reported last.
-        self.poll(&self.busy.neighbours(target.map(|it| it.0)), Scan::Front);
+        let others = self.busy.neighbours(target.map(|it| it.0));
+        if !others.is_empty() {
+            self.poll(&others, Scan::Front);
+        }
         if let Some((queue, records)) = own {
             self.report(queue, records, true);
         }

@@ -26,10 +26,9 @@ struct State {
 
 /// A panic in the sink must not reach the program, or cost other records.
 fn catch_panic<T>(body: impl FnOnce() -> T) -> Option<T> {
+    let outcome = catch_unwind(AssertUnwindSafe(body));
     // Dropping the payload could panic again.
-    catch_unwind(AssertUnwindSafe(body))
-        .map_err(std::mem::forget)
-        .ok()
+    outcome.map_err(std::mem::forget).ok()
 }
 
 impl Delivery {

@@ -101,7 +101,8 @@ impl Context {
 
     /// A lease whose event is not signalled.
     pub(crate) fn lease(self: &Arc<Self>, mut request: Request) -> Result<Arc<Lease>, Untimed> {
-        if request.slots > 0 {
+        let slots = request.slots;
+        if slots > 0 {
             // No driver allocates less than a page.
             request.slots = request.slots.next_power_of_two().max(128);
         }
@@ -114,6 +115,12 @@ impl Context {
             Some(free) => free,
             None => self.make(objects, request).map_err(Untimed::of)?,
         };
+        if slots > 0 {
+            // SAFETY: it has these slots, and no query uses it. Zeros are no time, should a query not write.
+            unsafe {
+                with_exposed_provenance_mut::<Timestamps>(parts.memory).write_bytes(0, slots)
+            };
+        }
         objects.queries_in_flight += usize::from(request.is_in_flight);
         Ok(Arc::new(Lease {
             context: Arc::clone(self),
@@ -210,12 +217,9 @@ impl Lease {
 
     /// The address of a slot of its memory, or null if it has no such slot.
     pub(crate) fn slot(&self, index: usize) -> *mut c_void {
-        let address = self.parts.memory + index * size_of::<Timestamps>();
-        with_exposed_provenance_mut(if index < self.request.slots {
-            address
-        } else {
-            0
-        })
+        let address = (index < self.request.slots)
+            .then(|| self.parts.memory + index * size_of::<Timestamps>());
+        with_exposed_provenance_mut(address.unwrap_or(0))
     }
 
     /// What a query has written into a slot, if the event is signalled.

@@ -35,11 +35,7 @@ impl<V: ?Sized> Table<V> {
     }
 
     /// `make` may call the driver, so it runs with nothing locked. Of two threads' values, one stays.
-    pub(crate) fn get_or(
-        &self,
-        key: Handle,
-        make: impl FnOnce() -> Option<Arc<V>>,
-    ) -> Option<Arc<V>> {
+    pub(crate) fn get_or(&self, key: Handle, make: impl Fn() -> Option<Arc<V>>) -> Option<Arc<V>> {
         let insert = |value| Arc::clone(&self.0.entry(key.addr()).or_insert(value));
         self.get(key).or_else(|| make().map(insert))
     }
@@ -52,9 +48,8 @@ impl<V: ?Sized> Table<V> {
     pub(crate) fn extract(&self, is_chosen: impl Fn(&V) -> bool) -> Vec<Arc<V>> {
         let chosen = self.0.iter().filter(|it| is_chosen(it));
         let keys: Vec<_> = chosen.map(|it| *it.key()).collect();
-        keys.iter()
-            .filter_map(|key| Some(self.0.remove(key)?.1))
-            .collect()
+        let removed = keys.iter().filter_map(|key| self.0.remove(key));
+        removed.map(|(_, value)| value).collect()
     }
 
     pub(crate) fn values(&self) -> Vec<Arc<V>> {
@@ -100,13 +95,9 @@ pub(crate) struct Registry {
 impl Registry {
     /// The drivers that are known, which `seen` joins.
     pub(crate) fn drivers(&self, lz: LevelZero, seen: Option<Driver>) -> Vec<Driver> {
-        let listed = if seen.is_some() {
-            &[]
-        } else {
-            lz.drivers().unwrap_or_default()
-        };
+        let listed = seen.is_none().then(|| lz.drivers().unwrap_or_default());
         let mut drivers = lock(&self.drivers);
-        for driver in listed.iter().copied().chain(seen) {
+        for driver in listed.into_iter().flatten().copied().chain(seen) {
             if !drivers.contains(&driver) {
                 drivers.push(driver);
             }

@@ -31,9 +31,8 @@ pub(crate) fn id() -> u32 {
     THREAD.with(|thread| {
         if thread.id.get() == 0 {
             // SAFETY: it touches no memory.
-            thread
-                .id
-                .set(unsafe { libc::syscall(libc::SYS_gettid) } as u32);
+            let id = unsafe { libc::syscall(libc::SYS_gettid) };
+            thread.id.set(id as u32);
         }
         thread.id.get()
     })

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::record::{Record, SHORT};
 use super::{Arguments, ProcessFile};
 use crate::guest::Mapping;
-use crate::layout::{BLOCK, MAX_CHUNK, MAX_NAMES, MAX_TEXT, chunk, put, put_difference, record};
+use crate::layout::{BLOCK, MAX_CHUNK, MAX_NAMES, MAX_TEXT, chunk, difference, put, record};
 use crate::{Command, Timing};
 
 /// A record's kind and length.
@@ -257,18 +257,15 @@ impl Stream {
             size,
             thread.into(),
         ];
-        for number in numbers {
-            put(bytes, number);
-        }
-        for &size in [groups, group_size].as_flattened() {
-            put(bytes, size.into());
-        }
-        put_difference(bytes, command.append_ns, self.time);
-        put(bytes, command.append_duration_ns);
-        put_difference(bytes, command.submit_ns, command.append_ns);
+        put(bytes, numbers);
+        put(bytes, groups.map(u64::from));
+        put(bytes, group_size.map(u64::from));
+        let append = difference(command.append_ns, self.time);
+        let submit = difference(command.submit_ns, command.append_ns);
+        put(bytes, [append, command.append_duration_ns, submit]);
         if let Timing::Timed { start_ns, end_ns } = command.timing {
-            put_difference(bytes, start_ns, command.submit_ns);
-            put(bytes, end_ns.saturating_sub(start_ns));
+            let start = difference(start_ns, command.submit_ns);
+            put(bytes, [start, end_ns.saturating_sub(start_ns)]);
         }
         self.commit(record::COMMAND, self.reserved);
     }
@@ -291,7 +288,7 @@ impl Stream {
     fn add_name(&mut self, name: &Arc<str>) -> Option<u64> {
         let (key, index) = (name.as_ptr().addr(), self.names.len() as u64);
         self.record.clear();
-        put(&mut self.record, index);
+        put(&mut self.record, [index]);
         self.record.extend(name.bytes().take(MAX_TEXT));
         self.commit(record::NAME, self.reserved)
             .then(|| self.names.insert(key, (Arc::clone(name), index)))?;

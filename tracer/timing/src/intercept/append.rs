@@ -1,35 +1,37 @@
 //! The appends, other than those that submit command lists or a graph.
 
-use level_zero::api::describe::Shape;
 use level_zero::api::{Action, Purpose};
 use level_zero::zel::HandleType;
 
-use super::args::Args;
+use super::args::{Args, has_chain};
 use super::{Epilogue, describe, lists};
 use crate::clock::now;
-
 use crate::record::{Record, Untimed};
 use crate::track::{Command, List, Submission, Target};
 
 /// What the call appends, apart from whether it is counted.
 pub(super) fn command(args: Args<'_>) -> Command {
     let (action, events) = (args.id().meaning().action(), &args.registry().events);
-    let has_chain = args.id().params().any(|it| it.shape() == Shape::Chain);
+    let is_empty = args.append().and_then(|it| it.bytes()) == Some(0);
     let signal = args.handle(Purpose::SignalEvent).map(|it| events.get(it));
     let refusal = if args.collector().is_finished() {
         Some(Untimed::Unfinished)
-    } else if action == Action::Unknown || (has_chain && args.has_unknown_descriptor()) {
+    } else if action == Action::Unknown || (has_chain(args.id()) && args.has_unknown_descriptor()) {
         Some(Untimed::UnknownDescriptor)
     } else if args.index(Purpose::Kernels).is_some() && args.handles(Purpose::Kernels).len() != 1 {
         Some(Untimed::Batched)
+    } else if is_empty {
+        // Intel's driver writes no timestamps for it, and may spin in a query of them.
+        Some(Untimed::BadTimestamps)
     } else {
         matches!(signal, Some(None)).then_some(Untimed::UnknownObject)
     };
     Command {
         is_counted: false,
+        is_empty,
         is_launch: action == Action::Launch,
         signal: signal.flatten(),
-        resets: args.handle(Purpose::Event).and_then(|it| events.get(it)),
+        resets: args.object(Purpose::Event, events),
         refusal,
     }
 }
@@ -92,7 +94,7 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
             record = start_ns.and_then(|it| describe::record(args, Some(desc), it, &mut batch));
             append.follow(injector);
         }
-        if let Some(mut submission) = submission {
+        if let Some(submission) = &mut submission {
             match record {
                 Some(record) => submission.set_record(record),
                 None if !is_taken => submission.refuse(),
@@ -125,6 +127,6 @@ fn report_unknown(args: Args<'_>, list: Option<&List>, start_ns: Option<u64>) {
     let start_ns = start_ns.filter(|_| args.has_succeeded());
     let record =
         start_ns.and_then(|it| describe::record(args, list.map(List::desc), it, &mut records));
-    records.extend(record.map(|it| Record { span, ..it }));
+    records.extend(record.map(|it| Record { span, ..*it }));
     args.collector().report_untimed(records);
 }

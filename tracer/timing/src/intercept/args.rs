@@ -3,21 +3,32 @@
 //! A [`Call`] vouches that its arguments meet the spec's rules, so the objects that it names are alive.
 
 use std::ptr::with_exposed_provenance_mut;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use level_zero::api::Purpose;
-use level_zero::api::describe::{Field, Shape};
+use level_zero::api::describe::{Field, Kind, Shape};
 use level_zero::decode::{Limits, Token};
 use level_zero::{ApiId, Call, Driver, LevelZero, ze, zel};
 
 use crate::collect::Collector;
 use crate::process::Shared;
-use crate::registry::{Handle, Registry};
+use crate::registry::{Handle, Registry, Table};
 
 /// The parameter that yields the first object which the function creates.
 pub(super) fn created(function: ApiId) -> Option<Field> {
     let mut params = function.params();
     params.find(|param| param.creates() && param.shape() == Shape::Pointer)
+}
+
+fn is_chain(field: Field) -> bool {
+    field.shape() == Shape::Chain
+}
+
+/// Whether the function itself has a `pNext`.
+pub(super) fn has_chain(function: ApiId) -> bool {
+    static ANSWERS: LazyLock<[bool; ApiId::COUNT]> =
+        LazyLock::new(|| std::array::from_fn(|it| ApiId::ALL[it].params().any(is_chain)));
+    ANSWERS[function.index()]
 }
 
 /// A call, and the timing that has intercepted it.
@@ -80,13 +91,7 @@ impl<'a> Args<'a> {
     /// The function must have a parameter of type `T` with this index, and the call must stay valid.
     pub(super) unsafe fn replace<T>(self, index: usize, value: T) -> T {
         // SAFETY: the params struct has a pointer to each argument.
-        unsafe {
-            self.raw_params()
-                .add(index)
-                .read()
-                .cast::<T>()
-                .replace(value)
-        }
+        unsafe { std::ptr::replace(self.raw_params().add(index).read().cast(), value) }
     }
 
     pub(super) fn index(self, purpose: Purpose) -> Option<usize> {
@@ -97,32 +102,38 @@ impl<'a> Args<'a> {
     pub(super) fn each(self, index: Option<usize>, mut take: impl FnMut(Handle)) {
         let mut limits = Limits::default();
         limits.elements = usize::MAX;
-        self.call
-            .walk(index.unwrap_or(usize::MAX), limits, &mut |token| {
-                if let Token::Scalar(_, value) = token {
-                    take(with_exposed_provenance_mut(value as usize));
-                }
-            });
+        self.walk(index.unwrap_or(usize::MAX), limits, &mut |token| {
+            if let Token::Scalar(_, value) = token {
+                take(with_exposed_provenance_mut(value as usize));
+            }
+        });
     }
 
     /// The handles in the array with this purpose, as the registry knows them.
     pub(super) fn handles(self, purpose: Purpose) -> Vec<Handle> {
-        let mut handles = Vec::new();
-        self.each(self.index(purpose), |it| {
-            handles.push(self.to_loader_handle(it))
-        });
-        handles
+        let (mut found, index) = (Vec::new(), self.index(purpose));
+        self.each(index, |it| found.push(self.to_loader_handle(it)));
+        found
     }
 
-    /// The handle of a parameter, as the registry knows it, unless it is null.
+    /// The handle that a parameter is, as the registry knows it, unless it is null.
+    #[inline]
     pub(super) fn handle_at(self, index: Option<usize>) -> Option<Handle> {
-        let mut handle = None;
-        self.each(Some(index?), |it| handle = Some(it));
-        Some(self.to_loader_handle(handle.filter(|it| !it.is_null())?))
+        let param = self.id().params().get(index?)?;
+        let is_handle = param.shape() == Shape::Value && param.ty().kind() == Kind::Handle;
+        // SAFETY: the params struct has a pointer to each argument.
+        let read = || unsafe { *(*self.raw_params().add(param.index())).cast::<Handle>() };
+        let handle = is_handle.then(read).filter(|it| !it.is_null())?;
+        Some(self.to_loader_handle(handle))
     }
 
     pub(super) fn handle(self, purpose: Purpose) -> Option<Handle> {
         self.handle_at(self.index(purpose))
+    }
+
+    /// What the table has for the handle with this purpose.
+    pub(super) fn object<V>(self, purpose: Purpose, table: &Table<V>) -> Option<Arc<V>> {
+        table.get(self.handle(purpose)?)
     }
 
     /// The handle that the call has created, if it has succeeded.
@@ -151,34 +162,25 @@ impl<'a> Args<'a> {
     pub(super) fn has_unknown_descriptor(self) -> bool {
         let mut is_unknown = false;
         for param in self.id().params() {
-            let mut is_link = param.shape() == Shape::Chain;
-            if !is_link
-                && param
-                    .ty()
-                    .fields()
-                    .get(1)
-                    .is_none_or(|it| it.shape() != Shape::Chain)
-            {
+            let mut is_link = is_chain(param);
+            if !is_link && !param.ty().fields().get(1).is_some_and(is_chain) {
                 continue;
             }
-            self.call
-                .walk(param.index(), Limits::default(), &mut |token| {
-                    is_unknown |= is_link && matches!(token, Token::Pointer(1..));
-                    is_link = matches!(token, Token::Member(it) if it.shape() == Shape::Chain);
-                });
+            self.walk(param.index(), Limits::default(), &mut |token| {
+                is_unknown |= is_link && matches!(token, Token::Pointer(1..));
+                is_link = matches!(token, Token::Member(it) if is_chain(it));
+            });
         }
         is_unknown
     }
 
     /// The handle by which the registry knows an argument of this call.
     pub(super) fn to_loader_handle(self, handle: Handle) -> Handle {
-        let table = self
-            .call
-            .has_driver_handles()
-            .then(|| &self.registry().loader_handles);
-        table
-            .and_then(|it| it.get(handle))
-            .map_or(handle, |it| handle.with_addr(*it))
+        if !self.has_driver_handles() {
+            return handle;
+        }
+        let known = self.registry().loader_handles.get(handle);
+        known.map_or(handle, |it| handle.with_addr(*it))
     }
 
     /// A handle of the registry's, in the form that this call's arguments have.

@@ -36,7 +36,7 @@ pub(super) fn record(
     list: Option<&ListDesc>,
     start_ns: u64,
     batch: &mut Vec<Record>,
-) -> Option<Record> {
+) -> Option<Box<Record>> {
     let (append, end_ns) = (args.append()?, now());
     let kind = kind(append.action())?;
     let describe = |handle: ze::KernelHandle, reason| {
@@ -46,7 +46,7 @@ pub(super) fn record(
         let memory =
             || [append.source(), append.destination()].map(|it| Some(memory_kind(list?, it?)));
         let name = kernel.as_ref().map(|it| Arc::clone(&it.name));
-        Record {
+        Box::new(Record {
             name: name.unwrap_or_else(|| function_name(args, memory())),
             kind,
             function: args.id(),
@@ -64,7 +64,7 @@ pub(super) fn record(
             kernel: ze::KernelHandle(handle),
             ticks: None,
             append_id: thread::append_id(),
-        }
+        })
     };
     if kind != Kind::Kernel || append.kernel().is_some() {
         let kernel = append.kernel().unwrap_or_default();
@@ -72,8 +72,8 @@ pub(super) fn record(
     }
     // How many of them run is in the device's memory, so all that are listed count.
     let kernels = append.kernels().into_iter();
-    batch.extend(kernels.map(|it| describe(it, Untimed::Batched)));
-    (batch.len() == 1).then(|| batch.remove(0))
+    batch.extend(kernels.map(|it| *describe(it, Untimed::Batched)));
+    (batch.len() == 1).then(|| Box::new(batch.remove(0)))
 }
 
 /// A record that stands for all the commands of a list or a graph that we never saw appended.

@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Weak};
 
-use level_zero::ApiId;
+use level_zero::{ApiId, ze};
 
 use super::Epilogue;
 use super::args::Args;
@@ -67,10 +67,7 @@ fn event(args: Args<'_>, handle: Handle) -> Option<Epilogue> {
 /// A pool takes with it the events that the program has left in it.
 fn pool(args: Args<'_>, handle: Handle) -> Option<Epilogue> {
     let pool = args.registry().pools.get(handle)?;
-    let events: Vec<_> = lock(&pool.events)
-        .values()
-        .filter_map(Weak::upgrade)
-        .collect();
+    let events = Vec::from_iter(lock(&pool.events).values().filter_map(Weak::upgrade));
     events.iter().for_each(|it| it.release());
     remove(args, handle, |it| &it.pools, |_| {})
 }
@@ -90,9 +87,8 @@ fn list(args: Args<'_>, handle: Handle) -> Option<Epilogue> {
     // Intel's driver waits for an immediate list here itself. Afterwards, the first query of an
     // event that the list has signalled would write into the list's freed memory.
     let queue = queue(args, handle, FINAL_WAIT.as_nanos() as u64);
-    args.collector()
-        .captures()
-        .end(|primary| primary.desc().handle.0 == handle);
+    let captures = args.collector().captures();
+    captures.end(|primary| primary.desc().handle.0 == handle);
     let list = remove(args, handle, |it| &it.lists, |_| {});
     Some(Box::new(|args| {
         queue.into_iter().chain(list).for_each(|it| it(args))
@@ -102,27 +98,21 @@ fn list(args: Args<'_>, handle: Handle) -> Option<Epilogue> {
 /// What we made in a context can only be destroyed before the context is.
 fn context(args: Args<'_>, handle: Handle) -> Option<Epilogue> {
     let (collector, registry) = (args.collector(), args.registry());
-    let is_own = |context: level_zero::ze::ContextHandle| context.0 == handle;
-    collector
-        .captures()
-        .end(|it| is_own(it.desc().context.handle()));
-    let mut queues = registry
-        .queues
-        .extract(|it| is_own(it.list().context.handle()));
+    let context = ze::ContextHandle(handle);
+    collector.captures().end(|it| it.desc().is_of(context));
+    let mut queues = registry.queues.extract(|it| it.list().is_of(context));
     for queue in &queues {
         queue.synchronize(0);
         queue.set_destroyed(true);
     }
     // A command queue that was destroyed with work in flight is no longer in the registry.
     let busy = collector.busy_queues().into_iter();
-    queues.extend(busy.filter(|it| is_own(it.list().context.handle())));
+    queues.extend(busy.filter(|it| it.list().is_of(context)));
     collector.give_up(&queues);
-    let events = registry.events.extract(|it| is_own(it.desc().context));
+    let events = registry.events.extract(|it| it.desc().context == context);
     events.iter().map(Arc::as_ref).for_each(|it| it.release());
-    registry.pools.extract(|it| is_own(it.desc.context));
-    registry
-        .lists
-        .extract(|it| is_own(it.desc().context.handle()));
+    registry.pools.extract(|it| it.desc.context == context);
+    registry.lists.extract(|it| it.desc().is_of(context));
     registry.context_drivers.remove(handle);
     // SAFETY: the program vouches that the device has finished with the context.
     unsafe { registry.contexts.remove(handle)?.close(true, true) };

@@ -37,10 +37,8 @@ pub(super) unsafe fn create_pool(args: Args<'_>) -> Option<Epilogue> {
         events.is_counter_based = !desc.p_next.is_null();
     }
     Some(Box::new(move |args| {
-        if let Some(params) = args
-            .params::<ze::EventPoolCreate>()
-            .filter(|it| it.desc.get() == &raw const *desc)
-        {
+        let params = args.params::<ze::EventPoolCreate>();
+        if let Some(params) = params.filter(|it| it.desc.get() == &raw const *desc) {
             // SAFETY: it is the program's own argument.
             unsafe { params.desc.set(passed) };
         }
@@ -75,17 +73,12 @@ pub(super) fn open_pool(args: Args<'_>) -> Option<()> {
 }
 
 fn of_pool(context: ze::ContextHandle, flags: Flags) -> EventDesc {
-    let is_stamped = flags.intersects(Flags::KERNEL_TIMESTAMP | Flags::KERNEL_MAPPED_TIMESTAMP);
-    EventDesc {
-        context,
-        timestamps: if is_stamped {
-            HasTimestamps::Requested
-        } else {
-            HasTimestamps::No
-        },
-        is_shared: flags.contains(Flags::IPC),
-        ..EventDesc::default()
+    let mut desc = EventDesc::default();
+    (desc.context, desc.is_shared) = (context, flags.contains(Flags::IPC));
+    if !flags.intersects(Flags::KERNEL_TIMESTAMP | Flags::KERNEL_MAPPED_TIMESTAMP) {
+        desc.timestamps = HasTimestamps::No;
     }
+    desc
 }
 
 fn insert_pool(args: Args<'_>, desc: EventDesc) -> Option<()> {

@@ -15,28 +15,22 @@ use crate::track::{List, ListDesc, Sequence};
 
 /// Notes the driver that the program has asked for devices or for a context.
 pub(super) fn note_driver(args: Args<'_>) -> Option<()> {
-    let param = args
-        .id()
-        .params()
-        .find(|it| it.ty().name() == "ze_driver_handle_t");
-    let handle = args
-        .handle_at(param.map(|it| it.index()))
-        .filter(|_| !args.has_driver_handles())?;
+    let (registry, mut params) = (args.registry(), args.id().params());
+    let index = params.position(|it| it.ty().name() == "ze_driver_handle_t");
+    let handle = args.handle_at(index).filter(|_| !args.has_driver_handles());
     // SAFETY: the loader has just accepted the handle as a driver's.
-    let driver = unsafe { args.lz().driver(ze::DriverHandle(handle)) };
-    args.registry().drivers(args.lz(), Some(driver));
-    args.registry()
-        .context_drivers
-        .insert(args.created()?, Arc::new(driver));
-    Some(())
+    let driver = unsafe { args.lz().driver(ze::DriverHandle(handle?)) };
+    registry.drivers(args.lz(), Some(driver));
+    let drivers = &registry.context_drivers;
+    drivers.insert(args.created()?, Arc::new(driver)).map(drop)
 }
 
 pub(super) fn create(args: Args<'_>) -> Option<()> {
     let handle = args.created_as(zel::HandleType::COMMAND_LIST)?;
-    let (mut desc, mut original);
+    let mut original = None;
+    let mut desc;
     // SAFETY: the call has succeeded, so its descriptor, context and device are valid.
     unsafe {
-        original = None;
         if let Some(params) = args.params::<ze::CommandListCreate>() {
             let given = params.desc.get().as_ref()?;
             desc = regular(args, params.h_context.get(), params.h_device.get())?;
@@ -49,15 +43,13 @@ pub(super) fn create(args: Args<'_>) -> Option<()> {
             desc.in_order = Some(given.flags.contains(ze::CommandQueueFlags::IN_ORDER));
         } else {
             // A clone has the same commands, with the same events.
-            desc = original
-                .insert(find(args, args.handle(Purpose::CommandList)?)?)
-                .desc()
-                .clone();
+            let list = find(args, args.handle(Purpose::CommandList)?)?;
+            desc = original.insert(list).desc().clone();
         }
     }
-    desc.refusal = desc.refusal.or(args
-        .has_unknown_descriptor()
-        .then_some(Untimed::UnknownDescriptor));
+    if args.has_unknown_descriptor() {
+        desc.refusal.get_or_insert(Untimed::UnknownDescriptor);
+    }
     // The first reading comes before the program can have blocked the device.
     args.collector().synchronize_clock(&desc.device, now());
     // SAFETY: the driver has just made this list.
@@ -78,9 +70,8 @@ pub(super) fn find(args: Args<'_>, handle: Handle) -> Option<Arc<List>> {
     if let Some(list) = args.registry().lists.get(handle) {
         return Some(list);
     }
-    let ze = args
-        .any_driver()
-        .filter(|_| !handle.is_null() && !args.collector().is_finished())?;
+    let may_ask = !handle.is_null() && !args.collector().is_finished();
+    let ze = args.any_driver().filter(|_| may_ask)?;
     let list = ze::CommandListHandle(handle);
     // SAFETY: the call vouches for the list, and the driver for its answers.
     let list = unsafe {
@@ -149,10 +140,8 @@ unsafe fn insert(args: Args<'_>, handle: Handle, mut desc: ListDesc) -> Arc<List
 pub(super) fn begin_capture(args: Args<'_>) -> Option<()> {
     let (captures, graphs) = (args.collector().captures(), &args.registry().graphs);
     let list = find(args, args.handle(Purpose::CommandList)?);
-    match list
-        .filter(|_| !args.has_unknown_descriptor())
-        .map(|it| captures.begin(it))
-    {
+    let list = list.filter(|_| !args.has_unknown_descriptor());
+    match list.map(|it| captures.begin(it)) {
         Some(graph) => _ = graphs.insert(args.handle(Purpose::Graph)?, graph),
         None => captures.begin_unknown(),
     }
@@ -160,17 +149,12 @@ pub(super) fn begin_capture(args: Args<'_>) -> Option<()> {
 }
 
 pub(super) fn end_capture(args: Args<'_>) -> Option<Epilogue> {
-    let list = args
-        .registry()
-        .lists
-        .get(args.handle(Purpose::CommandList)?)?;
+    let list = args.object(Purpose::CommandList, &args.registry().lists)?;
     Some(Box::new(move |args| {
+        let captures = args.collector().captures();
         // A capture that is not valid ends too, although the call fails.
         if (args.has_succeeded() || !list.is_capturing())
-            && let Some(graph) = args
-                .collector()
-                .captures()
-                .end(|it| std::ptr::eq(it, &*list))
+            && let Some(graph) = captures.end(|it| std::ptr::eq(it, &*list))
             && let Some(handle) = args.created()
         {
             args.registry().graphs.insert(handle, graph);
@@ -180,9 +164,7 @@ pub(super) fn end_capture(args: Args<'_>) -> Option<Epilogue> {
 
 /// A driver may replay the graph's appends through the loader during this call.
 pub(super) fn instantiate(args: Args<'_>) -> Option<Epilogue> {
-    let graph = args
-        .handle(Purpose::Graph)
-        .and_then(|it| args.registry().graphs.get(it));
+    let graph = args.object(Purpose::Graph, &args.registry().graphs);
     Some(Box::new(move |args| {
         if let Some((handle, graph)) = args.created().zip(graph) {
             let sequence = Arc::<Sequence>::default();

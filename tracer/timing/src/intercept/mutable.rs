@@ -14,11 +14,10 @@ const MAX_LINKS: usize = 1 << 20;
 
 /// The command list, and the ids that the call takes or gives.
 fn commands(args: Args<'_>) -> Option<(Arc<List>, Vec<u64>)> {
-    let (list, mut ids) = (args.handle(Purpose::CommandList)?, Vec::new());
-    args.each(args.index(Purpose::CommandId), |id| {
-        ids.push(id.addr() as u64)
-    });
-    Some((args.registry().lists.get(list)?, ids))
+    let (index, mut ids) = (args.index(Purpose::CommandId), Vec::new());
+    args.each(index, |id| ids.push(id.addr() as u64));
+    let list = args.object(Purpose::CommandList, &args.registry().lists)?;
+    Some((list, ids))
 }
 
 pub(super) fn next_id(args: Args<'_>) -> Option<()> {

@@ -57,16 +57,16 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
         untimed.extend(steps.iter().filter_map(Step::record).cloned());
         None
     };
+    let in_array = match may_save {
+        true => Saving::InArray,
+        false => Saving::Never,
+    };
     let unseen = |kind| [Step::untimed(describe::unseen(args, kind))];
     for (handle, list) in &passed {
         if let Some(list) = list {
             let (desc, steps) = (list.desc(), list.sequence().steps());
-            let saving = if may_save {
-                Saving::InArray
-            } else {
-                Saving::Never
-            };
-            if let Some(own) = run(Some(desc), &steps, desc.is_in_order(), saving) {
+
+            if let Some(own) = run(Some(desc), &steps, desc.is_in_order(), in_array) {
                 // SAFETY: the list is ours, and alive.
                 lists.push(unsafe { args.to_argument(zel::HandleType::COMMAND_LIST, own.0) });
             }
@@ -99,7 +99,7 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
             }
             collector.report_untimed(untimed);
         }
-        let submitted = queue.zip(submission.map(|it| collector.submit(it)));
+        let submitted = queue.zip(submission.as_mut().map(|it| collector.submit(it)));
         if let Some(fence) = args.handle(Purpose::Fence).filter(|_| args.was_taken()) {
             fences.remove(fence);
             submitted.map(|it| fences.insert(fence, Arc::new(it)));

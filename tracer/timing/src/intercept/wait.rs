@@ -16,15 +16,10 @@ pub(super) fn before(args: Args<'_>) -> Option<Epilogue> {
     }
     // The queues that the call waits for, each with the number that its success stands for.
     let (registry, mut queues) = (args.registry(), Vec::new());
-    let handle = args
-        .handle(Purpose::CommandList)
-        .or(args.handle(Purpose::CommandQueue));
-    if let Some(queue) = handle.and_then(|it| registry.queues.get(it)) {
+    let queue = |purpose| args.object(purpose, &registry.queues);
+    if let Some(queue) = queue(Purpose::CommandList).or_else(|| queue(Purpose::CommandQueue)) {
         queues.push((queue.begin_wait(), queue));
-    } else if let Some(fence) = args
-        .handle(Purpose::Fence)
-        .and_then(|it| registry.fences.get(it))
-    {
+    } else if let Some(fence) = args.object(Purpose::Fence, &registry.fences) {
         queues.push((fence.0.begin_wait().min(fence.1), Arc::clone(&fence.0)));
     } else if let Some(params) = args.params::<ze::DeviceSynchronize>() {
         let busy = args.collector().busy_queues().into_iter();
@@ -48,12 +43,10 @@ pub(super) fn before(args: Args<'_>) -> Option<Epilogue> {
 fn after_event(args: Args<'_>) {
     if args.has_succeeded() {
         let registry = args.registry();
-        let event = args
-            .handle(Purpose::Event)
-            .and_then(|it| registry.events.get(it));
+        let event = args.object(Purpose::Event, &registry.events);
         let (address, number) = event.and_then(|it| it.signaller()).unwrap_or_default();
         let queue = registry.queues.get(without_provenance_mut(address));
-        args.collector()
-            .after_wait(queue.as_ref().map(|it| (it, Scan::Also(number))));
+        let target = queue.as_ref().map(|it| (it, Scan::Also(number)));
+        args.collector().after_wait(target);
     }
 }

@@ -10,6 +10,7 @@
 use std::sync::Arc;
 
 use level_zero::{Driver, ze};
+use smallvec::SmallVec;
 
 use super::event::{Event, EventDesc, HasTimestamps};
 use crate::device::Device;
@@ -44,6 +45,10 @@ impl ListDesc {
     pub(crate) unsafe fn injector(&self) -> Injector {
         // SAFETY: the caller's promise.
         unsafe { Injector::new(self.driver(), self.handle) }
+    }
+
+    pub(crate) fn is_of(&self, context: ze::ContextHandle) -> bool {
+        self.context.handle() == context
     }
 
     pub(crate) fn is_in_order(&self) -> bool {
@@ -109,6 +114,8 @@ pub(crate) struct Step {
     pub(super) record: Option<Box<Record>>,
     /// Whether a kernel signals an event of ours in place of the program's.
     pub(super) is_substituted: bool,
+    /// Whether its event is one of the queue's own, which is reset and which nothing else writes.
+    pub(super) is_lent: bool,
 }
 
 impl Step {
@@ -118,6 +125,7 @@ impl Step {
             event,
             record: None,
             is_substituted: false,
+            is_lent: false,
         }
     }
 
@@ -140,6 +148,8 @@ pub(crate) struct Command {
     /// Whether it gets a record: it is a launch, a copy or a fill.
     pub(crate) is_counted: bool,
     pub(crate) is_launch: bool,
+    /// Whether it is a copy or a fill of no bytes.
+    pub(crate) is_empty: bool,
     pub(crate) signal: Option<Arc<Event>>,
     pub(crate) resets: Option<Arc<Event>>,
     /// Why it is left alone, if it is.
@@ -149,7 +159,7 @@ pub(crate) struct Command {
 /// The steps of one append, and what the timing changes in it.
 #[derive(Default)]
 pub(crate) struct Append {
-    pub(super) steps: Vec<Step>,
+    pub(super) steps: SmallVec<[Step; 2]>,
     /// The event of ours that the command signals.
     lent: Option<ze::EventHandle>,
     /// The event that a barrier behind the command signals.
@@ -157,13 +167,13 @@ pub(crate) struct Append {
 }
 
 impl Append {
-    /// With `may_inject`, commands of ours may go behind this one. With `needs_marker`, its list
+    /// With `may_inject`, commands of ours may go behind this one. With `runs_now`, its list
     /// runs it at once. `lend` gives an event of ours.
     pub(super) fn new(
         list: &ListDesc,
         command: &Command,
         may_inject: bool,
-        needs_marker: bool,
+        runs_now: bool,
         lend: impl Fn() -> Result<Arc<Event>, Untimed>,
     ) -> Self {
         let (mut append, mut signal) = (Self::default(), command.signal.clone());
@@ -172,7 +182,7 @@ impl Append {
             let refusal = list.refusal.or(command.refusal);
             if let Some(reason) = refusal.or(desc.and_then(|it| it.refusal)) {
                 return Err(reason);
-            } else if desc.is_some_and(|it| it.context != list.context.handle()) {
+            } else if desc.is_some_and(|it| !list.is_of(it.context)) {
                 // An event that the driver would refuse has to reach it, so that the program gets the error.
                 return Err(Untimed::UnknownObject);
             }
@@ -188,12 +198,14 @@ impl Append {
                 append.lent = Some(event.handle());
                 append.signal_behind = signal.as_ref().map(|it| it.handle());
                 return Ok(event);
-            } else if needs_marker && list.is_in_order() {
+            } else if runs_now && list.is_in_order() {
                 // Here Intel's driver spins for up to 5 s in a query of an event with timestamps
                 // whose kernel has not ended. A marker tells when the query is safe.
                 let marker = lend()?;
                 append.signal_behind = Some(marker.handle());
-                append.steps.push(Step::new(Effect::Marker, Ok(marker)));
+                let mut step = Step::new(Effect::Marker, Ok(marker));
+                step.is_lent = true;
+                append.steps.push(step);
             } else if !may_inject && desc.is_some_and(|it| it.is_counter_based) {
                 // In a sequence, such an event is read only by a query right behind its command.
                 return Err(Untimed::EventObserved);
@@ -204,9 +216,14 @@ impl Append {
             let mut step = Step::new(Effect::Timed, choose());
             let is_replaced = append.lent.and(append.signal_behind).is_some();
             step.is_substituted = command.is_launch && is_replaced;
+            step.is_lent = runs_now && append.lent.is_some();
             append.steps.push(step);
         }
         if let Some(event) = signal {
+            if command.is_empty && event.desc().timestamps == HasTimestamps::Added {
+                // Intel's driver would never signal it, now that it has timestamps.
+                (append.lent, append.signal_behind) = (Some(NO_EVENT), Some(event.handle()));
+            }
             append.steps.push(Step::new(Effect::Signal, Ok(event)));
         } else if let Some(event) = command.resets.clone() {
             append.steps.push(Step::new(Effect::Reset, Ok(event)));

@@ -225,6 +225,19 @@ impl Event {
         Ok(signal)
     }
 
+    /// Notes the only write of a [lent](super::Step::is_lent) event.
+    pub(super) fn signal_lent(&self, writer: &Writer) -> Arc<Signal> {
+        let source = Source::Event(writer.driver, self.handle);
+        // SAFETY: dropping the event leaks its lease while the signal is unfinished.
+        let signal = unsafe { Signal::new(writer.position.clone(), source, Ready::Signalled) };
+        Arc::clone(lock(&self.state).latest.insert(signal))
+    }
+
+    /// The driver has refused the command that a lent event was for.
+    pub(super) fn take_back(&self) {
+        lock(&self.state).latest = None;
+    }
+
     /// Notes a step that signals it, and is not read.
     pub(super) fn signal_unread(self: &Arc<Self>, writer: &mut Writer) {
         let mut state = self.change(writer);

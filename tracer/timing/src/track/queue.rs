@@ -1,15 +1,16 @@
 //! A command queue or an immediate command list, with the commands that are in flight on it.
 
 use std::collections::VecDeque;
+use std::mem::take;
 use std::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
 use std::sync::{Arc, Mutex};
 
 use level_zero::ze;
 
 use super::append::ListDesc;
-use super::event::Event;
+use super::event::{Event, Undo};
 use super::signal::{Position, Signal};
-use crate::clock::ClockSync;
+use crate::clock::{ClockSync, UNWRITTEN, now};
 use crate::record::{Record, Untimed};
 use crate::thread::lock;
 
@@ -22,6 +23,8 @@ const MAX_FREE_EVENTS: usize = 1024;
 /// The queries that we append to an immediate command list itself. Intel's driver keeps 130 KiB
 /// for each until the list is destroyed.
 const MAX_DIRECT_QUERIES: usize = 256;
+/// Intel's driver gives up its spin after 5 s.
+const SPIN_NS: u64 = 4_000_000_000;
 
 #[derive(Clone, Copy)]
 pub(crate) enum QueueHandle {
@@ -39,7 +42,7 @@ pub(crate) enum Scan {
 }
 
 pub(super) struct Entry {
-    pub(super) record: Option<Record>,
+    pub(super) record: Option<Box<Record>>,
     pub(super) signal: Arc<Signal>,
     pub(super) event: Arc<Event>,
     pub(super) number: u64,
@@ -50,6 +53,8 @@ pub(super) struct Entry {
     /// Whether its kernel signals an event of ours in place of the program's.
     pub(super) is_substituted: bool,
 }
+
+type Buffers = (Vec<Entry>, Vec<Undo>);
 
 pub(crate) struct Queue {
     handle: QueueHandle,
@@ -65,6 +70,8 @@ pub(crate) struct Queue {
 struct State {
     entries: VecDeque<Entry>,
     free_events: Vec<Arc<Event>>,
+    /// The empty vectors of the last submission, for the next.
+    spare: Buffers,
     /// The highest number that was given out, and the highest that the driver is sure to have.
     submitted: u64,
     accepted: u64,
@@ -74,11 +81,15 @@ struct State {
     submitting: u32,
     waiting: u32,
     since_poll: usize,
+    /// When the poll began, on a list where the driver may spin.
+    poll_ns: u64,
     /// At this many entries, a poll looks past the commands that have not ended.
     full_scan_at: usize,
     direct_queries: usize,
     /// Whether it is among the [busy queues](super::BusyQueues).
     is_listed: bool,
+    /// Whether the driver has spun in a query of unwritten timestamps. It would for each command.
+    has_spun: bool,
     is_destroyed: bool,
 }
 
@@ -114,11 +125,16 @@ impl Queue {
     }
 
     /// Starts a call that submits. Tells whether all earlier calls have returned.
-    pub(super) fn begin(&self) -> (Position, bool) {
+    pub(super) fn begin(&self) -> (Position, bool, Buffers) {
         let (finished, number) = (Arc::clone(&self.finished), 0);
         let mut state = lock(&self.state);
         state.submitting += 1;
-        (Position { finished, number }, state.submitting == 1)
+        let buffers = take(&mut state.spare);
+        (
+            Position { finished, number },
+            state.submitting == 1,
+            buffers,
+        )
     }
 
     /// Gives the first of this many numbers, and tells whether there is room for more entries.
@@ -130,14 +146,16 @@ impl Queue {
     }
 
     /// Ends a call that submits. Gives the number up to which the driver has every step.
-    pub(super) fn end(&self, entries: Vec<Entry>) -> u64 {
+    pub(super) fn end(&self, (mut entries, mut undo): Buffers) -> u64 {
+        undo.clear();
         let mut state = lock(&self.state);
         state.submitting -= 1;
         if state.submitting == 0 {
             state.accepted = state.submitted;
         }
         state.since_poll += entries.len();
-        state.entries.extend(entries);
+        entries.drain(..).for_each(|it| state.entries.push_back(it));
+        state.spare = (entries, undo);
         state.accepted
     }
 
@@ -151,7 +169,9 @@ impl Queue {
         if state.entries.len() >= MAX_IN_FLIGHT {
             return Err(Untimed::TooManyInFlight);
         }
-        Ok(state.free_events.pop())
+        let event = state.free_events.pop();
+        drop(state);
+        Ok(event.filter(|it| it.lease().is_some_and(|it| it.reset())))
     }
 
     /// Whether one more query of ours may go on the immediate command list itself.
@@ -207,7 +227,8 @@ impl Queue {
     /// The records of the commands that have ended. Each has its ticks, or a reason why not.
     pub(crate) fn poll(&self, scan: Scan) -> Vec<Record> {
         let (state, mut records) = (&mut *lock(&self.state), Vec::new());
-        state.since_poll = 0;
+        let may_spin = self.list.is_immediate && self.list.is_in_order();
+        (state.since_poll, state.poll_ns) = (0, if may_spin { now() } else { u64::MAX });
         while self.take_if_ended(state, 0, &mut records) {}
         if let Scan::Also(number) = scan {
             state.seen = state.seen.max(number);
@@ -232,12 +253,23 @@ impl Queue {
     }
 
     fn take_if_ended(&self, state: &mut State, index: usize, records: &mut Vec<Record>) -> bool {
-        let outcome = state.entries.get(index).and_then(|it| it.signal.poll());
-        let Some((outcome, entry)) =
-            outcome.and_then(|it| Some((it, state.entries.remove(index)?)))
-        else {
+        let Some(Entry { signal, .. }) = state.entries.get(index) else {
             return false;
         };
+        if state.has_spun {
+            signal.lose(Untimed::BadTimestamps);
+        }
+        let outcome = signal.poll();
+        let entry = outcome.and_then(|_| state.entries.remove(index));
+        let (Some(outcome), Some(entry)) = (outcome, entry) else {
+            return false;
+        };
+        if outcome
+            .ok()
+            .is_none_or(|it| it.global.kernel_end == UNWRITTEN)
+        {
+            state.has_spun |= now() > state.poll_ns.saturating_add(SPIN_NS);
+        }
         if outcome.is_ok() {
             state.seen = state.seen.max(entry.number);
             self.finished.fetch_max(entry.implies, Release);
@@ -253,7 +285,7 @@ impl Queue {
         }
         if let Some(mut record) = entry.record {
             (record.ticks, record.span) = (outcome.ok(), outcome.and(record.span));
-            records.push(record);
+            records.push(*record);
         }
         true
     }
@@ -275,7 +307,7 @@ impl Queue {
         state.free_events.clear();
         let entries = state.entries.drain(..);
         let entries = entries.inspect(|it| it.signal.lose(Untimed::Unfinished));
-        entries.filter_map(|it| it.record).collect()
+        entries.filter_map(|it| Some(*it.record?)).collect()
     }
 
     /// Its handle is about to be destroyed, or that was refused after all.

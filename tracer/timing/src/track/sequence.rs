@@ -103,13 +103,13 @@ impl Sequence {
         &self,
         list: &ListDesc,
         append: Append,
-        mut record: Option<Record>,
+        mut record: Option<Box<Record>>,
         injector: Injector,
     ) {
         let mut state = lock(&self.0);
         for mut step in append.steps {
             let (is_timed, index) = (matches!(step.effect, Effect::Timed), state.steps.len());
-            step.record = record.take_if(|_| is_timed).map(Box::new);
+            step.record = record.take_if(|_| is_timed);
             if step.record().is_some_and(|it| !it.kernel.is_null())
                 && let Some(id) = state.next_id.take()
             {
@@ -148,10 +148,8 @@ impl Sequence {
         let State { steps, ids, .. } = &mut *lock(&self.0);
         let chosen = id.map_or_else(|| ids.values().collect(), |id| Vec::from_iter(ids.get(&id)));
         for &index in chosen {
-            Arc::make_mut(steps)[index]
-                .record
-                .iter_mut()
-                .for_each(|it| change(it));
+            let record = &mut Arc::make_mut(steps)[index].record;
+            record.as_deref_mut().map(&mut change);
         }
     }
 

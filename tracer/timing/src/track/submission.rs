@@ -4,6 +4,7 @@
 //! refuses the call, the epilogue takes that back. If the work would overwrite unread signals of
 //! its own queue, a command list of ours goes in front, which saves them and resets our events.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use level_zero::ze;
@@ -49,7 +50,7 @@ impl Submission {
     /// The program must be about to submit to the queue, and the steps that this is given must be
     /// those of that work, so that all their events are alive.
     pub(crate) unsafe fn begin(queue: &Arc<Queue>, submit_ns: Option<u64>) -> Self {
-        let ((position, is_alone), list) = (queue.begin(), queue.list());
+        let ((position, is_alone, (entries, undo)), list) = (queue.begin(), queue.list());
         let writer = Writer {
             driver: list.driver(),
             queue: queue.address(),
@@ -59,13 +60,13 @@ impl Submission {
             // Another thread's call that has not returned may yet reach the queue after this one.
             follows_queue: is_alone && (list.is_in_order() || !list.is_immediate),
             save_failure: None,
-            undo: Vec::new(),
+            undo,
         };
         Self {
             queue: Arc::clone(queue),
             writer,
             submit_ns,
-            entries: Vec::new(),
+            entries,
             appended: 0,
             untimed: Vec::new(),
             last_command: Err(Untimed::Unfinished),
@@ -122,7 +123,8 @@ impl Submission {
     ) -> Option<ze::CommandListHandle> {
         // This reads the signals that have arrived, whether or not the others can be saved.
         let (mut unread, mut seen) = (Vec::new(), FxHashSet::default());
-        for event in steps.iter().flat_map(|it| &it.event) {
+        let reused = steps.iter().filter(|it| !it.is_lent);
+        for event in reused.flat_map(|it| &it.event) {
             if let Some((source, position)) = event.unread()
                 && position.shares_queue(&self.writer.position)
                 && !event.desc().is_counter_based
@@ -131,7 +133,7 @@ impl Submission {
                 unread.push((event, source));
             }
         }
-        let own = self.save(list, unread, saving);
+        let own = (!unread.is_empty()).then(|| self.save(list, unread, saving));
         let (first, has_room) = self.queue.reserve(steps.len().max(1));
         (self.writer.first, self.writer.in_order) = (first, in_order);
         let mut marker = None;
@@ -141,6 +143,7 @@ impl Submission {
             writer.position.number = number;
             let signal = step.event.as_ref().map_err(|it| *it).and_then(|event| {
                 match &step.effect {
+                    _ if step.is_lent => return Ok(event.signal_lent(writer)),
                     Effect::Reset => event.reset(writer),
                     Effect::Signal => event.signal_unread(writer),
                     _ if !has_room => event.signal_unread(writer),
@@ -155,13 +158,13 @@ impl Submission {
             self.enter(step, signal);
         }
         self.writer.save_failure = None;
-        own
+        own?
     }
 
     fn enter(&mut self, step: &Step, signal: Result<Arc<Signal>, Untimed>) {
         let (writer, list) = (&self.writer, self.queue.list());
         let reason = signal.as_ref().err().copied();
-        let mut record = self.submit_ns.and(step.record()).cloned();
+        let mut record = self.submit_ns.and_then(|_| step.record.clone());
         if let (Some(record), Some(submit_ns)) = (&mut record, self.submit_ns) {
             (record.queue, record.submit_ns) = (writer.queue, submit_ns);
             record.span = Err(reason.unwrap_or(Untimed::Unfinished));
@@ -170,21 +173,21 @@ impl Submission {
             self.last_command = reason.map_or(Ok(self.entries.len()), Err);
         }
         let (Ok(signal), Ok(event)) = (signal, &step.event) else {
-            return self.untimed.extend(record);
+            return self.untimed.extend(record.map(|it| *it));
         };
         let implies = match list.is_immediate && list.is_in_order() {
             true if writer.in_order => writer.position.number,
             true => writer.first - 1,
             false => 0,
         };
-        let is_single = step.record.is_none() && !matches!(step.effect, Effect::Save(_));
+
         self.entries.push(Entry {
             record,
             signal,
             event: Arc::clone(event),
             number: writer.position.number,
             implies,
-            is_lent: is_single && event.lease().is_some(),
+            is_lent: step.is_lent,
             is_substituted: step.is_substituted,
         });
     }
@@ -197,7 +200,7 @@ impl Submission {
         saving: Saving,
     ) -> Option<ze::CommandListHandle> {
         let may_save = self.writer.follows_queue && list.can_save();
-        if unread.is_empty() || !may_save || matches!(saving, Saving::Never) {
+        if !may_save || matches!(saving, Saving::Never) {
             return None;
         }
         let own = self.record_saves(list, unread, saving);
@@ -261,12 +264,12 @@ impl Submission {
     }
 
     /// Gives the command of [`append`](Self::append) its record.
-    pub(crate) fn set_record(&mut self, mut record: Record) {
+    pub(crate) fn set_record(&mut self, mut record: Box<Record>) {
         match self.last_command {
             Ok(index) => self.entries[index].record = Some(record),
             Err(reason) => {
                 record.span = Err(reason);
-                self.untimed.push(record);
+                self.untimed.push(*record);
             }
         }
     }
@@ -274,7 +277,10 @@ impl Submission {
     /// The driver has refused the call, so its commands write no event.
     pub(crate) fn refuse(&mut self) {
         self.writer.undo.drain(..).rev().for_each(|it| it.apply());
-        self.entries.truncate(self.appended);
+        let refused = self.entries.drain(self.appended..);
+        refused
+            .filter(|it| it.is_lent)
+            .for_each(|it| it.event.take_back());
         self.untimed.clear();
     }
 
@@ -288,12 +294,13 @@ impl Submission {
 
     /// Puts the entries in flight. Gives the records that cannot be timed, and the number up to
     /// which a fence of this call shows the queue to have ended.
-    pub(crate) fn end(mut self) -> (Vec<Record>, u64) {
+    pub(crate) fn end(&mut self) -> (Vec<Record>, u64) {
         // A list of ours is read last: the device is still in it when it signals.
         let has_list = |it: &Entry| it.event.lease().is_some_and(|it| !it.list().is_null());
         self.entries.sort_by_key(has_list);
-        let (accepted, last) = (self.queue.end(self.entries), self.writer.position.number);
+        let buffers = (take(&mut self.entries), take(&mut self.writer.undo));
+        let (accepted, last) = (self.queue.end(buffers), self.writer.position.number);
         let is_known = self.writer.follows_queue && accepted == last;
-        (self.untimed, if is_known { last } else { 0 })
+        (take(&mut self.untimed), if is_known { last } else { 0 })
     }
 }
