@@ -118,7 +118,7 @@ pub(crate) unsafe fn write_number(at: *mut u8, number: u64) -> usize {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn put<const N: usize>(bytes: &mut Vec<u8>, numbers: [u64; N]) {
     bytes.reserve(N * MAX_NUMBER);
     let (start, mut length) = (bytes.as_mut_ptr(), bytes.len());

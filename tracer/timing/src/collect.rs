@@ -60,6 +60,7 @@ impl Collector {
     }
 
     /// Counts and reports commands that cannot be timed.
+    #[inline]
     pub(crate) fn report_untimed(&self, records: Vec<Record>) {
         if !records.is_empty() {
             self.delivery.submitted(records.len());
@@ -72,11 +73,13 @@ impl Collector {
     /// It never reads the device's clock.
     pub(crate) fn submit(&self, submission: &mut Submission) -> u64 {
         self.delivery.submitted(submission.count());
-        let ((mut untimed, number), queue) = (submission.end(), submission.queue());
-        self.busy.add(queue);
+        let ((mut untimed, number, is_due), queue) = (submission.end(), submission.queue());
+        if is_due {
+            self.busy.add(queue);
+        }
         if self.is_finished() {
             untimed.extend(queue.give_up());
-        } else if queue.needs_poll() {
+        } else if is_due && queue.needs_poll() {
             self.report(queue, queue.poll(Scan::Front), false);
         }
         if !untimed.is_empty() {

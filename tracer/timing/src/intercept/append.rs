@@ -1,18 +1,38 @@
 //! The appends, other than those that submit command lists or a graph.
 
+use std::sync::Arc;
+
 use level_zero::api::{Action, Purpose};
 use level_zero::zel::HandleType;
 
 use super::args::{Args, has_chain};
-use super::{Epilogue, describe, lists};
+use super::{describe, lists};
 use crate::clock::now;
 use crate::record::{Record, Untimed};
-use crate::track::{Command, List, Submission, Target};
+use crate::registry::Handle;
+use crate::track::{Append, Change, Command, List, Submission, Target};
+
+/// What the prologue leaves for the epilogue.
+pub(super) struct Begun {
+    route: Route,
+    /// When the append began, if it gets a record.
+    start_ns: Option<u64>,
+    change: Change,
+    /// The index and the value of the program's signal event, if the driver gets another.
+    replaced: Option<(usize, Handle)>,
+}
+
+enum Route {
+    Queue(Arc<List>, Box<Submission>),
+    Sequence(Arc<List>, Box<(Target, Append)>),
+    Unknown,
+}
 
 /// What the call appends, apart from whether it is counted.
+#[inline(always)]
 pub(super) fn command(args: Args<'_>) -> Command {
     let (action, events) = (args.id().meaning().action(), &args.registry().events);
-    let is_empty = args.append().and_then(|it| it.bytes()) == Some(0);
+    let is_empty = action != Action::Launch && args.append().and_then(|it| it.bytes()) == Some(0);
     let signal = args.handle(Purpose::SignalEvent).map(|it| events.get(it));
     let refusal = if args.collector().is_finished() {
         Some(Untimed::Unfinished)
@@ -38,95 +58,112 @@ pub(super) fn command(args: Args<'_>) -> Command {
 
 /// # Safety
 ///
-/// As for any [prologue](super::Handler::Around).
-pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
+/// The call must be about to be made, and [`after`] must get the result before the call returns.
+pub(super) unsafe fn before(args: Args<'_>) -> Option<Begun> {
     let (collector, start_ns, mut command) = (args.collector(), now(), command(args));
     let list = lists::find(args, args.handle(Purpose::CommandList)?);
     let mut target = Target::List;
-    if let Some(list) = &list
-        && collector.captures().may_be_active()
+    if let Some(list) = list
+        .as_ref()
+        .filter(|_| collector.captures().may_be_active())
     {
-        let waits = Vec::from_iter(args.handles(Purpose::WaitEvents).iter().map(|it| it.addr()));
-        target = collector.captures().target(list, &waits);
+        target = collector
+            .captures()
+            .target(list, &args.handles(Purpose::WaitEvents));
     }
     // A sequence may be executed after a pause has ended.
     let runs_now =
         matches!(target, Target::List) && list.as_ref().is_none_or(|it| it.queue().is_some());
-    let is_work = describe::kind(args.append()?.action()).is_some();
-    let start_ns = (is_work && !(runs_now && collector.is_paused())).then_some(start_ns);
-    command.is_counted = start_ns.is_some();
+    let is_work = describe::kind(args.id().meaning().action()).is_some();
+    command.is_counted = is_work && !(runs_now && collector.is_paused());
 
-    let Some(list) = list.filter(|_| !matches!(target, Target::UnknownGraph)) else {
-        // Its events may now be written at any time.
-        command.signal.or(command.resets).inspect(|it| it.release());
-        return runs_now.then_some(Box::new(move |args| report_unknown(args, None, start_ns)));
-    };
-    // SAFETY: the program is in an append to the list until the epilogue has run. The steps keep
-    // what the injector is given, and the program keeps its own events.
-    let (desc, injector) = (list.desc(), unsafe { list.desc().injector() });
-    let mut submission = None;
-    let append = match (&target, list.queue()) {
-        (Target::Graph(graph) | Target::Joining(graph), _) => {
-            graph.sequence().begin(desc, &command, injector)
+    let (route, change) = match list.filter(|_| !matches!(target, Target::UnknownGraph)) {
+        // SAFETY: the program is in an append of this command until the epilogue has run. The steps
+        // keep what the injector is given, and the program keeps its own events.
+        Some(list) if runs_now => unsafe {
+            let mut submission = list.begin_submission()?;
+            let change = submission.append(&command, list.desc().injector());
+            (Route::Queue(list, submission), change)
+        },
+        Some(list) => {
+            // SAFETY: as above.
+            let (desc, injector) = (list.desc(), unsafe { list.desc().injector() });
+            let append = target.sequence(&list).begin(desc, &command, injector);
+            let change = append.change();
+            (Route::Sequence(list, Box::new((target, append))), change)
         }
-        (_, None) => list.sequence().begin(desc, &command, injector),
-        // SAFETY: the program is about to submit this command.
-        (_, Some(queue)) => submission
-            .insert(unsafe { Submission::begin(queue, None) })
-            .append(&command, injector),
+        None => {
+            // Its events may now be written at any time.
+            command.signal.or(command.resets).inspect(|it| it.release());
+            (runs_now.then_some(Route::Unknown)?, Change::default())
+        }
     };
-    let mut passed = None;
-    if let Some((ours, index)) = append.lent_event().zip(args.index(Purpose::SignalEvent)) {
-        // SAFETY: the parameter is an event. Ours is alive, of the list's context, and fits the list.
-        let old = unsafe { args.replace(index, args.to_argument(HandleType::EVENT, ours.0)) };
-        passed = Some((index, old));
+    let lent = change.lent_event().zip(args.index(Purpose::SignalEvent));
+    // SAFETY: the parameter is an event. Ours is alive, of the list's context, and fits the list.
+    let replaced = lent.map(|(ours, index)| unsafe {
+        let ours = args.to_argument(HandleType::EVENT, ours.0);
+        (index, args.replace(index, ours))
+    });
+    let start_ns = command.is_counted.then_some(start_ns);
+    Some(Begun {
+        route,
+        start_ns,
+        change,
+        replaced,
+    })
+}
+
+/// # Safety
+///
+/// The call must be the one that [`before`] was given, and not have returned.
+pub(super) unsafe fn after(args: Args<'_>, begun: Begun) -> Option<()> {
+    if let Some((index, event)) = begun.replaced {
+        // SAFETY: it is the program's own argument.
+        unsafe { args.replace(index, event) };
     }
-
-    Some(Box::new(move |args| {
-        if let Some((index, event)) = passed {
-            // SAFETY: it is the program's own argument.
-            unsafe { args.replace(index, event) };
-        }
-        let (collector, desc, mut batch) = (args.collector(), list.desc(), Vec::new());
-        let is_taken = args.has_succeeded() || (args.was_taken() && submission.is_some());
-        let mut record = None;
-        if is_taken {
-            record = start_ns.and_then(|it| describe::record(args, Some(desc), it, &mut batch));
-            append.follow(injector);
-        }
-        if let Some(submission) = &mut submission {
-            match record {
-                Some(record) => submission.set_record(record),
-                None if !is_taken => submission.refuse(),
-                None => collector.report_untimed(batch),
+    let (collector, start_ns, mut batch) = (args.collector(), begun.start_ns, Vec::new());
+    match begun.route {
+        Route::Queue(list, mut submission) => {
+            if args.was_taken() {
+                let desc = Some(list.desc());
+                submission.set_record(|| describe::record(args, desc, start_ns?, &mut batch));
+                // SAFETY: as in the prologue.
+                begun.change.follow(unsafe { list.desc().injector() });
+            } else {
+                submission.refuse();
             }
-            collector.submit(submission);
-            return;
+            collector.report_untimed(batch);
+            collector.submit(&mut submission);
+            list.end_submission(submission);
         }
-        let sequence = match &target {
-            _ if !is_taken => return,
-            Target::Joining(_) if !list.is_capturing() => {
+        _ if !args.has_succeeded() => {}
+        Route::Sequence(list, pending) => {
+            // SAFETY: as in the prologue.
+            let ((target, append), injector) = (*pending, unsafe { list.desc().injector() });
+            let record =
+                start_ns.and_then(|it| describe::record(args, Some(list.desc()), it, &mut batch));
+            begun.change.follow(injector);
+            if matches!(target, Target::Joining(_)) && !list.is_capturing() {
                 append.abandon();
-                return report_unknown(args, Some(&list), start_ns);
-            }
-            Target::Graph(graph) | Target::Joining(graph) => {
+                return report_unknown(args, Some(&list), start_ns?);
+            } else if let Target::Graph(graph) | Target::Joining(graph) = &target {
                 let signal = args.handle(Purpose::SignalEvent).map_or(0, |it| it.addr());
-                graph.add_members([desc.handle.0.addr(), signal]);
-                graph.sequence()
+                graph.add_members([list.desc().handle.0.addr(), signal]);
             }
-            _ => list.sequence(),
-        };
-        sequence.accept(desc, append, record, injector);
-        sequence.add_untimed(batch);
-    }))
+            let sequence = target.sequence(&list);
+            sequence.accept(list.desc(), append, record, injector);
+            sequence.add_untimed(batch);
+        }
+        Route::Unknown => report_unknown(args, None, start_ns?)?,
+    }
+    Some(())
 }
 
 /// Counts a command whose way to the device we cannot follow.
-fn report_unknown(args: Args<'_>, list: Option<&List>, start_ns: Option<u64>) {
+fn report_unknown(args: Args<'_>, list: Option<&List>, start_ns: u64) -> Option<()> {
     let (mut records, span) = (Vec::new(), Err(Untimed::UnknownObject));
-    let start_ns = start_ns.filter(|_| args.has_succeeded());
-    let record =
-        start_ns.and_then(|it| describe::record(args, list.map(List::desc), it, &mut records));
-    records.extend(record.map(|it| Record { span, ..*it }));
+    let record = describe::record(args, list.map(List::desc), start_ns, &mut records);
+    records.extend(record.map(|it| Record { span, ..it }));
     args.collector().report_untimed(records);
+    Some(())
 }

@@ -6,7 +6,7 @@ use std::ptr::with_exposed_provenance_mut;
 use std::sync::{Arc, LazyLock};
 
 use level_zero::api::Purpose;
-use level_zero::api::describe::{Field, Kind, Shape};
+use level_zero::api::describe::{Field, Shape};
 use level_zero::decode::{Limits, Token};
 use level_zero::{ApiId, Call, Driver, LevelZero, ze, zel};
 
@@ -117,21 +117,31 @@ impl<'a> Args<'a> {
     }
 
     /// The handle that a parameter is, as the registry knows it, unless it is null.
-    #[inline]
-    pub(super) fn handle_at(self, index: Option<usize>) -> Option<Handle> {
-        let param = self.id().params().get(index?)?;
-        let is_handle = param.shape() == Shape::Value && param.ty().kind() == Kind::Handle;
-        // SAFETY: the params struct has a pointer to each argument.
-        let read = || unsafe { *(*self.raw_params().add(param.index())).cast::<Handle>() };
-        let handle = is_handle.then(read).filter(|it| !it.is_null())?;
-        Some(self.to_loader_handle(handle))
+    pub(super) fn handle_at(self, index: usize) -> Option<Handle> {
+        let mut handle = None;
+        self.each(Some(index), |it| handle = Some(it));
+        Some(self.to_loader_handle(handle.filter(|it| !it.is_null())?))
     }
 
+    /// The same by purpose, which implies the type.
+    #[inline(always)]
     pub(super) fn handle(self, purpose: Purpose) -> Option<Handle> {
-        self.handle_at(self.index(purpose))
+        use Purpose::*;
+        let is_handle = matches!(
+            purpose,
+            CommandList | CommandQueue | Fence | SignalEvent | Event
+        );
+        let index = self.index(purpose)?;
+        if !is_handle {
+            return self.handle_at(index);
+        }
+        // SAFETY: the params struct has a pointer to each argument.
+        let handle = unsafe { *(*self.raw_params().add(index)).cast::<Handle>() };
+        (!handle.is_null()).then(|| self.to_loader_handle(handle))
     }
 
     /// What the table has for the handle with this purpose.
+    #[inline(always)]
     pub(super) fn object<V>(self, purpose: Purpose, table: &Table<V>) -> Option<Arc<V>> {
         table.get(self.handle(purpose)?)
     }
@@ -175,6 +185,7 @@ impl<'a> Args<'a> {
     }
 
     /// The handle by which the registry knows an argument of this call.
+    #[inline(always)]
     pub(super) fn to_loader_handle(self, handle: Handle) -> Handle {
         if !self.has_driver_handles() {
             return handle;

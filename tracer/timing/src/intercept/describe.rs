@@ -6,6 +6,7 @@ use std::ptr::{NonNull, null_mut, without_provenance_mut};
 use std::sync::{Arc, Mutex};
 
 use level_zero::api::Action;
+use level_zero::decode::Append;
 use level_zero::{query, ze, zel};
 
 use super::args::Args;
@@ -31,49 +32,73 @@ pub(super) fn groups(it: &ze::GroupCount) -> [u32; 3] {
 
 /// The record of an append that the driver has taken. For a launch of several kernels, each
 /// kernel's record goes to `batch`.
+#[inline(always)]
 pub(super) fn record(
     args: Args<'_>,
     list: Option<&ListDesc>,
     start_ns: u64,
     batch: &mut Vec<Record>,
-) -> Option<Box<Record>> {
+) -> Option<Record> {
     let (append, end_ns) = (args.append()?, now());
-    let kind = kind(append.action())?;
-    let describe = |handle: ze::KernelHandle, reason| {
-        let handle = args.to_loader_handle(handle.0);
-        let kernel = kernel(args, list, handle);
-        let set_size = || Some(*lock(&kernel.as_ref()?.group_size));
-        let memory =
-            || [append.source(), append.destination()].map(|it| Some(memory_kind(list?, it?)));
-        let name = kernel.as_ref().map(|it| Arc::clone(&it.name));
-        Box::new(Record {
-            name: name.unwrap_or_else(|| function_name(args, memory())),
-            kind,
-            function: args.id(),
-            device: list.map(|it| it.device.handle()).unwrap_or_default(),
-            device_name: list.map(|it| it.device_name.clone()).unwrap_or_default(),
-            queue: args.to_loader_handle(append.command_list().0).addr(),
-            bytes: append.bytes().unwrap_or(0),
-            groups: append.group_count().map_or([0; 3], |it| groups(&it)),
-            group_size: append.group_size().or_else(set_size).unwrap_or_default(),
-            thread: thread::id(),
-            append: Span { start_ns, end_ns },
-            submit_ns: start_ns,
-            span: Err(reason),
-            context: list.map(|it| it.context.handle()).unwrap_or_default(),
-            kernel: ze::KernelHandle(handle),
-            ticks: None,
-            append_id: thread::append_id(),
-        })
-    };
-    if kind != Kind::Kernel || append.kernel().is_some() {
-        let kernel = append.kernel().unwrap_or_default();
-        return Some(describe(kernel, Untimed::Unfinished));
+    let (kind, span, mut kernel) = (
+        kind(append.action())?,
+        Span { start_ns, end_ns },
+        append.kernel(),
+    );
+    if kind == Kind::Kernel && kernel.is_none() {
+        // How many of them run is in the device's memory, so all that are listed count.
+        let kernels = append.kernels();
+        let [only] = kernels[..] else {
+            let records = kernels
+                .iter()
+                .map(|&it| describe(args, append, list, (kind, span, it)));
+            batch.extend(records.map(|it| Record {
+                span: Err(Untimed::Batched),
+                ..it
+            }));
+            return None;
+        };
+        kernel = Some(only);
     }
-    // How many of them run is in the device's memory, so all that are listed count.
-    let kernels = append.kernels().into_iter();
-    batch.extend(kernels.map(|it| *describe(it, Untimed::Batched)));
-    (batch.len() == 1).then(|| Box::new(batch.remove(0)))
+    Some(describe(
+        args,
+        append,
+        list,
+        (kind, span, kernel.unwrap_or_default()),
+    ))
+}
+
+#[inline(always)]
+fn describe(
+    args: Args<'_>,
+    append: Append<'_>,
+    list: Option<&ListDesc>,
+    (kind, span, handle): (Kind, Span, ze::KernelHandle),
+) -> Record {
+    let (handle, is_launch) = (args.to_loader_handle(handle.0), kind == Kind::Kernel);
+    let kernel = is_launch.then(|| kernel(args, list, handle)).flatten();
+    let set_size = || Some(*lock(&kernel.as_ref()?.group_size));
+    let memory = || [append.source(), append.destination()].map(|it| Some(memory_kind(list?, it?)));
+    let name = kernel.as_ref().map(|it| Arc::clone(&it.name));
+    Record {
+        name: name.unwrap_or_else(|| function_name(args, memory())),
+        kind,
+        function: args.id(),
+        device: list.map(|it| it.device.handle()).unwrap_or_default(),
+        device_name: list.map(|it| it.device_name.clone()).unwrap_or_default(),
+        queue: args.to_loader_handle(append.command_list().0).addr(),
+        bytes: if is_launch { None } else { append.bytes() }.unwrap_or(0),
+        groups: append.group_count().map_or([0; 3], |it| groups(&it)),
+        group_size: append.group_size().or_else(set_size).unwrap_or_default(),
+        thread: thread::id(),
+        append: span,
+        submit_ns: span.start_ns,
+        span: Err(Untimed::Unfinished),
+        context: list.map(|it| it.context.handle()).unwrap_or_default(),
+        kernel: ze::KernelHandle(handle),
+        ticks: None,
+        append_id: thread::append_id(),
+    }
 }
 
 /// A record that stands for all the commands of a list or a graph that we never saw appended.

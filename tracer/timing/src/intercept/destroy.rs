@@ -40,7 +40,7 @@ pub(super) fn is_followed(function: ApiId) -> bool {
 
 pub(super) fn before(args: Args<'_>) -> Option<Epilogue> {
     let (index, prologue) = prologue(args.id())?;
-    prologue(args, args.handle_at(Some(index))?)
+    prologue(args, args.handle_at(index)?)
 }
 
 fn remove<V: 'static>(

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use level_zero::api::Purpose;
 use level_zero::ze::{EventCounterBasedFlags as CounterFlags, EventPoolFlags as Flags};
 use level_zero::{ApiId, query, ze, zel, zex};
 
@@ -139,7 +140,7 @@ pub(super) fn create(args: Args<'_>) -> Option<()> {
 
 /// The host resets or signals an event. The driver refuses both for a counter-based event.
 pub(super) fn write(args: Args<'_>) -> Option<Epilogue> {
-    let event = args.registry().events.get(args.handle_at(Some(0))?)?;
+    let event = args.object(Purpose::Event, &args.registry().events)?;
     if !event.desc().is_counter_based {
         event.write_by_host(args.id() == ApiId::zeEventHostReset);
     }

@@ -17,9 +17,9 @@ use crate::track::{List, ListDesc, Sequence};
 pub(super) fn note_driver(args: Args<'_>) -> Option<()> {
     let (registry, mut params) = (args.registry(), args.id().params());
     let index = params.position(|it| it.ty().name() == "ze_driver_handle_t");
-    let handle = args.handle_at(index).filter(|_| !args.has_driver_handles());
+    let handle = args.handle_at(index.filter(|_| !args.has_driver_handles())?)?;
     // SAFETY: the loader has just accepted the handle as a driver's.
-    let driver = unsafe { args.lz().driver(ze::DriverHandle(handle?)) };
+    let driver = unsafe { args.lz().driver(ze::DriverHandle(handle)) };
     registry.drivers(args.lz(), Some(driver));
     let drivers = &registry.context_drivers;
     drivers.insert(args.created()?, Arc::new(driver)).map(drop)
@@ -59,7 +59,7 @@ pub(super) fn create(args: Args<'_>) -> Option<()> {
 }
 
 pub(super) fn reset(args: Args<'_>) -> Option<()> {
-    let list = find(args, args.handle_at(Some(0))?)?;
+    let list = find(args, args.handle(Purpose::CommandList)?)?;
     list.sequence().copy_from(&Sequence::default());
     Some(())
 }
@@ -67,9 +67,14 @@ pub(super) fn reset(args: Args<'_>) -> Option<()> {
 /// The command list behind a handle among the arguments. The driver is asked about a list that we
 /// never saw made.
 pub(super) fn find(args: Args<'_>, handle: Handle) -> Option<Arc<List>> {
-    if let Some(list) = args.registry().lists.get(handle) {
-        return Some(list);
-    }
+    args.registry()
+        .lists
+        .get(handle)
+        .or_else(|| ask(args, handle))
+}
+
+#[cold]
+fn ask(args: Args<'_>, handle: Handle) -> Option<Arc<List>> {
     let may_ask = !handle.is_null() && !args.collector().is_finished();
     let ze = args.any_driver().filter(|_| may_ask)?;
     let list = ze::CommandListHandle(handle);

@@ -32,16 +32,28 @@ enum Handler {
     Around(unsafe fn(Args<'_>) -> Option<Epilogue>),
     /// The same, for a call inside which a driver or an emulation may append again.
     Outermost(unsafe fn(Args<'_>) -> Option<Epilogue>),
+    /// [`append::before`] and [`append::after`], for the outermost call.
+    Append,
     /// It runs once the call has succeeded.
+    After(fn(Args<'_>) -> Option<()>),
+}
+
+enum Pending {
+    Epilogue(Option<Outermost>, Option<Epilogue>),
+    Append(Outermost, Option<append::Begun>),
     After(fn(Args<'_>) -> Option<()>),
 }
 
 impl Handler {
     fn of(id: ApiId) -> Option<Self> {
         let created = args::created(id).map(|it| it.ty().name());
+        let has_event = id.meaning().index(Purpose::Event).is_some();
         Some(match (id.meaning().action(), id) {
             (Action::Submit | Action::SubmitGraph, _) => Self::Outermost(submit::before),
-            _ if id.meaning().is_append() => Self::Outermost(append::before),
+            _ if id.meaning().is_append() => Self::Append,
+            (Action::Synchronize | Action::QueryStatus, _) if has_event => {
+                Self::After(wait::after_event)
+            }
             (Action::Synchronize | Action::QueryStatus, _) => Self::Around(wait::before),
             (Action::Destroy, _) if destroy::is_followed(id) => Self::Around(destroy::before),
             (Action::BeginCapture, _) => Self::After(lists::begin_capture),
@@ -75,20 +87,29 @@ pub(crate) fn hooks(builder: TracerBuilder, shared: &Arc<Shared>) -> TracerBuild
         move |call| {
             // An earlier tracer may have answered in the driver's place.
             let handler = handlers[call.id().index()].filter(|_| call.status().is_none())?;
-            let (prologue, outermost) = match handler {
-                Handler::After(_) => return Some((handler, None, None)),
-                Handler::Around(it) => (it, None),
-                Handler::Outermost(it) => (it, Some(Outermost::enter(call.raw_params().addr())?)),
-            };
+            let args = Args::new(&first, call);
+            let enter = || Outermost::enter(call.raw_params().addr());
             // SAFETY: the call is about to be made, and the runtime gives each prologue its epilogue.
-            let epilogue = unsafe { prologue(Args::new(&first, call)) };
-            Some((handler, epilogue, outermost))
+            Some(unsafe {
+                match handler {
+                    Handler::After(handler) => Pending::After(handler),
+                    Handler::Around(prologue) => Pending::Epilogue(None, prologue(args)),
+                    Handler::Outermost(prologue) => {
+                        Pending::Epilogue(Some(enter()?), prologue(args))
+                    }
+                    Handler::Append => Pending::Append(enter()?, append::before(args)),
+                }
+            })
         },
         move |call, pending| {
             let args = Args::new(&second, call);
             match pending {
-                Some((_, Some(epilogue), _outermost)) => epilogue(args),
-                Some((Handler::After(handler), ..)) if args.has_succeeded() => _ = handler(args),
+                Some(Pending::Epilogue(_outermost, Some(epilogue))) => epilogue(args),
+                // SAFETY: it is the call of the prologue.
+                Some(Pending::Append(_outermost, Some(it))) => {
+                    _ = unsafe { append::after(args, it) }
+                }
+                Some(Pending::After(handler)) if args.has_succeeded() => _ = handler(args),
                 _ => {}
             }
             // No wait may follow, and nothing more will run.

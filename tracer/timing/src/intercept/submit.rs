@@ -43,9 +43,9 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
         if !queue.can_save() && queue.has_entries() && !is_captured {
             queue.synchronize(0);
         }
+        let begun = submission.insert(Submission::new(queue));
         // SAFETY: the program is about to submit these sequences.
-        let begun = unsafe { Submission::begin(queue, is_counted.then_some(submit_ns)) };
-        let begun = submission.insert(begun);
+        unsafe { begun.begin(is_counted.then_some(submit_ns)) };
         injector.inspect(|&it| begun.save_before(&command, it));
     }
     // What is only counted, and the array of command lists that the driver gets.

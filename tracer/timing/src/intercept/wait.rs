@@ -11,9 +11,6 @@ use super::args::Args;
 use crate::track::Scan;
 
 pub(super) fn before(args: Args<'_>) -> Option<Epilogue> {
-    if args.index(Purpose::Event).is_some() {
-        return Some(Box::new(after_event));
-    }
     // The queues that the call waits for, each with the number that its success stands for.
     let (registry, mut queues) = (args.registry(), Vec::new());
     let queue = |purpose| args.object(purpose, &registry.queues);
@@ -40,13 +37,12 @@ pub(super) fn before(args: Args<'_>) -> Option<Epilogue> {
     }))
 }
 
-fn after_event(args: Args<'_>) {
-    if args.has_succeeded() {
-        let registry = args.registry();
-        let event = args.object(Purpose::Event, &registry.events);
-        let (address, number) = event.and_then(|it| it.signaller()).unwrap_or_default();
-        let queue = registry.queues.get(without_provenance_mut(address));
-        let target = queue.as_ref().map(|it| (it, Scan::Also(number)));
-        args.collector().after_wait(target);
-    }
+pub(super) fn after_event(args: Args<'_>) -> Option<()> {
+    let registry = args.registry();
+    let event = args.object(Purpose::Event, &registry.events);
+    let (address, number) = event.and_then(|it| it.signaller()).unwrap_or_default();
+    let queue = registry.queues.get(without_provenance_mut(address));
+    let target = queue.as_ref().map(|it| (it, Scan::Also(number)));
+    args.collector().after_wait(target);
+    Some(())
 }

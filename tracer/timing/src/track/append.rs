@@ -160,15 +160,32 @@ pub(crate) struct Command {
 #[derive(Default)]
 pub(crate) struct Append {
     pub(super) steps: SmallVec<[Step; 2]>,
-    /// The event of ours that the command signals.
+    change: Change,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Change {
+    /// The event that the command signals in place of the program's.
     lent: Option<ze::EventHandle>,
     /// The event that a barrier behind the command signals.
     signal_behind: Option<ze::EventHandle>,
 }
 
+impl Change {
+    pub(crate) fn lent_event(self) -> Option<ze::EventHandle> {
+        self.lent
+    }
+
+    /// Appends what has to follow the command, once the driver has taken it.
+    pub(crate) fn follow(self, injector: Injector) {
+        self.signal_behind.inspect(|&it| injector.signal(it));
+    }
+}
+
 impl Append {
     /// With `may_inject`, commands of ours may go behind this one. With `runs_now`, its list
     /// runs it at once. `lend` gives an event of ours.
+    #[inline(always)]
     pub(super) fn new(
         list: &ListDesc,
         command: &Command,
@@ -177,6 +194,7 @@ impl Append {
         lend: impl Fn() -> Result<Arc<Event>, Untimed>,
     ) -> Self {
         let (mut append, mut signal) = (Self::default(), command.signal.clone());
+        let Self { steps, change } = &mut append;
         let mut choose = || {
             let desc = signal.as_ref().map(|it| it.desc());
             let refusal = list.refusal.or(command.refusal);
@@ -195,17 +213,17 @@ impl Append {
             };
             if !is_kept {
                 let event = lend()?;
-                append.lent = Some(event.handle());
-                append.signal_behind = signal.as_ref().map(|it| it.handle());
+                change.lent = Some(event.handle());
+                change.signal_behind = signal.as_ref().map(|it| it.handle());
                 return Ok(event);
             } else if runs_now && list.is_in_order() {
                 // Here Intel's driver spins for up to 5 s in a query of an event with timestamps
                 // whose kernel has not ended. A marker tells when the query is safe.
                 let marker = lend()?;
-                append.signal_behind = Some(marker.handle());
+                change.signal_behind = Some(marker.handle());
                 let mut step = Step::new(Effect::Marker, Ok(marker));
                 step.is_lent = true;
-                append.steps.push(step);
+                steps.push(step);
             } else if !may_inject && desc.is_some_and(|it| it.is_counter_based) {
                 // In a sequence, such an event is read only by a query right behind its command.
                 return Err(Untimed::EventObserved);
@@ -214,32 +232,25 @@ impl Append {
         };
         if command.is_counted {
             let mut step = Step::new(Effect::Timed, choose());
-            let is_replaced = append.lent.and(append.signal_behind).is_some();
+            let is_replaced = change.lent.and(change.signal_behind).is_some();
             step.is_substituted = command.is_launch && is_replaced;
-            step.is_lent = runs_now && append.lent.is_some();
-            append.steps.push(step);
+            step.is_lent = runs_now && change.lent.is_some();
+            steps.push(step);
         }
         if let Some(event) = signal {
             if command.is_empty && event.desc().timestamps == HasTimestamps::Added {
                 // Intel's driver would never signal it, now that it has timestamps.
-                (append.lent, append.signal_behind) = (Some(NO_EVENT), Some(event.handle()));
+                (change.lent, change.signal_behind) = (Some(NO_EVENT), Some(event.handle()));
             }
-            append.steps.push(Step::new(Effect::Signal, Ok(event)));
+            steps.push(Step::new(Effect::Signal, Ok(event)));
         } else if let Some(event) = command.resets.clone() {
-            append.steps.push(Step::new(Effect::Reset, Ok(event)));
+            steps.push(Step::new(Effect::Reset, Ok(event)));
         }
         append
     }
 
-    pub(crate) fn lent_event(&self) -> Option<ze::EventHandle> {
-        self.lent
-    }
-
-    /// Appends what has to follow the command, once the driver has taken it.
-    pub(crate) fn follow(&self, injector: Injector) {
-        if let Some(event) = self.signal_behind {
-            injector.signal(event);
-        }
+    pub(crate) fn change(&self) -> Change {
+        self.change
     }
 
     /// The command has gone where we do not follow it, so its events may be written at any time.

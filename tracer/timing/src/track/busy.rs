@@ -20,6 +20,9 @@ impl Shard {
         let (mut queues, mut found) = (lock(&self.0), Vec::new());
         for _ in 0..count.min(queues.len()) {
             if except.is_some_and(|it| Arc::ptr_eq(it, &queues[0])) {
+                if queues.len() == 1 {
+                    break;
+                }
                 queues.rotate_left(1);
             } else if let Some(queue) = queues.pop_front().filter(|it| !it.is_idle(true)) {
                 found.push(Arc::clone(&queue));

@@ -83,18 +83,25 @@ pub(super) struct Writer {
     pub(super) undo: Vec<Undo>,
 }
 
-/// An event and its latest signal as they were before a submission, which the driver may yet refuse.
-pub(super) struct Undo(Arc<Event>, State, Option<(Position, Stage)>);
+/// An event as it was before a submission, which the driver may yet refuse: its version, and its
+/// state and its latest signal unless it had no write.
+pub(super) struct Undo(Arc<Event>, u64, Option<Box<Earlier>>);
+
+type Earlier = (State, Option<(Position, Stage)>);
 
 impl Undo {
     /// The changes of a submission must be undone from last to first.
     pub(super) fn apply(self) {
-        let (Self(_, earlier, stage), mut state) = (&self, lock(&self.0.state));
-        if state.version == earlier.version + 1 {
+        let (Self(_, version, earlier), mut state) = (&self, lock(&self.0.state));
+        if state.version == version + 1 {
+            let (earlier, stage) = earlier.as_deref().cloned().unwrap_or_default();
             if let (Some(signal), Some(stage)) = (&earlier.latest, stage) {
-                signal.set(stage.clone());
+                signal.set(stage);
             }
-            state.clone_from(earlier);
+            let previous = earlier.previous.clone().or(state.previous.take());
+            let was_timed = state.was_timed;
+            *state = earlier;
+            (state.version, state.previous, state.was_timed) = (*version, previous, was_timed);
         }
     }
 }
@@ -170,9 +177,13 @@ impl Event {
     /// Locks it for a change that a refused submission can undo.
     fn change(self: &Arc<Self>, writer: &mut Writer) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
-        let stage = state.latest.as_ref().map(|it| it.get());
-        let undo = Undo(Arc::clone(self), state.clone(), stage);
-        writer.undo.push(undo);
+        let has_write =
+            state.may_be_signalled || state.latest.is_some() || !state.writers.is_empty();
+        let earlier = || Box::new((state.clone(), state.latest.as_ref().map(|it| it.get())));
+        let earlier = (has_write || state.has_reset || state.is_released).then(earlier);
+        writer
+            .undo
+            .push(Undo(Arc::clone(self), state.version, earlier));
         state.version += 1;
         state
     }
@@ -219,18 +230,23 @@ impl Event {
         let source = Source::Event(writer.driver, self.handle);
         let ready = marker.map_or(ready, Ready::After);
         // SAFETY: `release` ends the latest signal, and `overwrite` has ended all earlier ones.
-        let signal =
-            moved.unwrap_or_else(|| unsafe { Signal::new(writer.position.clone(), source, ready) });
+        let new = || Arc::new(unsafe { Signal::new(writer.position.clone(), source, ready) });
+        let signal = moved.unwrap_or_else(new);
         (state.latest, state.was_timed) = (Some(Arc::clone(&signal)), true);
         Ok(signal)
     }
 
     /// Notes the only write of a [lent](super::Step::is_lent) event.
-    pub(super) fn signal_lent(&self, writer: &Writer) -> Arc<Signal> {
+    pub(super) fn signal_lent(&self, writer: &Writer) -> Option<Arc<Signal>> {
         let source = Source::Event(writer.driver, self.handle);
         // SAFETY: dropping the event leaks its lease while the signal is unfinished.
         let signal = unsafe { Signal::new(writer.position.clone(), source, Ready::Signalled) };
-        Arc::clone(lock(&self.state).latest.insert(signal))
+        let latest = &mut lock(&self.state).latest;
+        match latest.as_mut().and_then(Arc::get_mut) {
+            Some(earlier) => *earlier = signal,
+            None => *latest = Some(Arc::new(signal)),
+        }
+        latest.clone()
     }
 
     /// The driver has refused the command that a lent event was for.
@@ -335,12 +351,13 @@ impl Event {
     pub(crate) fn write_by_host(&self, is_reset: bool) {
         let mut state = lock(&self.state);
         state.version += 1;
-        if let Some(signal) = state.latest.as_ref().filter(|it| it.poll().is_none()) {
-            signal.await_marker();
-            signal.poll();
-        }
+        let unread = state.latest.as_ref().filter(|it| it.poll().is_none());
+        let unread = unread
+            .inspect(|it| it.await_marker())
+            .filter(|it| it.poll().is_none());
         // A command whose signal is lost may not have run yet.
-        state.may_be_signalled = self.lose_unread(&state, Untimed::EventObserved) || !is_reset;
+        let is_lost = unread.is_some() && self.lose_unread(&state, Untimed::EventObserved);
+        state.may_be_signalled = is_lost || !is_reset;
         if !state.may_be_signalled {
             state.previous = state.latest.take().or(state.previous.take());
             state.writers.clear();

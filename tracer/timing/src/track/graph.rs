@@ -3,6 +3,7 @@
 //! A capture begins on its primary command list. Another list joins the capture by waiting for an
 //! event that a captured command signals.
 
+use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -39,6 +40,15 @@ pub(crate) enum Target {
     UnknownGraph,
 }
 
+impl Target {
+    pub(crate) fn sequence<'a>(&'a self, list: &'a List) -> &'a Sequence {
+        match self {
+            Self::Graph(graph) | Self::Joining(graph) => graph.sequence(),
+            _ => list.sequence(),
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Captures {
     /// The captures in progress, each with its primary command list.
@@ -73,27 +83,23 @@ impl Captures {
         self.has_active.load(Relaxed) || self.has_unknown.load(Relaxed)
     }
 
-    /// `waits` has the addresses of the events that the command waits for.
-    pub(crate) fn target(&self, list: &List, waits: &[usize]) -> Target {
+    /// `waits` has the events that the command waits for.
+    pub(crate) fn target(&self, list: &List, waits: &[*mut c_void]) -> Target {
         let (is_capturing, desc) = (list.is_capturing(), list.desc());
         // The newest comes first: a list may have left an older capture that goes on.
         let active = lock(&self.active).clone();
         for (primary, graph) in active.into_iter().rev() {
-            let has = |address: &usize| lock(&graph.members).contains(address);
-            if is_capturing && has(&desc.handle.0.addr()) {
+            let has = |handle: *mut c_void| lock(&graph.members).contains(&handle.addr());
+            let may_join = !is_capturing && desc.is_immediate && waits.iter().any(|&it| has(it));
+            if is_capturing && has(desc.handle.0) {
                 return Target::Graph(graph);
-            } else if !is_capturing
-                && desc.is_immediate
-                && waits.iter().any(has)
-                && primary.is_capturing()
-            {
+            } else if may_join && primary.is_capturing() {
                 return Target::Joining(graph);
             }
         }
-        if is_capturing {
-            Target::UnknownGraph
-        } else {
-            Target::List
+        match is_capturing {
+            true => Target::UnknownGraph,
+            false => Target::List,
         }
     }
 }

@@ -1,14 +1,14 @@
 //! A command queue or an immediate command list, with the commands that are in flight on it.
 
 use std::collections::VecDeque;
-use std::mem::take;
+
 use std::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
 use std::sync::{Arc, Mutex};
 
 use level_zero::ze;
 
 use super::append::ListDesc;
-use super::event::{Event, Undo};
+use super::event::Event;
 use super::signal::{Position, Signal};
 use crate::clock::{ClockSync, UNWRITTEN, now};
 use crate::record::{Record, Untimed};
@@ -42,7 +42,7 @@ pub(crate) enum Scan {
 }
 
 pub(super) struct Entry {
-    pub(super) record: Option<Box<Record>>,
+    pub(super) record: Option<Record>,
     pub(super) signal: Arc<Signal>,
     pub(super) event: Arc<Event>,
     pub(super) number: u64,
@@ -53,8 +53,6 @@ pub(super) struct Entry {
     /// Whether its kernel signals an event of ours in place of the program's.
     pub(super) is_substituted: bool,
 }
-
-type Buffers = (Vec<Entry>, Vec<Undo>);
 
 pub(crate) struct Queue {
     handle: QueueHandle,
@@ -70,8 +68,7 @@ pub(crate) struct Queue {
 struct State {
     entries: VecDeque<Entry>,
     free_events: Vec<Arc<Event>>,
-    /// The empty vectors of the last submission, for the next.
-    spare: Buffers,
+
     /// The highest number that was given out, and the highest that the driver is sure to have.
     submitted: u64,
     accepted: u64,
@@ -91,6 +88,12 @@ struct State {
     /// Whether the driver has spun in a query of unwritten timestamps. It would for each command.
     has_spun: bool,
     is_destroyed: bool,
+}
+
+impl State {
+    fn needs_poll(&self) -> bool {
+        self.since_poll >= POLL_INTERVAL || self.entries.len() >= MAX_IN_FLIGHT
+    }
 }
 
 impl Queue {
@@ -124,17 +127,17 @@ impl Queue {
         self.list.can_save() && (self.list.is_in_order() || !self.list.is_immediate)
     }
 
-    /// Starts a call that submits. Tells whether all earlier calls have returned.
-    pub(super) fn begin(&self) -> (Position, bool, Buffers) {
+    /// The position before its first step.
+    pub(super) fn start(&self) -> Position {
         let (finished, number) = (Arc::clone(&self.finished), 0);
+        Position { finished, number }
+    }
+
+    /// Starts a call that submits. Tells whether all earlier calls have returned.
+    pub(super) fn begin(&self) -> bool {
         let mut state = lock(&self.state);
         state.submitting += 1;
-        let buffers = take(&mut state.spare);
-        (
-            Position { finished, number },
-            state.submitting == 1,
-            buffers,
-        )
+        state.submitting == 1
     }
 
     /// Gives the first of this many numbers, and tells whether there is room for more entries.
@@ -145,23 +148,24 @@ impl Queue {
         (first, state.entries.len() < MAX_IN_FLIGHT)
     }
 
-    /// Ends a call that submits. Gives the number up to which the driver has every step.
-    pub(super) fn end(&self, (mut entries, mut undo): Buffers) -> u64 {
-        undo.clear();
+    /// Ends a call that submits. Gives the number up to which the driver has every step, and tells
+    /// whether the queue may need a poll, or a place among the busy queues.
+    pub(super) fn end(&self, entries: &mut Vec<Entry>) -> (u64, bool) {
         let mut state = lock(&self.state);
         state.submitting -= 1;
         if state.submitting == 0 {
             state.accepted = state.submitted;
         }
         state.since_poll += entries.len();
-        entries.drain(..).for_each(|it| state.entries.push_back(it));
-        state.spare = (entries, undo);
-        state.accepted
+        match entries.len() {
+            1 => state.entries.push_back(entries.swap_remove(0)),
+            _ => state.entries.extend(entries.drain(..)),
+        }
+        (state.accepted, state.needs_poll() || !state.is_listed)
     }
 
     pub(crate) fn needs_poll(&self) -> bool {
-        let state = lock(&self.state);
-        state.since_poll >= POLL_INTERVAL || state.entries.len() >= MAX_IN_FLIGHT
+        lock(&self.state).needs_poll()
     }
 
     pub(super) fn take_free_event(&self) -> Result<Option<Arc<Event>>, Untimed> {
@@ -226,7 +230,8 @@ impl Queue {
 
     /// The records of the commands that have ended. Each has its ticks, or a reason why not.
     pub(crate) fn poll(&self, scan: Scan) -> Vec<Record> {
-        let (state, mut records) = (&mut *lock(&self.state), Vec::new());
+        let state = &mut *lock(&self.state);
+        let mut records = Vec::with_capacity(state.entries.len().min(POLL_INTERVAL));
         let may_spin = self.list.is_immediate && self.list.is_in_order();
         (state.since_poll, state.poll_ns) = (0, if may_spin { now() } else { u64::MAX });
         while self.take_if_ended(state, 0, &mut records) {}
@@ -253,15 +258,13 @@ impl Queue {
     }
 
     fn take_if_ended(&self, state: &mut State, index: usize, records: &mut Vec<Record>) -> bool {
-        let Some(Entry { signal, .. }) = state.entries.get(index) else {
+        let Some(entry) = state.entries.get_mut(index) else {
             return false;
         };
         if state.has_spun {
-            signal.lose(Untimed::BadTimestamps);
+            entry.signal.lose(Untimed::BadTimestamps);
         }
-        let outcome = signal.poll();
-        let entry = outcome.and_then(|_| state.entries.remove(index));
-        let (Some(outcome), Some(entry)) = (outcome, entry) else {
+        let Some(outcome) = entry.signal.poll() else {
             return false;
         };
         if outcome
@@ -280,12 +283,18 @@ impl Queue {
                 let _ = unsafe { ze.ze_event_host_synchronize(entry.event.handle(), 0) };
             }
             if entry.is_lent && state.free_events.len() < MAX_FREE_EVENTS {
-                state.free_events.push(entry.event);
+                state.free_events.push(Arc::clone(&entry.event));
             }
         }
-        if let Some(mut record) = entry.record {
+        if let Some(record) = &mut entry.record {
             (record.ticks, record.span) = (outcome.ok(), outcome.and(record.span));
-            records.push(*record);
+        }
+        let entry = match index {
+            0 => state.entries.pop_front(),
+            _ => state.entries.remove(index),
+        };
+        if let Some(record) = entry.and_then(|it| it.record) {
+            records.push(record);
         }
         true
     }
@@ -307,7 +316,7 @@ impl Queue {
         state.free_events.clear();
         let entries = state.entries.drain(..);
         let entries = entries.inspect(|it| it.signal.lose(Untimed::Unfinished));
-        entries.filter_map(|it| Some(*it.record?)).collect()
+        entries.filter_map(|it| it.record).collect()
     }
 
     /// Its handle is about to be destroyed, or that was refused after all.

@@ -103,13 +103,13 @@ impl Sequence {
         &self,
         list: &ListDesc,
         append: Append,
-        mut record: Option<Box<Record>>,
+        mut record: Option<Record>,
         injector: Injector,
     ) {
         let mut state = lock(&self.0);
         for mut step in append.steps {
             let (is_timed, index) = (matches!(step.effect, Effect::Timed), state.steps.len());
-            step.record = record.take_if(|_| is_timed);
+            step.record = record.take_if(|_| is_timed).map(Box::new);
             if step.record().is_some_and(|it| !it.kernel.is_null())
                 && let Some(id) = state.next_id.take()
             {

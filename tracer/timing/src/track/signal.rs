@@ -69,8 +69,8 @@ impl Signal {
     /// # Safety
     ///
     /// An event that is its source, now or later, must live until it has been read, lost or moved.
-    pub(super) unsafe fn new(position: Position, source: Source, ready: Ready) -> Arc<Self> {
-        Arc::new(Self(Mutex::new((position, Stage::Pending(source, ready)))))
+    pub(super) unsafe fn new(position: Position, source: Source, ready: Ready) -> Self {
+        Self(Mutex::new((position, Stage::Pending(source, ready))))
     }
 
     /// Reads it, if the device has written it.

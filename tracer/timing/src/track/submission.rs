@@ -10,7 +10,7 @@ use std::sync::Arc;
 use level_zero::ze;
 use rustc_hash::FxHashSet;
 
-use super::append::{Append, Command, Effect, ListDesc, Step};
+use super::append::{Append, Change, Command, Effect, ListDesc, Step};
 use super::event::{Event, Writer};
 use super::queue::{Entry, Queue};
 use super::signal::{Ready, Signal, Source};
@@ -45,32 +45,37 @@ pub(crate) struct Submission {
 }
 
 impl Submission {
-    /// # Safety
-    ///
-    /// The program must be about to submit to the queue, and the steps that this is given must be
-    /// those of that work, so that all their events are alive.
-    pub(crate) unsafe fn begin(queue: &Arc<Queue>, submit_ns: Option<u64>) -> Self {
-        let ((position, is_alone, (entries, undo)), list) = (queue.begin(), queue.list());
+    pub(crate) fn new(queue: &Arc<Queue>) -> Self {
         let writer = Writer {
-            driver: list.driver(),
+            driver: queue.list().driver(),
             queue: queue.address(),
-            position,
+            position: queue.start(),
             first: 0,
             in_order: false,
-            // Another thread's call that has not returned may yet reach the queue after this one.
-            follows_queue: is_alone && (list.is_in_order() || !list.is_immediate),
+            follows_queue: false,
             save_failure: None,
-            undo,
+            undo: Vec::new(),
         };
         Self {
             queue: Arc::clone(queue),
             writer,
-            submit_ns,
-            entries,
+            submit_ns: None,
+            entries: Vec::new(),
             appended: 0,
             untimed: Vec::new(),
             last_command: Err(Untimed::Unfinished),
         }
+    }
+
+    /// # Safety
+    ///
+    /// The program must be about to submit to the queue, and the steps that this is given until
+    /// [`end`](Self::end) must be those of that work, so that all their events are alive.
+    pub(crate) unsafe fn begin(&mut self, submit_ns: Option<u64>) {
+        let (is_alone, list) = (self.queue.begin(), self.queue.list());
+        // Another thread's call that has not returned may yet reach the queue after this one.
+        self.writer.follows_queue = is_alone && (list.is_in_order() || !list.is_immediate);
+        (self.submit_ns, self.appended) = (submit_ns, 0);
     }
 
     /// Saves the unread signal that a call on the immediate command list would overwrite or reset.
@@ -95,15 +100,17 @@ impl Submission {
     }
 
     /// Adds a command that is appended to the immediate command list.
-    pub(crate) fn append(&mut self, command: &Command, injector: Injector) -> Append {
-        self.save_before(command, injector);
+    pub(crate) fn append(&mut self, command: &Command, injector: Injector) -> Change {
+        if self.queue.list().is_in_order() {
+            self.save_before(command, injector);
+        }
         let queue = Arc::clone(&self.queue);
         let list = queue.list();
         let fresh = || list.lease(Request::default());
         let lend = || queue.take_free_event()?.map_or_else(fresh, Ok);
         let append = Append::new(list, command, true, true, lend);
         self.run(list, &append.steps, list.is_in_order(), Saving::Never);
-        append
+        append.change()
     }
 
     /// What has been noted so far has happened, whatever becomes of the program's call.
@@ -121,19 +128,12 @@ impl Submission {
         in_order: bool,
         saving: Saving,
     ) -> Option<ze::CommandListHandle> {
-        // This reads the signals that have arrived, whether or not the others can be saved.
-        let (mut unread, mut seen) = (Vec::new(), FxHashSet::default());
-        let reused = steps.iter().filter(|it| !it.is_lent);
-        for event in reused.flat_map(|it| &it.event) {
-            if let Some((source, position)) = event.unread()
-                && position.shares_queue(&self.writer.position)
-                && !event.desc().is_counter_based
-                && seen.insert(event.handle())
-            {
-                unread.push((event, source));
-            }
-        }
-        let own = (!unread.is_empty()).then(|| self.save(list, unread, saving));
+        let mut reused = steps
+            .iter()
+            .filter(|it| !it.is_lent)
+            .flat_map(|it| &it.event);
+        let has_unread = reused.any(|it| it.unread().is_some());
+        let own = has_unread.then(|| self.save(list, self.unread(steps), saving));
         let (first, has_room) = self.queue.reserve(steps.len().max(1));
         (self.writer.first, self.writer.in_order) = (first, in_order);
         let mut marker = None;
@@ -143,7 +143,9 @@ impl Submission {
             writer.position.number = number;
             let signal = step.event.as_ref().map_err(|it| *it).and_then(|event| {
                 match &step.effect {
-                    _ if step.is_lent => return Ok(event.signal_lent(writer)),
+                    _ if step.is_lent => {
+                        return event.signal_lent(writer).ok_or(Untimed::Unfinished);
+                    }
                     Effect::Reset => event.reset(writer),
                     Effect::Signal => event.signal_unread(writer),
                     _ if !has_room => event.signal_unread(writer),
@@ -161,10 +163,30 @@ impl Submission {
         own?
     }
 
+    /// The events of these steps whose unread signals are of this queue. It reads those that have arrived.
+    fn unread<'a>(&self, steps: &'a [Step]) -> Unread<'a> {
+        let (mut unread, mut seen) = (Vec::new(), FxHashSet::default());
+        for event in steps
+            .iter()
+            .filter(|it| !it.is_lent)
+            .flat_map(|it| &it.event)
+        {
+            if let Some((source, position)) = event.unread()
+                && position.shares_queue(&self.writer.position)
+                && !event.desc().is_counter_based
+                && seen.insert(event.handle())
+            {
+                unread.push((event, source));
+            }
+        }
+        unread
+    }
+
+    #[inline(always)]
     fn enter(&mut self, step: &Step, signal: Result<Arc<Signal>, Untimed>) {
         let (writer, list) = (&self.writer, self.queue.list());
         let reason = signal.as_ref().err().copied();
-        let mut record = self.submit_ns.and_then(|_| step.record.clone());
+        let mut record = self.submit_ns.and(step.record()).cloned();
         if let (Some(record), Some(submit_ns)) = (&mut record, self.submit_ns) {
             (record.queue, record.submit_ns) = (writer.queue, submit_ns);
             record.span = Err(reason.unwrap_or(Untimed::Unfinished));
@@ -173,7 +195,7 @@ impl Submission {
             self.last_command = reason.map_or(Ok(self.entries.len()), Err);
         }
         let (Ok(signal), Ok(event)) = (signal, &step.event) else {
-            return self.untimed.extend(record.map(|it| *it));
+            return self.untimed.extend(record);
         };
         let implies = match list.is_immediate && list.is_in_order() {
             true if writer.in_order => writer.position.number,
@@ -200,7 +222,7 @@ impl Submission {
         saving: Saving,
     ) -> Option<ze::CommandListHandle> {
         let may_save = self.writer.follows_queue && list.can_save();
-        if !may_save || matches!(saving, Saving::Never) {
+        if unread.is_empty() || !may_save || matches!(saving, Saving::Never) {
             return None;
         }
         let own = self.record_saves(list, unread, saving);
@@ -264,13 +286,17 @@ impl Submission {
     }
 
     /// Gives the command of [`append`](Self::append) its record.
-    pub(crate) fn set_record(&mut self, mut record: Box<Record>) {
-        match self.last_command {
-            Ok(index) => self.entries[index].record = Some(record),
-            Err(reason) => {
-                record.span = Err(reason);
-                self.untimed.push(*record);
-            }
+    #[inline(always)]
+    pub(crate) fn set_record(&mut self, describe: impl FnOnce() -> Option<Record>) {
+        let mut untimed = None;
+        let entry = self
+            .last_command
+            .ok()
+            .and_then(|it| self.entries.get_mut(it));
+        *entry.map_or(&mut untimed, |it| &mut it.record) = describe();
+        if let (Err(reason), Some(mut record)) = (self.last_command, untimed) {
+            record.span = Err(reason);
+            self.untimed.push(record);
         }
     }
 
@@ -292,15 +318,17 @@ impl Submission {
         self.entries.iter().filter(|it| it.record.is_some()).count() + self.untimed.len()
     }
 
-    /// Puts the entries in flight. Gives the records that cannot be timed, and the number up to
-    /// which a fence of this call shows the queue to have ended.
-    pub(crate) fn end(&mut self) -> (Vec<Record>, u64) {
+    /// Puts the entries in flight. Gives the records that cannot be timed, the number up to which a
+    /// fence of this call shows the queue to have ended, and whether the queue needs attention.
+    pub(crate) fn end(&mut self) -> (Vec<Record>, u64, bool) {
         // A list of ours is read last: the device is still in it when it signals.
         let has_list = |it: &Entry| it.event.lease().is_some_and(|it| !it.list().is_null());
         self.entries.sort_by_key(has_list);
-        let buffers = (take(&mut self.entries), take(&mut self.writer.undo));
-        let (accepted, last) = (self.queue.end(buffers), self.writer.position.number);
-        let is_known = self.writer.follows_queue && accepted == last;
-        (take(&mut self.untimed), if is_known { last } else { 0 })
+        self.writer.undo.clear();
+        self.last_command = Err(Untimed::Unfinished);
+        let (accepted, is_due) = self.queue.end(&mut self.entries);
+        let is_known = self.writer.follows_queue && accepted == self.writer.position.number;
+        let number = if is_known { accepted } else { 0 };
+        (take(&mut self.untimed), number, is_due)
     }
 }
