@@ -179,11 +179,11 @@ impl Clock {
             }
         }
         // Commands that ran in turn must not seem to overlap because the line has moved.
-        for earlier in [*previous, self.last_end].into_iter().flatten() {
-            if ticks.wrapping_sub(earlier.ticks) >= 0 {
-                start = start.max(earlier.host_ns);
-            }
-        }
+        let bound = |it: Option<ClockSync>| {
+            it.filter(|it| ticks.wrapping_sub(it.ticks) >= 0)
+                .map_or(i64::MIN, |it| it.host_ns)
+        };
+        start = start.max(bound(*previous)).max(bound(self.last_end));
         let end = start.saturating_add_unsigned(duration);
         self.last_end = Some(ClockSync {
             host_ns: end,

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::clock::now;
 use crate::delivery::Delivery;
 use crate::device::Device;
-use crate::record::{Record, Sink};
+use crate::record::{Record, Records, Sink};
 use crate::registry::Registry;
 use crate::track::{BusyQueues, Captures, Queue, Scan, Submission};
 
@@ -64,7 +64,8 @@ impl Collector {
     pub(crate) fn report_untimed(&self, records: Vec<Record>) {
         if !records.is_empty() {
             self.delivery.submitted(records.len());
-            self.delivery.deliver(records);
+            self.delivery
+                .deliver(&mut records.into_iter().map(Box::new).collect());
         }
     }
 
@@ -73,18 +74,16 @@ impl Collector {
     /// It never reads the device's clock.
     pub(crate) fn submit(&self, submission: &mut Submission) -> u64 {
         self.delivery.submitted(submission.count());
-        let ((mut untimed, number, is_due), queue) = (submission.end(), submission.queue());
+        let ((number, is_due), queue) = (submission.end(), submission.queue());
         if is_due {
             self.busy.add(queue);
         }
         if self.is_finished() {
-            untimed.extend(queue.give_up());
+            self.delivery.deliver(&mut queue.give_up());
         } else if is_due && queue.needs_poll() {
             self.report(queue, queue.poll(Scan::Front), false);
         }
-        if !untimed.is_empty() {
-            self.delivery.deliver(untimed);
-        }
+        self.report_untimed(submission.take_untimed());
         number
     }
 
@@ -116,7 +115,7 @@ impl Collector {
         device.synchronize_clock(now_ns, || self.busy.is_idle(device));
     }
 
-    fn report(&self, queue: &Queue, mut records: Vec<Record>, may_read_clock: bool) {
+    fn report(&self, queue: &Queue, mut records: Records, may_read_clock: bool) {
         if records.is_empty() {
             return;
         }
@@ -125,14 +124,15 @@ impl Collector {
             self.synchronize_clock(&queue.list().device, read_ns);
         }
         queue.convert(&mut records, read_ns);
-        self.delivery.deliver(records);
+        self.delivery.deliver(&mut records);
+        queue.recycle(records);
     }
 
     /// Reports what has ended on these queues, and the rest as unfinished.
     pub(crate) fn give_up(&self, queues: &[Arc<Queue>]) {
         self.poll(queues, Scan::All);
         for queue in queues {
-            self.delivery.deliver(queue.give_up());
+            self.delivery.deliver(&mut queue.give_up());
         }
     }
 

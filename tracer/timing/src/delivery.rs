@@ -5,7 +5,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex};
 
-use crate::record::{Record, Sink};
+use crate::record::{Records, Sink};
 use crate::thread::lock;
 
 /// With this many records in the backlog, threads wait for the sink. That bounds our memory.
@@ -21,7 +21,7 @@ pub(crate) struct Delivery {
 #[derive(Default)]
 struct State {
     is_sink_in_use: bool,
-    backlog: Vec<Record>,
+    backlog: Records,
 }
 
 /// A panic in the sink must not reach the program, or cost other records.
@@ -52,15 +52,16 @@ impl Delivery {
         }
     }
 
-    pub(crate) fn deliver(&self, mut records: Vec<Record>) {
+    /// What it leaves in `records` has been delivered.
+    pub(crate) fn deliver(&self, records: &mut Records) {
         if self.is_concurrent {
-            return self.call_sink(&records);
+            return self.call_sink(records);
         }
         let mut state = lock(&self.state);
         while state.is_sink_in_use && state.backlog.len() >= MAX_BACKLOG {
             state = (self.has_room.wait(state)).unwrap_or_else(|it| it.into_inner());
         }
-        state.backlog.append(&mut records);
+        state.backlog.append(records);
         if state.is_sink_in_use {
             return;
         }
@@ -84,12 +85,12 @@ impl Delivery {
 
     /// Delivers the backlog if the sink is free, and tells whether the sink has had every record.
     pub(crate) fn flush(&self) -> bool {
-        self.deliver(Vec::new());
+        self.deliver(&mut Records::new());
         let state = lock(&self.state);
         !state.is_sink_in_use && state.backlog.is_empty()
     }
 
-    fn call_sink(&self, records: &[Record]) {
+    fn call_sink(&self, records: &Records) {
         for record in records {
             catch_panic(|| self.sink.record(record));
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use level_zero::{ApiId, CallError, ze};
+use smallvec::SmallVec;
 
 /// One execution of a command. Times are nanoseconds of the host's clock: see [`now`](crate::now).
 #[derive(Clone, Debug)]
@@ -46,6 +47,9 @@ pub struct Record {
     /// The [`append_id`](crate::append_id) of the call that appended it. All its executions share that.
     pub append_id: u64,
 }
+
+/// Records on their way to the sink. They are boxed, because moving one costs as much as filling it.
+pub(crate) type Records = SmallVec<[Box<Record>; 2]>;
 
 impl Record {
     /// One that is unfinished and otherwise empty. Set its fields to test a [`Sink`].

@@ -26,6 +26,7 @@ impl<V: ?Sized> Default for Table<V> {
 }
 
 impl<V: ?Sized> Table<V> {
+    #[inline(always)]
     pub(crate) fn get(&self, key: Handle) -> Option<Arc<V>> {
         self.0.get(&key.addr()).map(|it| Arc::clone(&it))
     }

@@ -125,8 +125,12 @@ pub(super) unsafe fn after(args: Args<'_>, begun: Begun) -> Option<()> {
     match begun.route {
         Route::Queue(list, mut submission) => {
             if args.was_taken() {
-                let desc = Some(list.desc());
-                submission.set_record(|| describe::record(args, desc, start_ns?, &mut batch));
+                if let Some(start_ns) = start_ns
+                    && let Some(record) =
+                        describe::record(args, Some(list.desc()), start_ns, &mut batch)
+                {
+                    submission.set_record(record);
+                }
                 // SAFETY: as in the prologue.
                 begun.change.follow(unsafe { list.desc().injector() });
             } else {

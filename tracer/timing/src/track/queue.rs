@@ -11,7 +11,7 @@ use super::append::ListDesc;
 use super::event::Event;
 use super::signal::{Position, Signal};
 use crate::clock::{ClockSync, UNWRITTEN, now};
-use crate::record::{Record, Untimed};
+use crate::record::{Record, Records, Untimed};
 use crate::thread::lock;
 
 /// More than any ring buffer holds. It bounds our memory where events are never signalled.
@@ -42,7 +42,7 @@ pub(crate) enum Scan {
 }
 
 pub(super) struct Entry {
-    pub(super) record: Option<Record>,
+    pub(super) record: Option<Box<Record>>,
     pub(super) signal: Arc<Signal>,
     pub(super) event: Arc<Event>,
     pub(super) number: u64,
@@ -68,6 +68,7 @@ pub(crate) struct Queue {
 struct State {
     entries: VecDeque<Entry>,
     free_events: Vec<Arc<Event>>,
+    free_records: Records,
 
     /// The highest number that was given out, and the highest that the driver is sure to have.
     submitted: u64,
@@ -134,8 +135,11 @@ impl Queue {
     }
 
     /// Starts a call that submits. Tells whether all earlier calls have returned.
-    pub(super) fn begin(&self) -> bool {
+    pub(super) fn begin(&self, free_records: &mut Records) -> bool {
         let mut state = lock(&self.state);
+        if free_records.is_empty() {
+            std::mem::swap(free_records, &mut state.free_records);
+        }
         state.submitting += 1;
         state.submitting == 1
     }
@@ -229,9 +233,8 @@ impl Queue {
     }
 
     /// The records of the commands that have ended. Each has its ticks, or a reason why not.
-    pub(crate) fn poll(&self, scan: Scan) -> Vec<Record> {
-        let state = &mut *lock(&self.state);
-        let mut records = Vec::with_capacity(state.entries.len().min(POLL_INTERVAL));
+    pub(crate) fn poll(&self, scan: Scan) -> Records {
+        let (state, mut records) = (&mut *lock(&self.state), Records::new());
         let may_spin = self.list.is_immediate && self.list.is_in_order();
         (state.since_poll, state.poll_ns) = (0, if may_spin { now() } else { u64::MAX });
         while self.take_if_ended(state, 0, &mut records) {}
@@ -257,7 +260,7 @@ impl Queue {
         records
     }
 
-    fn take_if_ended(&self, state: &mut State, index: usize, records: &mut Vec<Record>) -> bool {
+    fn take_if_ended(&self, state: &mut State, index: usize, records: &mut Records) -> bool {
         let Some(entry) = state.entries.get_mut(index) else {
             return false;
         };
@@ -286,21 +289,18 @@ impl Queue {
                 state.free_events.push(Arc::clone(&entry.event));
             }
         }
-        if let Some(record) = &mut entry.record {
+        if let Some(mut record) = entry.record.take() {
             (record.ticks, record.span) = (outcome.ok(), outcome.and(record.span));
-        }
-        let entry = match index {
-            0 => state.entries.pop_front(),
-            _ => state.entries.remove(index),
-        };
-        if let Some(record) = entry.and_then(|it| it.record) {
             records.push(record);
         }
-        true
+        match index {
+            0 => state.entries.pop_front().is_some(),
+            _ => state.entries.remove(index).is_some(),
+        }
     }
 
     /// Turns the ticks of records from [`poll`](Self::poll) into the host's time.
-    pub(crate) fn convert(&self, records: &mut [Record], read_ns: u64) {
+    pub(crate) fn convert(&self, records: &mut Records, read_ns: u64) {
         let (mut clock, mut last_end) = (self.list.device.clock(), lock(&self.last_end));
         for record in records {
             if let Some(ticks) = record.ticks.take() {
@@ -310,8 +310,16 @@ impl Queue {
         }
     }
 
+    /// Keeps the memory of delivered records.
+    pub(crate) fn recycle(&self, records: Records) {
+        let free = &mut lock(&self.state).free_records;
+        if free.len() < records.len() && records.len() <= MAX_FREE_EVENTS {
+            *free = records;
+        }
+    }
+
     /// The records of all that is in flight, as unfinished. The device may still run it.
-    pub(crate) fn give_up(&self) -> Vec<Record> {
+    pub(crate) fn give_up(&self) -> Records {
         let mut state = lock(&self.state);
         state.free_events.clear();
         let entries = state.entries.drain(..);

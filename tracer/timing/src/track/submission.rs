@@ -16,7 +16,7 @@ use super::queue::{Entry, Queue};
 use super::signal::{Ready, Signal, Source};
 use crate::inject::Injector;
 use crate::lease::Request;
-use crate::record::{Record, Untimed};
+use crate::record::{Record, Records, Untimed};
 
 /// How a command list of ours may get in front of the work.
 #[derive(Clone, Copy)]
@@ -40,6 +40,7 @@ pub(crate) struct Submission {
     /// How many entries are of commands that we have appended ourselves, and so cannot be refused.
     appended: usize,
     untimed: Vec<Record>,
+    free_records: Records,
     /// The entry of the last launch, copy or fill, or why it has none.
     last_command: Result<usize, Untimed>,
 }
@@ -63,6 +64,7 @@ impl Submission {
             entries: Vec::new(),
             appended: 0,
             untimed: Vec::new(),
+            free_records: Records::new(),
             last_command: Err(Untimed::Unfinished),
         }
     }
@@ -72,7 +74,7 @@ impl Submission {
     /// The program must be about to submit to the queue, and the steps that this is given until
     /// [`end`](Self::end) must be those of that work, so that all their events are alive.
     pub(crate) unsafe fn begin(&mut self, submit_ns: Option<u64>) {
-        let (is_alone, list) = (self.queue.begin(), self.queue.list());
+        let (is_alone, list) = (self.queue.begin(&mut self.free_records), self.queue.list());
         // Another thread's call that has not returned may yet reach the queue after this one.
         self.writer.follows_queue = is_alone && (list.is_in_order() || !list.is_immediate);
         (self.submit_ns, self.appended) = (submit_ns, 0);
@@ -184,34 +186,35 @@ impl Submission {
 
     #[inline(always)]
     fn enter(&mut self, step: &Step, signal: Result<Arc<Signal>, Untimed>) {
-        let (writer, list) = (&self.writer, self.queue.list());
-        let reason = signal.as_ref().err().copied();
-        let mut record = self.submit_ns.and(step.record()).cloned();
-        if let (Some(record), Some(submit_ns)) = (&mut record, self.submit_ns) {
-            (record.queue, record.submit_ns) = (writer.queue, submit_ns);
-            record.span = Err(reason.unwrap_or(Untimed::Unfinished));
-        }
-        if let Effect::Timed = step.effect {
-            self.last_command = reason.map_or(Ok(self.entries.len()), Err);
-        }
-        let (Ok(signal), Ok(event)) = (signal, &step.event) else {
-            return self.untimed.extend(record);
-        };
+        let (writer, list, index) = (&self.writer, self.queue.list(), self.entries.len());
         let implies = match list.is_immediate && list.is_in_order() {
             true if writer.in_order => writer.position.number,
             true => writer.first - 1,
             false => 0,
         };
-
-        self.entries.push(Entry {
-            record,
-            signal,
-            event: Arc::clone(event),
-            number: writer.position.number,
-            implies,
-            is_lent: step.is_lent,
-            is_substituted: step.is_substituted,
+        let entered = signal.and_then(|signal| {
+            self.entries.push(Entry {
+                record: None,
+                signal,
+                event: step.event.clone()?,
+                number: writer.position.number,
+                implies,
+                is_lent: step.is_lent,
+                is_substituted: step.is_substituted,
+            });
+            Ok(index)
         });
+        if let Effect::Timed = step.effect {
+            self.last_command = entered;
+        }
+        if let (Some(submit_ns), Some(record)) = (self.submit_ns, step.record()) {
+            let queue = writer.queue;
+            self.set_record(Record {
+                queue,
+                submit_ns,
+                ..record.clone()
+            });
+        }
     }
 
     /// Saves unread signals by a command list of ours, where that can go in front of the work.
@@ -285,18 +288,17 @@ impl Submission {
         self.run(queue.list(), &[step], true, Saving::Never);
     }
 
-    /// Gives the command of [`append`](Self::append) its record.
+    /// Gives the last launch, copy or fill its record.
     #[inline(always)]
-    pub(crate) fn set_record(&mut self, describe: impl FnOnce() -> Option<Record>) {
-        let mut untimed = None;
-        let entry = self
-            .last_command
-            .ok()
-            .and_then(|it| self.entries.get_mut(it));
-        *entry.map_or(&mut untimed, |it| &mut it.record) = describe();
-        if let (Err(reason), Some(mut record)) = (self.last_command, untimed) {
-            record.span = Err(reason);
-            self.untimed.push(record);
+    pub(crate) fn set_record(&mut self, mut record: Record) {
+        record.span = Err(self.last_command.err().unwrap_or(Untimed::Unfinished));
+        let Ok(index) = self.last_command else {
+            return self.untimed.push(record);
+        };
+        let slot = &mut self.entries[index].record;
+        match self.free_records.pop() {
+            Some(free) => **slot.insert(free) = record,
+            None => *slot = Some(Box::new(record)),
         }
     }
 
@@ -315,12 +317,16 @@ impl Submission {
     }
 
     pub(crate) fn count(&self) -> usize {
-        self.entries.iter().filter(|it| it.record.is_some()).count() + self.untimed.len()
+        self.entries.iter().filter(|it| it.record.is_some()).count()
     }
 
-    /// Puts the entries in flight. Gives the records that cannot be timed, the number up to which a
-    /// fence of this call shows the queue to have ended, and whether the queue needs attention.
-    pub(crate) fn end(&mut self) -> (Vec<Record>, u64, bool) {
+    pub(crate) fn take_untimed(&mut self) -> Vec<Record> {
+        take(&mut self.untimed)
+    }
+
+    /// Puts the entries in flight. Gives the number up to which a fence of this call shows the queue
+    /// to have ended, and whether the queue may need a poll or a place among the busy queues.
+    pub(crate) fn end(&mut self) -> (u64, bool) {
         // A list of ours is read last: the device is still in it when it signals.
         let has_list = |it: &Entry| it.event.lease().is_some_and(|it| !it.list().is_null());
         self.entries.sort_by_key(has_list);
@@ -328,7 +334,6 @@ impl Submission {
         self.last_command = Err(Untimed::Unfinished);
         let (accepted, is_due) = self.queue.end(&mut self.entries);
         let is_known = self.writer.follows_queue && accepted == self.writer.position.number;
-        let number = if is_known { accepted } else { 0 };
-        (take(&mut self.untimed), number, is_due)
+        (if is_known { accepted } else { 0 }, is_due)
     }
 }
