@@ -157,13 +157,25 @@ impl Dispatcher {
     }
 }
 
+impl Dispatcher {
+    /// The function for a hook's own call, which no tracer sees. Nearly all of a layer's calls are such.
+    #[inline(never)]
+    fn of_hook(&self, id: ApiId) -> Option<RawFn> {
+        let is_direct = crate::trace::is_silent() && !self.library.is_ending();
+        self.resolved[id].get().filter(|_| is_direct)
+    }
+}
+
 // SAFETY: a shortcut is a function that the loader or the driver gave for that id, or for its alias.
 unsafe impl Dispatch for Dispatcher {
     type Error = CallError;
 
     #[inline]
     fn direct(&self, id: ApiId) -> Option<RawFn> {
-        self.shortcuts[id].get()
+        let is_layer = || self.library.kind == crate::library::Kind::Layer;
+        self.shortcuts[id]
+            .get()
+            .or_else(|| is_layer().then(|| self.of_hook(id))?)
     }
 
     unsafe fn dispatch(&self, call: &mut api::Call<'_>) -> Result<(), CallError> {
@@ -177,14 +189,7 @@ unsafe impl Dispatch for Dispatcher {
         {
             return Ok(());
         }
-        if let Some(function) = self.resolved[id]
-            .get()
-            .filter(|_| crate::trace::is_silent())
-        {
-            // SAFETY: it implements this function, and the caller has not made the call.
-            unsafe { call.invoke(function) };
-            return Ok(());
-        }
+
         let hooked = hub.trace(call, Handles::Loader, |call| {
             match self.resolved[call.id()].get() {
                 // The exit does not wait for a thread that sleeps in a prologue.

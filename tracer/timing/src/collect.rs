@@ -60,12 +60,12 @@ impl Collector {
     }
 
     /// Counts and reports commands that cannot be timed.
-    #[inline]
-    pub(crate) fn report_untimed(&self, records: Vec<Record>) {
+    #[inline(always)]
+    pub(crate) fn report_untimed(&self, records: &mut Vec<Record>) {
         if !records.is_empty() {
             self.delivery.submitted(records.len());
             self.delivery
-                .deliver(&mut records.into_iter().map(Box::new).collect());
+                .deliver(&mut records.drain(..).map(Box::new).collect());
         }
     }
 
@@ -83,7 +83,7 @@ impl Collector {
         } else if is_due && queue.needs_poll() {
             self.report(queue, queue.poll(Scan::Front), false);
         }
-        self.report_untimed(submission.take_untimed());
+        self.report_untimed(submission.untimed());
         number
     }
 

@@ -3,6 +3,7 @@
 //! A lookup clones an `Arc` out of a sharded map, so no lock of the registry is ever held for long.
 
 use std::ffi::c_void;
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex, Weak};
 
 use dashmap::DashMap;
@@ -67,7 +68,7 @@ pub(crate) struct Pool {
 
 pub(crate) struct Kernel {
     pub(crate) name: Arc<str>,
-    pub(crate) group_size: Mutex<[u32; 3]>,
+    pub(crate) group_size: [AtomicU32; 3],
 }
 
 #[derive(Default)]

@@ -42,6 +42,8 @@ pub struct Stream {
     record: Vec<u8>,
     /// By the address of their text, which the `Arc` keeps from being used again.
     names: FxHashMap<usize, (Arc<str>, u64)>,
+    /// The key and the index of the last command's device, which seldom changes.
+    device_name: (usize, u64),
 }
 
 impl Stream {
@@ -62,6 +64,7 @@ impl Stream {
             subject: None,
             record,
             names: FxHashMap::default(),
+            device_name: (0, 0),
         }
     }
 
@@ -221,18 +224,23 @@ impl Stream {
         }
         if self.names.len() + 3 > MAX_NAMES {
             self.names.clear();
+            self.device_name = (0, 0);
         }
         let outcome = match &command.timing {
             Timing::Timed { .. } => Some(0),
             Timing::Untimed { reason } => self.name(reason).map(|index| index + 1),
         };
-        let (Some(outcome), Some(name), Some(device_name)) = (
-            outcome,
-            self.name(&command.name),
-            self.name(&command.device_name),
-        ) else {
+        let key = command.device_name.as_ptr().addr();
+        let device_name = match self.device_name {
+            (known, index) if known == key => Some(index),
+            _ => self.name(&command.device_name),
+        };
+        let (Some(outcome), Some(name), Some(device_name)) =
+            (outcome, self.name(&command.name), device_name)
+        else {
             return;
         };
+        self.device_name = (key, device_name);
         let bytes = &mut self.record;
         bytes.clear();
         let Command {
@@ -246,18 +254,10 @@ impl Stream {
             thread,
             ..
         } = *command;
-        let numbers = [
-            outcome,
-            name,
-            kind as u64,
-            function as u64,
-            device,
-            device_name,
-            queue,
-            size,
-            thread.into(),
-        ];
-        put(bytes, numbers);
+        // The compiler unrolls only short arrays.
+        put(bytes, [outcome, name, kind as u64]);
+        put(bytes, [function as u64, device, device_name]);
+        put(bytes, [queue, size, thread.into()]);
         put(bytes, groups.map(u64::from));
         put(bytes, group_size.map(u64::from));
         let append = difference(command.append_ns, self.time);

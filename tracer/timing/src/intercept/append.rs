@@ -8,7 +8,7 @@ use level_zero::zel::HandleType;
 use super::args::{Args, has_chain};
 use super::{describe, lists};
 use crate::clock::now;
-use crate::record::{Record, Untimed};
+use crate::record::Untimed;
 use crate::registry::Handle;
 use crate::track::{Append, Change, Command, List, Submission, Target};
 
@@ -126,17 +126,20 @@ pub(super) unsafe fn after(args: Args<'_>, begun: Begun) -> Option<()> {
         Route::Queue(list, mut submission) => {
             if args.was_taken() {
                 if let Some(start_ns) = start_ns
-                    && let Some(record) =
-                        describe::record(args, Some(list.desc()), start_ns, &mut batch)
+                    && let Some(taken) =
+                        describe::taken(&args, Some(list.desc()), start_ns, &mut batch)
                 {
-                    submission.set_record(record);
+                    submission.set_record(
+                        #[inline(always)]
+                        |reason| describe::record(taken, reason),
+                    );
                 }
                 // SAFETY: as in the prologue.
                 begun.change.follow(unsafe { list.desc().injector() });
             } else {
                 submission.refuse();
             }
-            collector.report_untimed(batch);
+            collector.report_untimed(&mut batch);
             collector.submit(&mut submission);
             list.end_submission(submission);
         }
@@ -144,8 +147,9 @@ pub(super) unsafe fn after(args: Args<'_>, begun: Begun) -> Option<()> {
         Route::Sequence(list, pending) => {
             // SAFETY: as in the prologue.
             let ((target, append), injector) = (*pending, unsafe { list.desc().injector() });
-            let record =
-                start_ns.and_then(|it| describe::record(args, Some(list.desc()), it, &mut batch));
+            let taken =
+                start_ns.and_then(|it| describe::taken(&args, Some(list.desc()), it, &mut batch));
+            let record = taken.map(|it| describe::record(it, Untimed::Unfinished));
             begun.change.follow(injector);
             if matches!(target, Target::Joining(_)) && !list.is_capturing() {
                 append.abandon();
@@ -165,9 +169,9 @@ pub(super) unsafe fn after(args: Args<'_>, begun: Begun) -> Option<()> {
 
 /// Counts a command whose way to the device we cannot follow.
 fn report_unknown(args: Args<'_>, list: Option<&List>, start_ns: u64) -> Option<()> {
-    let (mut records, span) = (Vec::new(), Err(Untimed::UnknownObject));
-    let record = describe::record(args, list.map(List::desc), start_ns, &mut records);
-    records.extend(record.map(|it| Record { span, ..it }));
-    args.collector().report_untimed(records);
+    let mut records = Vec::new();
+    let taken = describe::taken(&args, list.map(List::desc), start_ns, &mut records);
+    records.extend(taken.map(|it| describe::record(it, Untimed::UnknownObject)));
+    args.collector().report_untimed(&mut records);
     Some(())
 }

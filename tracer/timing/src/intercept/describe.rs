@@ -3,7 +3,8 @@
 
 use std::ffi::{CStr, c_void};
 use std::ptr::{NonNull, null_mut, without_provenance_mut};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use level_zero::api::Action;
 use level_zero::decode::Append;
@@ -13,7 +14,7 @@ use super::args::Args;
 use crate::clock::now;
 use crate::record::{Kind, Record, Span, Untimed};
 use crate::registry::{Handle, Kernel};
-use crate::thread::{self, lock};
+use crate::thread;
 use crate::track::ListDesc;
 
 /// What the command of such an append is, if it gets a record.
@@ -30,56 +31,70 @@ pub(super) fn groups(it: &ze::GroupCount) -> [u32; 3] {
     [it.group_count_x, it.group_count_y, it.group_count_z]
 }
 
-/// The record of an append that the driver has taken. For a launch of several kernels, each
-/// kernel's record goes to `batch`.
+/// An append that the driver has taken, and that gets one record.
+#[derive(Clone, Copy)]
+pub(super) struct Taken<'a, 'call> {
+    args: Args<'call>,
+    list: Option<&'a ListDesc>,
+    append: Append<'a>,
+    kind: Kind,
+    span: Span,
+    kernel: ze::KernelHandle,
+}
+
+/// For a launch of several kernels it is `None`, and each kernel's record goes to `batch`.
 #[inline(always)]
-pub(super) fn record(
-    args: Args<'_>,
-    list: Option<&ListDesc>,
+pub(super) fn taken<'a, 'call>(
+    args: &'a Args<'call>,
+    list: Option<&'a ListDesc>,
     start_ns: u64,
     batch: &mut Vec<Record>,
-) -> Option<Record> {
+) -> Option<Taken<'a, 'call>> {
     let (append, end_ns) = (args.append()?, now());
-    let (kind, span, mut kernel) = (
-        kind(append.action())?,
-        Span { start_ns, end_ns },
-        append.kernel(),
-    );
-    if kind == Kind::Kernel && kernel.is_none() {
-        // How many of them run is in the device's memory, so all that are listed count.
-        let kernels = append.kernels();
-        let [only] = kernels[..] else {
-            let records = kernels
-                .iter()
-                .map(|&it| describe(args, append, list, (kind, span, it)));
-            batch.extend(records.map(|it| Record {
-                span: Err(Untimed::Batched),
-                ..it
-            }));
-            return None;
-        };
-        kernel = Some(only);
-    }
-    Some(describe(
-        args,
-        append,
+    let (kind, span) = (kind(append.action())?, Span { start_ns, end_ns });
+    let with = |kernel| Taken {
+        args: *args,
         list,
-        (kind, span, kernel.unwrap_or_default()),
-    ))
+        append,
+        kind,
+        span,
+        kernel,
+    };
+    if kind != Kind::Kernel || append.kernel().is_some() {
+        return Some(with(append.kernel().unwrap_or_default()));
+    }
+    match append.kernels()[..] {
+        [only] => return Some(with(only)),
+        // How many of them run is in the device's memory, so all that are listed count.
+        ref all => batch.extend(all.iter().map(|&it| record(with(it), Untimed::Batched))),
+    }
+    None
 }
 
 #[inline(always)]
-fn describe(
-    args: Args<'_>,
-    append: Append<'_>,
-    list: Option<&ListDesc>,
-    (kind, span, handle): (Kind, Span, ze::KernelHandle),
-) -> Record {
+pub(super) fn record(taken: Taken<'_, '_>, reason: Untimed) -> Record {
+    let Taken {
+        args,
+        list,
+        append,
+        kind,
+        span,
+        kernel: handle,
+    } = taken;
     let (handle, is_launch) = (args.to_loader_handle(handle.0), kind == Kind::Kernel);
     let kernel = is_launch.then(|| kernel(args, list, handle)).flatten();
-    let set_size = || Some(*lock(&kernel.as_ref()?.group_size));
+    let set_size = || {
+        Some(
+            kernel
+                .as_ref()?
+                .group_size
+                .each_ref()
+                .map(|it| it.load(Relaxed)),
+        )
+    };
     let memory = || [append.source(), append.destination()].map(|it| Some(memory_kind(list?, it?)));
     let name = kernel.as_ref().map(|it| Arc::clone(&it.name));
+    let (thread, append_id) = (thread::id(), thread::append_id());
     Record {
         name: name.unwrap_or_else(|| function_name(args, memory())),
         kind,
@@ -90,14 +105,14 @@ fn describe(
         bytes: if is_launch { None } else { append.bytes() }.unwrap_or(0),
         groups: append.group_count().map_or([0; 3], |it| groups(&it)),
         group_size: append.group_size().or_else(set_size).unwrap_or_default(),
-        thread: thread::id(),
+        thread,
         append: span,
         submit_ns: span.start_ns,
-        span: Err(Untimed::Unfinished),
+        span: Err(reason),
         context: list.map(|it| it.context.handle()).unwrap_or_default(),
         kernel: ze::KernelHandle(handle),
         ticks: None,
-        append_id: thread::append_id(),
+        append_id,
     }
 }
 
@@ -132,7 +147,7 @@ pub(super) fn kernel(
 }
 
 fn new_kernel(name: &[u8]) -> Arc<Kernel> {
-    let (name, group_size) = (String::from_utf8_lossy(name).into(), Mutex::default());
+    let (name, group_size) = (String::from_utf8_lossy(name).into(), Default::default());
     Arc::new(Kernel { name, group_size })
 }
 
@@ -151,7 +166,8 @@ pub(super) fn create_kernel(args: Args<'_>) -> Option<()> {
 pub(super) fn set_group_size(args: Args<'_>) -> Option<()> {
     let it = args.params::<ze::KernelSetGroupSize>()?;
     let size = [&it.group_size_x, &it.group_size_y, &it.group_size_z].map(|it| it.get());
-    *lock(&kernel(args, None, args.to_loader_handle(it.h_kernel.get().0))?.group_size) = size;
+    let kernel = kernel(args, None, args.to_loader_handle(it.h_kernel.get().0))?;
+    (0..3).for_each(|axis| kernel.group_size[axis].store(size[axis], Relaxed));
     Some(())
 }
 

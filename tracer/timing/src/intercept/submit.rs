@@ -97,7 +97,7 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
             for record in &mut untimed {
                 (record.queue, record.submit_ns) = (target.addr(), submit_ns);
             }
-            collector.report_untimed(untimed);
+            collector.report_untimed(&mut untimed);
         }
         let submitted = queue.zip(submission.as_mut().map(|it| collector.submit(it)));
         if let Some(fence) = args.handle(Purpose::Fence).filter(|_| args.was_taken()) {

@@ -183,18 +183,18 @@ impl Change {
 }
 
 impl Append {
-    /// With `may_inject`, commands of ours may go behind this one. With `runs_now`, its list
+    /// Chooses the steps. With `may_inject`, commands of ours may go behind this one. With `runs_now`, its list
     /// runs it at once. `lend` gives an event of ours.
     #[inline(always)]
-    pub(super) fn new(
+    pub(super) fn choose(
+        &mut self,
         list: &ListDesc,
         command: &Command,
         may_inject: bool,
         runs_now: bool,
         lend: impl Fn() -> Result<Arc<Event>, Untimed>,
-    ) -> Self {
-        let (mut append, mut signal) = (Self::default(), command.signal.clone());
-        let Self { steps, change } = &mut append;
+    ) {
+        let (Self { steps, change }, mut signal) = (self, command.signal.clone());
         let mut choose = || {
             let desc = signal.as_ref().map(|it| it.desc());
             let refusal = list.refusal.or(command.refusal);
@@ -246,7 +246,6 @@ impl Append {
         } else if let Some(event) = command.resets.clone() {
             steps.push(Step::new(Effect::Reset, Ok(event)));
         }
-        append
     }
 
     pub(crate) fn change(&self) -> Change {

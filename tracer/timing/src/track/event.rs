@@ -237,16 +237,17 @@ impl Event {
     }
 
     /// Notes the only write of a [lent](super::Step::is_lent) event.
-    pub(super) fn signal_lent(&self, writer: &Writer) -> Option<Arc<Signal>> {
+    pub(super) fn signal_lent(&self, writer: &Writer) -> Arc<Signal> {
         let source = Source::Event(writer.driver, self.handle);
         // SAFETY: dropping the event leaks its lease while the signal is unfinished.
-        let signal = unsafe { Signal::new(writer.position.clone(), source, Ready::Signalled) };
-        let latest = &mut lock(&self.state).latest;
-        match latest.as_mut().and_then(Arc::get_mut) {
-            Some(earlier) => *earlier = signal,
-            None => *latest = Some(Arc::new(signal)),
+        let new =
+            || unsafe { Signal::new(writer.position.clone(), source.clone(), Ready::Signalled) };
+        let mut state = lock(&self.state);
+        match state.latest.as_mut().and_then(Arc::get_mut) {
+            Some(earlier) => *earlier = new(),
+            None => state.latest = None,
         }
-        latest.clone()
+        Arc::clone(state.latest.get_or_insert_with(|| Arc::new(new())))
     }
 
     /// The driver has refused the command that a lent event was for.

@@ -260,6 +260,7 @@ impl Queue {
         records
     }
 
+    #[inline(always)]
     fn take_if_ended(&self, state: &mut State, index: usize, records: &mut Records) -> bool {
         let Some(entry) = state.entries.get_mut(index) else {
             return false;
@@ -270,10 +271,8 @@ impl Queue {
         let Some(outcome) = entry.signal.poll() else {
             return false;
         };
-        if outcome
-            .ok()
-            .is_none_or(|it| it.global.kernel_end == UNWRITTEN)
-        {
+        let end = outcome.map_or(UNWRITTEN, |it| it.global.kernel_end);
+        if end == UNWRITTEN {
             state.has_spun |= now() > state.poll_ns.saturating_add(SPIN_NS);
         }
         if outcome.is_ok() {

@@ -93,9 +93,9 @@ impl Sequence {
             // A regular command list takes over the event's counter at the append.
             event.write_by_host(false);
         }
-        Append::new(list, command, may_inject, false, || {
-            list.lease(Request::default())
-        })
+        let (mut append, lend) = (Append::default(), || list.lease(Request::default()));
+        append.choose(list, command, may_inject, false, lend);
+        append
     }
 
     /// Adds a command that the driver has taken.
@@ -156,9 +156,8 @@ impl Sequence {
     /// The launch with this id has the signal event of `command` from now on.
     pub(crate) fn update_signal(&self, list: &ListDesc, id: u64, command: &Command) {
         let State { steps, ids, .. } = &mut *lock(&self.0);
-        let mut append = Append::new(list, command, false, false, || {
-            Err(Untimed::EventWithoutTimestamps)
-        });
+        let (mut append, lend) = (Append::default(), || Err(Untimed::EventWithoutTimestamps));
+        append.choose(list, command, false, false, lend);
         if let Some(&index) = ids.get(&id)
             && !append.steps.is_empty()
         {

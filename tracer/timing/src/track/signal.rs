@@ -141,6 +141,7 @@ impl Signal {
     }
 }
 
+#[inline(always)]
 fn read(source: &Source, ready: &Ready, is_finished: bool) -> Result<Option<Timestamps>, Untimed> {
     let stale = match ready {
         Ready::Signalled => None,

@@ -4,7 +4,6 @@
 //! refuses the call, the epilogue takes that back. If the work would overwrite unread signals of
 //! its own queue, a command list of ours goes in front, which saves them and resets our events.
 
-use std::mem::take;
 use std::sync::Arc;
 
 use level_zero::ze;
@@ -39,6 +38,7 @@ pub(crate) struct Submission {
     entries: Vec<Entry>,
     /// How many entries are of commands that we have appended ourselves, and so cannot be refused.
     appended: usize,
+    count: usize,
     untimed: Vec<Record>,
     free_records: Records,
     /// The entry of the last launch, copy or fill, or why it has none.
@@ -63,6 +63,7 @@ impl Submission {
             submit_ns: None,
             entries: Vec::new(),
             appended: 0,
+            count: 0,
             untimed: Vec::new(),
             free_records: Records::new(),
             last_command: Err(Untimed::Unfinished),
@@ -77,7 +78,7 @@ impl Submission {
         let (is_alone, list) = (self.queue.begin(&mut self.free_records), self.queue.list());
         // Another thread's call that has not returned may yet reach the queue after this one.
         self.writer.follows_queue = is_alone && (list.is_in_order() || !list.is_immediate);
-        (self.submit_ns, self.appended) = (submit_ns, 0);
+        (self.submit_ns, self.appended, self.count) = (submit_ns, 0, 0);
     }
 
     /// Saves the unread signal that a call on the immediate command list would overwrite or reset.
@@ -110,7 +111,8 @@ impl Submission {
         let list = queue.list();
         let fresh = || list.lease(Request::default());
         let lend = || queue.take_free_event()?.map_or_else(fresh, Ok);
-        let append = Append::new(list, command, true, true, lend);
+        let mut append = Append::default();
+        append.choose(list, command, true, true, lend);
         self.run(list, &append.steps, list.is_in_order(), Saving::Never);
         append.change()
     }
@@ -130,12 +132,11 @@ impl Submission {
         in_order: bool,
         saving: Saving,
     ) -> Option<ze::CommandListHandle> {
-        let mut reused = steps
-            .iter()
-            .filter(|it| !it.is_lent)
-            .flat_map(|it| &it.event);
-        let has_unread = reused.any(|it| it.unread().is_some());
-        let own = has_unread.then(|| self.save(list, self.unread(steps), saving));
+        let is_unread = |it: &Step| it.event.as_ref().is_ok_and(|it| it.unread().is_some());
+        let mut own = None;
+        if !matches!(steps, [Step { is_lent: true, .. }]) && steps.iter().any(is_unread) {
+            own = self.save(list, self.unread(steps), saving);
+        }
         let (first, has_room) = self.queue.reserve(steps.len().max(1));
         (self.writer.first, self.writer.in_order) = (first, in_order);
         let mut marker = None;
@@ -145,9 +146,7 @@ impl Submission {
             writer.position.number = number;
             let signal = step.event.as_ref().map_err(|it| *it).and_then(|event| {
                 match &step.effect {
-                    _ if step.is_lent => {
-                        return event.signal_lent(writer).ok_or(Untimed::Unfinished);
-                    }
+                    _ if step.is_lent => return Ok(event.signal_lent(writer)),
                     Effect::Reset => event.reset(writer),
                     Effect::Signal => event.signal_unread(writer),
                     _ if !has_room => event.signal_unread(writer),
@@ -162,17 +161,13 @@ impl Submission {
             self.enter(step, signal);
         }
         self.writer.save_failure = None;
-        own?
+        own
     }
 
     /// The events of these steps whose unread signals are of this queue. It reads those that have arrived.
     fn unread<'a>(&self, steps: &'a [Step]) -> Unread<'a> {
         let (mut unread, mut seen) = (Vec::new(), FxHashSet::default());
-        for event in steps
-            .iter()
-            .filter(|it| !it.is_lent)
-            .flat_map(|it| &it.event)
-        {
+        for event in steps.iter().flat_map(|it| &it.event) {
             if let Some((source, position)) = event.unread()
                 && position.shares_queue(&self.writer.position)
                 && !event.desc().is_counter_based
@@ -209,9 +204,10 @@ impl Submission {
         }
         if let (Some(submit_ns), Some(record)) = (self.submit_ns, step.record()) {
             let queue = writer.queue;
-            self.set_record(Record {
+            self.set_record(|reason| Record {
                 queue,
                 submit_ns,
+                span: Err(reason),
                 ..record.clone()
             });
         }
@@ -290,12 +286,13 @@ impl Submission {
 
     /// Gives the last launch, copy or fill its record.
     #[inline(always)]
-    pub(crate) fn set_record(&mut self, mut record: Record) {
-        record.span = Err(self.last_command.err().unwrap_or(Untimed::Unfinished));
+    pub(crate) fn set_record(&mut self, describe: impl FnOnce(Untimed) -> Record) {
+        let record = describe(self.last_command.err().unwrap_or(Untimed::Unfinished));
         let Ok(index) = self.last_command else {
             return self.untimed.push(record);
         };
         let slot = &mut self.entries[index].record;
+        self.count += 1;
         match self.free_records.pop() {
             Some(free) => **slot.insert(free) = record,
             None => *slot = Some(Box::new(record)),
@@ -305,23 +302,24 @@ impl Submission {
     /// The driver has refused the call, so its commands write no event.
     pub(crate) fn refuse(&mut self) {
         self.writer.undo.drain(..).rev().for_each(|it| it.apply());
-        let refused = self.entries.drain(self.appended..);
-        refused
-            .filter(|it| it.is_lent)
-            .for_each(|it| it.event.take_back());
+        for entry in self.entries.drain(self.appended..).filter(|it| it.is_lent) {
+            entry.event.take_back();
+        }
         self.untimed.clear();
+        self.count = 0;
     }
 
     pub(crate) fn queue(&self) -> &Arc<Queue> {
         &self.queue
     }
 
+    /// How many of its records are in flight.
     pub(crate) fn count(&self) -> usize {
-        self.entries.iter().filter(|it| it.record.is_some()).count()
+        self.count
     }
 
-    pub(crate) fn take_untimed(&mut self) -> Vec<Record> {
-        take(&mut self.untimed)
+    pub(crate) fn untimed(&mut self) -> &mut Vec<Record> {
+        &mut self.untimed
     }
 
     /// Puts the entries in flight. Gives the number up to which a fence of this call shows the queue
@@ -330,7 +328,9 @@ impl Submission {
         // A list of ours is read last: the device is still in it when it signals.
         let has_list = |it: &Entry| it.event.lease().is_some_and(|it| !it.list().is_null());
         self.entries.sort_by_key(has_list);
-        self.writer.undo.clear();
+        if !self.writer.undo.is_empty() {
+            self.writer.undo.clear();
+        }
         self.last_command = Err(Untimed::Unfinished);
         let (accepted, is_due) = self.queue.end(&mut self.entries);
         let is_known = self.writer.follows_queue && accepted == self.writer.position.number;
