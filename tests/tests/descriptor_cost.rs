@@ -37,7 +37,13 @@ fn a_program_holds_the_descriptors_strings_only_if_it_uses_them() {
     };
     let types = Type::all().filter(has_parts).map(Type::name);
     let enumerators = Type::all().flat_map(Type::enumerators).map(|it| it.name());
-    let names: Vec<_> = types.chain(enumerators).collect();
+    // The availability of a function has this table, of what replaces deprecated items.
+    let replacements = include_str!("../../generated/api/src/tables/replacements.rs");
+    let names = Vec::from_iter(
+        types
+            .chain(enumerators)
+            .filter(|it| !replacements.contains(it)),
+    );
     assert!(names.len() > 1500, "{}", names.len());
 
     assert_eq!(held("with_descriptors", &names), names);

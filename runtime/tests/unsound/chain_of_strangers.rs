@@ -1,5 +1,8 @@
 use level_zero::ze;
 
-fn main() {
-    ze::DeviceProperties::default().push_next(&mut ze::FenceDesc::default());
+// With a named struct, the compiler would list the extension structs of this release of the spec.
+fn chain<T>(stranger: &mut T) {
+    ze::DeviceProperties::default().push_next(stranger);
 }
+
+fn main() {}
