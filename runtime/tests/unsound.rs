@@ -7,7 +7,7 @@ fn unsound_uses_do_not_compile() {
 
 #[test]
 fn struct_extends_only_what_the_spec_names() {
-    use level_zero::{sys::Extends, ze};
+    use level_zero::{api::sys::Extends, ze};
 
     // An inherent constant hides a trait's, where its bound holds.
     struct Probe<T>(T);

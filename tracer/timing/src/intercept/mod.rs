@@ -105,9 +105,9 @@ pub(crate) fn hooks(builder: TracerBuilder, shared: &Arc<Shared>) -> TracerBuild
             let args = Args::new(&second, call);
             match pending {
                 Some(Pending::Epilogue(_outermost, Some(epilogue))) => epilogue(args),
-                // SAFETY: it is the call of the prologue.
-                Some(Pending::Append(_outermost, Some(it))) => {
-                    _ = unsafe { append::after(args, it) }
+                Some(Pending::Append(_outermost, Some(begun))) => {
+                    // SAFETY: it is the call of the prologue.
+                    unsafe { append::after(args, begun) };
                 }
                 Some(Pending::After(handler)) if args.has_succeeded() => _ = handler(args),
                 _ => {}
