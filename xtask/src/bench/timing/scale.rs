@@ -11,7 +11,7 @@ const LOCK_FREE_DRIVER: &str = include_str!("../../../../tests/programs/lock_fre
 /// Counts are the difference between a loop of this many launches and one of twice as many.
 const LAUNCHES: u64 = 10_000;
 /// Growth is from this many objects to ten times as many.
-const OBJECTS: u64 = 600;
+const OBJECTS: u64 = 100;
 /// The threads share this many launches.
 const THREAD_LAUNCHES: u64 = 800_000;
 
