@@ -176,6 +176,8 @@ impl Queue {
         let mut state = lock(&self.state);
         if state.entries.len() >= MAX_IN_FLIGHT {
             return Err(Untimed::TooManyInFlight);
+        } else if state.has_spun {
+            return Err(Untimed::BadTimestamps);
         }
         let event = state.free_events.pop();
         drop(state);
