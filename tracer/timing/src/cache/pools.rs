@@ -16,7 +16,7 @@ pub struct EventKind {
 }
 
 impl EventKind {
-    /// For the device alone, which is cheapest. See [`EventCache::host_proxy`].
+    /// For the device alone, which is cheapest. See [`host_proxy`](super::EventCache::host_proxy).
     pub const DEVICE: Self = Self {
         host_visible: false,
         timestamps: false,
