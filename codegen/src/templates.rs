@@ -32,6 +32,7 @@ pub(crate) fn files(model: &Model) -> impl Iterator<Item = (String, String)> {
         "sys/README.md"
         "sys/src/chain.rs"
         "sys/src/fixed_str.rs"
+        "sys/src/handle.rs"
         "sys/src/lib.rs"
         "sys/src/macros.rs"
         "sys/src/named.rs"

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::{ApiId, DriverRelease, Mechanism, ze};
+use level_zero_api::{ApiId, DriverRelease, ze};
+
+use crate::mechanism::Mechanism;
 
 /// Why loading, a call or attaching a tracer failed.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -39,7 +41,7 @@ pub enum Error {
     /// A call failed.
     #[error(transparent)]
     Call(#[from] CallError),
-    /// The tracer could never fire.
+    /// The tracer could never fire, or has missed calls.
     #[error("cannot trace{}: {reason}", mechanism.map(|it| format!(" with {it}")).unwrap_or_default())]
     #[non_exhaustive]
     CannotTrace {

@@ -19,65 +19,60 @@
 //! | Calling a function by whichever route the driver has | [`Driver`], [`Route`] |
 //! | Hooks around calls | [`Tracer`], [`Mechanism`] |
 //! | Tracing a program that you cannot change | [`layer!`], [`at_exit`] |
-//! | Reading any call's arguments | [`Call`], [`decode`] |
+//! | Reading any call's arguments and outputs | [`Call`], [`decode`] |
+//! | From a handle to its driver and device | [`LevelZero::owner`] |
+//! | Serving tools that are written in C | [`CallbackTracer`], [`Driver::function_pointer`] |
 //!
 //! Nothing is linked at build time.
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("level-zero supports only Linux; level-zero-sys and level-zero-api build anywhere");
 
-pub mod decode;
+// Imports point only down this list.
+mod public;
+
+mod intercept;
+
 mod dispatch;
-mod error;
-mod exit;
-mod image;
+
 mod library;
-mod load;
-mod newer;
-mod query;
-mod trace;
+
+mod hooks;
+
+pub mod decode;
+
+mod error;
+
+mod mechanism;
+
+mod slots;
+
+pub mod os;
 
 pub use level_zero_api as api;
 pub use level_zero_api::{ApiId, DriverRelease, Function, Version, ze, zel, zer, zes, zet, zex};
 
 pub use decode::Call;
-pub use dispatch::{Driver, Route};
+pub use dispatch::{Device, Driver, Route};
 pub use error::{CallError, Error};
-pub use exit::at_exit;
-pub use library::LevelZero;
-pub use query::{Device, list, query};
-pub use trace::{Mechanism, Tracer, TracerBuilder, untraced};
-
-/// What [`layer!`] expands to. It may change in any release.
-#[doc(hidden)]
-pub mod __layer {
-    pub use crate::trace::chain::set_logger;
-    pub use crate::trace::layer::{fill, get_version};
-}
+pub use hooks::{is_inside_call, untraced};
+pub use library::{list, query};
+pub use mechanism::Mechanism;
+pub use os::at_exit;
+pub use public::{CallbackTracer, LevelZero, Owner, Tracer, TracerBuilder, layers};
 
 /// What zetrace needs to know of the libraries in a process. It may change in any release.
 #[doc(hidden)]
 pub mod __linker {
-    pub use crate::image::Image;
-    pub use crate::load::drivers_without_getters;
-    pub use crate::newer::{is_loader, is_unknown_function};
-    pub use crate::trace::host::claim;
+    pub use crate::intercept::chain::{LINKED_LAYER_GETTER, put_above};
+    pub use crate::intercept::host::claim;
+    pub use crate::library::files::drivers_without_getters;
+    pub use crate::library::newer::{is_loader, is_unknown_function};
+    pub use crate::os::image::Image;
 }
 
 /// What this project's timing needs. It may change in any release.
 #[doc(hidden)]
 pub mod __timing {
-    pub use crate::trace::is_inside_a_call;
-}
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// No lock here guards anything that a panic could leave half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn thread_id() -> libc::pid_t {
-    // SAFETY: it touches no memory. `libc::gettid` would need glibc 2.30.
-    unsafe { libc::syscall(libc::SYS_gettid) as libc::pid_t }
+    pub use crate::hooks::is_inside_call as is_inside_a_call;
 }

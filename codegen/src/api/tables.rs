@@ -200,5 +200,22 @@ pub(super) fn dispatch(model: &Model) -> String {
         ));
     }
     text.line("    };\n}");
+
+    text.line("\n/// Exports every `zelTracer…RegisterCallback` of a tracing layer, each answered by a [`Registrar`](crate::Registrar).");
+    text.line("#[macro_export]\nmacro_rules! export_registers {\n    ($registrar:ty) => {");
+    let known = model.functions().filter_map(|function| {
+        let register = model.derived(Role::Register, &function.name)?;
+        Some(format!("{}, {}", register.name, function.name))
+    });
+    let mut exports: Vec<_> = known
+        .chain(model.newer_registers().map(str::to_owned))
+        .collect();
+    exports.sort();
+    for export in exports {
+        text.line(format!(
+            "        $crate::__register!($registrar, {export});"
+        ));
+    }
+    text.line("    };\n}");
     text.finish()
 }

@@ -157,6 +157,14 @@ impl<'a> Call<'a> {
         self.result = Some(self.kind.returns.failure(error));
     }
 
+    /// Drops the result of an attempt that was refused, so that the call can be tried in another way.
+    #[doc(hidden)]
+    #[inline]
+    pub fn forget_result(&mut self) -> &mut Self {
+        self.result = None;
+        self
+    }
+
     /// Makes `output` the result, if this is a call of `F`.
     ///
     /// # Safety

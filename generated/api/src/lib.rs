@@ -47,7 +47,7 @@ pub use availability::{Availability, Extension, Version};
 pub use call::{Call, Hooks};
 pub use drivers::{DriverRelease, Offer, OfferRoute};
 pub use function::{Arg, Function, RawFn, Visitor};
-pub use getters::{Provider, Slot, Table, TableRequest};
+pub use getters::{Provider, Registrar, Slot, Table, TableRequest};
 pub use id::Namespace;
 pub use meaning::{Action, Meaning, Purpose};
 pub use methods::{Dispatch, Methods};

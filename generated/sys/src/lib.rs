@@ -25,6 +25,7 @@
 mod macros;
 mod chain;
 mod fixed_str;
+mod handle;
 mod named;
 mod result;
 
@@ -37,6 +38,7 @@ pub mod zex;
 
 pub use chain::{Chainable, Extends};
 pub use fixed_str::FixedStr;
+pub use handle::Handle;
 
 /// What the generated files use.
 #[allow(unused_imports)]

@@ -21,6 +21,16 @@ impl ze::Result {
             0 | 1 | 0x7800_0022 | 0x7800_0023 | 0x7fff_0000 | 0x7fff_0001
         )
     }
+
+    /// Whether the caller of a function that gives it expects no output: it is an error, or `NOT_READY`.
+    ///
+    /// That leaves out `SUCCESS`, warnings, the answers of queries, and a build that is deferred or is to be retried.
+    pub fn is_failure(self) -> bool {
+        match self.name() {
+            Some(name) => name == "NOT_READY" || name.contains("ERROR"),
+            None => self.is_error(),
+        }
+    }
 }
 
 impl core::error::Error for ze::Result {}

@@ -7,7 +7,7 @@ use level_zero_api::describe::{Count, Shape};
 use level_zero_api::{Action, Meaning, Purpose};
 
 use super::{Call, memory};
-use crate::ze;
+use level_zero_api::ze;
 
 /// The arguments of a call that appends a command, whichever function it is of.
 ///

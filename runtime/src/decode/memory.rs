@@ -130,7 +130,7 @@ fn read_through_kernel(at: *const u8, to: &mut [u8]) -> bool {
         iov_len: to.len(),
     };
     // The process's id stops naming its memory once the main thread has ended.
-    let thread = crate::thread_id();
+    let thread = crate::os::thread_id() as libc::pid_t;
     // SAFETY: the kernel writes only `to`, and checks the other address itself. The program must not
     // see `errno` change.
     unsafe {

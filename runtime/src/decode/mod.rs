@@ -4,6 +4,7 @@
 
 mod append;
 mod memory;
+mod outputs;
 mod print;
 mod walk;
 
@@ -12,10 +13,17 @@ use std::ptr::NonNull;
 use level_zero_api::describe::{Count, Field, Shape};
 
 pub use append::Append;
+pub use outputs::Outputs;
 pub use walk::{Limits, Token};
 
-use crate::trace::Handles;
-use crate::{ApiId, api};
+use level_zero_api::{self as api, ApiId};
+
+/// Whose handles the arguments of a call are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Handles {
+    Loader,
+    Driver,
+}
 
 /// A call in progress, as a hook on every function sees it.
 ///
@@ -52,6 +60,10 @@ impl<'a> Call<'a> {
         if counts.0[0].is_some() {
             self.room = counts.read(self);
         }
+    }
+
+    pub(crate) fn handles(&self) -> Handles {
+        self.handles
     }
 
     pub(crate) fn room(&self) -> [usize; 2] {

@@ -4,7 +4,7 @@ use level_zero_api::describe::{Count, Direction, Field, Kind, Shape, Type};
 
 use super::memory::{self, Pages, integer};
 use super::{Call, Counts};
-use crate::ze;
+use level_zero_api::ze;
 
 /// The most structs that one parameter yields, however they branch.
 const MAX_STRUCTS: usize = 256;
@@ -92,7 +92,7 @@ pub(super) fn parameter(
 /// # Safety
 ///
 /// `count` must be that of `field`, a parameter of the call.
-unsafe fn parameter_count(call: &Call<'_>, field: Field, count: Count) -> Option<usize> {
+pub(super) unsafe fn parameter_count(call: &Call<'_>, field: Field, count: Count) -> Option<usize> {
     let (Count::Value(index) | Count::Behind(index)) = count else {
         return None;
     };

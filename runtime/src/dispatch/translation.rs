@@ -3,12 +3,10 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use level_zero_api::RawFn;
 use level_zero_api::describe::{Count, Direction, Kind, Shape, Type};
+use level_zero_api::{self as api, ApiId, RawFn, zel};
 
-use super::Dispatcher;
-use crate::library::{self, Library};
-use crate::{ApiId, LevelZero, api, zel};
+use crate::library::Library;
 
 /// The handles among a function's parameters. It is empty if the loader does not wrap any.
 #[derive(Clone, Default)]
@@ -21,27 +19,8 @@ struct Parameter {
     count: Option<usize>,
 }
 
-/// # Safety
-///
-/// `handle` must be null, or a live handle of this kind from this library.
-pub(crate) unsafe fn translate(
-    library: &Library,
-    kind: zel::HandleType,
-    handle: *mut c_void,
-) -> Option<*mut c_void> {
-    if handle.is_null() || library.kind == library::Kind::Driver {
-        return Some(handle);
-    }
-    let translate = library
-        .native
-        .translator(library)
-        .filter(|_| !library.is_ending())?;
-    // SAFETY: the caller's promise.
-    crate::query(|out| unsafe { translate(kind, handle, out) }.check()).ok()
-}
-
 /// `ZEL_HANDLE_COMMAND_LIST` for `ze_command_list_handle_t`.
-fn kind(handle: Type) -> Option<zel::HandleType> {
+pub(crate) fn kind(handle: Type) -> Option<zel::HandleType> {
     let name = handle
         .name()
         .strip_prefix("ze_")?
@@ -52,46 +31,36 @@ fn kind(handle: Type) -> Option<zel::HandleType> {
         .map(|kind| zel::HandleType(kind.value()))
 }
 
-/// What a call of this function needs, or `None` if that cannot be done.
-pub(super) fn of(driver: &Dispatcher, id: ApiId) -> Option<Translation> {
-    let library = driver.library;
-    // SAFETY: the handle is this driver's.
-    let is_wrapped = match unsafe { translate(library, zel::HandleType::DRIVER, driver.handle.0) } {
-        Some(own) => own != driver.handle.0,
-        None => !LevelZero(library).drivers().is_ok_and(|it| it.len() == 1),
-    };
-    if !is_wrapped {
-        return Some(Translation::default());
-    }
-    // There is no way back: the loader would not know a handle that the driver has made.
-    library
-        .native
-        .translator(library)
-        .filter(|_| id.returns().kind() != Kind::Handle)?;
-    let handles = id
-        .params()
-        .filter(|param| param.ty().kind() == Kind::Handle);
-    let parameters = handles.map(|param| {
-        let count = match (param.shape(), param.direction()) {
-            (Shape::Value, _) => None,
-            (Shape::Counted(Count::Value(count)), Direction::In) => Some(
-                id.params()
-                    .get(count.into())
-                    .filter(|count| count.ty().size() == 4)?
-                    .index(),
-            ),
-            _ => return None,
-        };
-        Some(Parameter {
-            index: param.index(),
-            kind: kind(param.ty())?,
-            count,
-        })
-    });
-    parameters.collect::<Option<_>>().map(Translation)
-}
-
 impl Translation {
+    /// What a call of this function needs where handles are wrapped, or `None` if that cannot be done.
+    pub(super) fn of(library: &Library, id: ApiId) -> Option<Self> {
+        // There is no way back: the loader would not know a handle that the driver has made.
+        library
+            .translator()
+            .filter(|_| id.returns().kind() != Kind::Handle)?;
+        let handles = id
+            .params()
+            .filter(|param| param.ty().kind() == Kind::Handle);
+        let parameters = handles.map(|param| {
+            let count = match (param.shape(), param.direction()) {
+                (Shape::Value, _) => None,
+                (Shape::Counted(Count::Value(count)), Direction::In) => Some(
+                    id.params()
+                        .get(count.into())
+                        .filter(|count| count.ty().size() == 4)?
+                        .index(),
+                ),
+                _ => return None,
+            };
+            Some(Parameter {
+                index: param.index(),
+                kind: kind(param.ty())?,
+                count,
+            })
+        });
+        parameters.collect::<Option<_>>().map(Self)
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -113,7 +82,7 @@ impl Translation {
             for &Parameter { index, kind, count } in self.0.iter() {
                 let place = params.add(index).read().cast::<*mut c_void>();
                 let (original, own) = (place.read(), |handle| {
-                    translate(library, kind, handle).unwrap_or(handle)
+                    library.translate(kind, handle).unwrap_or(handle)
                 });
                 originals.push((place, original));
                 match count {

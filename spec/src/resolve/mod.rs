@@ -138,6 +138,12 @@ impl Model {
         Some(&self.items()[*index])
     }
 
+    /// The `RegisterCallback` functions that a known tracing layer exports, and that this model lacks.
+    pub fn newer_registers(&self) -> impl Iterator<Item = &'static str> {
+        let lines = include_str!("../../data/newer-registers.txt").lines();
+        lines.filter(|name| name.starts_with("zel") && self.get(name).is_none())
+    }
+
     /// Every dispatch table, in the order of each namespace's `*_dditable_t`.
     pub fn tables(&self) -> &[Table] {
         &self.snapshot.tables

@@ -9,3 +9,4 @@ mod refusals;
 mod rig;
 mod routes;
 mod teardown;
+mod tools;

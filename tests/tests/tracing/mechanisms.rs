@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 
-use level_zero::{Error, LevelZero, Mechanism, Tracer, TracerBuilder, ze};
+use level_zero::{ApiId, Error, LevelZero, Mechanism, Tracer, TracerBuilder, ze};
 use level_zero_tests::build::{self, Artefact};
 use level_zero_tests::stack::{self, RealDriver};
 use level_zero_tests::{Run, isolated, need, program, scratch};
@@ -271,4 +271,39 @@ fn zel_that_another_tool_keeps_from_being_switched_on_again_is_an_error() {
             assert!(error.to_string().contains("switched off"), "{error}");
         },
     );
+}
+
+#[test]
+fn fail_every_lets_no_result_through_that_claims_success() {
+    let lz = crate::in_process();
+    let given = |result| {
+        let _faults = Tracer::builder()
+            .fail_every(move |_| Some(result))
+            .attach(&lz)
+            .unwrap();
+        lz.drivers().unwrap()[0].api_version().unwrap_err().status()
+    };
+    let named = ApiId::zeInit
+        .returns()
+        .enumerators()
+        .map(|it| ze::Result(it.value()));
+    let refused = named.filter(|&it| given(it) != it);
+    let refused: Vec<_> = refused.map(|it| it.name().unwrap()).collect();
+    for name in [
+        "SUCCESS",
+        "WARNING_DROPPED_DATA",
+        "WARNING_ACTION_REQUIRED",
+        "QUERY_TRUE",
+        "QUERY_FALSE",
+        "EXT_RTAS_BUILD_RETRY",
+    ] {
+        assert!(refused.contains(&name), "{name}");
+    }
+    assert!(
+        refused
+            .iter()
+            .all(|it| !it.contains("ERROR") && *it != "NOT_READY")
+    );
+    // What Intel's driver answers to a query.
+    assert_eq!(given(ze::Result(0x7fff_0000)), ze::Result::ERROR_UNKNOWN);
 }

@@ -3,7 +3,8 @@
 //! Shuttle tries interleavings, but runs each in order. So the atomics here add the one reordering
 //! that the protocol has to forbid: other threads see a write late, unless a pair of fences hurries it.
 
-#[path = "../../../runtime/src/trace/hazard.rs"]
+#[path = "../../../runtime/src/hooks/hazard.rs"]
+#[allow(dead_code, reason = "the protocol needs only part of it")]
 mod hazard;
 
 use std::cell::Cell;
@@ -145,7 +146,7 @@ mod sync {
 
 /// A value is whether it has been freed. It is kept all the same, so that a late read is no fault here.
 struct World {
-    plan: Published<AtomicBool>,
+    plan: Published<AtomicBool, 1>,
     hazards: [Hazard; 2],
     #[allow(clippy::vec_box, reason = "a late reader has the address")]
     freed: Mutex<Vec<Box<AtomicBool>>>,
@@ -161,14 +162,14 @@ impl World {
     }
 
     fn change(&self) {
-        self.plan.replace(Box::default());
+        self.plan.replace([(0, Some(Box::default()))]);
         self.collect();
     }
 
-    /// As `Hub::enter` and `Hub::leave`.
+    /// As `HookRegistry::enter` and `leave`.
     fn call(&self, hazard: usize) {
         let plan = loop {
-            match self.plan.protect(&self.hazards[hazard]) {
+            match self.plan.protect(0, &self.hazards[hazard]) {
                 Some(plan) => break plan,
                 None => self.collect(),
             }
@@ -176,7 +177,7 @@ impl World {
         thread::sleep(Default::default());
         // SAFETY: no value is really freed before the end.
         assert!(!unsafe { &*plan }.load(SeqCst), "used after it was freed");
-        if self.plan.release(&self.hazards[hazard]) {
+        if self.plan.release(0, &self.hazards[hazard]) {
             self.collect();
         }
     }
@@ -190,7 +191,7 @@ fn scenario(callers: usize, changes: usize) -> impl Fn() + Send + Sync {
             hazards: [Hazard::new(), Hazard::new()],
             freed: Mutex::default(),
         });
-        world.plan.replace(Box::default());
+        world.plan.replace([(0, Some(Box::default()))]);
         let caller = |hazard| {
             let world = world.clone();
             thread::spawn(move || world.call(hazard))

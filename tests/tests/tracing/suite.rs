@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 
+use level_zero::decode::Outputs;
 use level_zero::ze::{self, DriverGetApiVersion as Called};
 use level_zero::{ApiId, Driver, Error, LevelZero, Mechanism, Tracer, TracerBuilder, untraced};
 
@@ -32,6 +33,7 @@ pub(crate) fn run(subject: Subject) {
         panics_are_contained_and_counted,
         hooks_answer_for_the_driver_or_are_refused,
         unseen_functions_are_named,
+        typed_epilogue_reads_what_the_driver_wrote,
     ] {
         case(subject);
     }
@@ -357,4 +359,29 @@ fn unseen_functions_are_named(it: Subject) {
         error.ends_with("none of the hooked functions, such as zesDeviceGetProperties"),
         "{error}"
     );
+}
+
+fn typed_epilogue_reads_what_the_driver_wrote(it: Subject) {
+    let notes = Notes::default();
+    let own = notes.clone();
+    let hook = move |params: &ze::DeviceGet, _, outputs: Outputs<'_, '_>| {
+        let (count, devices) = (
+            outputs.get(&params.p_count),
+            outputs.array(&params.ph_devices),
+        );
+        let as_value = outputs.get(&params.ph_devices);
+        own.add(format!(
+            "{count:?} {} {as_value:?}",
+            devices.iter().filter(|it| !it.is_null()).count()
+        ));
+    };
+    let _tracer = it.attach(Tracer::builder().after_with_outputs(hook));
+    it.driver.devices().unwrap();
+    assert_eq!(notes.take(), "Some(1) 0 None Some(1) 1 None");
+    if it.mechanism == Mechanism::Wrappers {
+        let _faults =
+            it.attach(Tracer::builder().fail_every(|_| Some(ze::Result::ERROR_DEVICE_LOST)));
+        it.driver.devices().unwrap_err();
+        assert_eq!(notes.take(), "None 0 None");
+    }
 }

@@ -122,17 +122,14 @@ fn zel_counts_the_core_api_and_says_what_it_misses() {
             .loader(&loader)
             .recorded(&trace, &options)
             .success();
-        assert_has(
-            &outcome.stderr,
-            "misses zes and zet calls, functions fetched by name",
-        );
+        assert_has(&outcome.stderr, "misses zes and zet calls");
         let counts = trace.calls();
         assert_eq!(
             (counts[POLL], counts["zeContextDestroy"]),
             (7, 1),
             "{outcome}"
         );
-        assert!(!counts.contains_key("zeIntelGetDriverVersionString"));
+        assert_eq!(counts["zeIntelGetDriverVersionString"], 1);
     }
 }
 

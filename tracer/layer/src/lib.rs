@@ -84,9 +84,5 @@ fn start(lz: LevelZero, mechanism: Mechanism) -> Result<(), Box<dyn Error>> {
         let timing = Timing::builder().mechanism(mechanism);
         timing.attach(&lz, device::Recorder)?.keep();
     }
-    // The loader's tracing layer sees no function that was fetched by name, as the recording says.
-    if mechanism == Mechanism::Wrappers {
-        unseen::watch(&lz, config)?;
-    }
-    Ok(())
+    Ok(unseen::watch(&lz, mechanism, config)?)
 }

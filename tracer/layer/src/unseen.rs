@@ -7,7 +7,11 @@ use level_zero::__linker::is_unknown_function;
 use level_zero::{ApiId, Error, LevelZero, Mechanism, Tracer, ze};
 use zetrace_format::{Config, Unseen};
 
-pub(crate) fn watch(lz: &LevelZero, config: &'static Config) -> Result<(), Error> {
+pub(crate) fn watch(
+    lz: &LevelZero,
+    mechanism: Mechanism,
+    config: &'static Config,
+) -> Result<(), Error> {
     let fetched = |params: &ze::DriverGetExtensionFunctionAddress, result| {
         if result != ze::Result::SUCCESS {
             return;
@@ -31,8 +35,6 @@ pub(crate) fn watch(lz: &LevelZero, config: &'static Config) -> Result<(), Error
             }
         }
     };
-    let builder = Tracer::builder()
-        .mechanism(Mechanism::Wrappers)
-        .after(fetched);
+    let builder = Tracer::builder().mechanism(mechanism).after(fetched);
     builder.attach(lz).map(Tracer::keep)
 }

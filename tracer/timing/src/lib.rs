@@ -115,6 +115,11 @@ impl Timing {
         self.tracer.unseen()
     }
 
+    /// As [`Tracer::check`].
+    pub fn check(&self) -> Result<(), Error> {
+        self.tracer.check()
+    }
+
     /// Reports all that has run, waits up to `timeout` for the rest, and tells whether none is left.
     ///
     /// The program's own waits report the work that they have waited for.

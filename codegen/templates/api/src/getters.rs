@@ -1,10 +1,10 @@
-//! Dispatch tables, and the getters through which a loader has them filled.
+//! Dispatch tables, and the functions that a loader looks for in a driver or a layer.
 
 use core::ffi::{CStr, c_void};
 use core::fmt;
 use core::marker::PhantomData;
 
-use crate::sys::ze;
+use crate::sys::{ze, zel};
 use crate::tables::dispatch::{TABLES, TableId};
 use crate::{API_VERSION, ApiId, Namespace, RawFn, Version};
 
@@ -81,6 +81,30 @@ pub struct TableRequest<'a> {
 }
 
 impl<'a> TableRequest<'a> {
+    /// A request from the arguments of a getter, or the error that the getter has to give.
+    ///
+    /// # Safety
+    ///
+    /// For all of `'a`, `slots` must be null, or point at this table as `version` has it.
+    pub unsafe fn new(
+        table: Table,
+        version: ze::ApiVersion,
+        slots: *mut c_void,
+    ) -> Result<Self, ze::Result> {
+        if slots.is_null() {
+            return Err(INVALID_NULL_POINTER);
+        }
+        if version.major() != API_VERSION.major {
+            return Err(UNSUPPORTED_VERSION);
+        }
+        Ok(Self {
+            table,
+            version: version.into(),
+            slots: slots.cast(),
+            _table: PhantomData,
+        })
+    }
+
     /// Which table.
     pub fn table(&self) -> Table {
         self.table
@@ -118,19 +142,11 @@ impl<'a> TableRequest<'a> {
         version: ze::ApiVersion,
         slots: *mut c_void,
     ) -> ze::Result {
-        if slots.is_null() {
-            return INVALID_NULL_POINTER;
+        // SAFETY: the caller's promise.
+        match unsafe { TableRequest::new(Table(TABLES[index].id), version, slots) } {
+            Ok(request) => P::fill(request),
+            Err(error) => error,
         }
-        if version.major() != API_VERSION.major {
-            return UNSUPPORTED_VERSION;
-        }
-        let (table, version) = (Table(TABLES[index].id), version.into());
-        P::fill(TableRequest {
-            table,
-            version,
-            slots: slots.cast(),
-            _table: PhantomData,
-        })
     }
 }
 
@@ -180,6 +196,39 @@ macro_rules! __getter {
         ) -> $crate::sys::ze::Result {
             // SAFETY: a loader passes the getter's own table, in the version that it names.
             unsafe { $crate::TableRequest::serve::<$provider>($index, version, table) }
+        }
+    };
+}
+
+/// The functions that register `zelTracer` callbacks. [`export_registers!`](crate::export_registers) exports them.
+pub trait Registrar {
+    /// Sets or clears a callback of `function`, which is `None` if it is newer than this crate. It must not panic.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must be those of a call of the function's `RegisterCallback`.
+    unsafe fn register(
+        function: Option<ApiId>,
+        tracer: zel::TracerHandle,
+        phase: zel::TracerReg,
+        callback: Option<RawFn>,
+    ) -> ze::Result;
+}
+
+/// One exported `RegisterCallback`. [`export_registers!`](crate::export_registers) uses it.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __register {
+    ($registrar:ty, $name:ident $(, $id:ident)?) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(
+            tracer: $crate::zel::TracerHandle,
+            phase: $crate::zel::TracerReg,
+            callback: ::core::option::Option<$crate::RawFn>,
+        ) -> $crate::ze::Result {
+            let function = [$($crate::ApiId::$id)?].first().copied();
+            // SAFETY: these are the caller's arguments.
+            unsafe { <$registrar as $crate::Registrar>::register(function, tracer, phase, callback) }
         }
     };
 }

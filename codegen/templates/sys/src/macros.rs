@@ -25,6 +25,18 @@ macro_rules! handle {
             }
         }
 
+        impl $crate::Handle for $name {
+            #[inline]
+            fn as_raw(self) -> *mut c_void {
+                self.0
+            }
+
+            #[inline]
+            fn from_raw(raw: *mut c_void) -> Self {
+                Self(raw)
+            }
+        }
+
         impl ::core::fmt::Debug for $name {
             fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
                 ::core::fmt::Pointer::fmt(&self.0, f)

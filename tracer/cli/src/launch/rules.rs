@@ -1,7 +1,7 @@
 //! The values of `--inject`, `--only`, `--except` and `--max-size`.
 
-use level_zero::ApiId;
 use level_zero::api::describe::Type;
+use level_zero::{ApiId, ze};
 use zetrace_format::Injection;
 
 use crate::text::names;
@@ -55,7 +55,10 @@ fn error(function: ApiId, name: &str) -> Result<u32, String> {
     let number = || u32::from_str_radix(name.strip_prefix("0x")?, 16).ok();
     let named = known.iter().find(|it| it.0 == wanted).map(|it| it.1);
     match named.or_else(number) {
-        Some(0) => Err("SUCCESS is no error: the call's outputs would stay unwritten".to_owned()),
+        Some(value) if !ze::Result(value).is_failure() => Err(format!(
+            "{} is no error: the call's outputs would stay unwritten",
+            ze::Result(value)
+        )),
         Some(value) => Ok(value),
         None => Err(names::unknown(
             "error",
@@ -152,6 +155,7 @@ mod tests {
             ("zeInit:error", "a rule is"),
             ("zeInit:eror=DEVICE_LOST", "error"),
             ("zeInit:error=SUCCESS", "no error"),
+            ("zeInit:error=WARNING_DROPPED_DATA", "no error"),
             ("zeInit:delay=5", "not a time"),
             ("zeInit:delay=-5s", "not a time"),
             ("zeInit:delay=1s:delay=2s", "twice"),

@@ -17,7 +17,7 @@ const TRACING: &str = "libze_tracing_layer.so.1";
 /// The folder that leads to the loader of `--loader`. The preloaded library knows this name.
 const IMPOSED: &str = "lib";
 
-const ZEL_LIMITS: &str = "recorded through the loader's tracing layer, which misses zes and zet calls, functions fetched by name, and zer calls before loader 1.29; Level Zero was initialised before the program started";
+const ZEL_LIMITS: &str = "recorded through the loader's tracing layer, which misses zes and zet calls, and zer calls before loader 1.29; Level Zero was initialised before the program started";
 
 /// The choice of a loader and a driver.
 #[derive(clap::Args)]

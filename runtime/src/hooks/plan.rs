@@ -1,0 +1,230 @@
+//! The hooks of one tracer, and the order in which all tracers' hooks run around one function.
+
+use std::sync::Arc;
+
+use level_zero_api::{self as api, ApiId, RawFn};
+
+use super::pair::{Hook, Pair};
+use super::thread::{ALL_SILENT, Frame, Thread};
+use crate::decode::{Call, Counts, Handles};
+use crate::os::catch_panic;
+
+/// One tracer's hooks.
+pub(crate) struct HookSet {
+    hooks: Vec<Hook>,
+    /// Each function with the index of each of its hooks, sorted.
+    uses: Vec<(ApiId, usize)>,
+    is_innermost: bool,
+}
+
+impl HookSet {
+    /// The hooks on every function apply to those that are selected.
+    pub(crate) fn new(hooks: Vec<Hook>, selected: &[ApiId], is_innermost: bool) -> Self {
+        let mut uses = Vec::new();
+        for (index, hook) in hooks.iter().enumerate() {
+            let functions = hook
+                .function
+                .as_ref()
+                .map_or(selected, std::slice::from_ref);
+            uses.extend(functions.iter().map(|&id| (id, index)));
+        }
+        uses.sort_unstable();
+        Self {
+            hooks,
+            uses,
+            is_innermost,
+        }
+    }
+
+    /// The functions that have a hook, sorted.
+    pub(crate) fn functions(&self) -> Vec<ApiId> {
+        self.uses
+            .chunk_by(|a, b| a.0 == b.0)
+            .map(|uses| uses[0].0)
+            .collect()
+    }
+
+    pub(crate) fn has_hook_on_every_function(&self) -> bool {
+        self.hooks.iter().any(|hook| hook.function.is_none())
+    }
+
+    pub(super) fn of(&self, id: ApiId) -> impl Iterator<Item = &Hook> {
+        let rest = &self.uses[self.uses.partition_point(|it| it.0 < id)..];
+        let own = rest.iter().take_while(move |it| it.0 == id);
+        own.map(|&(_, index)| &self.hooks[index])
+    }
+}
+
+impl Drop for HookSet {
+    /// The last user may be a call of someone else's, on any thread.
+    fn drop(&mut self) {
+        for hook in self.hooks.drain(..) {
+            catch_panic(|| Thread::silenced(ALL_SILENT, || drop(hook)));
+        }
+    }
+}
+
+/// A prologue or an epilogue.
+#[derive(Clone, Copy)]
+struct Half {
+    /// It lives in one of the plan's sets.
+    pair: *const dyn Pair,
+    /// Where its state is in the frame.
+    offset: usize,
+}
+
+/// The hooks of one function. It never changes.
+pub(super) struct Plan {
+    /// The pair, if there is just one.
+    only: Option<*const dyn Pair>,
+    /// The prologue and the epilogue that come at each place in their orders.
+    steps: Box<[[Half; 2]]>,
+    counts: Counts,
+    sets: Vec<Arc<HookSet>>,
+}
+
+// SAFETY: a `Pair` is `Send` and `Sync`.
+unsafe impl Send for Plan {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Plan {}
+
+impl Plan {
+    /// It is `None` if none of the sets has a hook on the function.
+    pub(super) fn new<'a>(
+        id: ApiId,
+        sets: impl Iterator<Item = &'a Arc<HookSet>>,
+    ) -> Option<Box<Self>> {
+        let sets: Vec<_> = sets
+            .filter(|set| set.of(id).next().is_some())
+            .cloned()
+            .collect();
+        let mut end = 0;
+        let [outer, inner] = [false, true].map(|is_innermost| {
+            let sets = sets.iter().filter(|it| it.is_innermost == is_innermost);
+            Vec::from_iter(sets.flat_map(|set| set.of(id)).map(|hook| {
+                end += hook.state_size;
+                Half {
+                    pair: &*hook.pair,
+                    offset: end - hook.state_size,
+                }
+            }))
+        });
+        let halves = outer.iter().chain(&inner).zip(inner.iter().chain(&outer));
+        let steps: Box<[_]> = halves.map(|(&before, &after)| [before, after]).collect();
+        let only = match *steps {
+            [] => return None,
+            [[only, _]] => Some(only.pair),
+            _ => None,
+        };
+        let decodes = sets
+            .iter()
+            .flat_map(|set| set.of(id))
+            .any(|hook| hook.decodes);
+        let counts = if decodes {
+            Counts::of(id)
+        } else {
+            Counts::NONE
+        };
+        Some(Box::new(Self {
+            only,
+            steps,
+            counts,
+            sets,
+        }))
+    }
+
+    pub(super) fn has(&self, set: *const HookSet) -> bool {
+        self.sets.iter().any(|it| Arc::as_ptr(it) == set)
+    }
+
+    /// Makes a thread's outermost call, with its hooks.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Pair::around`] and [`Self::run_prologues`], with the thread's first frame.
+    #[inline(always)]
+    pub(super) unsafe fn around(
+        &self,
+        raw: &mut api::Call<'_>,
+        target: RawFn,
+        thread: &Thread,
+        handles: Handles,
+    ) {
+        // SAFETY: the caller's promise, and the plan keeps its pairs.
+        unsafe {
+            match self.only {
+                Some(pair) => (*pair).around(raw, target, thread, &self.counts, handles),
+                None => self.around_all(raw, target, thread, handles),
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::around`].
+    #[inline(never)]
+    unsafe fn around_all(
+        &self,
+        raw: &mut api::Call<'_>,
+        target: RawFn,
+        thread: &Thread,
+        handles: Handles,
+    ) {
+        let (frame, mut call) = (&thread.frames[0], Call::new(raw, handles, [0; 2]));
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.run_prologues(&mut call, thread, frame, 0);
+            if call.raw_result().is_none() {
+                call.raw_mut().invoke(target);
+            }
+            self.run_epilogues(&mut call, thread, frame, 0);
+        }
+    }
+
+    /// Runs the prologues with the thread silent, and then restores `silence`.
+    ///
+    /// # Safety
+    ///
+    /// The call must be of the plan's function. The frame must be the call's own, with room for all states.
+    #[inline(always)]
+    pub(super) unsafe fn run_prologues(
+        &self,
+        call: &mut Call<'_>,
+        thread: &Thread,
+        frame: &Frame,
+        silence: usize,
+    ) {
+        let states = frame.state.get().cast::<u8>();
+        thread.set_silence(ALL_SILENT);
+        for [Half { pair, offset }, _] in &self.steps {
+            // SAFETY: the caller's promise, and the plan keeps its pairs.
+            unsafe { (**pair).before(call, states.add(*offset)) };
+        }
+        thread.set_silence(silence);
+        if call.raw_result().is_none() {
+            call.note_room(&self.counts);
+        }
+    }
+
+    /// As [`Self::run_prologues`], for the epilogues.
+    ///
+    /// # Safety
+    ///
+    /// The frame must be as the prologues of this call left it.
+    #[inline(always)]
+    pub(super) unsafe fn run_epilogues(
+        &self,
+        call: &mut Call<'_>,
+        thread: &Thread,
+        frame: &Frame,
+        silence: usize,
+    ) {
+        let states = frame.state.get().cast::<u8>();
+        thread.set_silence(ALL_SILENT);
+        for [_, Half { pair, offset }] in &self.steps {
+            // SAFETY: the caller's promise, and the plan keeps its pairs.
+            unsafe { (**pair).after(call, states.add(*offset)) };
+        }
+        thread.set_silence(silence);
+    }
+}

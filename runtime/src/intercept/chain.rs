@@ -1,0 +1,195 @@
+//! The layers that share a loader's one place with ours.
+//!
+//! The layer below ours, which zetrace hands over or `LEVEL_ZERO_NEXT_LAYER` names, gets all that a loader
+//! gives a layer. The layers above ours, which zetrace hands over, get the tables.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Once, OnceLock};
+
+use level_zero_api::{TableRequest, ze, zel};
+
+use crate::library::files::Getter;
+use crate::library::newer;
+use crate::os::dl::{file_of, open_for_good};
+use crate::os::image::Image;
+
+const VARIABLE: &str = "LEVEL_ZERO_NEXT_LAYER";
+
+/// A layer that programs also link cannot export the getters, which have the names of the loader's.
+pub const LINKED_LAYER_GETTER: &CStr = c"lzrs_get_layer_table";
+type LinkedGetter = unsafe extern "C" fn(*const c_char, ze::ApiVersion, *mut c_void) -> ze::Result;
+
+pub(super) fn warn(message: &str) {
+    crate::os::warn(&format!("level-zero layer: {message}"));
+}
+
+/// The handles of the layers above ours, the lowest first.
+static ABOVE: OnceLock<Vec<usize>> = OnceLock::new();
+
+/// Puts these layers above ours, the lowest first. Only the first call counts.
+///
+/// # Safety
+///
+/// Each must be the handle of a layer that stays loaded.
+pub unsafe fn put_above(layers: &[*mut c_void]) {
+    ABOVE.get_or_init(|| layers.iter().map(|it| it.expose_provenance()).collect());
+}
+
+/// Null, or the handle of a layer that wins over the variable's.
+static GIVEN: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+
+/// Takes this layer as the next one, and closes the layer that was given before.
+///
+/// # Safety
+///
+/// `layer` must be null, or a layer's handle that is ours to close. No call may still reach the earlier layer.
+pub(super) unsafe fn replace(layer: *mut c_void) {
+    let earlier = GIVEN.swap(layer, SeqCst);
+    if !earlier.is_null() {
+        // SAFETY: the caller's promise.
+        unsafe { libc::dlclose(earlier) };
+    }
+}
+
+fn next_layer() -> Option<*mut c_void> {
+    static NAMED: OnceLock<Option<usize>> = OnceLock::new();
+    let given = GIVEN.load(SeqCst);
+    if !given.is_null() {
+        return Some(given);
+    }
+    let open = || {
+        let path = std::env::var_os(VARIABLE).filter(|path| !path.is_empty())?;
+        // SAFETY: the user has named this file as a layer.
+        let layer = unsafe { open_for_good(&path) };
+        let layer = layer.inspect_err(|error| warn(&format!("cannot open {VARIABLE}: {error}")));
+        // If that layer is made with this crate too, it reads the same variable, and finds itself.
+        let layer = layer.ok()?.into_raw();
+        // SAFETY: the handle is open.
+        (!unsafe { is_this_file(layer) }).then_some(layer as usize)
+    };
+    NAMED.get_or_init(open).map(|layer| layer as *mut c_void)
+}
+
+/// # Safety
+///
+/// `library` must be a handle for `dlsym`.
+pub(super) unsafe fn is_this_file(library: *mut c_void) -> bool {
+    let base = |address: *const c_void| file_of(address).map(|it| it.dli_fbase);
+    // SAFETY: the caller's promise.
+    let getter = unsafe { libc::dlsym(library, c"zeGetGlobalProcAddrTable".as_ptr()) };
+    base(getter) == base(is_this_file as *const _)
+}
+
+/// # Safety
+///
+/// `T` must be the type of what a layer exports under this name.
+pub(super) unsafe fn symbol<T: Copy>(name: &CStr) -> Option<T> {
+    // SAFETY: the caller's promise, and the layer is open while its loader calls us.
+    unsafe { symbol_of(next_layer()?, name) }
+}
+
+/// # Safety
+///
+/// `layer` must be open, and `T` the type of the function that it exports under this name.
+unsafe fn symbol_of<T: Copy>(layer: *mut c_void, name: &CStr) -> Option<T> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let address = libc::dlsym(layer, name.as_ptr());
+        if address.is_null() {
+            // The program must not find an error of ours.
+            libc::dlerror();
+            return None;
+        }
+        Some(std::mem::transmute_copy(&address))
+    }
+}
+
+/// Has a layer wrap a table, and gives its answer if it has a getter for that table.
+///
+/// # Safety
+///
+/// `layer` must be open, and the table must have been filled.
+unsafe fn ask(layer: *mut c_void, request: &TableRequest<'_>) -> Option<ze::Result> {
+    let (name, version) = (request.table().getter(), request.version().into());
+    // SAFETY: the caller's promise, both getters have these types, and the request is a loader's.
+    unsafe {
+        if let Some(get) = symbol_of::<LinkedGetter>(layer, LINKED_LAYER_GETTER) {
+            return Some(get(name.as_ptr(), version, request.as_ptr()));
+        }
+        // `dlsym` also searches what the layer links, and the loader's own getter would fill the table anew.
+        let get = symbol_of::<Getter>(layer, name)?;
+        let is_loaders = Image::at(get as usize, newer::is_loader) == Some(true);
+        (!is_loaders).then(|| get(version, request.as_ptr()))
+    }
+}
+
+/// Has the layer below ours wrap a table. If it cannot, the program runs on without it, and is told once.
+///
+/// # Safety
+///
+/// The table must have been filled.
+pub(super) unsafe fn wrap_below(request: &TableRequest<'_>) {
+    static WARNED: Once = Once::new();
+    // SAFETY: the caller's promise, and the layer is open while its loader calls us.
+    if next_layer().is_some_and(|it| unsafe { ask(it, request) } != Some(ze::Result::SUCCESS)) {
+        WARNED.call_once(|| {
+            let (name, version) = (request.table().getter().to_string_lossy(), request.version());
+            warn(&format!(
+                "the next layer misses calls: it has no {name} for API {version}; use the layer that came with this loader"
+            ));
+        });
+    }
+}
+
+/// Has the layers above ours wrap a table. Such a layer needs getters only for the tables that it wants.
+///
+/// # Safety
+///
+/// The table must have been filled.
+pub(super) unsafe fn wrap_above(request: &TableRequest<'_>) {
+    static WARNED: Once = Once::new();
+    for &layer in ABOVE.get().into_iter().flatten() {
+        // SAFETY: the caller's promise, and that of `put_above`.
+        let answer = unsafe { ask(std::ptr::with_exposed_provenance_mut(layer), request) };
+        if let Some(Err(status)) = answer.map(ze::Result::check) {
+            WARNED.call_once(|| {
+                let (name, version) = (
+                    request.table().getter().to_string_lossy(),
+                    request.version(),
+                );
+                warn(&format!(
+                    "a layer misses calls: its {name} answered {status} for API {version}"
+                ));
+            });
+        }
+    }
+}
+
+/// The body of a validation layer's `zelLoaderSetLogger`. Without it, a newer layer of Intel's below ours logs nothing.
+///
+/// # Safety
+///
+/// `logger` must be what a loader has passed.
+pub unsafe fn set_logger(logger: *mut c_void) {
+    // SAFETY: that is its type, and the rest is the caller's promise.
+    unsafe {
+        if let Some(set) = symbol::<unsafe extern "C" fn(*mut c_void)>(c"zelLoaderSetLogger") {
+            set(logger);
+        }
+    }
+}
+
+/// A loader lists among its parts each layer that answers.
+///
+/// # Safety
+///
+/// `version` must be valid for a write.
+pub(super) unsafe fn get_version(version: *mut zel::ComponentVersion) -> ze::Result {
+    // SAFETY: that is its type, and the rest is the caller's promise.
+    unsafe {
+        let get = symbol::<zel::PfnGetLoaderVersion>(c"zelLoaderGetVersion");
+        get.map_or(ze::Result::ERROR_UNSUPPORTED_FEATURE, |get| get(version))
+    }
+}

@@ -1,0 +1,16 @@
+//! The types that put the lower layers together for a tool.
+
+mod builder;
+mod callback_tracer;
+mod instance;
+pub mod layers;
+mod load;
+mod owners;
+mod tracer;
+mod tracking;
+
+pub use builder::TracerBuilder;
+pub use callback_tracer::CallbackTracer;
+pub use instance::LevelZero;
+pub use owners::Owner;
+pub use tracer::Tracer;
