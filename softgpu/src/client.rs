@@ -9,10 +9,10 @@ use std::time::Duration;
 use level_zero_api::{ApiId, ze};
 use serde::de::DeserializeOwned;
 
-use crate::api::kernel::Body;
-use crate::control::{self, Control, Receiver, Request};
+use crate::engine::Body;
+use crate::entry::control::{self, Control, Receiver, Request};
+use crate::log::{Execution, Launch, LiveObject};
 use crate::persona::Persona;
-use crate::{Execution, Launch, LiveObject};
 
 /// Why the driver could not be opened, or refused a request.
 #[derive(Debug, thiserror::Error)]

@@ -9,7 +9,10 @@ use std::sync::{Mutex, PoisonError};
 use level_zero_api::describe::Type;
 use level_zero_api::{ze, zes, zet};
 
-use crate::Result;
+use crate::refusal::{BAD_HANDLE, Result, refuse};
+
+/// The addresses of the four dispatch tables with which each handle starts.
+pub(crate) type Header = [usize; 4];
 
 /// The most objects that can be alive at once. Slots cost memory only once they are used.
 const CAPACITY: usize = 1 << 20;
@@ -53,7 +56,7 @@ pub(crate) fn is_live(address: usize, ty: Type) -> bool {
 
 /// A part of the object's state that is used without the driver's lock. It starts as zero.
 pub(crate) fn unlocked_word(handle: impl Handle) -> Result<&'static AtomicU64> {
-    let slot = slot(handle.address()).ok_or(ze::Result::ERROR_INVALID_NULL_HANDLE)?;
+    let slot = slot(handle.address()).ok_or(BAD_HANDLE)?;
     Ok(&slot.word)
 }
 
@@ -99,15 +102,15 @@ handles! {
 }
 
 /// The objects behind one type of handle.
-pub(crate) struct Store<H, T> {
+pub(crate) struct HandleTable<H, T> {
     objects: BTreeMap<H, T>,
     kind: u32,
-    tables: [usize; 4],
+    tables: Header,
 }
 
-impl<H: Handle + Ord, T> Store<H, T> {
+impl<H: Handle + Ord, T> HandleTable<H, T> {
     /// Each handle will start with `tables`.
-    pub(crate) fn new(tables: [usize; 4]) -> Self {
+    pub(crate) fn new(tables: Header) -> Self {
         let ty = Type::from_name(H::NAME).expect("the spec has this handle");
         Self {
             objects: BTreeMap::new(),
@@ -123,9 +126,10 @@ impl<H: Handle + Ord, T> Store<H, T> {
                 *used += 1;
                 fresh
             }
-            None => released
-                .pop_front()
-                .ok_or(ze::Result::ERROR_OUT_OF_HOST_MEMORY)?,
+            None => released.pop_front().ok_or(refuse(
+                ze::Result::ERROR_OUT_OF_HOST_MEMORY,
+                "about a million objects are alive",
+            ))?,
         };
         for (place, table) in slot.tables.iter().zip(self.tables) {
             place.store(table, Relaxed);
@@ -138,10 +142,7 @@ impl<H: Handle + Ord, T> Store<H, T> {
     }
 
     pub(crate) fn remove(&mut self, handle: H) -> Result<T> {
-        let object = self
-            .objects
-            .remove(&handle)
-            .ok_or(ze::Result::ERROR_INVALID_NULL_HANDLE)?;
+        let object = self.objects.remove(&handle).ok_or(BAD_HANDLE)?;
         if let Some(slot) = slot(handle.address()) {
             slot.kind.store(0, Release);
             FREE.lock()
@@ -153,15 +154,11 @@ impl<H: Handle + Ord, T> Store<H, T> {
     }
 
     pub(crate) fn get(&self, handle: H) -> Result<&T> {
-        self.objects
-            .get(&handle)
-            .ok_or(ze::Result::ERROR_INVALID_NULL_HANDLE)
+        self.objects.get(&handle).ok_or(BAD_HANDLE)
     }
 
     pub(crate) fn get_mut(&mut self, handle: H) -> Result<&mut T> {
-        self.objects
-            .get_mut(&handle)
-            .ok_or(ze::Result::ERROR_INVALID_NULL_HANDLE)
+        self.objects.get_mut(&handle).ok_or(BAD_HANDLE)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (H, &T)> + Clone {

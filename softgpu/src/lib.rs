@@ -16,30 +16,30 @@
 //!
 //! The exported symbol `softgpu_control_1` serves [`SoftGpu::open`] alone, and may change in any release.
 
-mod api;
-mod args;
-mod client;
-mod control;
-mod driver;
-mod engine;
-mod entry;
-mod handles;
+// The layers, lowest first. A module imports only from those above it here.
+mod refusal;
+
 mod log;
-mod memory;
 mod persona;
 mod spirv;
+
+mod handles;
+mod memory;
+
+mod engine;
+
+mod objects;
+
 mod state;
-mod validate;
+
+mod driver;
+
+mod api;
+
+mod entry;
+
+mod client;
 
 pub use client::{Error, Kernel, SoftGpu};
 pub use entry::function;
 pub use log::{Execution, Launch, LiveObject};
-
-use level_zero_api::ze;
-
-type Result<T = ()> = std::result::Result<T, ze::Result>;
-
-/// Fails with `error` unless `condition` holds.
-fn ensure(condition: bool, error: ze::Result) -> Result {
-    if condition { Ok(()) } else { Err(error) }
-}

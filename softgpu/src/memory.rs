@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use level_zero_api::ze;
 
-use crate::{Result, ensure};
+use crate::refusal::{NULL, Result, bad_size, ensure, invalid, refuse};
 
 pub(crate) const MAX_ALLOCATION: u64 = 4 << 30;
 pub(crate) const PAGE: usize = 4096;
@@ -113,13 +113,13 @@ pub(crate) struct Allocation {
 
 /// Memory that a command will read or write.
 #[derive(Clone)]
-pub(crate) struct Place {
+pub(crate) struct MemoryRef {
     /// The address of the bytes, which may not be the one that the program has.
     address: usize,
     block: Option<Arc<Block>>,
 }
 
-impl Place {
+impl MemoryRef {
     pub(crate) fn pointer(&self) -> *mut u8 {
         std::ptr::with_exposed_provenance_mut(self.address)
     }
@@ -167,15 +167,22 @@ impl Memory {
         size: usize,
         alignment: usize,
     ) -> Result<*mut c_void> {
-        ensure(size > 0, ze::Result::ERROR_UNSUPPORTED_SIZE)?;
+        ensure(
+            size > 0,
+            refuse(ze::Result::ERROR_UNSUPPORTED_SIZE, "the size is zero"),
+        )?;
         ensure(
             alignment == 0 || alignment.is_power_of_two(),
-            ze::Result::ERROR_UNSUPPORTED_ALIGNMENT,
+            refuse(
+                ze::Result::ERROR_UNSUPPORTED_ALIGNMENT,
+                "the alignment is no power of two",
+            ),
         )?;
         let (charge, exhausted) = match kind {
             ze::MemoryType::HOST => (0, ze::Result::ERROR_OUT_OF_HOST_MEMORY),
             _ => (size as u64, ze::Result::ERROR_OUT_OF_DEVICE_MEMORY),
         };
+        let exhausted = refuse(exhausted, "there is no room for the allocation");
         ensure(charge <= self.capacity.saturating_sub(self.used), exhausted)?;
         let layout = Layout::from_size_align(size, alignment.max(64)).map_err(|_| exhausted)?;
         let is_hidden = self.hides_device_memory && kind == ze::MemoryType::DEVICE;
@@ -201,7 +208,7 @@ impl Memory {
             .allocations
             .get(&pointer.addr())
             .is_some_and(|it| it.context == context);
-        ensure(owned, ze::Result::ERROR_INVALID_ARGUMENT)?;
+        ensure(owned, invalid("no allocation of this context starts there"))?;
         let freed = self
             .allocations
             .remove(&pointer.addr())
@@ -217,8 +224,8 @@ impl Memory {
     }
 
     /// `size` bytes at `pointer`. Memory that the driver does not know is taken on trust.
-    pub(crate) fn place<T>(&self, pointer: *const T, size: usize) -> Result<Place> {
-        ensure(!pointer.is_null(), ze::Result::ERROR_INVALID_NULL_POINTER)?;
+    pub(crate) fn refer<T>(&self, pointer: *const T, size: usize) -> Result<MemoryRef> {
+        ensure(!pointer.is_null(), NULL)?;
         let block = self.find(pointer.cast()).map(|it| Arc::clone(&it.block));
         let (address, room) = match &block {
             Some(block) => {
@@ -227,8 +234,11 @@ impl Memory {
             }
             None => (pointer.expose_provenance(), isize::MAX as usize),
         };
-        ensure(size <= room, ze::Result::ERROR_INVALID_SIZE)?;
-        Ok(Place { address, block })
+        ensure(
+            size <= room,
+            bad_size("the range runs past the end of its allocation"),
+        )?;
+        Ok(MemoryRef { address, block })
     }
 
     pub(crate) fn addresses(&self) -> impl Iterator<Item = usize> {

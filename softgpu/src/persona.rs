@@ -5,12 +5,22 @@ use std::str::FromStr;
 use level_zero_api::describe::Type;
 use level_zero_api::{ApiId, DriverRelease, OfferRoute, Version, ze};
 
-use crate::engine::ClockMode;
-
 const OPTIONS: &str = "bits=GLOBAL/KERNEL, by-name=FUNCTION, clock=real|virtual|manual, devices=N, \
-    fail=FUNCTION:ERROR[:NTH], hidden-events, hidden-memory, kernel=NAME:NS[:SIZE/SIZE…], \
-    kernel-time=NS, known-kernels, log, lose=NTH, memory=BYTES, overlap, reset-clears-timestamps, \
-    unsupported=FUNCTION, unwritten-timestamps, without=FUNCTION, wrap[=TICKS]";
+    explain, fail=FUNCTION:ERROR[:NTH], hidden-events, hidden-memory, \
+    kernel=NAME:NS[:SIZE/SIZE…], kernel-time=NS, known-kernels, lenient, log, lose=NTH, \
+    memory=BYTES, overlap, reset-clears-timestamps, unsupported=FUNCTION, unwritten-timestamps, \
+    without=FUNCTION, wrap[=TICKS]";
+
+/// What moves the clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ClockMode {
+    /// The host's time.
+    Real,
+    /// A test, and the program by waiting: a wait jumps to the end of the work.
+    Virtual,
+    /// Only a test.
+    Manual,
+}
 
 /// What is fixed once the driver has started.
 #[derive(Clone, Debug)]
@@ -22,6 +32,10 @@ pub(crate) struct Persona {
     /// Start the clock this many ticks before both timestamps wrap.
     pub(crate) wrap: Option<u64>,
     pub(crate) devices: u32,
+    /// Whether a refusal gives its reason on stderr.
+    pub(crate) explain: bool,
+    /// Whether it accepts the misuse that Intel's driver accepts.
+    pub(crate) lenient: bool,
     /// Whether the host is refused events that were not made visible to it.
     pub(crate) hidden_events: bool,
     /// Whether the host faults on device memory.
@@ -97,8 +111,10 @@ impl Persona {
             ("clock", "virtual") => self.clock = ClockMode::Virtual,
             ("clock", "manual") => self.clock = ClockMode::Manual,
             ("devices", count) => self.devices = within(count, 1, 64)?,
+            ("explain", "") => self.explain = true,
             ("hidden-events", "") => self.hidden_events = true,
             ("hidden-memory", "") => self.hidden_memory = true,
+            ("lenient", "") => self.lenient = true,
             ("overlap", "") => self.overlap = true,
             ("reset-clears-timestamps", "") => self.reset_clears_timestamps = true,
             ("unsupported", name) => self.unsupported.push(function(name)?),
@@ -140,6 +156,8 @@ impl FromStr for Persona {
             clock: ClockMode::Real,
             wrap: None,
             devices: 1,
+            explain: false,
+            lenient: false,
             hidden_events: false,
             hidden_memory: false,
             overlap: false,

@@ -3,86 +3,88 @@
 use std::ffi::CString;
 use std::sync::Arc;
 
-use level_zero_api::{ze, zes, zet};
+use level_zero_api::{ApiId, ze, zes, zet};
 
-use crate::api::event::{Event, Pool};
-use crate::api::graph::{Capture, Executable, Graph};
-use crate::api::kernel::{Kernel, Programs};
-use crate::api::list::List;
-use crate::api::module::Module;
-use crate::api::queue::{Fence, Queue};
-use crate::api::tracer::Tracer;
 use crate::engine::Engine;
-use crate::handles::{Handle, Store};
+use crate::handles::{Handle, HandleTable, Header};
 use crate::log::{LiveObject, Log};
 use crate::memory::Memory;
+use crate::objects::{
+    Capture, Definitions, Device, Event, Executable, Fence, Graph, Kernel, List, Module, Pool,
+    Queue, SUB_DEVICES, Tracer,
+};
 use crate::persona::{Fault, Persona};
-use crate::{Result, entry};
+use crate::refusal::Result;
 
-pub(crate) const SUB_DEVICES: u32 = 2;
-
-#[derive(Clone, Copy)]
-pub(crate) struct Device {
-    /// That of its root device, from 0.
-    pub(crate) index: u32,
-    /// The root device and the own index, of a sub-device.
-    pub(crate) parent: Option<(ze::DeviceHandle, u32)>,
+/// The threads of this process that concern the driver. The child of a fork has none of them.
+#[derive(Default)]
+pub(crate) struct Threads {
+    /// Whether the driver's thread exists.
+    pub(crate) is_started: bool,
+    /// When the driver's thread will look next by itself, if ever.
+    pub(crate) wakes_at: Option<u64>,
+    /// How many of the program's threads wait for progress.
+    pub(crate) waiters: usize,
 }
 
 pub(crate) struct State {
-    pub(crate) devices: Store<ze::DeviceHandle, Device>,
-    pub(crate) memory_modules: Store<zes::MemHandle, ze::DeviceHandle>,
-    pub(crate) contexts: Store<ze::ContextHandle, ()>,
+    pub(crate) devices: HandleTable<ze::DeviceHandle, Device>,
+    pub(crate) memory_modules: HandleTable<zes::MemHandle, ze::DeviceHandle>,
+    pub(crate) contexts: HandleTable<ze::ContextHandle, ()>,
     pub(crate) default_context: ze::ContextHandle,
-    pub(crate) queues: Store<ze::CommandQueueHandle, Queue>,
-    pub(crate) fences: Store<ze::FenceHandle, Fence>,
-    pub(crate) lists: Store<ze::CommandListHandle, List>,
-    pub(crate) graphs: Store<ze::GraphHandle, Graph>,
-    pub(crate) executables: Store<ze::ExecutableGraphHandle, Executable>,
+    pub(crate) queues: HandleTable<ze::CommandQueueHandle, Queue>,
+    pub(crate) fences: HandleTable<ze::FenceHandle, Fence>,
+    pub(crate) lists: HandleTable<ze::CommandListHandle, List>,
+    pub(crate) graphs: HandleTable<ze::GraphHandle, Graph>,
+    pub(crate) executables: HandleTable<ze::ExecutableGraphHandle, Executable>,
     pub(crate) captures: Vec<Capture>,
-    pub(crate) pools: Store<ze::EventPoolHandle, Pool>,
-    pub(crate) events: Store<ze::EventHandle, Event>,
-    pub(crate) modules: Store<ze::ModuleHandle, Arc<Module>>,
-    pub(crate) build_logs: Store<ze::ModuleBuildLogHandle, CString>,
-    pub(crate) kernels: Store<ze::KernelHandle, Kernel>,
-    pub(crate) tracers: Store<zet::TracerExpHandle, Arc<Tracer>>,
-    pub(crate) programs: Programs,
+    pub(crate) pools: HandleTable<ze::EventPoolHandle, Pool>,
+    pub(crate) events: HandleTable<ze::EventHandle, Event>,
+    pub(crate) modules: HandleTable<ze::ModuleHandle, Arc<Module>>,
+    pub(crate) build_logs: HandleTable<ze::ModuleBuildLogHandle, CString>,
+    pub(crate) kernels: HandleTable<ze::KernelHandle, Kernel>,
+    pub(crate) tracers: HandleTable<zet::TracerExpHandle, Arc<Tracer>>,
+    pub(crate) definitions: Definitions,
     pub(crate) memory: Memory,
     pub(crate) engine: Engine,
+    pub(crate) threads: Threads,
     pub(crate) faults: Vec<Fault>,
     pub(crate) log: Log,
 }
 
 impl State {
-    pub(crate) fn new(persona: &Persona) -> std::result::Result<(ze::DriverHandle, Self), String> {
-        let header = entry::handle_header(persona);
+    pub(crate) fn new(
+        persona: &Persona,
+        header: Header,
+    ) -> std::result::Result<(ze::DriverHandle, Self), String> {
         let mut state = Self {
-            devices: Store::new(header),
-            memory_modules: Store::new(header),
-            contexts: Store::new(header),
+            devices: HandleTable::new(header),
+            memory_modules: HandleTable::new(header),
+            contexts: HandleTable::new(header),
             default_context: ze::ContextHandle::NULL,
-            queues: Store::new(header),
-            fences: Store::new(header),
-            lists: Store::new(header),
-            graphs: Store::new(header),
-            executables: Store::new(header),
+            queues: HandleTable::new(header),
+            fences: HandleTable::new(header),
+            lists: HandleTable::new(header),
+            graphs: HandleTable::new(header),
+            executables: HandleTable::new(header),
             captures: Vec::new(),
-            pools: Store::new(header),
-            events: Store::new(header),
-            modules: Store::new(header),
-            build_logs: Store::new(header),
-            kernels: Store::new(header),
-            tracers: Store::new(header),
-            programs: Programs::default(),
+            pools: HandleTable::new(header),
+            events: HandleTable::new(header),
+            modules: HandleTable::new(header),
+            build_logs: HandleTable::new(header),
+            kernels: HandleTable::new(header),
+            tracers: HandleTable::new(header),
+            definitions: Definitions::default(),
             memory: Memory::new(persona.hidden_memory),
             engine: Engine::new(persona),
+            threads: Threads::default(),
             faults: Vec::new(),
             log: Log::from_environment()?,
         };
         let driver = state
             .populate(persona)
-            .and_then(|()| Store::new(header).insert(()));
-        Ok((driver.map_err(|error| error.to_string())?, state))
+            .and_then(|()| HandleTable::new(header).insert(()));
+        Ok((driver.map_err(|error| error.reason())?, state))
     }
 
     fn populate(&mut self, persona: &Persona) -> Result {
@@ -110,6 +112,24 @@ impl State {
             .iter()
             .filter(|(_, it)| it.parent.map(|it| it.0) == parent);
         children.map(|(handle, _)| handle).collect()
+    }
+
+    /// The index of the capture in which this command list takes part.
+    pub(crate) fn capture_of(&self, list: ze::CommandListHandle) -> Option<usize> {
+        self.captures.iter().position(|it| it.has(list))
+    }
+
+    /// Counts a call, and gives the error that the option `fail` has for it.
+    pub(crate) fn next_fault(&mut self, function: ApiId) -> Option<ze::Result> {
+        let mut fault = None;
+        self.faults.retain_mut(|it| {
+            if it.function == function {
+                it.nth = it.nth.map(|nth| nth - 1);
+                fault = fault.or(it.nth.is_none_or(|left| left == 0).then_some(it.error));
+            }
+            it.nth != Some(0)
+        });
+        fault
     }
 
     /// What the program has created and not released.

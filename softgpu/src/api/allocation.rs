@@ -4,12 +4,11 @@ use std::ffi::c_void;
 
 use level_zero_api::{Arg, Version, ze};
 
-use super::INVALID;
-use crate::args::{Chain, Input, Output};
+use super::args::{Chain, Input, Output};
+use super::handlers::{Handlers, alike};
 use crate::driver::Driver;
-use crate::entry::{Handlers, alike};
 use crate::memory::{MAX_ALLOCATION, PAGE};
-use crate::{Result, ensure};
+use crate::refusal::{Result, ensure, invalid, refuse};
 
 fn check_size(size: &Arg<usize>, desc: &impl Chain) -> Result {
     let relaxed = desc
@@ -17,15 +16,20 @@ fn check_size(size: &Arg<usize>, desc: &impl Chain) -> Result {
         .is_some();
     ensure(
         relaxed || size.get() as u64 <= MAX_ALLOCATION,
-        ze::Result::ERROR_UNSUPPORTED_SIZE,
+        refuse(
+            ze::Result::ERROR_UNSUPPORTED_SIZE,
+            "the size is above maxMemAllocSize",
+        ),
     )
 }
 
 /// Everything is always resident, so this only checks that the range is an allocation's.
 fn residency(driver: &Driver, pointer: *mut c_void, size: usize) -> Result {
     let memory = &driver.state().memory;
-    memory.find(pointer).ok_or(INVALID)?;
-    memory.place(pointer, size).map(drop)
+    memory
+        .find(pointer)
+        .ok_or(invalid("no allocation has this address"))?;
+    memory.refer(pointer, size).map(drop)
 }
 
 pub(super) fn register(h: &mut Handlers) {
@@ -42,7 +46,10 @@ pub(super) fn register(h: &mut Handlers) {
     h.add(|d, p: &ze::MemAllocDevice| {
         d.status()?;
         check_size(&p.size, &p.device_desc)?;
-        ensure(p.device_desc.read()?.ordinal == 0, INVALID)?;
+        ensure(
+            p.device_desc.read()?.ordinal == 0,
+            invalid("the device has only the memory ordinal 0"),
+        )?;
         let owner = (p.h_context.get(), p.h_device.get());
         p.pptr.write(d.state().memory.allocate(
             ze::MemoryType::DEVICE,
@@ -83,11 +90,14 @@ pub(super) fn register(h: &mut Handlers) {
     h.add(|d, p: &ze::MemGetAddressRange| {
         let memory = &d.state().memory;
         // The error for this case came with API 1.14.
-        let unknown = match d.persona.api_version() >= Version::new(1, 14) {
+        let unknown = match d.persona().api_version() >= Version::new(1, 14) {
             true => ze::Result::ERROR_ADDRESS_NOT_FOUND,
             false => ze::Result::ERROR_UNKNOWN,
         };
-        let block = &memory.find(p.ptr.get()).ok_or(unknown)?.block;
+        let block = &memory
+            .find(p.ptr.get())
+            .ok_or(refuse(unknown, "no allocation has this address"))?
+            .block;
         p.p_base.write(block.pointer())?;
         p.p_size.write(block.size())
     });

@@ -3,48 +3,20 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use level_zero_api::{ApiId, Arg, Function, ze, zex};
+use level_zero_api::{Arg, ze, zex};
 
-use super::INVALID;
-use super::device::MAX_PATTERN;
-use super::list::{Command, append};
-use crate::args::Input;
+use super::args::Input;
+use super::handlers::{Handlers, alike};
+use super::submit::{append, appends, command, id};
 use crate::engine::{Action, Transfer};
-use crate::entry::{Handlers, alike};
-use crate::memory::{Memory, Place};
-use crate::{Result, ensure};
+use crate::memory::{Memory, MemoryRef};
+use crate::objects::Command;
+use crate::refusal::{NULL, Result, bad_size, ensure, invalid, refuse};
 
-pub(super) fn id<F: Function>(_: &F) -> ApiId {
-    F::ID
-}
-
-/// The command of a function that ends in the usual signal event and wait list.
-macro_rules! command {
-    ($p:ident, $action:expr) => {
-        Command::new(super::append::id($p), $action).events(
-            $p.h_signal_event.get(),
-            &$p.num_wait_events,
-            &$p.ph_wait_events,
-        )?
-    };
-}
-pub(super) use command;
-
-/// Implements such functions, given how their arguments and the state make an [`Action`].
-macro_rules! appends {
-    ($h:ident, $($function:ty),+ => |$state:ident, $p:ident| $action:expr) => {$(
-        $h.add(|driver, $p: &$function| {
-            #[allow(unused_mut)]
-            let mut $state = driver.state();
-            let command = super::append::command!($p, $action);
-            append(driver, $state, $p.h_command_list.get(), command)
-        });
-    )+};
-}
-pub(super) use appends;
+pub(super) const MAX_PATTERN: usize = 128;
 
 fn copy(memory: &Memory, to: *mut c_void, from: *const c_void, size: usize) -> Result<Action> {
-    let (to, from) = (memory.place(to, size)?, memory.place(from, size)?);
+    let (to, from) = (memory.refer(to, size)?, memory.refer(from, size)?);
     Ok(Action::Copy(Arc::new(Transfer {
         to,
         from,
@@ -62,12 +34,12 @@ fn fill(
 ) -> Result<Action> {
     ensure(
         length.get().is_power_of_two() && length.get() <= MAX_PATTERN,
-        ze::Result::ERROR_INVALID_SIZE,
+        bad_size("the size of the pattern is no power of two up to 128"),
     )?;
     // SAFETY: the caller's pattern has this many bytes, and validation has refused null.
     let pattern = unsafe { std::slice::from_raw_parts(pattern.get().cast::<u8>(), length.get()) };
     Ok(Action::Fill {
-        to: memory.place(to, size)?,
+        to: memory.refer(to, size)?,
         pattern: pattern.into(),
         size,
     })
@@ -79,13 +51,13 @@ fn region(
     base: *const c_void,
     region: ze::CopyRegion,
     pitches: [u32; 2],
-) -> Result<(Place, [usize; 2])> {
+) -> Result<(MemoryRef, [usize; 2])> {
     let pitches = [pitches[0], if region.depth == 0 { 0 } else { pitches[1] }];
     let offset = |x: u32, y: u32, z: u32| {
         let offset = u128::from(x)
             + u128::from(y) * u128::from(pitches[0])
             + u128::from(z) * u128::from(pitches[1]);
-        usize::try_from(offset).map_err(|_| ze::Result::ERROR_INVALID_SIZE)
+        usize::try_from(offset).map_err(|_| bad_size("the region is too large"))
     };
     let first = offset(region.origin_x, region.origin_y, region.origin_z)?;
     let span = offset(
@@ -93,9 +65,9 @@ fn region(
         region.height.saturating_sub(1),
         region.depth.saturating_sub(1),
     )?;
-    memory.place(base, first.saturating_add(span))?;
+    memory.refer(base, first.saturating_add(span))?;
     Ok((
-        memory.place(base.wrapping_byte_add(first), span)?,
+        memory.refer(base.wrapping_byte_add(first), span)?,
         pitches.map(|pitch| pitch as usize),
     ))
 }
@@ -109,15 +81,15 @@ fn query_timestamps(
     let allocation = memory.find(p.p_offsets.get().cast());
     if allocation.is_some_and(|it| it.block.is_hidden()) {
         return Ok(Action::QueryTimestampsAtOffsets {
-            to: memory.place(to, SIZE)?,
-            offsets: memory.place(p.p_offsets.get(), count * size_of::<usize>())?,
+            to: memory.refer(to, SIZE)?,
+            offsets: memory.refer(p.p_offsets.get(), count * size_of::<usize>())?,
         });
     }
     let offsets = p.p_offsets.slice(&p.num_events).unwrap_or_default();
     let place = |index: usize| {
         let offset = offsets.get(index).copied().unwrap_or(index * SIZE);
-        memory.place(to, offset.saturating_add(SIZE))?;
-        memory.place(to.wrapping_byte_add(offset), SIZE)
+        memory.refer(to, offset.saturating_add(SIZE))?;
+        memory.refer(to.wrapping_byte_add(offset), SIZE)
     };
     let places = (0..count).map(place).collect::<Result<_>>()?;
     Ok(Action::QueryTimestamps(places))
@@ -138,21 +110,21 @@ pub(super) fn register(h: &mut Handlers) {
     appends!(h, ze::CommandListAppendMemoryCopyRegion => |state, p| {
         let [into, out_of] = [p.dst_region.read()?, p.src_region.read()?];
         let extent = |it: ze::CopyRegion| [it.width, it.height, it.depth.max(1)].map(|n| n as usize);
-        ensure(extent(into) == extent(out_of), INVALID)?;
+        ensure(extent(into) == extent(out_of), invalid("the two regions differ in size"))?;
         // Rows that land on each other would let a small region take for ever.
         let rows_fit = into.height <= 1 || p.dst_pitch.get() >= into.width.max(1);
         let slice = u64::from(into.width.max(1)) * u64::from(into.height.max(1));
         let slices_fit = into.depth <= 1 || u64::from(p.dst_slice_pitch.get()) >= slice;
-        ensure(rows_fit && slices_fit, ze::Result::ERROR_OVERLAPPING_REGIONS)?;
+        ensure(rows_fit && slices_fit, refuse(ze::Result::ERROR_OVERLAPPING_REGIONS, "a pitch is smaller than a row or a slice"))?;
         let (to, to_pitches) = region(&state.memory, p.dstptr.get(), into, [p.dst_pitch.get(), p.dst_slice_pitch.get()])?;
         let (from, from_pitches) = region(&state.memory, p.srcptr.get(), out_of, [p.src_pitch.get(), p.src_slice_pitch.get()])?;
         Action::Copy(Arc::new(Transfer { to, from, extent: extent(into), pitches: [to_pitches, from_pitches] }))
     });
     appends!(h, ze::CommandListAppendWriteGlobalTimestamp => |state, p| {
-        Action::WriteTimestamp(state.memory.place(p.dstptr.get(), size_of::<u64>())?)
+        Action::WriteTimestamp(state.memory.refer(p.dstptr.get(), size_of::<u64>())?)
     });
     appends!(h, ze::CommandListAppendHostFunction, zex::CommandListAppendHostFunction => |state, p| {
-        let function = p.pfn_host_function.get().ok_or(ze::Result::ERROR_INVALID_NULL_POINTER)?;
+        let function = p.pfn_host_function.get().ok_or(NULL)?;
         Action::Host { function, data: p.p_user_data.get().expose_provenance() }
     });
 
@@ -169,11 +141,8 @@ pub(super) fn register(h: &mut Handlers) {
         append(d, d.state(), p.h_command_list.get(), command)
     });
     h.add(|d, p: &ze::CommandListAppendWaitOnEvents| {
-        let command = Command::new(id(p), Action::Nothing).events(
-            ze::EventHandle::NULL,
-            &p.num_events,
-            &p.ph_events,
-        )?;
+        let command = Command::new(id(p), Action::Nothing)
+            .with_events(ze::EventHandle::NULL, p.ph_events.slice(&p.num_events)?);
         append(d, d.state(), p.h_command_list.get(), command)
     });
     h.add(|d, p: &ze::CommandListAppendEventReset| {
@@ -182,7 +151,7 @@ pub(super) fn register(h: &mut Handlers) {
             .events
             .get(p.h_event.get())?
             .resettable()
-            .ok_or(INVALID)?;
+            .map_err(|it| it.with_code(ze::Result::ERROR_INVALID_ARGUMENT))?;
         let command = Command::new(id(p), Action::Reset(Arc::clone(signal)));
         append(d, state, p.h_command_list.get(), command)
     });

@@ -3,65 +3,15 @@
 use level_zero_api::sys::FixedStr;
 use level_zero_api::{ApiId, ze, zer};
 
-use super::driver::has;
-use super::{INVALID, mutable};
-use crate::args::{Chain, Input, Output};
-use crate::driver::Driver;
-use crate::engine::FREQUENCY;
-use crate::entry::Handlers;
-use crate::memory::MAX_ALLOCATION;
-use crate::state::{Device, SUB_DEVICES};
-
-pub(super) const NAME: &str = "Level Zero software GPU";
-pub(super) const MAX_GROUP_SIZE: u32 = 1024;
-pub(super) const MAX_PATTERN: usize = 128;
-/// The number of queues in the group that computes, and in the one that only copies.
-pub(super) const QUEUES: [u32; 2] = [4, 2];
-
-pub(super) fn uuid(driver: &Driver, device: u8, sub_device: u8) -> [u8; 16] {
-    let mut id = *b"softgpu\0\0\0\0\0\0\0\0\0";
-    id[13..].copy_from_slice(&[driver.position, device, sub_device]);
-    id
-}
-
-/// `in_hertz` says whether the resolution of the timer is a frequency, or else nanoseconds.
-pub(super) fn properties(driver: &Driver, device: Device, in_hertz: bool) -> ze::DeviceProperties {
-    let sub_device = device.parent.map(|(_, index)| index);
-    ze::DeviceProperties {
-        type_: ze::DeviceType::GPU,
-        // SYCL takes only Intel's devices.
-        vendor_id: 0x8086,
-        device_id: 0xffff,
-        flags: sub_device.map_or(ze::DevicePropertyFlags::empty(), |_| {
-            ze::DevicePropertyFlags::SUBDEVICE
-        }),
-        subdevice_id: sub_device.unwrap_or(0),
-        core_clock_rate: 1000,
-        max_mem_alloc_size: MAX_ALLOCATION,
-        max_hardware_contexts: 65536,
-        num_threads_per_eu: 8,
-        physical_eu_simd_width: 16,
-        num_e_us_per_subslice: 8,
-        num_subslices_per_slice: 4,
-        num_slices: sub_device.map_or(SUB_DEVICES, |_| 1),
-        timer_resolution: if in_hertz {
-            FREQUENCY
-        } else {
-            1_000_000_000 / FREQUENCY
-        },
-        timestamp_valid_bits: driver.persona.global_bits,
-        kernel_timestamp_valid_bits: driver.persona.kernel_bits,
-        uuid: ze::DeviceUuid {
-            id: uuid(
-                driver,
-                device.index as u8,
-                sub_device.map_or(0, |it| it as u8 + 1),
-            ),
-        },
-        name: FixedStr::new(NAME),
-        ..Default::default()
-    }
-}
+use super::append::MAX_PATTERN;
+use super::args::{Chain, Input, Output};
+use super::handlers::Handlers;
+use super::identity::properties;
+use super::mutable;
+use crate::driver::Goal;
+use crate::engine::MAX_GROUP_SIZE;
+use crate::objects::{List, QUEUES};
+use crate::refusal::{ensure, invalid};
 
 pub(super) fn register(h: &mut Handlers) {
     h.add(|d, p: &ze::DeviceGet| p.ph_devices.list(&p.p_count, &d.state().children(None)));
@@ -76,20 +26,25 @@ pub(super) fn register(h: &mut Handlers) {
     });
     h.add_value(|d, p: &zer::TranslateDeviceHandleToIdentifier| {
         let device = *d.state().devices.get(p.h_device.get())?;
-        crate::ensure(device.parent.is_none(), INVALID).map(|()| device.index)
+        ensure(
+            device.parent.is_none(),
+            invalid("a sub-device has no identifier"),
+        )
+        .map(|()| device.index)
     });
     h.add_value(|d, p: &zer::TranslateIdentifierToDeviceHandle| {
         d.state()
             .children(None)
             .get(p.identifier.get() as usize)
             .copied()
-            .ok_or(INVALID)
+            .ok_or(invalid("no device has this identifier"))
     });
 
     h.add(|d, _: &ze::DeviceGetStatus| d.status());
     h.add(|d, p: &ze::DeviceGetGlobalTimestamps| {
         d.status()?;
-        let clock = &d.state().engine.clock;
+        let state = d.state();
+        let clock = state.engine.clock();
         let now = clock.now();
         p.host_timestamp.write(clock.host(now))?;
         p.device_timestamp.write(clock.global_stamp(now))
@@ -97,7 +52,7 @@ pub(super) fn register(h: &mut Handlers) {
     h.add(|d, p: &ze::DeviceSynchronize| {
         let state = d.state();
         let index = state.devices.get(p.h_device.get())?.index;
-        d.wait(state, u64::MAX, |state| state.engine.is_idle(index))?;
+        d.wait(state, u64::MAX, Goal::IdleDevice(index))?;
         d.status()
     });
     h.add(|_, p: &ze::DeviceCanAccessPeer| p.value.write(1));
@@ -120,12 +75,12 @@ fn register_properties(h: &mut Handlers) {
         });
         if mutable::is_announced(d) {
             out.extend(ze::MutableCommandListExpProperties {
-                mutable_command_flags: mutable::USUAL
+                mutable_command_flags: List::USUAL_PARTS
                     | ze::MutableCommandExpFlags::KERNEL_INSTRUCTION,
                 ..Default::default()
             });
         }
-        if has(d, ApiId::zeGraphCreateExt) {
+        if d.has(ApiId::zeGraphCreateExt) {
             out.extend(ze::RecordReplayGraphExtProperties {
                 graph_flags: ze::RecordReplayGraphExtFlags::IMMUTABLE_GRAPH,
                 ..Default::default()

@@ -3,29 +3,17 @@
 use std::ffi::{CStr, c_char, c_void};
 
 use level_zero_api::sys::FixedStr;
-use level_zero_api::{ApiId, OfferRoute, ze, zer, zex};
+use level_zero_api::{ApiId, ze, zer, zex};
 
-use super::INVALID;
-use crate::args::{self, Chain, Input, Output};
+use super::args::{self, Chain, Input, Output};
+use super::explain;
+use super::handlers::{Handlers, alike};
+use super::identity::{uuid, version_text};
 use crate::driver::Driver;
-use crate::ensure;
-use crate::entry::{self, Handlers, alike};
-
-/// The version of the driver, in the form that Intel's gives.
-pub(super) fn version_text(driver: &Driver) -> String {
-    let version = driver.persona.api_version();
-    format!(
-        "{version}.{}",
-        driver.persona.release.driver_version() & 0xffff
-    )
-}
-
-pub(super) fn has(driver: &Driver, id: ApiId) -> bool {
-    entry::offered(&driver.persona, id, OfferRoute::Table).is_some()
-}
+use crate::refusal::{ensure, invalid, refuse};
 
 fn extensions(driver: &Driver) -> Vec<ze::DriverExtensionProperties> {
-    let has = |id| has(driver, id);
+    let has = |id| driver.has(id);
     let extensions = [
         (ze::DEVICE_IP_VERSION_EXT_NAME, true),
         (ze::MODULE_PROGRAM_EXP_NAME, true),
@@ -45,12 +33,10 @@ fn extensions(driver: &Driver) -> Vec<ze::DriverExtensionProperties> {
         ),
         (
             c"ZE_intel_get_driver_version_string",
-            entry::offered(
-                &driver.persona,
-                ApiId::zeIntelGetDriverVersionString,
-                OfferRoute::Name,
-            )
-            .is_some(),
+            driver
+                .offers()
+                .by_name(ApiId::zeIntelGetDriverVersionString)
+                .is_some(),
         ),
         (ze::DRIVER_DDI_HANDLES_EXT_NAME, has_ddi_handles(driver)),
         (
@@ -81,26 +67,35 @@ fn extensions(driver: &Driver) -> Vec<ze::DriverExtensionProperties> {
 
 /// Intel's source lists it just before the graph extension, whose functions came in this release.
 fn has_ddi_handles(driver: &Driver) -> bool {
-    driver.persona.release.name() >= "25.31"
+    driver.persona().release.name() >= "25.31"
 }
 
 pub(super) fn register(h: &mut Handlers) {
     h.add(|d, p: &ze::Init| {
         ensure(
             p.flags.get() != ze::InitFlags::VPU_ONLY,
-            ze::Result::ERROR_UNINITIALIZED,
+            refuse(
+                ze::Result::ERROR_UNINITIALIZED,
+                "this is no driver of a VPU",
+            ),
         )
         .map(|()| d.initialise())
     });
     h.add(|d, p: &ze::InitDrivers| {
         let wanted = p.desc.read()?.flags;
-        ensure(!wanted.is_empty(), ze::Result::ERROR_INVALID_ENUMERATION)?;
+        ensure(
+            !wanted.is_empty(),
+            refuse(
+                ze::Result::ERROR_INVALID_ENUMERATION,
+                "no type of driver is asked for",
+            ),
+        )?;
         d.initialise();
         let count = usize::from(wanted.contains(ze::InitDriverTypeFlags::GPU));
-        p.ph_drivers.list(&p.p_count, &[d.handle][..count])
+        p.ph_drivers.list(&p.p_count, &[d.handle()][..count])
     });
     h.add(|d, p: &ze::DriverGet| p.ph_drivers.list(&p.p_count, &d.handles()?));
-    h.add(|d, p: &ze::DriverGetApiVersion| p.version.write(d.api_version));
+    h.add(|d, p: &ze::DriverGetApiVersion| p.version.write(d.api_version()));
     h.add(|d, p: &ze::DriverGetProperties| {
         if has_ddi_handles(d) {
             p.p_driver_properties
@@ -111,9 +106,9 @@ pub(super) fn register(h: &mut Handlers) {
         }
         p.p_driver_properties.fill(ze::DriverProperties {
             uuid: ze::DriverUuid {
-                id: super::device::uuid(d, 0xff, 0xff),
+                id: uuid(d, 0xff, 0xff),
             },
-            driver_version: d.persona.release.driver_version(),
+            driver_version: d.persona().release.driver_version(),
             ..Default::default()
         })
     });
@@ -131,15 +126,16 @@ pub(super) fn register(h: &mut Handlers) {
         // SAFETY: it is the caller's string.
         let name = unsafe { args::string(p.name.get()) }?;
         let id = name.to_str().ok().and_then(ApiId::from_name);
-        let function = id.and_then(|id| entry::offered(&d.persona, id, OfferRoute::Name));
+        let function = id.and_then(|id| d.offers().by_name(id));
         // Intel's clears the address too, and some callers test only that.
         let address = function.map(|it| it as *mut c_void);
         p.pp_function_address.write(address.unwrap_or_default())?;
-        ensure(function.is_some(), INVALID)
+        ensure(
+            function.is_some(),
+            invalid("the persona has no function of this name"),
+        )
     });
-    // Its errors are codes alone, and the spec asks for an empty string where there is no text.
-    h.add(|_, p: &ze::DriverGetLastErrorDescription| p.pp_string.write(c"".as_ptr()));
-    h.add(|_, p: &zer::GetLastErrorDescription| p.pp_string.write(c"".as_ptr()));
+    alike!(h, ze::DriverGetLastErrorDescription, zer::GetLastErrorDescription => |d, p| p.pp_string.write(explain::last(d)));
     h.add(|d, p: &zex::IntelGetDriverVersionString| {
         let text: Vec<c_char> = version_text(d).bytes().map(|byte| byte as c_char).collect();
         p.p_driver_version.list(&p.p_version_size, &text)
@@ -148,7 +144,10 @@ pub(super) fn register(h: &mut Handlers) {
     alike!(h, ze::ContextCreate, ze::ContextCreateEx => |d, p| p.ph_context.write(d.state().contexts.insert(())?));
     h.add(|d, p: &ze::ContextDestroy| {
         let mut state = d.state();
-        ensure(p.h_context.get() != state.default_context, INVALID)?;
+        ensure(
+            p.h_context.get() != state.default_context,
+            invalid("the default context cannot be destroyed"),
+        )?;
         state.contexts.remove(p.h_context.get())
     });
     h.add(|d, _: &ze::ContextGetStatus| d.status());

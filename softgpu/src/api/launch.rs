@@ -1,20 +1,17 @@
 //! Appending kernels, by each of the routes that the API has.
 
-use std::sync::Arc;
-
 use level_zero_api::ze;
 
-use super::append::appends;
-use super::kernel::{Kernel, group_size, set_group_size};
-use super::list::{Command, append};
-use crate::args::{Chain, Input};
+use super::args::{Chain, Input};
+use super::handlers::Handlers;
+use super::submit::appends;
 use crate::engine::{Action, Dispatch};
-use crate::entry::Handlers;
-use crate::handles::Store;
-use crate::memory::Place;
-use crate::{Result, ensure};
+use crate::handles::HandleTable;
+use crate::memory::MemoryRef;
+use crate::objects::{Kernel, set_group_size};
+use crate::refusal::{NULL, Result, ensure};
 
-type Kernels = Store<ze::KernelHandle, Kernel>;
+type Kernels = HandleTable<ze::KernelHandle, Kernel>;
 
 fn launch(
     kernels: &mut Kernels,
@@ -22,31 +19,16 @@ fn launch(
     count: ze::GroupCount,
     cooperative: bool,
 ) -> Result<Action> {
-    let kernel = kernels.get_mut(handle)?;
     let groups = [
         count.group_count_x,
         count.group_count_y,
         count.group_count_z,
     ];
-    let (last, wanted) = (
-        &kernel.next.launch,
-        (groups, group_size(handle)?, cooperative),
-    );
-    if (last.groups, last.group_size, last.cooperative) != wanted {
-        let launch = &mut kernel.next_mut().launch;
-        (launch.groups, launch.group_size, launch.cooperative) = wanted;
-    }
-    Ok(Action::Kernel(Arc::clone(&kernel.next)))
+    kernels.get_mut(handle)?.launch(handle, groups, cooperative)
 }
 
-fn indirect(kernels: &Kernels, handle: ze::KernelHandle, groups: Place) -> Result<Action> {
-    let mut dispatch = Dispatch {
-        groups: Some(groups),
-        ..(*kernels.get(handle)?.next).clone()
-    };
-    dispatch.launch.cooperative = false;
-    dispatch.launch.group_size = group_size(handle)?;
-    Ok(Action::Kernel(Arc::new(dispatch)))
+fn indirect(kernels: &Kernels, handle: ze::KernelHandle, groups: MemoryRef) -> Result<Action> {
+    kernels.get(handle)?.launch_indirect(handle, groups)
 }
 
 fn is_cooperative(chain: &impl Chain) -> bool {
@@ -64,10 +46,7 @@ fn set_arguments(
         [size.group_size_x, size.group_size_y, size.group_size_z],
     )?;
     for (index, size) in kernel.sizes().to_vec().into_iter().enumerate() {
-        ensure(
-            !p.p_arguments.get().is_null(),
-            ze::Result::ERROR_INVALID_NULL_POINTER,
-        )?;
+        ensure(!p.p_arguments.get().is_null(), NULL)?;
         // SAFETY: the caller passes a pointer to each of the kernel's arguments.
         unsafe {
             let value = p.p_arguments.get().add(index).read();
@@ -97,17 +76,17 @@ pub(super) fn register(h: &mut Handlers) {
         launch(&mut state.kernels, p.h_kernel.get(), p.group_counts.get(), is_cooperative(&p.p_next))?
     });
     appends!(h, ze::CommandListAppendLaunchKernelIndirect => |state, p| {
-        indirect(&state.kernels, p.h_kernel.get(), state.memory.place(p.p_launch_arguments_buffer.get(), size_of::<ze::GroupCount>())?)?
+        indirect(&state.kernels, p.h_kernel.get(), state.memory.refer(p.p_launch_arguments_buffer.get(), size_of::<ze::GroupCount>())?)?
     });
     appends!(h, ze::CommandListAppendLaunchMultipleKernelsIndirect => |state, p| {
         let kernel = |(index, &kernel): (usize, &ze::KernelHandle)| {
             let all = p.p_launch_arguments_buffer.get();
-            state.memory.place(all, (index + 1) * size_of::<ze::GroupCount>())?;
-            let groups = state.memory.place(all.wrapping_add(index), size_of::<ze::GroupCount>())?;
+            state.memory.refer(all, (index + 1) * size_of::<ze::GroupCount>())?;
+            let groups = state.memory.refer(all.wrapping_add(index), size_of::<ze::GroupCount>())?;
             indirect(&state.kernels, kernel, groups)
         };
         Action::Kernels {
-            count: state.memory.place(p.p_count_buffer.get(), size_of::<u32>())?,
+            count: state.memory.refer(p.p_count_buffer.get(), size_of::<u32>())?,
             kernels: p.ph_kernels.slice(&p.num_kernels)?.iter().enumerate().map(kernel).collect::<Result<_>>()?,
         }
     });

@@ -1,35 +1,24 @@
-//! Modules. Any bytes make one, and those that are SPIR-V also tell their kernels.
+//! Modules and their build logs.
 
 use std::ffi::CString;
 use std::sync::Arc;
 
 use level_zero_api::{Arg, ze};
 
-use crate::args::{self, Chain, Input, Output};
-use crate::entry::Handlers;
-use crate::spirv::{self, EntryPoint};
+use super::args::{self, Chain, Input, Output};
+use super::handlers::Handlers;
+use crate::objects::Module;
+use crate::refusal::{NULL, Result, bad_size, ensure};
 use crate::state::State;
-use crate::{Result, ensure};
 
-#[derive(Default)]
-pub(crate) struct Module {
-    binary: Vec<u8>,
-    pub(super) kernels: Vec<EntryPoint>,
-}
-
-impl Module {
-    /// # Safety
-    ///
-    /// `bytes` must be null, or valid for `size` bytes.
-    unsafe fn add(&mut self, bytes: *const u8, size: usize) -> Result {
-        ensure(!bytes.is_null(), ze::Result::ERROR_INVALID_NULL_POINTER)?;
-        ensure(size > 0, ze::Result::ERROR_INVALID_SIZE)?;
-        // SAFETY: the caller's promise.
-        let bytes = unsafe { std::slice::from_raw_parts(bytes, size) };
-        self.kernels.extend(spirv::entry_points(bytes));
-        self.binary.extend_from_slice(bytes);
-        Ok(())
-    }
+/// # Safety
+///
+/// `bytes` must be null, or valid for `size` bytes.
+unsafe fn input<'a>(bytes: *const u8, size: usize) -> Result<&'a [u8]> {
+    ensure(!bytes.is_null(), NULL)?;
+    ensure(size > 0, bad_size("an input has no bytes"))?;
+    // SAFETY: the caller's promise.
+    Ok(unsafe { std::slice::from_raw_parts(bytes, size) })
 }
 
 /// Gives the caller an empty log, if it wants one.
@@ -43,29 +32,30 @@ fn log(state: &mut State, out: &Arg<*mut ze::ModuleBuildLogHandle>) -> Result {
 
 pub(super) fn register(h: &mut Handlers) {
     h.add(|d, p: &ze::ModuleCreate| {
-        let (desc, mut module) = (p.desc.read()?, Module::default());
+        let (desc, mut inputs) = (p.desc.read()?, Vec::new());
         // SAFETY: the caller's descriptors give each input with its size.
         unsafe {
             match p.desc.extension::<ze::ModuleProgramExpDesc>() {
                 Some(program) => {
                     ensure(
                         !program.p_input_modules.is_null() && !program.input_sizes.is_null(),
-                        ze::Result::ERROR_INVALID_NULL_POINTER,
+                        NULL,
                     )?;
-                    ensure(program.count > 0, ze::Result::ERROR_INVALID_SIZE)?;
+                    ensure(program.count > 0, bad_size("there is no input"))?;
                     for index in 0..program.count as usize {
-                        module.add(
+                        inputs.push(input(
                             *program.p_input_modules.add(index),
                             *program.input_sizes.add(index),
-                        )?;
+                        )?);
                     }
                 }
-                None => module.add(desc.p_input_module, desc.input_size)?,
+                None => inputs.push(input(desc.p_input_module, desc.input_size)?),
             }
         }
         let mut state = d.state();
         log(&mut state, &p.ph_build_log)?;
-        p.ph_module.write(state.modules.insert(Arc::new(module))?)
+        p.ph_module
+            .write(state.modules.insert(Arc::new(Module::new(&inputs)))?)
     });
     h.add(|d, p: &ze::ModuleDestroy| d.state().modules.remove(p.h_module.get()).map(drop));
     // No module has imports, so there is nothing to resolve.
@@ -73,14 +63,14 @@ pub(super) fn register(h: &mut Handlers) {
     h.add(|_, p: &ze::ModuleGetProperties| p.p_module_properties.fill(Default::default()));
     h.add(|d, p: &ze::ModuleGetNativeBinary| {
         p.p_module_native_binary
-            .list(&p.p_size, &d.state().modules.get(p.h_module.get())?.binary)
+            .list(&p.p_size, d.state().modules.get(p.h_module.get())?.binary())
     });
     h.add(|d, p: &ze::ModuleGetKernelNames| {
         let state = d.state();
         let names: Vec<_> = state
             .modules
             .get(p.h_module.get())?
-            .kernels
+            .kernels()
             .iter()
             .map(|(name, _)| name.as_ptr())
             .collect();

@@ -4,109 +4,77 @@ use std::sync::Arc;
 
 use level_zero_api::{ApiId, ze};
 
-use super::INVALID;
-use super::device::QUEUES;
-use crate::args::{Input, Output};
-use crate::driver::Driver;
-use crate::engine::{Signal, Work};
-use crate::entry::Handlers;
+use super::args::{Input, Output};
+use super::handlers::Handlers;
+use crate::driver::{Driver, Goal};
+use crate::engine::Work;
 use crate::handles::Handle;
+use crate::objects::{Fence, QUEUES, Queue};
+use crate::refusal::{Result, ensure, invalid, refuse};
 use crate::state::State;
-use crate::{Result, ensure};
 
-/// Where work runs: a command queue, or the queue inside an immediate list.
-#[derive(Clone, Copy)]
-pub(crate) struct Queue {
-    pub(super) context: ze::ContextHandle,
-    pub(super) device: ze::DeviceHandle,
-    pub(super) root_index: u32,
-    pub(super) ordinal: u32,
-    pub(super) index: u32,
-    pub(super) flags: ze::CommandQueueFlags,
-    pub(super) mode: ze::CommandQueueMode,
-    pub(super) priority: ze::CommandQueuePriority,
-}
-
-impl Queue {
-    pub(super) fn new(
-        state: &State,
-        context: ze::ContextHandle,
-        device: ze::DeviceHandle,
-        desc: ze::CommandQueueDesc,
-    ) -> Result<Self> {
-        let ze::CommandQueueDesc {
-            ordinal,
-            index,
-            flags,
-            mode,
-            priority,
-            ..
-        } = desc;
-        ensure(
-            QUEUES
-                .get(ordinal as usize)
-                .is_some_and(|&count| index < count),
-            INVALID,
-        )?;
-        let root_index = state.devices.get(device)?.index;
-        Ok(Self {
-            context,
-            device,
-            root_index,
-            ordinal,
-            index,
-            flags,
-            mode,
-            priority,
-        })
-    }
-
-    pub(super) fn is_synchronous(&self) -> bool {
-        self.mode == ze::CommandQueueMode::SYNCHRONOUS
-    }
-}
-
-pub(crate) struct Fence {
-    queue: ze::CommandQueueHandle,
-    signal: Arc<Signal>,
+pub(super) fn new_queue(
+    state: &State,
+    context: ze::ContextHandle,
+    device: ze::DeviceHandle,
+    desc: ze::CommandQueueDesc,
+) -> Result<Queue> {
+    let count = QUEUES
+        .get(desc.ordinal as usize)
+        .ok_or(invalid("no queue group has this ordinal"))?;
+    ensure(
+        desc.index < *count,
+        invalid("the index is beyond the queue group"),
+    )?;
+    Ok(Queue {
+        context,
+        device,
+        root_index: state.devices.get(device)?.index,
+        ordinal: desc.ordinal,
+        index: desc.index,
+        flags: desc.flags,
+        mode: desc.mode,
+        priority: desc.priority,
+    })
 }
 
 /// Waits for all that a queue or an immediate list was given.
 pub(super) fn drain(driver: &Driver, queue: impl Handle, timeout: u64) -> Result {
-    driver.wait(driver.state(), timeout, |state| {
-        state.engine.backlog(queue.address()) == 0
-    })?;
+    driver.wait(driver.state(), timeout, Goal::EmptyQueue(queue.address()))?;
     driver.status()
 }
 
 fn await_fence(driver: &Driver, fence: ze::FenceHandle, timeout: u64) -> Result {
     let state = driver.state();
-    let signal = Arc::clone(&state.fences.get(fence)?.signal);
-    driver.wait(state, timeout, |_| signal.is_set())
+    let signal = Arc::clone(state.fences.get(fence)?.signal());
+    driver.wait(state, timeout, Goal::Signal(&signal))
 }
 
 pub(super) fn register(h: &mut Handlers) {
     h.add(|d, p: &ze::CommandQueueCreate| {
         let mut state = d.state();
-        let queue = Queue::new(&state, p.h_context.get(), p.h_device.get(), p.desc.read()?)?;
+        let queue = new_queue(&state, p.h_context.get(), p.h_device.get(), p.desc.read()?)?;
         p.ph_command_queue.write(state.queues.insert(queue)?)
     });
     h.add(|d, p: &ze::CommandQueueDestroy| {
         d.state().queues.remove(p.h_command_queue.get()).map(drop)
     });
     h.add(|d, p: &ze::CommandQueueExecuteCommandLists| {
-        let (mut state, handle) = (d.present(), p.h_command_queue.get());
+        let (mut state, handle) = (d.lock_and_advance(), p.h_command_queue.get());
         let queue = *state.queues.get(handle)?;
         let fence = state
             .fences
             .get(p.h_fence.get())
             .ok()
-            .map(|it| (it.queue, Arc::clone(&it.signal)));
+            .map(|it| (it.queue(), Arc::clone(it.signal())));
         ensure(
             fence.as_ref().is_none_or(|it| it.0 == handle),
-            ze::Result::ERROR_INVALID_SYNCHRONIZATION_OBJECT,
+            refuse(
+                ze::Result::ERROR_INVALID_SYNCHRONIZATION_OBJECT,
+                "the fence is of another queue",
+            ),
         )?;
-        let mut work = super::list::execution(
+        let mut work = super::submit::execution(
             &mut state,
             &queue,
             p.ph_command_lists.slice(&p.num_command_lists)?,
@@ -116,13 +84,7 @@ pub(super) fn register(h: &mut Handlers) {
             signal.reset();
             Work::marker(ApiId::zeCommandQueueExecuteCommandLists, Some(signal))
         }));
-        d.submit(
-            state,
-            handle.address(),
-            queue.root_index,
-            work,
-            queue.is_synchronous(),
-        )
+        d.submit(state, handle.address(), &queue, work)
     });
     h.add(|d, p: &ze::CommandQueueSynchronize| drain(d, p.h_command_queue.get(), p.timeout.get()));
     h.add(|d, p: &ze::CommandQueueGetOrdinal| {
@@ -147,22 +109,17 @@ pub(super) fn register(h: &mut Handlers) {
     });
 
     h.add(|d, p: &ze::FenceCreate| {
-        let signal = Arc::new(Signal::default());
-        if p.desc.read()?.flags.contains(ze::FenceFlags::SIGNALED) {
-            signal.set(0);
-        }
-        p.ph_fence.write(d.state().fences.insert(Fence {
-            queue: p.h_command_queue.get(),
-            signal,
-        })?)
+        let is_signalled = p.desc.read()?.flags.contains(ze::FenceFlags::SIGNALED);
+        let fence = Fence::new(p.h_command_queue.get(), is_signalled);
+        p.ph_fence.write(d.state().fences.insert(fence)?)
     });
     h.add(|d, p: &ze::FenceDestroy| d.state().fences.remove(p.h_fence.get()).map(drop));
     h.add(|d, p: &ze::FenceHostSynchronize| await_fence(d, p.h_fence.get(), p.timeout.get()));
     h.add(|d, p: &ze::FenceQueryStatus| await_fence(d, p.h_fence.get(), 0));
     h.add(|d, p: &ze::FenceReset| {
-        d.present()
+        d.lock_and_advance()
             .fences
             .get(p.h_fence.get())
-            .map(|fence| fence.signal.reset())
+            .map(|fence| fence.signal().reset())
     });
 }

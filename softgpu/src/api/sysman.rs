@@ -3,10 +3,10 @@
 use level_zero_api::sys::FixedStr;
 use level_zero_api::zes;
 
-use super::device;
-use crate::args::{Chain, Output};
-use crate::entry::Handlers;
-use crate::state::SUB_DEVICES;
+use super::args::{Chain, Output};
+use super::handlers::Handlers;
+use super::identity;
+use crate::objects::SUB_DEVICES;
 
 pub(super) fn register(h: &mut Handlers) {
     h.add(|d, _: &zes::Init| {
@@ -17,7 +17,7 @@ pub(super) fn register(h: &mut Handlers) {
     h.add(|d, p: &zes::DeviceGet| p.ph_devices.list(&p.p_count, &d.state().children(None)));
     h.add(|d, p: &zes::DeviceGetProperties| {
         let own = *d.state().devices.get(p.h_device.get())?;
-        let core = device::properties(d, own, false);
+        let core = identity::properties(d, own, false);
         p.p_properties.extend(zes::DeviceExtProperties {
             uuid: zes::Uuid { id: core.uuid.id },
             type_: zes::DeviceType::GPU,
@@ -30,9 +30,9 @@ pub(super) fn register(h: &mut Handlers) {
             serial_number: FixedStr::new("unknown"),
             board_number: FixedStr::new("unknown"),
             brand_name: FixedStr::new("softgpu"),
-            model_name: FixedStr::new(device::NAME),
+            model_name: FixedStr::new(identity::NAME),
             vendor_name: FixedStr::new("softgpu"),
-            driver_version: FixedStr::new(&super::driver::version_text(d)),
+            driver_version: FixedStr::new(&identity::version_text(d)),
             ..Default::default()
         })
     });

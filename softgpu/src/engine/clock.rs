@@ -1,23 +1,12 @@
 //! The device's clock. Inside the driver, time is nanoseconds since it started.
 
-use crate::persona::Persona;
+use crate::persona::{ClockMode, Persona};
 
 /// Ticks per second, as on most of Intel's GPUs.
 pub(crate) const FREQUENCY: u64 = 19_200_000;
 
-/// What moves the clock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum ClockMode {
-    /// The host's time.
-    Real,
-    /// A test, and the program by waiting: a wait jumps to the end of the work.
-    Virtual,
-    /// Only a test.
-    Manual,
-}
-
 pub(crate) struct Clock {
-    pub(crate) mode: ClockMode,
+    mode: ClockMode,
     /// The host's time when the driver started.
     epoch: u64,
     /// How far the clock was moved, beyond what the host's time has done.
@@ -53,6 +42,10 @@ impl Clock {
         }
     }
 
+    pub(crate) fn mode(&self) -> ClockMode {
+        self.mode
+    }
+
     pub(crate) fn now(&self) -> u64 {
         match self.mode {
             ClockMode::Real => self.moved.saturating_add(host_time() - self.epoch),
@@ -60,7 +53,7 @@ impl Clock {
         }
     }
 
-    pub(crate) fn advance(&mut self, nanos: u64) {
+    pub(super) fn advance(&mut self, nanos: u64) {
         self.moved = self.moved.saturating_add(nanos);
     }
 

@@ -1,163 +1,60 @@
-//! The device: a simulation of queues that run side by side.
-//!
-//! A stream runs one command at a time. Each queue that has work has a main stream. When a command
-//! that overlaps reaches the front of that, it moves to a side stream of its own.
+//! The device: a simulation of queues that run side by side. It has no lock and no thread.
 //!
 //! A command's start and end follow from the clock alone, and not from when a thread gets round to
-//! it. Whoever looks at the device first brings it up to the present.
+//! it. Whoever looks at the device first brings it up to the present, with [`Engine::catch_up`].
+//!
+//! No step visits all streams. A stream with work is in exactly one of the engine's collections, by what
+//! its first command waits for: an attempt to start, a signal, its end, or a call of the program's code.
+//! A main stream that waits for its side streams is in none.
 
 mod clock;
-mod fork;
+mod program;
 mod signal;
-mod threads;
+mod stream;
 mod work;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+use std::sync::Arc;
 
-pub(crate) use clock::{Clock, ClockMode, FREQUENCY};
-pub(crate) use fork::survive_forks;
+pub(crate) use clock::{Clock, FREQUENCY};
+pub(crate) use program::{Body, Dispatch, MAX_GROUP_SIZE, Program, check_group_size};
 pub(crate) use signal::Signal;
-pub(crate) use work::{Action, Dispatch, Order, Transfer, Work};
+pub(crate) use stream::StreamId;
+pub(crate) use work::{Action, Order, Transfer, Work};
 
 use crate::log::{Execution, Log};
 use crate::persona::Persona;
+use stream::{Attempt, Pending, Stream};
 
 pub(crate) struct Engine {
-    pub(crate) clock: Clock,
+    clock: Clock,
     /// The streams that have work.
     streams: BTreeMap<StreamId, Stream>,
-    /// Whether any command may overlap, and how many have.
-    overlap: bool,
+    /// How many main streams each root device has.
+    busy_queues: Vec<usize>,
+    /// Streams whose first command may be able to start.
+    ready: Vec<StreamId>,
+    /// Streams that wait for a signal, by the signal's address.
+    blocked: BTreeMap<usize, Vec<StreamId>>,
+    /// Streams whose first command has started, by its end.
+    ends: BinaryHeap<Reverse<(u64, StreamId)>>,
+    /// Streams whose first command has the program's code to call, by its end.
+    due_calls: BTreeSet<(u64, StreamId)>,
+    /// Streams on which that code is running, with the same end.
+    running_calls: BTreeMap<StreamId, u64>,
+    /// How many side streams there have been.
     side_streams: u64,
     /// How many more executions end before the device is lost.
-    pub(crate) lose_at: Option<u64>,
-    threads: threads::Threads,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct StreamId {
-    /// The address of the handle of a queue or an immediate list.
-    queue: usize,
-    /// The number of a side stream, from 1. The main stream has 0.
-    side: u64,
-}
-
-impl StreamId {
-    fn main(queue: usize) -> Self {
-        Self { queue, side: 0 }
-    }
-}
-
-struct Stream {
-    /// The index of its root device.
-    device: u32,
-    /// Each command, with the time of its submission.
-    pending: VecDeque<(u64, Work)>,
-    /// When its last command ended.
-    free_at: u64,
-    /// The start and the end of its first command, once that has started.
-    running: Option<(u64, u64)>,
-    call: CallOut,
-    /// How many side streams of this main stream have not ended, and when the latest of the others did.
-    sides_running: usize,
-    sides_ended_at: u64,
-}
-
-/// How far the program's own code in the first command has come.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum CallOut {
-    NotDue,
-    Due,
-    Running,
-    Done,
+    lose_at: Option<u64>,
 }
 
 /// What bringing the device up to the present did.
 #[derive(PartialEq, Eq)]
-enum Progress {
+pub(crate) enum Progress {
     None,
     Some,
     Lost,
-}
-
-impl Stream {
-    fn new(device: u32) -> Self {
-        Self {
-            device,
-            pending: VecDeque::new(),
-            free_at: 0,
-            running: None,
-            call: CallOut::NotDue,
-            sides_running: 0,
-            sides_ended_at: 0,
-        }
-    }
-
-    /// How many of its commands have not ended, with those on its side streams.
-    fn backlog(&self) -> usize {
-        self.pending.len() + self.sides_running
-    }
-
-    /// If its first command overlaps, moves that command to a new side stream.
-    fn split_off(&mut self) -> Option<Self> {
-        if self.pending.front()?.1.order != Order::Overlapping {
-            return None;
-        }
-        let mut side = Self::new(self.device);
-        side.free_at = self.free_at;
-        side.pending.extend(self.pending.pop_front());
-        self.sides_running += 1;
-        Some(side)
-    }
-
-    fn try_start(&mut self) {
-        if let (None, Some((submitted, work))) = (self.running, self.pending.front()) {
-            let mut earliest = self.free_at.max(*submitted);
-            if work.order == Order::Barrier {
-                if self.sides_running > 0 {
-                    return;
-                }
-                earliest = earliest.max(self.sides_ended_at);
-            }
-            let ready = work
-                .waits
-                .iter()
-                .try_fold(earliest, |at, it| Some(at.max(it.set_at()?)));
-            let Some(start) = ready else { return };
-            self.unpack(start);
-            self.running = Some((
-                start,
-                start.saturating_add(self.pending[0].1.action.nanos()),
-            ));
-        }
-    }
-
-    /// If the first command launches several kernels, puts those in front of it.
-    fn unpack(&mut self, start: u64) {
-        let work = &mut self.pending[0].1;
-        let Action::Kernels { count, kernels } = &work.action else {
-            return;
-        };
-        // SAFETY: the program keeps the count valid until the launch has run.
-        let count = unsafe { count.pointer().cast::<u32>().read_unaligned() };
-        let (function, kernels) = (work.function, kernels.clone());
-        work.action = Action::Since(start);
-        work.waits.clear();
-        for action in kernels.iter().take(count as usize).rev().cloned() {
-            let work = Work {
-                action,
-                ..Work::marker(function, None)
-            };
-            self.pending.push_front((start, work));
-        }
-    }
-
-    /// When its first command ends, unless that waits for the program.
-    fn end(&self) -> Option<u64> {
-        self.running
-            .filter(|_| matches!(self.call, CallOut::NotDue | CallOut::Done))
-            .map(|(_, end)| end)
-    }
 }
 
 impl Engine {
@@ -165,116 +62,186 @@ impl Engine {
         Self {
             clock: Clock::new(persona),
             streams: BTreeMap::new(),
-            overlap: persona.overlap,
+            busy_queues: vec![0; persona.devices as usize],
+            ready: Vec::new(),
+            blocked: BTreeMap::new(),
+            ends: BinaryHeap::new(),
+            due_calls: BTreeSet::new(),
+            running_calls: BTreeMap::new(),
             side_streams: 0,
             lose_at: None,
-            threads: Default::default(),
         }
     }
 
-    /// How many commands of this queue or immediate list have not ended.
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    pub(crate) fn advance_clock(&mut self, nanos: u64) {
+        self.clock.advance(nanos);
+    }
+
+    /// Loses the device once this many more executions have ended.
+    pub(crate) fn lose_after(&mut self, executions: u64) {
+        self.lose_at = Some(executions);
+    }
+
+    /// Drops all work. Nothing that it would have signalled ever is.
+    pub(crate) fn clear(&mut self) {
+        self.streams.clear();
+        self.busy_queues.fill(0);
+        self.ready.clear();
+        self.blocked.clear();
+        self.ends.clear();
+        self.due_calls.clear();
+        self.running_calls.clear();
+    }
+
+    /// How many commands of this queue or immediate command list have not ended.
     pub(crate) fn backlog(&self, queue: usize) -> usize {
-        self.streams
-            .get(&StreamId::main(queue))
-            .map_or(0, Stream::backlog)
+        let main = self.streams.get(&StreamId::main(queue));
+        main.map_or(0, Stream::backlog)
     }
 
     /// Whether a command of this queue will end with no help from the program.
-    fn is_moving(&self, queue: usize) -> bool {
-        let streams = self.streams.range(StreamId::main(queue)..);
-        streams
-            .take_while(|(id, _)| id.queue == queue)
-            .any(|(_, stream)| stream.end().is_some())
+    pub(crate) fn is_moving(&self, queue: usize) -> bool {
+        let main = self.streams.get(&StreamId::main(queue));
+        main.is_some_and(Stream::is_moving)
     }
 
     pub(crate) fn is_idle(&self, device: u32) -> bool {
-        self.streams.values().all(|stream| stream.device != device)
+        self.busy_queues[device as usize] == 0
+    }
+
+    /// The next time at which a command ends.
+    #[inline]
+    pub(crate) fn next_end(&self) -> Option<u64> {
+        self.ends.peek().map(|Reverse((end, _))| *end)
     }
 
     #[inline]
-    fn push(&mut self, queue: usize, device: u32, work: Vec<Work>) {
-        let now = self.clock.now();
-        if !work.is_empty() {
-            self.streams
-                .entry(StreamId::main(queue))
-                .or_insert_with(|| Stream::new(device))
-                .pending
-                .extend(work.into_iter().map(|work| (now, work)));
+    pub(crate) fn push(&mut self, queue: usize, device: u32, work: Vec<Work>) {
+        if work.is_empty() {
+            return;
         }
+        let (id, now) = (StreamId::main(queue), self.clock.now());
+        let stream = self.streams.entry(id).or_insert_with(|| {
+            self.busy_queues[device as usize] += 1;
+            Stream::new(device)
+        });
+        if stream.first().is_none() {
+            self.ready.push(id);
+        }
+        stream.extend(work.into_iter().map(|work| Pending::new(work, now)));
     }
 
-    /// Gives a side stream to each overlapping command whose turn has come.
-    fn start_side_streams(&mut self) {
-        let mut sides = Vec::new();
-        for (id, stream) in self.streams.iter_mut().filter(|(id, _)| id.side == 0) {
-            while let Some(new) = stream.split_off() {
-                self.side_streams += 1;
-                let side = self.side_streams;
-                sides.push((StreamId { side, ..*id }, new));
+    /// Sets a signal as the host does.
+    pub(crate) fn signal(&mut self, signal: &Arc<Signal>) {
+        signal.set_by_host(self.clock.now());
+        self.unblock(Arc::as_ptr(signal).addr());
+    }
+
+    #[inline]
+    fn unblock(&mut self, signal: usize) {
+        for id in self.blocked.remove(&signal).unwrap_or_default() {
+            if let Some(stream) = self.streams.get_mut(&id) {
+                stream.unblock();
+                self.ready.push(id);
             }
         }
-        self.streams.extend(sides);
-    }
-
-    /// The next time at which a command ends, and its stream.
-    #[inline]
-    fn next_end(&self) -> Option<(u64, StreamId)> {
-        self.streams
-            .iter()
-            .filter_map(|(id, stream)| Some((stream.end()?, *id)))
-            .min()
-    }
-
-    #[inline]
-    fn is_calling(&self) -> bool {
-        self.streams
-            .values()
-            .any(|stream| matches!(stream.call, CallOut::Due | CallOut::Running))
     }
 
     /// Ends every command whose time has come, in the order of time.
     #[inline]
-    fn catch_up(&mut self, log: &mut Log) -> Progress {
-        if self.streams.is_empty() {
+    pub(crate) fn catch_up(&mut self, log: &mut Log) -> Progress {
+        if self.ready.is_empty() && self.ends.is_empty() {
             return Progress::None;
         }
         let (now, mut progress) = (self.clock.now(), Progress::None);
         loop {
-            if self.overlap {
-                self.start_side_streams();
+            while let Some(id) = self.ready.pop() {
+                self.try_start(id);
             }
-            self.streams.values_mut().for_each(Stream::try_start);
-            let Some((_, id)) = self.next_end().filter(|&(end, _)| end <= now) else {
+            let Some(&Reverse((end, id))) = self.ends.peek().filter(|it| it.0.0 <= now) else {
                 return progress;
             };
-            let stream = self.streams.get_mut(&id).expect("it was just found");
-            let action = &stream.pending[0].1.action;
-            if action.is_execution() && stream.call == CallOut::NotDue {
+            self.ends.pop();
+            let stream = self.streams.get_mut(&id).expect("it has started a command");
+            let action = &stream.first().expect("it has started a command").action;
+            if action.is_execution() && !stream.has_called() {
                 if self.lose_at == Some(0) {
                     return Progress::Lost;
                 }
                 self.lose_at = self.lose_at.map(|left| left - 1);
                 if action.calls_out() {
-                    stream.call = CallOut::Due;
+                    stream.call();
+                    self.due_calls.insert((end, id));
+                    self.count_moving(id, -1);
                     continue;
                 }
             }
+            self.count_moving(id, -1);
             self.finish(id, log);
             progress = Progress::Some;
         }
     }
 
+    #[inline]
+    fn try_start(&mut self, id: StreamId) {
+        let Some(mut stream) = self.streams.get_mut(&id) else {
+            return;
+        };
+        while id.is_main()
+            && let Some(side) = stream.split_off()
+        {
+            self.side_streams += 1;
+            let side_id = StreamId {
+                side: self.side_streams,
+                ..id
+            };
+            self.streams.insert(side_id, side);
+            self.ready.push(side_id);
+            stream = self.streams.get_mut(&id).expect("it was there before");
+        }
+        match stream.try_start(&self.clock) {
+            Attempt::Nothing => {}
+            Attempt::Blocked(signal) => {
+                let waiting = self.blocked.entry(Arc::as_ptr(&signal).addr());
+                waiting.or_default().push(id);
+            }
+            Attempt::Started { end } => self.schedule(id, end),
+        }
+    }
+
+    #[inline]
+    fn schedule(&mut self, id: StreamId, end: u64) {
+        self.ends.push(Reverse((end, id)));
+        self.count_moving(id, 1);
+    }
+
+    /// Tells a main stream that one of its side streams has begun or ceased to move.
+    #[inline]
+    fn count_moving(&mut self, id: StreamId, change: isize) {
+        if !id.is_main()
+            && let Some(main) = self.streams.get_mut(&StreamId::main(id.queue))
+        {
+            main.count_moving_side(change);
+        }
+    }
+
     /// Removes a stream whose last command has just ended.
     fn retire(&mut self, id: StreamId, end: u64) {
-        self.streams.remove(&id);
+        let Some(stream) = self.streams.remove(&id) else {
+            return;
+        };
         let main_id = StreamId::main(id.queue);
-        if id != main_id
-            && let Some(main) = self.streams.get_mut(&main_id)
-        {
-            main.sides_running -= 1;
-            main.sides_ended_at = main.sides_ended_at.max(end);
-            if main.backlog() == 0 {
-                self.streams.remove(&main_id);
+        if id.is_main() {
+            self.busy_queues[stream.device() as usize] -= 1;
+        } else if let Some(main) = self.streams.get_mut(&main_id) {
+            main.end_side(end);
+            match main.backlog() {
+                0 => self.retire(main_id, end),
+                _ => self.ready.push(main_id),
             }
         }
     }
@@ -283,38 +250,66 @@ impl Engine {
         let Some(stream) = self.streams.get_mut(&id) else {
             return;
         };
-        let (Some((start, end)), Some((_, work))) =
-            (stream.running.take(), stream.pending.pop_front())
-        else {
+        let Some((work, [start, end])) = stream.finish() else {
             return;
         };
-        (stream.free_at, stream.call) = (end, CallOut::NotDue);
-        if stream.backlog() == 0 {
-            self.retire(id, end);
+        match stream.backlog() {
+            0 => self.retire(id, end),
+            _ => self.ready.push(id),
         }
         work.take_effect(&self.clock, end);
         if let Some(signal) = &work.signal {
-            match work.action {
-                Action::Since(first) => signal.finish(first, end),
-                _ => signal.finish(start, end),
-            }
-            if !work.writes_timestamps {
-                signal.drop_timestamps();
-            }
+            let start = match work.action {
+                Action::Since(first) => first,
+                _ => start,
+            };
+            signal.finish([start, end], work.writes_timestamps);
+            self.unblock(Arc::as_ptr(signal).addr());
         }
         if log.is_on() && work.action.is_execution() {
             log.execution(Execution {
                 function: work.function.name().to_owned(),
                 queue: id.queue,
                 bytes: work.action.bytes(),
-                launch: if let Action::Kernel(it) = &work.action {
-                    Some(it.launch())
-                } else {
-                    None
+                launch: match &work.action {
+                    Action::Kernel(dispatch) => Some(dispatch.launch()),
+                    _ => None,
                 },
                 start_ns: start,
                 end_ns: end,
             });
+        }
+    }
+}
+
+/// Calls of the program's own code, which the driver makes with no lock held.
+impl Engine {
+    #[inline]
+    pub(crate) fn has_due_call(&self) -> bool {
+        !self.due_calls.is_empty()
+    }
+
+    pub(crate) fn has_running_call(&self) -> bool {
+        !self.running_calls.is_empty()
+    }
+
+    /// Takes the call that has been due longest. Its stream waits for [`end_call`](Self::end_call).
+    pub(crate) fn begin_call(&mut self) -> Option<(StreamId, Action)> {
+        let (end, id) = self.due_calls.pop_first()?;
+        self.running_calls.insert(id, end);
+        Some((id, self.streams.get(&id)?.first()?.action.clone()))
+    }
+
+    pub(crate) fn end_call(&mut self, id: StreamId) {
+        if let Some(end) = self.running_calls.remove(&id) {
+            self.schedule(id, end);
+        }
+    }
+
+    /// For the child of a fork, in which the running calls would never return.
+    pub(crate) fn end_running_calls(&mut self) {
+        for (id, end) in std::mem::take(&mut self.running_calls) {
+            self.schedule(id, end);
         }
     }
 }

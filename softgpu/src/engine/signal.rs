@@ -1,11 +1,12 @@
 //! What events and fences hold: whether they are set, and their timestamps.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use level_zero_api::ze;
 
-use super::Clock;
+use super::clock::Clock;
 
 /// What Intel's driver has in each timestamp of a new event.
 const NEVER_WRITTEN: u64 = 0xFFFF_FFFF;
@@ -27,29 +28,31 @@ pub(crate) struct Signal {
 }
 
 impl Signal {
+    pub(crate) fn new(is_set: bool) -> Arc<Self> {
+        Arc::new(Self {
+            set: is_set.into(),
+            ..Self::default()
+        })
+    }
+
     pub(crate) fn is_set(&self) -> bool {
         self.set.load(Relaxed)
     }
 
-    pub(super) fn set_at(&self) -> Option<u64> {
+    pub(super) fn set_at(&self, _: &Clock) -> Option<u64> {
         self.is_set().then(|| self.at.load(Relaxed))
     }
 
-    pub(crate) fn set(&self, time: u64) {
+    fn set(&self, time: u64) {
         if !self.set.swap(true, Relaxed) {
             self.at.store(time, Relaxed);
         }
     }
 
     /// Sets it as the host does, which has no timestamps to write.
-    pub(crate) fn set_by_host(&self, time: u64) {
-        self.drop_timestamps();
-        self.set(time);
-    }
-
-    /// Notes that the last signal wrote no timestamps.
-    pub(super) fn drop_timestamps(&self) {
+    pub(super) fn set_by_host(&self, time: u64) {
         self.is_only_signalled.store(true, Relaxed);
+        self.set(time);
     }
 
     /// It keeps its timestamps.
@@ -67,11 +70,11 @@ impl Signal {
         }
     }
 
-    pub(super) fn finish(&self, start: u64, end: u64) {
+    pub(super) fn finish(&self, [start, end]: [u64; 2], writes_timestamps: bool) {
         self.span[0].store(start, Relaxed);
         self.span[1].store(end, Relaxed);
         self.has_span.store(true, Relaxed);
-        self.is_only_signalled.store(false, Relaxed);
+        self.is_only_signalled.store(!writes_timestamps, Relaxed);
         self.set(end);
     }
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use level_zero_api::{ApiId, ze};
 
-use super::{Clock, Signal};
-use crate::api::kernel::Program;
-use crate::log::Launch;
-use crate::memory::Place;
+use super::clock::Clock;
+use super::program::Dispatch;
+use super::signal::Signal;
+use crate::memory::MemoryRef;
 
 /// What a copy or a fill takes before it moves its first byte, and how fast it is then.
 const TRANSFER_LATENCY: u64 = 2000;
@@ -60,24 +60,24 @@ pub(crate) enum Action {
     Kernel(Arc<Dispatch>),
     /// As many of these kernels as `count` says when the command starts. It becomes those, and a `Since`.
     Kernels {
-        count: Place,
+        count: MemoryRef,
         kernels: Arc<[Action]>,
     },
     /// The end of a command that started at this time.
     Since(u64),
     Copy(Arc<Transfer>),
     Fill {
-        to: Place,
+        to: MemoryRef,
         pattern: Arc<[u8]>,
         size: usize,
     },
     Reset(Arc<Signal>),
-    WriteTimestamp(Place),
-    QueryTimestamps(Arc<[Place]>),
+    WriteTimestamp(MemoryRef),
+    QueryTimestamps(Arc<[MemoryRef]>),
     /// A query whose offsets only the device can read, so they are read when the query runs.
     QueryTimestampsAtOffsets {
-        to: Place,
-        offsets: Place,
+        to: MemoryRef,
+        offsets: MemoryRef,
     },
     Host {
         function: ze::HostFunctionCallback,
@@ -85,29 +85,10 @@ pub(crate) enum Action {
     },
 }
 
-#[derive(Clone)]
-pub(crate) struct Dispatch {
-    pub(crate) program: Arc<Program>,
-    pub(crate) launch: Launch,
-    /// Where the group counts will be, for an indirect launch.
-    pub(crate) groups: Option<Place>,
-}
-
-impl Dispatch {
-    pub(super) fn launch(&self) -> Launch {
-        // SAFETY: the program keeps the counts valid until the launch has run.
-        let read = |place: &Place| unsafe { place.pointer().cast::<[u32; 3]>().read_unaligned() };
-        Launch {
-            groups: self.groups.as_ref().map_or(self.launch.groups, read),
-            ..self.launch.clone()
-        }
-    }
-}
-
 /// A copy of a box of bytes. A plain copy has one row.
 pub(crate) struct Transfer {
-    pub(crate) to: Place,
-    pub(crate) from: Place,
+    pub(crate) to: MemoryRef,
+    pub(crate) from: MemoryRef,
     /// Bytes, rows and slices.
     pub(crate) extent: [usize; 3],
     /// The bytes between rows and between slices, where it goes to and where it comes from.
@@ -125,7 +106,7 @@ impl Action {
 
     pub(super) fn nanos(&self) -> u64 {
         match self {
-            Self::Kernel(dispatch) => dispatch.program.nanos,
+            Self::Kernel(dispatch) => dispatch.program().nanos,
             Self::Copy(_) | Self::Fill { .. } => {
                 TRANSFER_LATENCY + self.bytes() as u64 / BYTES_PER_NANOSECOND
             }
@@ -144,18 +125,18 @@ impl Action {
     /// Whether it runs the program's own code, which may call the driver or block.
     pub(super) fn calls_out(&self) -> bool {
         matches!(self, Self::Host { .. })
-            || matches!(self, Self::Kernel(it) if it.program.body.is_some())
+            || matches!(self, Self::Kernel(it) if it.program().body.is_some())
     }
 
     /// The part that runs on a thread of the driver's, with no lock held.
-    pub(super) fn call_out(&self) {
+    pub(crate) fn call_out(&self) {
         match self {
             // SAFETY: the program gave this function for this data.
             Self::Host { function, data } => unsafe {
                 function(std::ptr::with_exposed_provenance_mut::<c_void>(*data))
             },
             Self::Kernel(dispatch) => dispatch
-                .program
+                .program()
                 .body
                 .iter()
                 .for_each(|body| body(&dispatch.launch())),

@@ -9,6 +9,7 @@ mod events;
 mod faults;
 mod graphs;
 mod kernels;
+mod layers;
 mod memory;
 mod misuse;
 mod mutable;

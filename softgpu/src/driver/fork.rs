@@ -2,18 +2,16 @@
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
-use std::sync::{MutexGuard, Once};
+use std::sync::Once;
 
-use super::CallOut;
-use crate::driver;
-use crate::state::State;
+use super::Guard;
 
 thread_local! {
     /// The driver's lock during a fork. With no destructor, it also works while a thread exits.
-    static HELD: Cell<Option<ManuallyDrop<MutexGuard<'static, State>>>> = const { Cell::new(None) };
+    static HELD: Cell<Option<ManuallyDrop<Guard<'static>>>> = const { Cell::new(None) };
 }
 
-pub(crate) fn survive_forks() {
+pub(super) fn survive_forks() {
     static ONCE: Once = Once::new();
     // SAFETY: the handlers take no arguments, and the library is never unloaded.
     ONCE.call_once(|| unsafe {
@@ -22,7 +20,7 @@ pub(crate) fn survive_forks() {
 }
 
 extern "C" fn before() {
-    HELD.set(driver::started().map(|driver| ManuallyDrop::new(driver.state())));
+    HELD.set(super::started().map(|driver| ManuallyDrop::new(driver.state())));
 }
 
 extern "C" fn in_parent() {
@@ -31,12 +29,7 @@ extern "C" fn in_parent() {
 
 extern "C" fn in_child() {
     if let Some(mut state) = HELD.take().map(ManuallyDrop::into_inner) {
-        state.engine.threads = Default::default();
-        // Their threads stayed in the parent, so here they would never return.
-        for stream in state.engine.streams.values_mut() {
-            if stream.call == CallOut::Running {
-                stream.call = CallOut::Done;
-            }
-        }
+        state.threads = Default::default();
+        state.engine.end_running_calls();
     }
 }

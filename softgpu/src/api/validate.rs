@@ -5,19 +5,19 @@ use std::ffi::c_void;
 use level_zero_api::describe::{Count, Direction, Field, Kind, Shape, Type};
 use level_zero_api::{ApiId, Call, ze};
 
-use crate::{Result, ensure, handles};
+use super::args::NO_ARRAY;
+use crate::handles;
+use crate::refusal::{BAD_HANDLE, NULL, Result, ensure, invalid, refuse};
 
 /// What to check of one function's arguments, worked out once.
 ///
 /// The two common kinds stand apart, so that most calls branch on no kind. Each has its parameter's index.
 #[derive(Default)]
-pub(crate) struct Checks {
+pub(super) struct Checks {
     handles: Vec<(usize, Type, bool)>,
     pointers: Vec<usize>,
     others: Vec<(usize, Check)>,
 }
-
-const BAD_HANDLE: ze::Result = ze::Result::ERROR_INVALID_NULL_HANDLE;
 
 enum Check {
     /// An array of handles, and the index of the parameter that counts them.
@@ -53,7 +53,13 @@ impl Range {
     }
 
     fn check(self, value: u32) -> Result {
-        ensure(value <= self.highest, ze::Result::ERROR_INVALID_ENUMERATION)
+        ensure(
+            value <= self.highest,
+            refuse(
+                ze::Result::ERROR_INVALID_ENUMERATION,
+                "an enum or a flag is beyond the values of the spec",
+            ),
+        )
     }
 }
 
@@ -81,7 +87,7 @@ impl Struct {
 }
 
 impl Checks {
-    pub(crate) fn new(id: ApiId) -> Self {
+    pub(super) fn new(id: ApiId) -> Self {
         let mut checks = Self::default();
         // A null there takes a wait away, so its body checks the others.
         let takes_nulls = id == ApiId::zeCommandListUpdateMutableCommandWaitEventsExp;
@@ -125,7 +131,7 @@ impl Checks {
 
     /// Checks a call of the function that these checks were made for.
     #[inline(always)]
-    pub(crate) fn run(&self, call: &Call<'_>) -> Result {
+    pub(super) fn run(&self, call: &Call<'_>, is_lenient: bool) -> Result {
         // SAFETY: the params struct has a pointer for each parameter.
         let argument = |index: usize| unsafe { call.raw_params().add(index).read() };
         // SAFETY: the descriptors say that these arguments are handles or pointers.
@@ -134,15 +140,20 @@ impl Checks {
             let handle = address(index);
             ensure(
                 handles::is_live(handle, ty) || (optional && handle == 0),
-                BAD_HANDLE,
+                BAD_HANDLE.of_parameter(index),
             )?;
         }
         for &index in &self.pointers {
-            ensure(address(index) != 0, ze::Result::ERROR_INVALID_NULL_POINTER)?;
+            ensure(address(index) != 0, NULL.of_parameter(index))?;
         }
         for (index, check) in &self.others {
+            // Intel's driver looks at no `stype`, and at no bit that it does not know.
+            if is_lenient && !matches!(check, Check::Handles { .. }) {
+                continue;
+            }
             // SAFETY: the descriptors gave this check to an argument of the type that it reads.
-            unsafe { check.run(argument(*index), argument)? };
+            unsafe { check.run(argument(*index), argument) }
+                .map_err(|it| it.of_parameter(*index))?;
         }
         Ok(())
     }
@@ -161,10 +172,7 @@ impl Check {
                 Self::Value(range) => range.check(value.cast::<u32>().read()),
                 Self::Handles { ty, count } => {
                     let count = other(count).cast::<u32>().read() as usize;
-                    ensure(
-                        count == 0 || !pointer().is_null(),
-                        ze::Result::ERROR_INVALID_SIZE,
-                    )?;
+                    ensure(count == 0 || !pointer().is_null(), NO_ARRAY)?;
                     let handle = |index| pointer().cast::<usize>().add(index).read();
                     ensure(
                         (0..count).all(|index| handles::is_live(handle(index), ty)),
@@ -176,7 +184,7 @@ impl Check {
                     let member = |offset| pointer().add(offset).cast::<u32>().read();
                     ensure(
                         it.stypes.contains(&member(0)),
-                        ze::Result::ERROR_INVALID_ARGUMENT,
+                        invalid("its stype is not that of its struct"),
                     )?;
                     it.members
                         .iter()

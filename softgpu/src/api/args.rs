@@ -8,15 +8,16 @@ use std::ffi::{CStr, c_char, c_void};
 use level_zero_api::sys::Chainable;
 use level_zero_api::{Arg, ze};
 
-use crate::Result;
+use crate::refusal::{NULL, Refusal, Result, bad_size};
 
-pub(crate) const NULL: ze::Result = ze::Result::ERROR_INVALID_NULL_POINTER;
+const TOO_MANY: Refusal = bad_size("the count is too large");
+pub(super) const NO_ARRAY: Refusal = bad_size("the array is null, and its count is not zero");
 /// A longer chain is taken for a loop.
 const MAX_CHAIN: usize = 64;
 /// The same for a chain in which a type of struct may come many times.
 const MAX_REPEATING_CHAIN: usize = 1 << 16;
 
-pub(crate) trait Input<T> {
+pub(super) trait Input<T> {
     fn pointer(&self) -> *const T;
 
     /// The one value behind the pointer.
@@ -30,13 +31,9 @@ pub(crate) trait Input<T> {
 
     /// The values behind the pointer, of which the parameter `count` tells the number.
     fn slice(&self, count: &Arg<impl Copy + TryInto<usize>>) -> Result<&[T]> {
-        match count
-            .get()
-            .try_into()
-            .map_err(|_| ze::Result::ERROR_INVALID_SIZE)?
-        {
+        match count.get().try_into().map_err(|_| TOO_MANY)? {
             0 => Ok(&[]),
-            _ if self.pointer().is_null() => Err(ze::Result::ERROR_INVALID_SIZE),
+            _ if self.pointer().is_null() => Err(NO_ARRAY),
             // SAFETY: see the module.
             count => Ok(unsafe { std::slice::from_raw_parts(self.pointer(), count) }),
         }
@@ -55,7 +52,7 @@ impl<T> Input<T> for Arg<*mut T> {
     }
 }
 
-pub(crate) trait Output<T: Copy> {
+pub(super) trait Output<T: Copy> {
     fn place(&self) -> *mut T;
 
     /// Writes the value, unless the pointer is null. Validation has refused null where it must.
@@ -103,11 +100,7 @@ pub(crate) trait Output<T: Copy> {
         for (index, value) in values[..total].iter().enumerate().filter(|_| !asks_count) {
             put(self.place().wrapping_add(index), *value);
         }
-        count.write(
-            total
-                .try_into()
-                .map_err(|_| ze::Result::ERROR_INVALID_SIZE)?,
-        )
+        count.write(total.try_into().map_err(|_| TOO_MANY)?)
     }
 }
 
@@ -117,7 +110,7 @@ impl<T: Copy> Output<T> for Arg<*mut T> {
     }
 }
 
-pub(crate) trait Count: Copy + TryInto<usize> + TryFrom<usize> {}
+pub(super) trait Count: Copy + TryInto<usize> + TryFrom<usize> {}
 impl Count for u32 {}
 impl Count for usize {}
 
@@ -165,7 +158,7 @@ unsafe fn find<T: Chainable>(mut next: *const c_void) -> Option<*mut T> {
 }
 
 /// A struct parameter, or a `pNext` parameter, as the head of a chain.
-pub(crate) trait Chain {
+pub(super) trait Chain {
     fn head(&self) -> *const c_void;
 
     /// The chained struct of type `E`.
@@ -187,7 +180,7 @@ pub(crate) trait Chain {
                 next = link.p_next;
             }
         }
-        Err(ze::Result::ERROR_INVALID_SIZE)
+        Err(bad_size("the pNext chain has no end"))
     }
 
     /// Fills the chained struct of type `E`, if the caller has chained one.
@@ -212,7 +205,7 @@ impl<T: Chainable> Chain for Arg<*mut T> {
 /// # Safety
 ///
 /// `text` must be null, or a string of the caller's in a call in progress.
-pub(crate) unsafe fn string<'a>(text: *const c_char) -> Result<&'a CStr> {
+pub(super) unsafe fn string<'a>(text: *const c_char) -> Result<&'a CStr> {
     // SAFETY: the caller's promise.
     (!text.is_null())
         .then(|| unsafe { CStr::from_ptr(text) })
@@ -220,7 +213,7 @@ pub(crate) unsafe fn string<'a>(text: *const c_char) -> Result<&'a CStr> {
 }
 
 /// Text with its NUL, for [`Output::list`].
-pub(crate) fn characters(text: &CStr) -> Vec<c_char> {
+pub(super) fn characters(text: &CStr) -> Vec<c_char> {
     text.to_bytes_with_nul()
         .iter()
         .map(|&byte| byte as c_char)

@@ -8,8 +8,8 @@ use std::panic::catch_unwind;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::kernel::Body;
-use crate::driver;
+use super::start;
+use crate::engine::Body;
 use crate::log::Launch;
 
 /// Receives JSON, which is valid only during the call.
@@ -63,9 +63,9 @@ pub(crate) unsafe extern "C" fn softgpu_control_1(
 
 fn answer(request: Request) -> Result<Value, String> {
     if let Request::Start(persona) = &request {
-        driver::start(persona)?;
+        start::start(persona)?;
     }
-    let driver = driver::get()?;
+    let driver = start::get()?;
     match request {
         Request::Start(_) => {}
         Request::Configure(options) => {
@@ -85,15 +85,17 @@ fn answer(request: Request) -> Result<Value, String> {
         } => {
             driver
                 .state()
-                .programs
+                .definitions
                 .define(&name, nanos, arguments, body.map(call_back));
         }
         Request::Advance(nanos) => driver.advance(nanos),
-        Request::Now => return Ok(json!(driver.state().engine.clock.now())),
+        Request::Now => return Ok(json!(driver.state().engine.clock().now())),
         Request::Calls => return Ok(json!(driver.state().log.calls)),
-        Request::Executions => return Ok(json!(driver.present().log.executions)),
+        Request::Executions => return Ok(json!(driver.lock_and_advance().log.executions)),
         Request::TakeExecutions => {
-            return Ok(json!(std::mem::take(&mut driver.present().log.executions)));
+            return Ok(json!(std::mem::take(
+                &mut driver.lock_and_advance().log.executions
+            )));
         }
         Request::Live => return Ok(json!(driver.state().live())),
     }

@@ -1,0 +1,161 @@
+//! What a kernel does, and one launch of it.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use level_zero_api::ze;
+
+use crate::log::Launch;
+use crate::memory::MemoryRef;
+use crate::refusal::{Result, ensure, refuse};
+
+pub(crate) const MAX_GROUP_SIZE: u32 = 1024;
+/// What a kernel takes whose arguments nobody has described.
+const MAX_ARGUMENTS: usize = 1024;
+const MAX_ARGUMENT_SIZE: usize = 4096;
+
+pub(crate) type Body = Box<dyn Fn(&Launch) + Send + Sync>;
+
+/// What a kernel does. Each kernel has its own.
+#[derive(Clone)]
+pub(crate) struct Program {
+    pub(crate) nanos: u64,
+    pub(crate) body: Option<Arc<Body>>,
+    /// The size of each argument, if a definition or the module tells. Zero allows any.
+    pub(crate) sizes: Option<Vec<u32>>,
+}
+
+pub(crate) fn check_group_size(size: [u32; 3]) -> Result {
+    let total = size
+        .iter()
+        .try_fold(1, |total: u32, &length| total.checked_mul(length));
+    ensure(
+        total.is_some_and(|it| (1..=MAX_GROUP_SIZE).contains(&it)),
+        refuse(
+            ze::Result::ERROR_INVALID_GROUP_SIZE_DIMENSION,
+            "a group must have 1 to 1,024 items",
+        ),
+    )
+}
+
+/// A kernel with its arguments and sizes.
+#[derive(Clone)]
+pub(crate) struct Dispatch {
+    program: Arc<Program>,
+    launch: Launch,
+    /// Where the group counts will be, for an indirect launch.
+    indirect_groups: Option<MemoryRef>,
+}
+
+impl Dispatch {
+    pub(crate) fn new(name: String, program: Program) -> Self {
+        Self {
+            program: Arc::new(program),
+            launch: Launch {
+                name,
+                group_size: [1; 3],
+                ..Launch::default()
+            },
+            indirect_groups: None,
+        }
+    }
+
+    pub(crate) fn program(&self) -> &Program {
+        &self.program
+    }
+
+    pub(crate) fn sizes(&self) -> &[u32] {
+        self.program.sizes.as_deref().unwrap_or_default()
+    }
+
+    /// The launch, with the group counts that an indirect launch has now.
+    pub(super) fn launch(&self) -> Launch {
+        Launch {
+            groups: self.groups(),
+            ..self.launch.clone()
+        }
+    }
+
+    fn groups(&self) -> [u32; 3] {
+        match &self.indirect_groups {
+            // SAFETY: the program keeps the counts valid until the launch has run.
+            Some(counts) => unsafe { counts.pointer().cast::<[u32; 3]>().read_unaligned() },
+            None => self.launch.groups,
+        }
+    }
+
+    pub(crate) fn has_shape(&self, groups: [u32; 3], size: [u32; 3], cooperative: bool) -> bool {
+        let own = &self.launch;
+        (own.groups, own.group_size, own.cooperative) == (groups, size, cooperative)
+    }
+
+    pub(crate) fn set_groups(&mut self, groups: [u32; 3]) {
+        self.launch.groups = groups;
+    }
+
+    pub(crate) fn set_indirect_groups(&mut self, groups: MemoryRef) {
+        self.indirect_groups = Some(groups);
+    }
+
+    pub(crate) fn set_cooperative(&mut self, cooperative: bool) {
+        self.launch.cooperative = cooperative;
+    }
+
+    pub(crate) fn set_offset(&mut self, offset: [u32; 3]) {
+        self.launch.offset = offset;
+    }
+
+    pub(crate) fn set_group_size(&mut self, size: [u32; 3]) -> Result {
+        check_group_size(size)?;
+        self.launch.group_size = size;
+        Ok(())
+    }
+
+    /// Launches the kernel of `other` from now on, with the same sizes.
+    pub(crate) fn set_kernel(&mut self, other: &Self) {
+        if !Arc::ptr_eq(&self.program, &other.program) {
+            self.program = Arc::clone(&other.program);
+            self.launch.name.clone_from(&other.launch.name);
+            // Intel's driver takes no argument from the kernel. The program gives them in a later update.
+            self.launch.arguments.clear();
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `value` must be null, or valid for `size` bytes.
+    pub(crate) unsafe fn set_argument(
+        &mut self,
+        index: usize,
+        size: usize,
+        value: *const c_void,
+    ) -> Result {
+        ensure(
+            index < self.program.sizes.as_ref().map_or(MAX_ARGUMENTS, Vec::len),
+            refuse(
+                ze::Result::ERROR_INVALID_KERNEL_ARGUMENT_INDEX,
+                "the kernel has fewer arguments",
+            ),
+        )?;
+        let fits = match self.sizes().get(index).map_or(0, |&size| size as usize) {
+            0 => size <= MAX_ARGUMENT_SIZE,
+            expected => size == expected,
+        };
+        ensure(
+            fits || value.is_null(),
+            refuse(
+                ze::Result::ERROR_INVALID_KERNEL_ARGUMENT_SIZE,
+                "the kernel's argument has another size",
+            ),
+        )?;
+        let arguments = &mut self.launch.arguments;
+        arguments.resize(arguments.len().max(index + 1), Vec::new());
+        arguments[index].clear();
+        if !value.is_null() {
+            // SAFETY: the caller's promise.
+            let bytes = unsafe { std::slice::from_raw_parts(value.cast(), size) };
+            arguments[index].extend_from_slice(bytes);
+        }
+        Ok(())
+    }
+}

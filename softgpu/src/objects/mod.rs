@@ -1,0 +1,19 @@
+//! What the handles stand for. An object knows its own rules, and nothing of the driver's other objects.
+
+mod device;
+mod event;
+mod graph;
+mod kernel;
+mod list;
+mod module;
+mod queue;
+mod tracer;
+
+pub(crate) use device::{Device, SUB_DEVICES};
+pub(crate) use event::{Event, Pool};
+pub(crate) use graph::{Capture, Executable, Graph};
+pub(crate) use kernel::{Definitions, Kernel, set_group_size};
+pub(crate) use list::{Command, List, Update};
+pub(crate) use module::Module;
+pub(crate) use queue::{Fence, QUEUES, Queue};
+pub(crate) use tracer::Tracer;
