@@ -125,7 +125,7 @@ fn main() -> Outcome<()> {
         }
     };
     match way.as_str() {
-        "traced-method" => hooks::attach(lz, hooked)?,
+        "traced-method" => hooks::builder(hooked).attach(&lz)?.keep(),
         // SAFETY: `load` has initialised it.
         "intel" => unsafe { intel_tracer(&library, hooked) }?,
         _ => {}

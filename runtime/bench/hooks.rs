@@ -1,16 +1,15 @@
 //! The tracer that the benchmarks measure.
 
-use level_zero::{Error, Function, LevelZero, Tracer, ze};
+use level_zero::{Function, Tracer, TracerBuilder, ze};
 
-/// Attaches an empty prologue and epilogue to the function that is called, or else to another.
-pub(crate) fn attach(lz: LevelZero, hooked: bool) -> Result<(), Error> {
-    fn on<F: Function>(lz: LevelZero) -> Result<(), Error> {
-        let builder = Tracer::builder().around(|_: &F| (), |_, _, ()| {});
-        builder.attach(&lz).map(Tracer::keep)
+/// An empty prologue and epilogue on each function that a benchmark calls, or else on another.
+pub(crate) fn builder(is_hooked: bool) -> TracerBuilder {
+    fn on<F: Function>(builder: TracerBuilder) -> TracerBuilder {
+        builder.around(|_: &F| (), |_, _, ()| {})
     }
-    if hooked {
-        on::<ze::DriverGetApiVersion>(lz)
-    } else {
-        on::<ze::MemFree>(lz)
+    if !is_hooked {
+        return on::<ze::MemFree>(Tracer::builder());
     }
+    let builder = on::<ze::DriverGetApiVersion>(Tracer::builder());
+    on::<ze::CommandListAppendMemoryCopy>(on::<ze::KernelSetArgumentValue>(builder))
 }

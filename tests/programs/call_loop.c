@@ -1,7 +1,13 @@
-// Calls zeDriverGetApiVersion or zeKernelSetArgumentValue in a loop, for `cargo xtask bench record`.
-// Usage: call_loop plain|intel|pti|pti-counted version|argument ROUNDS CALLS
+// Calls zeDriverGetApiVersion, zeKernelSetArgumentValue or zeCommandListAppendMemoryCopy in a loop, for `cargo xtask bench`.
+// Usage: call_loop WAY version|argument|copy ROUNDS CALLS
 // It prints each round's CPU time per call in nanoseconds, with the kernel's share and that of helper threads.
-// `intel` adds a tracer with two empty callbacks, and `pti` has Intel PTI record API calls.
+//
+// plain        Nothing more.
+// zel          A zelTracer has two empty callbacks on the function.
+// zel-other    It has them on another function.
+// pti          Intel PTI records API calls. With `pti-counted`, the records are counted too.
+// tool         The function `start` of the library that TOOL names has run.
+// pointer      The call goes through a pointer from liblevel_zero_rs, which TOOL names.
 #include <dlfcn.h>
 #include <layers/zel_tracing_api.h>
 #include <layers/zel_tracing_register_cb.h>
@@ -34,9 +40,7 @@ enum { PTI_API_CALLS = 3, PTI_BUFFER = 1 << 20 };
 static int (*next_record)(void *, size_t, void **);
 static long records;
 
-static void empty(ze_driver_get_api_version_params_t *params, ze_result_t result, void *tracer, void **call) {}
-
-static void empty_too(ze_kernel_set_argument_value_params_t *params, ze_result_t result, void *tracer, void **call) {}
+static void empty(void *params, ze_result_t result, void *tracer, void **call) {}
 
 static void lend(void **buffer, size_t *size) {
     *buffer = malloc(*size = PTI_BUFFER);
@@ -60,19 +64,38 @@ static double cpu_ns(void) {
     return time.tv_sec * 1e9 + time.tv_nsec;
 }
 
-static ze_kernel_handle_t make_kernel(ze_driver_handle_t driver) {
+static ze_kernel_handle_t kernel;
+static ze_command_list_handle_t list;
+static char *memory;
+
+static void make_objects(ze_driver_handle_t driver) {
     ze_context_desc_t context_desc = {ZE_STRUCTURE_TYPE_CONTEXT_DESC};
     ze_module_desc_t module_desc = {ZE_STRUCTURE_TYPE_MODULE_DESC, NULL, ZE_MODULE_FORMAT_IL_SPIRV, sizeof SPIRV, (const uint8_t *)SPIRV};
     ze_kernel_desc_t kernel_desc = {ZE_STRUCTURE_TYPE_KERNEL_DESC, .pKernelName = "tick"};
+    ze_command_list_desc_t list_desc = {ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC};
+    ze_host_mem_alloc_desc_t memory_desc = {ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC};
     uint32_t count = 1;
     ze_device_handle_t device;
     ze_context_handle_t context;
     ze_module_handle_t module;
-    ze_kernel_handle_t kernel;
     REQUIRE(zeDeviceGet(driver, &count, &device) == 0 && zeContextCreate(driver, &context_desc, &context) == 0);
     REQUIRE(zeModuleCreate(context, device, &module_desc, &module, NULL) == 0);
-    REQUIRE(zeKernelCreate(module, &kernel_desc, &kernel) == 0);
-    return kernel;
+    REQUIRE(zeKernelCreate(module, &kernel_desc, &kernel) == 0 && zeCommandListCreate(context, device, &list_desc, &list) == 0);
+    REQUIRE(zeMemAllocHost(context, &memory_desc, 128, 64, (void **)&memory) == 0);
+}
+
+static void add_tracer(int is_on_another_function) {
+    zel_tracer_desc_t desc = {.stype = ZEL_STRUCTURE_TYPE_TRACER_DESC, .pUserData = &desc};
+    zel_tracer_handle_t tracer;
+    REQUIRE(zelTracerCreate(&desc, &tracer) == 0);
+    for (zel_tracer_reg_t phase = ZEL_REGISTER_PROLOGUE; phase <= ZEL_REGISTER_EPILOGUE; phase++) {
+        REQUIRE(zelTracerMemFreeRegisterCallback(tracer, phase, (void *)empty) == 0);
+        if (is_on_another_function) continue;
+        REQUIRE(zelTracerDriverGetApiVersionRegisterCallback(tracer, phase, (void *)empty) == 0);
+        REQUIRE(zelTracerKernelSetArgumentValueRegisterCallback(tracer, phase, (void *)empty) == 0);
+        REQUIRE(zelTracerCommandListAppendMemoryCopyRegisterCallback(tracer, phase, (void *)empty) == 0);
+    }
+    REQUIRE(zelTracerSetEnabled(tracer, 1) == 0);
 }
 
 int main(int argc, char **argv) {
@@ -88,23 +111,28 @@ int main(int argc, char **argv) {
     uint32_t count = 1;
     ze_driver_handle_t driver;
     REQUIRE(zeInit(0) == 0 && zeDriverGet(&count, &driver) == 0);
-    ze_kernel_handle_t kernel = strcmp(argv[2], "argument") == 0 ? make_kernel(driver) : NULL;
-    if (strcmp(argv[1], "intel") == 0) {
-        zel_tracer_desc_t desc = {.stype = ZEL_STRUCTURE_TYPE_TRACER_DESC, .pUserData = &count};
-        zel_tracer_handle_t tracer;
-        REQUIRE(zelTracerCreate(&desc, &tracer) == 0);
-        REQUIRE(zelTracerDriverGetApiVersionRegisterCallback(tracer, ZEL_REGISTER_PROLOGUE, empty) == 0);
-        REQUIRE(zelTracerDriverGetApiVersionRegisterCallback(tracer, ZEL_REGISTER_EPILOGUE, empty) == 0);
-        REQUIRE(zelTracerKernelSetArgumentValueRegisterCallback(tracer, ZEL_REGISTER_PROLOGUE, empty_too) == 0);
-        REQUIRE(zelTracerKernelSetArgumentValueRegisterCallback(tracer, ZEL_REGISTER_EPILOGUE, empty_too) == 0);
-        REQUIRE(zelTracerSetEnabled(tracer, 1) == 0);
+    if (strcmp(argv[2], "version") != 0) make_objects(driver);
+    if (strncmp(argv[1], "zel", 3) == 0) add_tracer(strcmp(argv[1], "zel-other") == 0);
+    if (strcmp(argv[1], "tool") == 0) ((void (*)(void))symbol(dlopen(getenv("TOOL"), RTLD_NOW), "start"))();
+
+    // Every way calls through a pointer, so that the loops are the same.
+    __typeof__(zeKernelSetArgumentValue) *volatile set_argument = zeKernelSetArgumentValue;
+    __typeof__(zeCommandListAppendMemoryCopy) *volatile copy = zeCommandListAppendMemoryCopy;
+    if (strcmp(argv[1], "pointer") == 0) {
+        int (*get)(void *, const char *, volatile void *) = symbol(dlopen(getenv("TOOL"), RTLD_NOW), "lzrs_get_function");
+        REQUIRE(get(driver, "zeKernelSetArgumentValue", &set_argument) == 0 && get(driver, "zeCommandListAppendMemoryCopy", &copy) == 0);
     }
 
     for (long round = 0; round < rounds; round++) {
         ze_api_version_t version;
         double start = cpu_ns();
-        if (kernel)
-            for (long call = 0; call < calls; call++) REQUIRE(zeKernelSetArgumentValue(kernel, 0, sizeof call, &call) == 0);
+        if (strcmp(argv[2], "argument") == 0)
+            for (long call = 0; call < calls; call++) REQUIRE(set_argument(kernel, 0, sizeof call, &call) == 0);
+        else if (strcmp(argv[2], "copy") == 0)
+            for (long call = 0; call < calls; call++) {
+                REQUIRE(copy(list, memory, memory + 64, 64, NULL, 0, NULL) == 0);
+                if (call % 4096 == 4095) REQUIRE(zeCommandListReset(list) == 0);
+            }
         else
             for (long call = 0; call < calls; call++) REQUIRE(zeDriverGetApiVersion(driver, &version) == 0);
         printf("%.3f\n", (cpu_ns() - start) / calls);

@@ -18,6 +18,8 @@ pub enum Artefact {
     Example(&'static str),
     /// A shared library: `name` for `libname.so`.
     Cdylib(&'static str),
+    /// A static library: `name` for `libname.a`.
+    Staticlib(&'static str),
 }
 
 /// Cargo, in the root of the workspace, with time enough for a build.
@@ -51,6 +53,12 @@ fn build(artefact: Artefact, selection: &[&str]) -> PathBuf {
         Artefact::Bin(name) => ("bin", name, format!("--bin={name}")),
         Artefact::Example(name) => ("example", name, format!("--example={name}")),
         Artefact::Cdylib(name) => ("cdylib", name, "--lib".to_owned()),
+        Artefact::Staticlib(name) => ("staticlib", name, "--lib".to_owned()),
+    };
+    let suffix = if kind == "staticlib" {
+        ".a"
+    } else {
+        std::env::consts::DLL_SUFFIX
     };
     let outcome = cargo()
         .args(["build", "--message-format=json-render-diagnostics", &flag])
@@ -64,7 +72,7 @@ fn build(artefact: Artefact, selection: &[&str]) -> PathBuf {
     let path = |message: Value| {
         let files = message["filenames"].as_array()?;
         let mut files = files.iter().filter_map(Value::as_str);
-        let library = files.find(|file| file.ends_with(std::env::consts::DLL_SUFFIX));
+        let library = files.find(|file| file.ends_with(suffix));
         let file = message["executable"].as_str().or(library);
         file.map(PathBuf::from)
     };

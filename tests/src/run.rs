@@ -63,6 +63,22 @@ impl Run {
         self.args(options).arg(program).args(args)
     }
 
+    /// As [`under`](Self::under), for a tool that is also to start the dynamic linker of a [real driver](Self::real_driver).
+    pub fn inside(
+        self,
+        tool: impl AsRef<OsStr>,
+        options: impl IntoIterator<Item: AsRef<OsStr>>,
+    ) -> Self {
+        let command = self.command();
+        Self {
+            program: command.get_program().into(),
+            args: command.get_args().map(Into::into).collect(),
+            real_driver: None,
+            ..self
+        }
+        .under(tool, options)
+    }
+
     /// Sets a variable. The last setting wins.
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.env.push((name.as_ref().into(), value.as_ref().into()));

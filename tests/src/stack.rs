@@ -148,6 +148,16 @@ pub fn old_headers() -> Result<PathBuf, Missing> {
 /// The program starts under any of the loaders, and fails only on a call that its loader lacks.
 #[track_caller]
 pub fn compile_c(source: &str, dir: &Path) -> Result<PathBuf, Missing> {
+    compile_c_with(source, dir, &[])
+}
+
+/// As [`compile_c`], with more arguments for the compiler.
+#[track_caller]
+pub fn compile_c_with(
+    source: &str,
+    dir: &Path,
+    more: &[&std::ffi::OsStr],
+) -> Result<PathBuf, Missing> {
     let (cc, headers) = (crate::program("cc")?, headers()?);
     let newest = loader(LOADERS[LOADERS.len() - 1])?;
     let (file, program) = (dir.join("main.c"), dir.join("main"));
@@ -155,6 +165,7 @@ pub fn compile_c(source: &str, dir: &Path) -> Result<PathBuf, Missing> {
     Run::new(cc)
         .args(["-O2", "-Wall", "-Werror", "-pthread", "-isystem"])
         .args([headers, file, newest.library()])
+        .args(more)
         .arg("-iquote")
         .arg(crate::root().join("tests/programs"))
         .args(["-Wl,-z,lazy,--allow-shlib-undefined", "-o"])

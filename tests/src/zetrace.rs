@@ -22,6 +22,19 @@ pub fn zetrace(args: impl IntoIterator<Item: AsRef<OsStr>>) -> Run {
 }
 
 impl Run {
+    /// Has `zetrace exec`, with these options, start the program. Later arguments go to the program.
+    #[track_caller]
+    pub fn exec(self, options: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
+        let options = options.into_iter().map(|it| it.as_ref().to_owned());
+        self.inside(
+            binary(),
+            ["exec".into()]
+                .into_iter()
+                .chain(options)
+                .chain(["--".into()]),
+        )
+    }
+
     /// Has `zetrace run`, with these options, start the program. Later arguments go to the program.
     #[track_caller]
     pub fn recorded(self, into: &Trace, options: &[&str]) -> Self {

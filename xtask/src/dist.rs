@@ -10,11 +10,47 @@ use xshell::cmd;
 
 const CODEGEN: &str = "level-zero-codegen";
 
-/// Each package, what it builds, and the folder for that.
-const BUILT: [(&str, Artefact, &str); 3] = [
-    ("zetrace", Artefact::Bin("zetrace"), "bin"),
-    (CODEGEN, Artefact::Bin(CODEGEN), "bin"),
-    ("level-zero-softgpu", Artefact::Cdylib("ze_softgpu"), "lib"),
+/// Each package, what it builds, and the path for that.
+///
+/// Each layer has a folder of its own, so that `lib` on a search path replaces no layer of Intel's.
+const BUILT: [(&str, Artefact, &str); 7] = [
+    ("zetrace", Artefact::Bin("zetrace"), "bin/zetrace"),
+    (CODEGEN, Artefact::Bin(CODEGEN), "bin/level-zero-codegen"),
+    (
+        "level-zero-softgpu",
+        Artefact::Cdylib("ze_softgpu"),
+        "lib/libze_softgpu.so",
+    ),
+    (
+        "level-zero-tracing-layer",
+        Artefact::Cdylib("ze_tracing_layer"),
+        "lib/level-zero-rs/tracing-layer/libze_tracing_layer.so.1",
+    ),
+    (
+        "level-zero-zet-tracer",
+        Artefact::Cdylib("ze_zet_tracer"),
+        "lib/level-zero-rs/zet-tracer/libze_validation_layer.so.1",
+    ),
+    (
+        "level-zero-capi",
+        Artefact::Cdylib("level_zero_rs"),
+        "lib/liblevel_zero_rs.so.1",
+    ),
+    (
+        "level-zero-capi",
+        Artefact::Staticlib("level_zero_rs"),
+        "lib/liblevel_zero_rs.a",
+    ),
+];
+
+/// The files of `capi/library/share` without their `.in`, and the folder for each.
+const PACKAGE_FILES: [(&str, &str); 3] = [
+    ("level-zero-rs.pc", "lib/pkgconfig"),
+    ("level-zero-rs-config.cmake", "lib/cmake/level-zero-rs"),
+    (
+        "level-zero-rs-config-version.cmake",
+        "lib/cmake/level-zero-rs",
+    ),
 ];
 
 /// Each shell, and what comes before and after a command's name where it looks below `share`.
@@ -26,7 +62,7 @@ const COMPLETIONS: [(Shell, &str, &str); 3] = [
 
 const TEXTS: [&str; 4] = ["README.md", "LICENSE-APACHE", "LICENSE-MIT", "NOTICE"];
 
-/// Make a tarball of the tools, the software GPU and their manuals, and print its path
+/// Make a tarball of the tools, the libraries and their manuals, and print its path
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Where to put it, in place of target/dist
@@ -56,14 +92,31 @@ impl Args {
             tempfile::tempdir_in(&out).with_context(|| format!("cannot write in {out:?}"))?;
         let (stage, top) = (stage.path(), stage.path().join(&name));
 
-        for (package, artefact, folder) in BUILT {
+        for (package, artefact, path) in BUILT {
             eprintln!("Building {package}");
             let file = if self.debug {
                 build::debug(artefact)
             } else {
                 build::release(package, artefact)
             };
-            sh.copy_file(file, sh.create_dir(top.join(folder))?)?;
+            let path = top.join(path);
+            sh.create_dir(path.parent().unwrap_or(&top))?;
+            sh.copy_file(file, path)?;
+        }
+        let link = top.join("lib/liblevel_zero_rs.so");
+        cmd!(sh, "ln -s liblevel_zero_rs.so.1 {link}")
+            .quiet()
+            .run()?;
+        sh.copy_file(
+            "capi/library/include/level_zero_rs.h",
+            sh.create_dir(top.join("include"))?,
+        )?;
+        for (name, folder) in PACKAGE_FILES {
+            let text = sh.read_file(format!("capi/library/share/{name}.in"))?;
+            sh.write_file(
+                top.join(folder).join(name),
+                text.replace("@VERSION@", env!("CARGO_PKG_VERSION")),
+            )?;
         }
 
         let (zetrace, share) = (top.join("bin/zetrace"), top.join("share"));
@@ -82,9 +135,11 @@ impl Args {
         }
 
         let texts = share.join("doc/level-zero");
-        let pages = sh.create_dir(texts.join("docs"))?;
-        for page in sh.read_dir("docs")? {
-            sh.copy_file(page, &pages)?;
+        for (from, to) in [("docs", "docs"), ("capi/library/examples", "examples")] {
+            let to = sh.create_dir(texts.join(to))?;
+            for file in sh.read_dir(from)? {
+                sh.copy_file(file, &to)?;
+            }
         }
         for text in TEXTS {
             sh.copy_file(text, &texts)?;
@@ -94,9 +149,14 @@ impl Args {
         let (staged, tarball) = (stage.join(&file), out.join(file));
         // Whoever unpacks it as root must not get files that the builder's id may change.
         let neutral = ["--sort=name", "--owner=0", "--group=0", "--mode=a+rX,go-w"];
-        cmd!(sh, "tar -czf {staged} {neutral...} -C {stage} {name}")
-            .quiet()
-            .run()?;
+        // Unoptimised builds are large.
+        let gzip = if self.debug { "gzip -1" } else { "gzip" };
+        cmd!(
+            sh,
+            "tar -I {gzip} -cf {staged} {neutral...} -C {stage} {name}"
+        )
+        .quiet()
+        .run()?;
         std::fs::rename(staged, &tarball).with_context(|| format!("cannot write {tarball:?}"))?;
         crate::print(&format!("{}\n", tarball.display()))
     }

@@ -7,9 +7,10 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::marker::PhantomData;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{OnceLock, mpsc};
+use std::time::Duration;
 
 use level_zero_api::{self as api, ApiId, Function, RawFn, Visitor, ze, zel, zet};
 
@@ -21,6 +22,7 @@ use crate::hooks::{Entered, HookRegistry, OpenCall, is_inside_call, is_silent, u
 use crate::library::{Library, query};
 use crate::mechanism::Mechanism;
 use crate::os::dl::stay_loaded;
+use crate::os::spawn;
 
 const ADVICE: &str = "set ZE_ENABLE_TRACING_LAYER=1 before Level Zero is initialised, and have libze_tracing_layer.so.1 beside the loader";
 
@@ -218,15 +220,26 @@ impl Bridge {
     }
 
     /// Counts a gap if it has been switched off, and switches it on again. Tells whether it is now on.
-    pub(crate) fn keep_on(&self, library: &Library, driver: Driver) -> bool {
+    pub(crate) fn keep_on(&'static self, library: &Library, driver: Driver) -> bool {
         // Inside a call, Intel's layer passes calls by, so a try would tell nothing.
-        if is_inside_call() || library.is_ending() || self.fires(driver) {
+        if is_inside_call() || library.is_ending() || self.is_on(driver) {
             return true;
         }
         self.gaps.fetch_add(1, Relaxed);
         library.restore_tracing();
         // While another tool wants the layer too, the loader's count keeps us from switching it.
-        self.fires(driver)
+        self.is_on(driver)
+    }
+
+    /// Intel's layer also passes by a thread that is in a callback, or that has begun to exit. A new thread is neither.
+    fn is_on(&'static self, driver: Driver) -> bool {
+        if self.fires(driver) {
+            return true;
+        }
+        let (sender, answer) = mpsc::channel();
+        let _ = spawn("ze-probe", move || _ = sender.send(self.fires(driver)));
+        // The new thread needs the dynamic linker's lock, which a library's constructor holds.
+        answer.recv_timeout(Duration::from_secs(1)) == Ok(true)
     }
 
     fn as_data(&'static self) -> *mut c_void {

@@ -267,7 +267,11 @@ unsafe fn trace(call: &mut api::Call<'_>, after: fn(&api::Call<'_>)) -> bool {
         perform(call);
         return true;
     }
+    // Hooks put the thread inside a call. Without any, `untraced` has to.
     LAYER
         .hooks()
-        .trace(call, Handles::Loader, |call| untraced(|| perform(call)))
+        .trace(call, Handles::Loader, |call| match is_inside_call() {
+            true => perform(call),
+            false => untraced(|| perform(call)),
+        })
 }

@@ -4,11 +4,13 @@ pub(crate) mod dl;
 pub(crate) mod exit;
 pub(crate) mod image;
 mod panic;
+mod thread;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use exit::at_exit;
 pub use panic::{catch_panic, result_of};
+pub use thread::spawn;
 
 /// Nanoseconds of `CLOCK_MONOTONIC`.
 #[inline]

@@ -183,7 +183,7 @@ fn typed_hook_on_a_launch_by_name_gets_handles_that_its_driver_takes() {
 fn tracer_says_that_a_later_initialisation_has_switched_zel_off() {
     const WARNING: &str = "level-zero: calls were missed";
     let loader = need!(stack::loader("1.21.2"));
-    for ending in ["checked", "dropped", "kept", "variable"] {
+    for ending in ["checked", "dropped", "kept", "variable", "undisturbed"] {
         let setup = |run: Run| {
             let variable = if ending == "variable" { "1" } else { "0" };
             run.loader(&loader)
@@ -194,6 +194,9 @@ fn tracer_says_that_a_later_initialisation_has_switched_zel_off() {
             let lz = LevelZero::load().unwrap();
             let (tracer, calls) = count::<ze::DriverGetApiVersion>(lz);
             tracer.check().unwrap();
+            if ending == "undisturbed" {
+                return tracer.keep();
+            }
             let mut desc = ze::InitDriverTypeDesc {
                 flags: ze::InitDriverTypeFlags::GPU,
                 ..Default::default()

@@ -4,5 +4,6 @@ mod availability;
 mod descriptors;
 mod getters;
 mod hooks;
+mod imports;
 mod meanings;
 mod types;

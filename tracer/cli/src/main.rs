@@ -10,13 +10,14 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::commands::{doctor, export, leaks, log, manual, needs, pause, report, run};
+use crate::commands::{doctor, exec, export, leaks, log, manual, needs, pause, report, run};
 
 /// Records every Level Zero call of an unmodified program, and reads the recording.
 #[derive(Parser)]
 #[command(name = "zetrace", version)]
 enum Command {
     Run(run::Args),
+    Exec(exec::Args),
     /// Pause a running recording, in every rank on every host that shares its folder
     Pause(pause::Args),
     /// Resume a paused recording, in every rank on every host that shares its folder
@@ -35,6 +36,7 @@ impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Run(args) => args.run(),
+            Self::Exec(args) => args.run(),
             Self::Pause(args) => args.set_paused(true),
             Self::Resume(args) => args.set_paused(false),
             Self::Report(args) => args.run(),

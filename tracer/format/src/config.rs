@@ -1,5 +1,6 @@
-//! What `zetrace run` tells the layer. Both come from one build, so none of this is versioned.
+//! What `zetrace run` and `exec` tell the libraries in the program. All come from one build, so none of this is versioned.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -33,6 +34,39 @@ pub struct Config {
     pub max_size: Option<u64>,
     /// Whether to leave the program's events alone, and time nothing on the device.
     pub host_only: bool,
+    /// Whether to record nothing, as for `zetrace exec`. Then only `layers` counts.
+    pub is_exec: bool,
+    /// The other layers to bring in.
+    pub layers: Layers,
+}
+
+/// The layers that a process gets besides the recorder.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+#[doc(hidden)]
+pub struct Layers {
+    /// The absolute paths of the user's layers, the one next to the program first.
+    pub files: Vec<OsString>,
+    /// Whether our tracing layer takes the place of Intel's.
+    pub tracing_layer: bool,
+    /// Whether `zetTracerExp` is restored.
+    pub zet_tracer: bool,
+}
+
+impl Layers {
+    /// Our tracing layer, beside zetrace's other libraries.
+    pub const TRACING_LAYER: &str = "libze_tracing_layer.so";
+    /// The layer that restores `zetTracerExp`, beside zetrace's other libraries.
+    pub const ZET_TRACER: &str = "libze_zet_tracer.so";
+    /// The link beside zetrace's libraries which shows that a loader has asked for its validation layer.
+    pub const VALIDATION_LINK: &str = "validation-opened";
+    /// The same for the tracing layer.
+    pub const TRACING_LINK: &str = "tracing-opened";
+
+    /// Whether any of them goes into the place of the validation layer.
+    pub fn use_validation_place(&self) -> bool {
+        self.zet_tracer || !self.files.is_empty()
+    }
 }
 
 impl Config {

@@ -49,7 +49,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 pub use command::{Command, CommandKind, Timing};
-pub use config::{Config, Injection};
+pub use config::{Config, Injection, Layers};
 pub use control::Control;
 pub use loss::{Loss, Losses};
 pub use rank::{Rank, RankVariables};

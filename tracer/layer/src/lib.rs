@@ -41,6 +41,18 @@ pub unsafe extern "C" fn zetrace_claim(next: *mut c_void) -> bool {
     unsafe { level_zero::__linker::claim(next) }
 }
 
+/// Puts other layers above this one, the lowest first.
+///
+/// # Safety
+///
+/// `layers` must point at `count` handles of layers that stay loaded.
+#[doc(hidden)]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zetrace_put_above(layers: *const *mut c_void, count: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { level_zero::__linker::put_above(std::slice::from_raw_parts(layers, count)) }
+}
+
 /// The launch's configuration, which the program may since have removed from its environment.
 static CONFIG: OnceLock<String> = OnceLock::new();
 
@@ -70,7 +82,11 @@ fn start(lz: LevelZero, mechanism: Mechanism) -> Result<(), Box<dyn Error>> {
     let Some(config) = given.or_else(|| std::env::var(Config::VARIABLE).ok()) else {
         return Ok(());
     };
-    let config = output::start(serde_json::from_str(&config)?)?;
+    let config: Config = serde_json::from_str(&config)?;
+    if config.is_exec {
+        return Ok(());
+    }
+    let config = output::start(config)?;
     calls::record(&lz, mechanism, config)?;
     if !config.injections.is_empty() {
         // Innermost, so that a delay is part of the recorded call.

@@ -1,4 +1,4 @@
-//! What `zetrace run` has set up, and telling it of calls that will be missing.
+//! What zetrace has set up, and telling it of calls that will be missing.
 
 use std::ffi::{CStr, OsStr};
 use std::io::{self, Write};
@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use level_zero::__linker::Image;
 use zetrace_format::write::unnoticed;
-use zetrace_format::{Config, Unseen};
+use zetrace_format::{Config, Layers, Unseen};
 
 /// The variable that is set for `--mechanism zel`.
 pub(crate) const ZEL: &str = "ZETRACE_ZEL";
@@ -45,23 +45,41 @@ impl Launch {
         self.uses_zel
     }
 
+    pub(crate) fn records(&self) -> bool {
+        !self.config.is_exec
+    }
+
+    pub(crate) fn layers(&self) -> &Layers {
+        &self.config.layers
+    }
+
+    /// Whether our layer has to take the place of the validation layer, to record or to bring other layers there.
+    pub(crate) fn uses_validation_place(&self) -> bool {
+        !self.uses_zel && (self.records() || self.layers().use_validation_place())
+    }
+
     pub(crate) fn report(&self, unseen: Unseen) {
         if let Err(error) = unseen.report(&self.config) {
-            let _ = writeln!(
-                io::stderr(),
-                "zetrace: the recording may lack calls, and cannot say so: {error}"
-            );
+            say(&format!(
+                "the recording may lack calls, and cannot say so: {error}"
+            ));
         }
     }
 
-    /// Says why no call through the loader that holds this address is recorded.
+    /// Says why no call through the loader that holds this address reaches our layers.
     pub(crate) fn report_no_way_in(&self, loader: usize, cause: &str) {
         let (mut unseen, path) = (Unseen::default(), path_at(loader));
-        unseen.cause = Some(format!(
-            "zetrace found no way into the loader {path:?}: {cause}"
-        ));
+        let problem = format!("found no way into the loader {path:?}: {cause}");
+        if !self.records() {
+            return say(&problem);
+        }
+        unseen.cause = Some(format!("zetrace {problem}"));
         self.report(unseen);
     }
+}
+
+pub(crate) fn say(message: &str) {
+    let _ = writeln!(io::stderr(), "zetrace: {message}");
 }
 
 /// The file of the image that holds this address.

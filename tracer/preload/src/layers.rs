@@ -1,15 +1,18 @@
-//! Opening our layer, and the validation layer that goes below it.
+//! Opening our layers, the validation layer that goes below the recorder, and the layers that go above it.
 
 use std::ffi::{CStr, CString, c_int, c_void};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::NonNull;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
+use level_zero::__linker::Image;
+use level_zero::os::lock;
+use zetrace_format::Layers;
 use zetrace_format::write::copy_file;
 
-use crate::launch::{Launch, path_at, private_file};
+use crate::launch::{Launch, path_at, private_file, say};
 
 const LAYER: &str = "libzetrace_layer.so";
 
@@ -50,9 +53,7 @@ pub(crate) fn open_validation(asked: &Path, flags: c_int, loader: usize) -> Opti
         return open(asked, flags);
     }
     let mut is_loaded = false;
-    level_zero::__linker::Image::each(|image| {
-        is_loaded |= image.name() == asked.as_os_str().as_bytes()
-    });
+    Image::each(|image| is_loaded |= image.name() == asked.as_os_str().as_bytes());
     if !is_loaded && let Some(beside) = open(&path_at(loader).with_file_name(asked), flags) {
         return Some(beside);
     }
@@ -70,7 +71,7 @@ struct Layer {
 pub(crate) fn claim(next: Option<Library>) -> Result<&'static CStr, String> {
     static LAYERS: Mutex<Vec<Layer>> = Mutex::new(Vec::new());
     // The lock is never held across a call of the linker, which has a lock of its own.
-    let layers = || LAYERS.lock().unwrap_or_else(PoisonError::into_inner);
+    let layers = || lock(&LAYERS);
     let next = next.map_or(std::ptr::null_mut(), |it| it.0.as_ptr());
     loop {
         let loaded = layers().clone();
@@ -78,28 +79,71 @@ pub(crate) fn claim(next: Option<Library>) -> Result<&'static CStr, String> {
         if let Some(layer) = loaded.iter().find(|it| unsafe { (it.claim)(next) }) {
             return Ok(layer.path);
         }
-        let (original, copy);
-        let path = if loaded.is_empty() {
-            original = private_file(LAYER);
-            original.as_path()
-        } else {
-            copy = copy_layer()
-                .map_err(|error| format!("cannot copy the layer for a second loader: {error}"))?;
-            copy.as_ref()
-        };
-        let layer = open_layer(path)?;
+        let is_first = loaded.is_empty();
+        let layer = with_file(LAYER, is_first, |path| open_layer(path, is_first))?;
         layers().push(layer);
     }
 }
 
-/// The linker loads a file only once. The copy may be removed as soon as it is loaded.
-fn copy_layer() -> io::Result<tempfile::TempPath> {
-    let copy = |path: &Path| copy_file(&private_file(LAYER), path);
-    let made = tempfile::Builder::new().make_in(private_file("."), copy)?;
-    Ok(made.into_temp_path())
+/// The path of a copy of our tracing layer that is loaded, and serves only the loader that holds this address.
+pub(crate) fn tracing_layer(loader: usize) -> Result<&'static CStr, String> {
+    static COPIES: Mutex<Vec<(Option<usize>, &CStr)>> = Mutex::new(Vec::new());
+    let (loader, copies) = (Image::at(loader, |it| it.address()), lock(&COPIES).clone());
+    if let Some(&(_, path)) = copies.iter().find(|it| it.0 == loader) {
+        return Ok(path);
+    }
+    let path = with_file(Layers::TRACING_LAYER, copies.is_empty(), |path| {
+        // SAFETY: the file is our tracing layer, which is never closed.
+        unsafe { Library::open(path, libc::RTLD_LAZY | libc::RTLD_LOCAL) }?;
+        Ok(&*Box::leak(c_path(path)?.into_boxed_c_str()))
+    })?;
+    lock(&COPIES).push((loader, path));
+    Ok(path)
 }
 
-fn open_layer(path: &Path) -> Result<Layer, String> {
+/// Has `open` load one of our libraries, or else a copy of it, since the linker loads a file only once.
+fn with_file<T>(
+    name: &str,
+    is_first: bool,
+    open: impl FnOnce(&Path) -> Result<T, String>,
+) -> Result<T, String> {
+    if is_first {
+        return open(&private_file(name));
+    }
+    let copy = |path: &Path| copy_file(&private_file(name), path);
+    let made: io::Result<_> = tempfile::Builder::new().make_in(private_file("."), copy);
+    let made =
+        made.map_err(|error| format!("cannot copy the layer for a second loader: {error}"))?;
+    // The copy may be removed as soon as it is loaded.
+    open(&made.into_temp_path())
+}
+
+/// Opens the layers that go above ours, the lowest first. The program runs on without one that does not open.
+fn open_above(layers: &Layers) -> Vec<*mut c_void> {
+    let zet_tracer = layers.zet_tracer.then(|| private_file(Layers::ZET_TRACER));
+    let paths = zet_tracer
+        .into_iter()
+        .chain(layers.files.iter().rev().map(Into::into));
+    let open = |path: std::path::PathBuf| {
+        // SAFETY: the user has named this file as a layer.
+        let layer = unsafe {
+            Library::open(
+                &path,
+                libc::RTLD_LAZY | libc::RTLD_LOCAL | libc::RTLD_NODELETE,
+            )
+        };
+        let layer = layer.inspect_err(|cause| {
+            say(&format!(
+                "the program runs without the layer {path:?}: {cause}"
+            ))
+        });
+        layer.ok().map(|it| it.0.as_ptr())
+    };
+    paths.filter_map(open).collect()
+}
+
+/// Other layers have one set of tables too, so only the first copy of ours gets them.
+fn open_layer(path: &Path, is_first: bool) -> Result<Layer, String> {
     // SAFETY: the file is our layer, which is never closed, and those are the types of its functions.
     unsafe {
         let library = Library::open(path, libc::RTLD_LAZY | libc::RTLD_LOCAL)?;
@@ -109,6 +153,21 @@ fn open_layer(path: &Path) -> Result<Layer, String> {
             std::mem::transmute(library.symbol(c"zetrace_configure"));
         if let Some((configure, launch)) = configure.zip(Launch::get()) {
             configure(launch.json().as_ptr(), launch.json().len());
+        }
+        let put_above: Option<unsafe extern "C" fn(*const *mut c_void, usize)> =
+            std::mem::transmute(library.symbol(c"zetrace_put_above"));
+        let layers = Launch::get()
+            .map(Launch::layers)
+            .filter(|it| it.use_validation_place());
+        match put_above.zip(layers) {
+            Some((put_above, layers)) if is_first => {
+                let above = open_above(layers);
+                put_above(above.as_ptr(), above.len());
+            }
+            Some(_) => {
+                say("the program has a second loader, whose calls pass --layer and --zet-tracer by")
+            }
+            None => {}
         }
         Ok(Layer {
             claim: claim.ok_or_else(|| format!("{path:?} is not zetrace's layer"))?,
@@ -127,7 +186,7 @@ pub(crate) fn start_zel() {
                     std::mem::transmute(layer.symbol(c"zetrace_start_zel"));
                 start.inspect(|start| start());
             }
-            Err(cause) => _ = writeln!(io::stderr(), "zetrace: {cause}"),
+            Err(cause) => say(&cause),
         }
         // The program must not find an error of ours.
         libc::dlerror();

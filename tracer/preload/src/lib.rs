@@ -1,4 +1,4 @@
-//! Brings zetrace's layer into whichever loader a process opens. `zetrace run` puts it on `LD_PRELOAD`.
+//! Brings zetrace's layer into whichever loader a process opens. `zetrace run` and `exec` put it on `LD_PRELOAD`.
 //!
 //! Which loader a program gets is known only once the dynamic linker has mapped it. So this library
 //! waits for that, and then changes that loader alone. The environment keeps the program's own choice of
@@ -51,9 +51,13 @@ pub extern "C" fn __gmon_start__() {
 // Apart from the hook, since a call by that name could reach the program's own.
 fn enter_new_loaders() {
     for_new_loaders(|launch, loader| {
-        unknown::watch(launch, loader);
-        if !launch.uses_zel() {
+        if launch.records() {
+            unknown::watch(launch, loader);
+        }
+        if launch.uses_validation_place() || launch.layers().tracing_layer {
             redirect::install(launch, loader);
+        }
+        if launch.records() && !launch.uses_zel() {
             early_refusal::watch(loader);
         }
     });
@@ -70,7 +74,9 @@ pub extern "C" fn __asan_default_options() -> *const c_char {
 
 extern "C" fn start() {
     PID.store(std::process::id(), Relaxed);
-    as_guest(pause_signal::make_harmless);
+    if as_guest(|| Launch::get().is_some_and(Launch::records)) == Some(true) {
+        as_guest(pause_signal::make_harmless);
+    }
     exec::prepare();
     // Now, since the program may clear its environment.
     as_guest(|| Launch::get().inspect(|_| child_environment::prepare()));

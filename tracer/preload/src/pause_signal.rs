@@ -13,9 +13,6 @@ extern "C" fn do_nothing(_: c_int) {}
 /// Ignoring the signal interrupts no system call, but children inherit that, and a shell cannot trap
 /// such a signal. So a run that did not ask for pausing gets an empty handler, which `exec` resets.
 pub(crate) fn make_harmless() {
-    if env::var_os(Config::VARIABLE).is_none() {
-        return;
-    }
     // zetrace starts the program with this signal ignored, but `mpirun` resets it for the ranks.
     let ignored = env::var(Config::IGNORED_SIGNAL).unwrap_or_default();
     let (signal, handler) = match ignored.parse() {

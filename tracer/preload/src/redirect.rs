@@ -1,11 +1,13 @@
-//! Having one loader open our layer in the place of its validation layer.
+//! Having one loader open our layers in the places of its own.
 //!
 //! Two of the loader's imports are redirected. Its `getenv` says that validation is on. Its `dlopen` of
 //! the validation layer gets ours, with the real one below if the process has switched validation on.
+//! With `--tracing-layer`, its `dlopen` of the tracing layer gets ours too.
 
 use std::ffi::{CStr, c_char, c_void};
 
 use level_zero::__linker::Image;
+use zetrace_format::Layers;
 
 use crate::launch::{Launch, as_guest, as_path, private_file};
 use crate::layers;
@@ -48,8 +50,14 @@ unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
         // With `--loader` it leads SYCL to that loader. Any loader must still open its own layers.
         let is_ours =
             || as_guest(|| as_path(CStr::from_ptr(value)) == private_file("lib")) == Some(true);
-        if name == VALIDATION {
+        let launch = as_guest(Launch::get).flatten();
+        if name == VALIDATION && launch.is_some_and(Launch::uses_validation_place) {
             c"1".as_ptr()
+        } else if name == c"ZET_ENABLE_API_TRACING_EXP"
+            && launch.is_some_and(|it| it.layers().zet_tracer)
+        {
+            // A newer loader needs it only to print on stdout that the tracer is gone.
+            std::ptr::null()
         } else if name == c"ZEL_LIBRARY_PATH" && !value.is_null() && is_ours() {
             std::ptr::null()
         } else {
@@ -105,11 +113,24 @@ unsafe extern "C" fn choose(
     }
     // SAFETY: the caller's promise.
     let asked = as_path(unsafe { CStr::from_ptr(name) });
-    let file = asked.file_name().unwrap_or_default();
-    if !file
-        .as_encoded_bytes()
-        .starts_with(b"libze_validation_layer.so")
-    {
+    let file = asked.file_name().unwrap_or_default().as_encoded_bytes();
+    let Some(launch) = as_guest(Launch::get).flatten() else {
+        return name;
+    };
+    // With the cause reported, there is no file of ours for the loader.
+    let open = |link: &str, claim: &dyn Fn() -> Result<&'static CStr, String>| {
+        let ours = as_guest(|| {
+            // It fails if another process has made the link.
+            let _ = std::os::unix::fs::symlink(".", private_file(link));
+            claim()
+                .inspect_err(|cause| launch.report_no_way_in(loader, cause))
+                .ok()
+        });
+        ours.flatten().map(CStr::as_ptr)
+    };
+    if file.starts_with(b"libze_tracing_layer.so") && launch.layers().tracing_layer {
+        return open(Layers::TRACING_LINK, &|| layers::tracing_layer(loader)).unwrap_or(name);
+    } else if !file.starts_with(b"libze_validation_layer.so") || !launch.uses_validation_place() {
         return name;
     }
     // A loader takes no other value for true.
@@ -118,15 +139,12 @@ unsafe extern "C" fn choose(
         let value = libc::getenv(VALIDATION.as_ptr());
         !value.is_null() && CStr::from_ptr(value) == c"1"
     };
-    let ours = as_guest(|| {
+    let claim = || {
         let next = is_wanted.then(|| layers::open_validation(asked, flags, loader));
-        let claimed = layers::claim(next.flatten());
-        claimed
-            .map_err(|cause| Launch::get().inspect(|it| it.report_no_way_in(loader, &cause)))
-            .ok()
-    });
-    match ours.flatten() {
-        Some(ours) => ours.as_ptr(),
+        layers::claim(next.flatten())
+    };
+    match open(Layers::VALIDATION_LINK, &claim) {
+        Some(ours) => ours,
         None if is_wanted => name,
         // No file has this name, and a loader goes on without a layer that does not open.
         None => c"/dev/null/none".as_ptr(),

@@ -102,6 +102,24 @@ pub(super) fn instructions(run: &Run) -> Result<u64> {
     Ok(total.context("callgrind gave no total")?.trim().parse()?)
 }
 
+/// How often a program allocates. Memcheck counts the allocations of C++ and of Rust alike.
+pub(super) fn allocations(run: &Run) -> Result<u64> {
+    let outcome = run
+        .clone()
+        .under(
+            level_zero_tests::program("valgrind")?,
+            ["--undef-value-errors=no"],
+        )
+        .output();
+    ensure!(outcome.status.success(), "{outcome}");
+    let (_, usage) = outcome
+        .stderr
+        .split_once("total heap usage: ")
+        .context("memcheck gave no total")?;
+    let count = usage.split(' ').next().unwrap_or_default();
+    Ok(count.replace(',', "").parse()?)
+}
+
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use level_zero_tests::{need, program};

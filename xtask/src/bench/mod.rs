@@ -1,6 +1,7 @@
 //! `cargo xtask bench`. To add a group, write its module and list it in [`GROUPS`].
 
 mod build;
+mod c_tools;
 mod descriptors;
 mod measure;
 mod record;
@@ -26,6 +27,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("descriptors", descriptors::rows),
     ("softgpu", softgpu::rows),
     ("tracing", tracing::rows),
+    ("c-tools", c_tools::rows),
     ("record", record::rows),
     ("timed-launch", timing::launch::rows),
     ("timed-scale", timing::scale::rows),

@@ -49,7 +49,7 @@ fn measure(function: &str) -> Result<Figures> {
             .args([way, function, &rounds.to_string(), &calls.to_string()]);
         match way {
             "plain" => run,
-            "intel" => run.env("ZE_ENABLE_TRACING_LAYER", "1"),
+            "zel" => run.env("ZE_ENABLE_TRACING_LAYER", "1"),
             _ => run.libraries(&clients),
         }
         .loader(&newest)
@@ -62,7 +62,7 @@ fn measure(function: &str) -> Result<Figures> {
     let ways: [(&str, Way<'_>); 4] = [
         ("plain", &|run, _| run),
         ("plain", &recorded),
-        ("intel", &|run, _| run),
+        ("zel", &|run, _| run),
         ("pti", &|run, _| run),
     ];
 

@@ -1,12 +1,12 @@
 //! What tracing and dispatch add to a call, beside Intel's tracing layer and loader.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use level_zero_tests::build::{self, Artefact};
 use level_zero_tests::layer::LayerFolder;
 use level_zero_tests::{Run, program, stack};
 
 use super::Row;
-use super::measure::{instructions, median};
+use super::measure::{allocations, instructions, median};
 
 const PACKAGE: &str = "level-zero";
 const INTEL: &str = "Intel's tracing layer";
@@ -37,21 +37,6 @@ fn rounds(run: &Run, threads: &str) -> Result<Vec<f64>> {
         .lines()
         .map(|line| Ok(line.parse()?))
         .collect()
-}
-
-/// Memcheck counts those of C++ and of Rust alike.
-fn allocations(run: &Run) -> Result<u64> {
-    let outcome = run
-        .clone()
-        .under(program("valgrind")?, ["--undef-value-errors=no"])
-        .output();
-    ensure!(outcome.status.success(), "{outcome}");
-    let (_, usage) = outcome
-        .stderr
-        .split_once("total heap usage: ")
-        .context("memcheck gave no total")?;
-    let count = usage.split(' ').next().unwrap_or_default();
-    Ok(count.replace(',', "").parse()?)
 }
 
 fn measure<const N: usize>(runs: [Run; N]) -> Result<[Way; N]> {

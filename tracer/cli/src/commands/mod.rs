@@ -1,6 +1,7 @@
 //! One module for each command: its arguments, and what it prints.
 
 pub(crate) mod doctor;
+pub(crate) mod exec;
 pub(crate) mod export;
 pub(crate) mod leaks;
 pub(crate) mod log;

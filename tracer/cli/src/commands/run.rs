@@ -1,24 +1,23 @@
 //! `zetrace run`.
 
-use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use level_zero::ApiId;
 use zetrace_format::{Config, Control, Ending, Injection, RankVariables, Run, Schema, Unseen};
 
 use super::{log, report};
-use crate::launch::child::{self, Signals};
+use crate::launch::child::{self, Pausing, Signals};
 use crate::launch::destination::{self, Claim};
 use crate::launch::inner_launcher::{self, InnerLauncher};
+use crate::launch::layers::{self, LayerArgs};
 use crate::launch::pause::PauseSwitch;
-use crate::launch::setup::{self, Mechanism, Plan, Stack};
+use crate::launch::setup::{Mechanism, Plan, Stack};
 use crate::launch::unpack_dir::UnpackDir;
-use crate::launch::{empty, loader, rules};
+use crate::launch::{empty, rules};
 use crate::text::{self, names};
 
 /// Run a program and record its calls. It keeps its input, output, signals and exit status
@@ -38,6 +37,8 @@ pub(crate) struct Args {
     log: bool,
     #[command(flatten)]
     stack: Stack,
+    #[command(flatten)]
+    layers: LayerArgs,
     /// How to see the calls [default: layer]
     #[arg(long)]
     mechanism: Option<Mechanism>,
@@ -92,22 +93,7 @@ impl PauseSignal {
 
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
-        ensure!(
-            env::var_os(Config::VARIABLE).is_none(),
-            "another zetrace is recording this process and its children already"
-        );
-        let name = &self.command[0];
-        let program = loader::which(name);
-        let program = program.with_context(|| {
-            let is_persona = self.stack.softgpu == Some(None)
-                && name.to_str().is_some_and(|it| setup::persona(it).is_ok());
-            let hint = if is_persona {
-                "; a persona follows an equals sign, as in --softgpu=24.35"
-            } else {
-                ""
-            };
-            format!("cannot find the program {name:?}, or it is not executable{hint}")
-        })?;
+        let program = self.stack.find_program(&self.command[0])?;
         let plan = Plan::new(&self.stack, &program, self.mechanism)?;
         ensure!(
             plan.mechanism == Mechanism::Layer || self.inject.iter().all(|it| it.error.is_none()),
@@ -119,9 +105,17 @@ impl Args {
 
     fn record(&self, plan: &Plan<'_>, program: &Path) -> Result<Ending> {
         let mut config = self.config()?;
+        ensure!(
+            plan.mechanism == Mechanism::Layer || !config.layers.use_validation_place(),
+            "--layer and --zet-tracer need --mechanism layer"
+        );
         let mut run = self.manifest(plan);
         let signals = Signals::hold();
-        let (folder, mut variables) = UnpackDir::create(|folder| plan.unpack(folder))?;
+        let (folder, mut variables) = UnpackDir::create(|folder| {
+            let mut variables = plan.unpack(folder)?;
+            layers::unpack(&config.layers, folder, &mut variables)?;
+            Ok(variables)
+        })?;
         config.control = folder.path("control");
         let control = Control::create(&config.control)?;
 
@@ -155,11 +149,17 @@ impl Args {
         claim.mark_started();
 
         let follower = self.log.then(|| log::follow(&dir, &run.id));
-        let status = signals.wait(&child, signal.number(), &mut switch, |is_paused| {
+        let announce = |is_paused| {
             if speaks {
                 say(if is_paused { "paused" } else { "resumed" });
             }
-        })?;
+        };
+        let pausing = Pausing {
+            signal: signal.number(),
+            switch: &mut switch,
+            announce: &announce,
+        };
+        let ending = signals.wait(&child, Some(pausing))?;
         claim.mark_ended();
         let was_paused = switch.was_paused();
         let has_orphans = signals.has_lasting_orphans(inherited.as_deref());
@@ -181,11 +181,15 @@ impl Args {
                 "the program left processes running, which go on recording; remove {kept:?} once they have ended"
             ));
         } else {
+            // An empty recording has a warning of its own.
+            if let Some(warning) =
+                layers::unused(&config.layers, &folder).filter(|_| control.bytes_used() > 0)
+            {
+                text::warn(warning);
+            }
             drop(folder);
         }
 
-        let exit = Ending::Exit(status.code().unwrap_or(1));
-        let ending = status.signal().map_or(exit, Ending::Signal);
         note_inner_launcher(&dir, &mut run, program);
         let is_over = !has_orphans && plan.mechanism != Mechanism::None;
         let cause = (is_over && control.bytes_used() == 0)
@@ -212,6 +216,7 @@ impl Args {
 
     fn config(&self) -> Result<Config> {
         let mut config = Config::default();
+        config.layers = self.layers.check()?;
         config.injections = self.inject.clone();
         (config.max_size, config.host_only) = (self.max_size, self.host_only);
         if !self.only.is_empty() || !self.except.is_empty() {

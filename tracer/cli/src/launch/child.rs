@@ -45,6 +45,14 @@ static BEFORE_MAIN: extern "C" fn() = {
     before_main
 };
 
+/// What pauses and resumes a recording.
+pub(crate) struct Pausing<'a, 'switch> {
+    pub(crate) signal: c_int,
+    pub(crate) switch: &'a mut PauseSwitch<'switch>,
+    /// It is told of each change, with whether the recording is now paused.
+    pub(crate) announce: &'a dyn Fn(bool),
+}
+
 /// From its creation, signals wait for [`Signals::wait`], and so cannot leave a private folder behind.
 #[derive(Clone, Copy)]
 pub(crate) struct Signals {
@@ -107,40 +115,45 @@ impl Signals {
         }
     }
 
-    /// Until the program ends, passes signals on to it, and pauses and resumes the recording.
-    ///
-    /// `announce` is told of each change, with whether the recording is now paused.
+    /// Until the program ends, passes signals on to it, and pauses and resumes its recording if it has one.
     pub(crate) fn wait(
         self,
         child: &Child,
-        pause_signal: c_int,
-        switch: &mut PauseSwitch<'_>,
-        announce: impl Fn(bool),
-    ) -> io::Result<ExitStatus> {
+        mut pausing: Option<Pausing<'_, '_>>,
+    ) -> io::Result<Ending> {
         let (pid, mut probe) = (child.id() as libc::pid_t, JobSignalProbe::start());
-        let mut next_poll = Instant::now() + switch.interval();
+        let interval = |pausing: &Option<Pausing<'_, '_>>| {
+            pausing
+                .as_ref()
+                .map_or(Duration::from_secs(3600), |it| it.switch.interval())
+        };
+        let mut next_poll = Instant::now() + interval(&pausing);
         loop {
             while let Some((ended, status)) = reap()? {
                 if ended == pid {
-                    return Ok(status);
+                    let exit = Ending::Exit(status.code().unwrap_or(1));
+                    return Ok(status.signal().map_or(exit, Ending::Signal));
                 }
                 probe.forget(ended);
             }
-            let was_paused = switch.is_paused();
-            match next_signal(&self.held, next_poll) {
-                Some(info) if info.si_signo == pause_signal => {
-                    switch.on_signal(sender(&info));
+            let was_paused = pausing.as_ref().is_some_and(|it| it.switch.is_paused());
+            match (next_signal(&self.held, next_poll), &mut pausing) {
+                (Some(info), Some(pausing)) if info.si_signo == pausing.signal => {
+                    pausing.switch.on_signal(sender(&info));
                     std::thread::sleep(PAUSE_SIGNAL_BURST);
-                    discard(&set_of(&[pause_signal]));
+                    discard(&set_of(&[pausing.signal]));
                 }
-                Some(info) => forward(&info, pid, &mut probe),
-                None => {
-                    switch.poll();
-                    next_poll = Instant::now() + switch.interval();
+                (Some(info), _) => forward(&info, pid, &mut probe),
+                (None, pausing) => {
+                    pausing.iter_mut().for_each(|it| it.switch.poll());
+                    next_poll = Instant::now() + interval(pausing);
                 }
             }
-            if switch.is_paused() != was_paused {
-                announce(switch.is_paused());
+            if let Some(pausing) = pausing
+                .as_ref()
+                .filter(|it| it.switch.is_paused() != was_paused)
+            {
+                (pausing.announce)(!was_paused);
             }
         }
     }

@@ -8,6 +8,7 @@ pub(crate) mod folder_lock;
 mod forwarder;
 pub(crate) mod inner_launcher;
 mod job_signal_probe;
+pub(crate) mod layers;
 pub(crate) mod loader;
 pub(crate) mod pause;
 pub(crate) mod pause_files;

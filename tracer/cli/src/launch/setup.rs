@@ -5,11 +5,12 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use zetrace_format::Config;
 
 use super::elf::Elf;
 use super::forwarder;
-use super::loader::{LOADER, Loader, Search};
+use super::loader::{self, LOADER, Loader, Search};
 use super::unpack_dir::{self, UnpackDir};
 
 const VALIDATION: &str = "libze_validation_layer.so.1";
@@ -30,8 +31,28 @@ pub(crate) struct Stack {
     pub(crate) softgpu: Option<Option<String>>,
 }
 
+impl Stack {
+    /// The file of the program that is to be started, which no other zetrace may be watching.
+    pub(crate) fn find_program(&self, name: &OsStr) -> Result<PathBuf> {
+        ensure!(
+            env::var_os(Config::VARIABLE).is_none(),
+            "another zetrace is recording this process and its children already, or giving them layers; `zetrace run` takes the options of `exec` too"
+        );
+        loader::which(name).with_context(|| {
+            let is_persona =
+                self.softgpu == Some(None) && name.to_str().is_some_and(|it| persona(it).is_ok());
+            let hint = if is_persona {
+                "; a persona follows an equals sign, as in --softgpu=24.35"
+            } else {
+                ""
+            };
+            format!("cannot find the program {name:?}, or it is not executable{hint}")
+        })
+    }
+}
+
 /// Checks the value of `--softgpu`.
-pub(crate) fn persona(text: &str) -> Result<String, ze_softgpu::Error> {
+fn persona(text: &str) -> Result<String, ze_softgpu::Error> {
     ze_softgpu::SoftGpu::check_persona(text).map(|()| text.to_owned())
 }
 

@@ -11,9 +11,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
-// Naming one of the first two crates in any other way would link its constructors into zetrace.
+// Naming any of these crates but the software GPU in another way would link its constructors and exports into zetrace.
 pub(crate) static LAYER: &[u8] = zetrace_embed::cdylib!(zetrace_layer);
 pub(crate) static PRELOAD: &[u8] = zetrace_embed::cdylib!(zetrace_preload);
+pub(crate) static TRACING_LAYER: &[u8] = zetrace_embed::cdylib!(ze_tracing_layer);
+pub(crate) static ZET_TRACER: &[u8] = zetrace_embed::cdylib!(ze_zet_tracer);
 pub(crate) static SOFTGPU: &[u8] = zetrace_embed::cdylib!(ze_softgpu);
 
 /// A folder for its owner alone, from which libraries can be loaded. Dropping it removes it.

@@ -1,0 +1,20 @@
+//! `liblevel_zero_rs`: dispatch, tracers and device timing for C and C++.
+//!
+//! The docs of the items below become `include/level_zero_rs.h`, so they are written for C.
+//! Each function is unsafe to call on one condition: a pointer is null, or valid for what the docs say.
+
+#![allow(non_camel_case_types, reason = "these are the names in C")]
+#![allow(
+    clippy::missing_safety_doc,
+    reason = "all functions have the one condition above"
+)]
+
+mod arguments;
+pub mod error;
+
+pub mod functions;
+pub mod mechanism;
+
+pub mod dispatch;
+pub mod timing;
+pub mod tracer;
