@@ -25,8 +25,8 @@ enum Way {
     /// A pointer to a number that the driver has just written.
     Written32,
     Written64,
-    /// A pointer to a struct of 32-bit numbers that the driver reads, such as a launch's groups.
-    Words(Type),
+    /// A pointer to a struct of this many 32-bit numbers that the driver reads, such as a launch's groups.
+    Words(Type, u8),
     /// A pointer to an array, which is mostly null, as a list of events to wait for is.
     Counted,
     Walk {
@@ -43,9 +43,11 @@ impl Way {
             (it.shape(), it.direction()) == (Shape::Value, Direction::In)
                 && (it.ty().kind(), it.ty().size()) == (Kind::Unsigned, 4)
         };
+        let members = param.ty().fields();
+        let (count, has_words) = (members.len(), members.clone().all(is_word));
         match (param.shape(), param.direction(), param.ty().kind()) {
-            (Shape::Pointer, Direction::In, Kind::Struct) if param.ty().fields().all(is_word) => {
-                return Self::Words(param.ty());
+            (Shape::Pointer, Direction::In, Kind::Struct) if has_words && count <= 128 => {
+                return Self::Words(param.ty(), count as u8);
             }
             (Shape::Counted(_), ..) => return Self::Counted,
             _ => {}
@@ -314,15 +316,13 @@ fn encode(call: &Call<'_>, parameters: &[Parameter], to: &mut Arguments<'_>) {
                 Way::Written32 | Way::Written64 if target().is_null() => to.pointer(0),
                 Way::Written64 => to.scalar(target().cast::<u64>().read_unaligned()),
                 Way::Written32 => to.scalar(target().cast::<u32>().read_unaligned().into()),
-                Way::Words(_) | Way::Counted if target().is_null() => to.pointer(0),
-                Way::Words(ty) => {
-                    to.structure(ty);
-                    for member in ty.fields() {
-                        let word = target().add(member.offset()).cast::<u32>();
-                        to.member(member);
-                        to.scalar(word.read_unaligned().into());
-                    }
-                    to.end();
+                Way::Words(..) | Way::Counted if target().is_null() => to.pointer(0),
+                Way::Words(ty, count) => {
+                    let first = target().cast::<u32>();
+                    to.words(
+                        ty,
+                        (0..count.into()).map(|it| first.add(it).read_unaligned()),
+                    );
                 }
                 Way::Counted => to.apart(|to| walk(call, index, false, to)),
                 Way::Walk { is_bare } => to.apart(|to| walk(call, index, is_bare, to)),

@@ -30,7 +30,7 @@ impl Arguments<'_> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn tagged(&mut self, tag: u8, number: u64) {
-        self.0.tagged(tag, number);
+        self.0.prefixed([tag], number);
     }
 
     /// Any other number, enum, handle or address.
@@ -83,6 +83,17 @@ impl Arguments<'_> {
     #[inline]
     pub fn member(&mut self, member: Field) {
         self.tagged(tag::MEMBER, member.index() as u64);
+    }
+
+    /// A whole struct whose members are all 32-bit numbers. It may have up to 128.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn words(&mut self, ty: Type, members: impl Iterator<Item = u32>) {
+        self.structure(ty);
+        for (index, member) in (0..0x80).zip(members) {
+            self.0
+                .prefixed([tag::MEMBER, index, tag::SCALAR], member.into());
+        }
+        self.end();
     }
 
     /// Starts an array of this length. Fewer elements may follow.

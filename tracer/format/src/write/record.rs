@@ -1,4 +1,4 @@
-//! The content of a call's record. A short one is encoded in its place in the chunk, with no copy.
+//! The content of the record of a call or a command. A short one is encoded in its place in the chunk, with no copy.
 //!
 //! A debug build inlines none of this: the hooks' frames would not fit on a stack of 16 KiB.
 
@@ -97,14 +97,23 @@ impl<'a> Record<'a> {
         unsafe { self.at = self.at.add(write_number(self.at, number)) };
     }
 
-    /// A tag, which is a number of one byte, and another number.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn tagged(&mut self, tag: u8, number: u64) {
-        self.room(1);
+    pub(super) fn numbers<const N: usize>(&mut self, numbers: [u64; N]) {
+        self.room((N - 1) * MAX_NUMBER);
+        for number in numbers {
+            // SAFETY: there is room for all.
+            unsafe { self.at = self.at.add(write_number(self.at, number)) };
+        }
+    }
+
+    /// Numbers of one byte each, such as a tag, and another number.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn prefixed<const N: usize>(&mut self, prefix: [u8; N], number: u64) {
+        self.room(N);
         // SAFETY: there is room.
         unsafe {
-            self.at.write(tag);
-            self.at = self.at.add(1 + write_number(self.at.add(1), number));
+            self.at.cast::<[u8; N]>().write(prefix);
+            self.at = self.at.add(N + write_number(self.at.add(N), number));
         }
     }
 
@@ -122,6 +131,7 @@ impl<'a> Record<'a> {
         }
     }
 
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn bytes(&mut self, bytes: &[u8]) {
         self.room(bytes.len());
         // SAFETY: there is room, and no caller can borrow from it.

@@ -22,6 +22,25 @@ const AHEAD: usize = 256;
 /// Larger inputs would fit in no chunk. The call is then recorded without them.
 const MAX_INPUTS: usize = MAX_CHUNK - BLOCK;
 
+/// The start of a command's record, which tells what the command is. A loop repeats it for each name.
+#[derive(Debug, Default)]
+struct Description {
+    numbers: [u64; 15],
+    encoded: Vec<u8>,
+}
+
+impl Description {
+    #[inline(always)]
+    fn encode(&mut self, numbers: [u64; 15]) -> &[u8] {
+        if self.encoded.is_empty() || self.numbers != numbers {
+            self.numbers = numbers;
+            self.encoded.clear();
+            put(&mut self.encoded, numbers);
+        }
+        &self.encoded
+    }
+}
+
 /// Writes the records of one thread. Times must not go back.
 #[derive(Debug)]
 pub struct Stream {
@@ -44,6 +63,8 @@ pub struct Stream {
     names: FxHashMap<usize, (Arc<str>, u64)>,
     /// The key and the index of the last command's device, which seldom changes.
     device_name: (usize, u64),
+    /// That of the last command with each name, by the index of the name.
+    descriptions: Vec<Description>,
 }
 
 impl Stream {
@@ -65,6 +86,7 @@ impl Stream {
             record,
             names: FxHashMap::default(),
             device_name: (0, 0),
+            descriptions: Vec::new(),
         }
     }
 
@@ -142,7 +164,7 @@ impl Stream {
         values: impl FnOnce(&mut Arguments<'_>),
     ) -> bool {
         let (start, used) = (with_exposed_provenance_mut::<u8>(self.start), self.used);
-        let (at, window) = (start.wrapping_add(used), start.wrapping_add(used + 2));
+        let window = start.wrapping_add(used + 2);
         let ahead = if kind == record::LEAVE { AHEAD } else { 0 };
         let mut to = Arguments(if used + PREFIX + SHORT + keep + ahead <= self.size {
             // SAFETY: the window is in the chunk, beyond its records, and no other thread writes there.
@@ -162,11 +184,8 @@ impl Stream {
             return self.commit_call(kind, time, bare, keep);
         };
         self.time = time;
-        // SAFETY: the record is in the window, so the two bytes before it are in the chunk too.
-        unsafe {
-            at.cast::<[u8; 2]>().write([kind, length as u8]);
-            self.publish(start, used + 2 + length);
-        }
+        // SAFETY: the record is in the window.
+        unsafe { self.publish_short(start, used, kind, length) };
         true
     }
 
@@ -201,6 +220,23 @@ impl Stream {
             && let Some(map) = self.file.add_spare_chunk(size, &self.chunk_header(size))
         {
             self.move_to(map);
+        }
+    }
+
+    /// Gives a record that was encoded in its place its kind and length, and makes it part of the file.
+    ///
+    /// # Safety
+    ///
+    /// `start` must be that of the chunk, which must hold the record's content two bytes after `used`.
+    #[inline(always)]
+    unsafe fn publish_short(&mut self, start: *mut u8, used: usize, kind: u8, length: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            start
+                .add(used)
+                .cast::<[u8; 2]>()
+                .write([kind, length as u8]);
+            self.publish(start, used + 2 + length);
         }
     }
 
@@ -241,33 +277,45 @@ impl Stream {
             return;
         };
         self.device_name = (key, device_name);
-        let bytes = &mut self.record;
-        bytes.clear();
-        let Command {
-            kind,
-            function,
-            device,
-            queue,
-            bytes: size,
-            groups,
-            group_size,
-            thread,
-            ..
-        } = *command;
-        // The compiler unrolls only short arrays.
-        put(bytes, [outcome, name, kind as u64]);
-        put(bytes, [function as u64, device, device_name]);
-        put(bytes, [queue, size, thread.into()]);
-        put(bytes, groups.map(u64::from));
-        put(bytes, group_size.map(u64::from));
+        let ([x, y, z], [width, height, depth]) = (command.groups, command.group_size);
+        let description = self.descriptions[name as usize].encode([
+            outcome,
+            name,
+            command.kind as u64,
+            command.function as u64,
+            command.device,
+            device_name,
+            command.queue,
+            command.bytes,
+            command.thread.into(),
+            x.into(),
+            y.into(),
+            z.into(),
+            width.into(),
+            height.into(),
+            depth.into(),
+        ]);
+        let (start, used) = (with_exposed_provenance_mut::<u8>(self.start), self.used);
+        let window = start.wrapping_add(used + 2);
+        let mut to = if used + PREFIX + SHORT + self.reserved <= self.size {
+            // SAFETY: the window is in the chunk, beyond its records, and no other thread writes there.
+            unsafe { Record::in_window(window, &mut self.record) }
+        } else {
+            Record::in_vector(&mut self.record)
+        };
+        to.bytes(description);
         let append = difference(command.append_ns, self.time);
         let submit = difference(command.submit_ns, command.append_ns);
-        put(bytes, [append, command.append_duration_ns, submit]);
+        to.numbers([append, command.append_duration_ns, submit]);
         if let Timing::Timed { start_ns, end_ns } = command.timing {
             let start = difference(start_ns, command.submit_ns);
-            put(bytes, [start, end_ns.saturating_sub(start_ns)]);
+            to.numbers([start, end_ns.saturating_sub(start_ns)]);
         }
-        self.commit(record::COMMAND, self.reserved);
+        match to.finish(window) {
+            // SAFETY: the record is in the window.
+            Some(length) => unsafe { self.publish_short(start, used, record::COMMAND, length) },
+            None => _ = self.commit(record::COMMAND, self.reserved),
+        }
     }
 
     /// Records something that a reader should be told.
@@ -287,6 +335,8 @@ impl Stream {
     #[cold]
     fn add_name(&mut self, name: &Arc<str>) -> Option<u64> {
         let (key, index) = (name.as_ptr().addr(), self.names.len() as u64);
+        self.descriptions
+            .resize_with(self.names.len() + 1, Description::default);
         self.record.clear();
         put(&mut self.record, [index]);
         self.record.extend(name.bytes().take(MAX_TEXT));
