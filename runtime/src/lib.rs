@@ -70,9 +70,3 @@ pub mod __linker {
     pub use crate::library::newer::{is_loader, is_unknown_function};
     pub use crate::os::image::Image;
 }
-
-/// What this project's timing needs. It may change in any release.
-#[doc(hidden)]
-pub mod __timing {
-    pub use crate::hooks::is_inside_call as is_inside_a_call;
-}

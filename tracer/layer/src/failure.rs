@@ -157,7 +157,7 @@ unsafe fn transfer(call: libc::c_long, local: *mut u8, remote: usize, size: usiz
         iov_base: base.cast(),
         iov_len: size,
     });
-    let thread = crate::output::thread_id();
+    let thread = level_zero::os::thread_id();
     // SAFETY: the caller's promise.
     unnoticed(|| unsafe { libc::syscall(call, thread, &local, 1usize, &remote, 1usize, 0usize) })
         == size as libc::c_long

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 
+use level_zero::os::{at_exit, thread_id};
 use zetrace_format::write::{ProcessFile, Slot, Slots, Stream, now, uninterrupted};
 use zetrace_format::{Command, Config, Control, Loss};
 
@@ -76,11 +77,6 @@ unsafe extern "C" fn close(slot: *mut c_void) {
     });
 }
 
-pub(crate) fn thread_id() -> u32 {
-    // SAFETY: it touches no memory.
-    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
-}
-
 pub(crate) fn start(config: Config) -> Result<&'static Config, Box<dyn Error>> {
     extern "C" fn forked() {
         // The parent's chunks are shared memory, and its locks may be held by threads that are gone.
@@ -88,10 +84,10 @@ pub(crate) fn start(config: Config) -> Result<&'static Config, Box<dyn Error>> {
         std::mem::forget(OUTPUT.take().map(RefCell::try_borrow_mut));
         Process::begin();
     }
-    extern "C" fn ended() {
+    fn ended() {
         if let Some(Some(file)) = Process::current().and_then(|it| it.file.get()) {
             // A signal handler has called `exit`. If it interrupted a hook, no hook sees this thread any more.
-            if level_zero::__timing::is_inside_a_call() {
+            if level_zero::is_inside_call() {
                 file.note(Loss::ExitInCall);
             }
             file.mark_ended();
@@ -105,15 +101,15 @@ pub(crate) fn start(config: Config) -> Result<&'static Config, Box<dyn Error>> {
     Process::begin();
     file().ok_or("the header of this process's file is too long")?;
     crate::clock::start();
-    // SAFETY: the library stays loaded, both handlers are sound at any time, and only `open` sets the key.
+    // SAFETY: the library stays loaded, the handler is sound at any time, and only `open` sets the key.
     unsafe {
         let mut key = 0;
         if libc::pthread_key_create(&mut key, Some(close)) == 0 {
             OWNER.get_or_init(|| key);
         }
         libc::pthread_atfork(None, None, Some(forked));
-        libc::atexit(ended);
     }
+    at_exit(ended);
     Ok(&LAUNCH.wait().0)
 }
 

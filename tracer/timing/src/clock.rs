@@ -18,11 +18,7 @@ const LONG_BASELINE: i64 = 500_000_000;
 
 /// The clock of every [`Record`](crate::Record): nanoseconds of `CLOCK_MONOTONIC`.
 pub fn now() -> u64 {
-    // SAFETY: zeros are a time.
-    let mut time = unsafe { std::mem::zeroed() };
-    // SAFETY: `time` is valid for the write.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    time.tv_sec as u64 * NANOS + time.tv_nsec as u64
+    level_zero::os::now_ns()
 }
 
 /// One moment on both clocks. The ticks go on counting where the device's timestamps wrap, and
@@ -49,6 +45,11 @@ impl Line {
         let ticks = (host_ns - self.through.host_ns) as f64 / self.nanos_per_tick;
         self.through.ticks.wrapping_add(ticks as i64)
     }
+}
+
+/// The first ticks from `floor` on at which a counter with these valid bits shows `timestamp`.
+fn unwrap(timestamp: u64, mask: u64, floor: i64) -> i64 {
+    floor.wrapping_add((timestamp.wrapping_sub(floor as u64) & mask) as i64)
 }
 
 pub(crate) struct Clock {
@@ -102,37 +103,30 @@ impl Clock {
         }
     }
 
-    /// The first ticks from `floor` on at which the device's counter shows `timestamp`.
-    fn unwrap(&self, timestamp: u64, floor: i64) -> i64 {
-        floor.wrapping_add((timestamp.wrapping_sub(floor as u64) & self.mask) as i64)
-    }
-
     /// Takes in a reading of the device's clock, which had ended by `host_ns`.
     pub(crate) fn synchronize(&mut self, host_ns: u64, timestamp: u64) {
         let (host_ns, nominal) = (host_ns as i64, NANOS as f64 / self.frequency as f64);
-        let expected = self.after.ticks(host_ns);
-        let ticks = self.unwrap(timestamp, expected.wrapping_sub((self.mask / 2) as i64));
+        let (mask, expected) = (self.mask, self.after.ticks(host_ns));
+        let ticks = unwrap(timestamp, mask, expected.wrapping_sub((mask / 2) as i64));
         let reading = ClockSync { host_ns, ticks };
         // A rate that is off by more than 1% is no drift: one of the clocks has jumped.
-        let line_from = |earlier: ClockSync| {
-            let rate =
-                (host_ns - earlier.host_ns) as f64 / ticks.wrapping_sub(earlier.ticks) as f64;
-            ((rate / nominal - 1.0).abs() < 0.01).then_some(Line {
-                through: reading,
-                nanos_per_tick: rate,
-            })
+        let rate_since = |earlier: ClockSync| {
+            let ticks = ticks.wrapping_sub(earlier.ticks);
+            let rate = (host_ns - earlier.host_ns) as f64 / ticks as f64;
+            ((rate / nominal - 1.0).abs() < 0.01).then_some(rate)
         };
-        let between = self.latest.and_then(line_from);
+        let line = |nanos_per_tick| Line {
+            through: reading,
+            nanos_per_tick,
+        };
+        let between = self.latest.and_then(rate_since);
         if between.is_none() {
             self.first = reading;
         }
-        self.before = between.unwrap_or(self.after);
-        self.after = match line_from(self.first) {
-            Some(line) if host_ns - self.first.host_ns >= LONG_BASELINE => line,
-            _ => Line {
-                through: reading,
-                nanos_per_tick: nominal,
-            },
+        self.before = between.map_or(self.after, line);
+        self.after = match rate_since(self.first) {
+            Some(rate) if host_ns - self.first.host_ns >= LONG_BASELINE => line(rate),
+            _ => line(nominal),
         };
         self.latest = Some(reading);
     }
@@ -157,8 +151,23 @@ impl Clock {
         let duration = self.nanos(length);
         let (submit, read) = (submit_ns as i64, read_ns as i64);
         let is_before = self.latest.is_some_and(|it| submit < it.host_ns);
-        let line = if is_before { self.before } else { self.after };
-        let ticks = self.start_ticks(line, first, submit, read, *previous);
+        let line = match is_before {
+            true => &mut self.before,
+            false => &mut self.after,
+        };
+        // Of the times that a wrapping timestamp can mean, take the first that fits the submission.
+        let (mask, slack) = (self.mask, (self.mask / 8) as i64);
+        let mut ticks = unwrap(first, mask, line.ticks(submit).wrapping_sub(slack));
+        // After a backlog, it has to fit the command before it too.
+        if let Some(floor) = previous.map(|it| it.ticks.wrapping_sub(slack))
+            && ticks.wrapping_sub(floor) < 0
+        {
+            // If that lies in the future, the command ran beside a long one.
+            let later = unwrap(first, mask, floor);
+            if later.wrapping_sub(line.ticks(read)) <= slack {
+                ticks = later;
+            }
+        }
 
         let estimate = line.host_ns(ticks);
         let latest_start = read.saturating_sub_unsigned(duration);
@@ -169,14 +178,7 @@ impl Clock {
             estimate.min(latest_start).max(submit)
         };
         if start != estimate {
-            let through = ClockSync {
-                host_ns: start,
-                ticks,
-            };
-            match is_before {
-                true => self.before.through = through,
-                false => self.after.through = through,
-            }
+            (line.through.host_ns, line.through.ticks) = (start, ticks);
         }
         // Commands that ran in turn must not seem to overlap because the line has moved.
         let bound = |it: Option<ClockSync>| {
@@ -184,40 +186,12 @@ impl Clock {
                 .map_or(i64::MIN, |it| it.host_ns)
         };
         start = start.max(bound(*previous)).max(bound(self.last_end));
-        let end = start.saturating_add_unsigned(duration);
-        self.last_end = Some(ClockSync {
-            host_ns: end,
-            ticks: ticks.wrapping_add(length as i64),
-        });
+        let host_ns = start.saturating_add_unsigned(duration);
+        let ticks = ticks.wrapping_add(length as i64);
+        self.last_end = Some(ClockSync { host_ns, ticks });
         *previous = self.last_end;
-        Ok(Span {
-            start_ns: start as u64,
-            end_ns: end as u64,
-        })
-    }
-
-    /// Of the times that a wrapping timestamp can mean, the first that fits the command's
-    /// submission. After a backlog, it is the first that fits the command before it.
-    fn start_ticks(
-        &self,
-        line: Line,
-        timestamp: u64,
-        submit: i64,
-        read: i64,
-        previous: Option<ClockSync>,
-    ) -> i64 {
-        let slack = (self.mask / 8) as i64;
-        let first = self.unwrap(timestamp, line.ticks(submit).wrapping_sub(slack));
-        let Some(floor) = previous.map(|it| it.ticks.wrapping_sub(slack)) else {
-            return first;
-        };
-        if first.wrapping_sub(floor) >= 0 {
-            return first;
-        }
-        let later = self.unwrap(timestamp, floor);
-        // If that lies in the future, the command ran beside a long one.
-        let has_passed = later.wrapping_sub(line.ticks(read)) <= slack;
-        if has_passed { later } else { first }
+        let (start_ns, end_ns) = (start as u64, host_ns as u64);
+        Ok(Span { start_ns, end_ns })
     }
 }
 

@@ -1,16 +1,17 @@
 //! Polling queues, and passing their records on to the sink.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
+
+use level_zero::LevelZero;
 
 use crate::clock::now;
 use crate::delivery::Delivery;
-use crate::device::Device;
-use crate::record::{Record, Records, Sink};
+use crate::record::{Records, Sink};
 use crate::registry::Registry;
-use crate::track::{BusyQueues, Captures, Queue, Scan, Submission};
+use crate::track::{Progress, Queue, Scan, Submission};
 
 /// At the end of the timing, how long to wait for all work, and for any one command to end.
 pub(crate) const FINAL_WAIT: Duration = Duration::from_secs(2);
@@ -20,38 +21,59 @@ const SLICE_NS: u64 = 1_000_000;
 
 /// All that a timing knows in one process.
 pub(crate) struct Collector {
+    lz: LevelZero,
     registry: Registry,
-    captures: Captures,
-    busy: BusyQueues,
     delivery: Delivery,
     is_finished: AtomicBool,
+    is_watched: AtomicBool,
+    child: OnceLock<Arc<Self>>,
 }
 
 impl Collector {
-    pub(crate) fn new(sink: Arc<dyn Sink>) -> Self {
-        Self {
+    pub(crate) fn new(lz: LevelZero, sink: Arc<dyn Sink>) -> Arc<Self> {
+        Arc::new(Self {
+            lz,
             registry: Registry::default(),
-            captures: Captures::default(),
-            busy: BusyQueues::default(),
             delivery: Delivery::new(sink),
             is_finished: AtomicBool::new(false),
+            is_watched: AtomicBool::new(false),
+            child: OnceLock::new(),
+        })
+    }
+
+    /// The child of a fork starts afresh. What was in flight is the parent's to report, and the
+    /// parent's locks may be held by threads that the child does not have.
+    pub(crate) fn restart_in_child(&self) {
+        if !self.is_finished() {
+            let child = Self::new(self.lz, self.delivery.sink());
+            child.mark_watched();
+            let _ = self.child.set(child);
         }
+    }
+
+    /// The collector of this process, which after a fork is not the timing's first.
+    pub(crate) fn current(mut self: &Arc<Self>) -> &Arc<Self> {
+        while let Some(child) = self.child.get() {
+            self = child;
+        }
+        self
+    }
+
+    /// Notes that the exit will finish it, and tells whether that is new.
+    pub(crate) fn mark_watched(&self) -> bool {
+        !self.is_watched.swap(true, SeqCst)
+    }
+
+    pub(crate) fn lz(&self) -> LevelZero {
+        self.lz
     }
 
     pub(crate) fn registry(&self) -> &Registry {
         &self.registry
     }
 
-    pub(crate) fn captures(&self) -> &Captures {
-        &self.captures
-    }
-
     pub(crate) fn is_paused(&self) -> bool {
         self.delivery.is_paused()
-    }
-
-    pub(crate) fn busy_queues(&self) -> Vec<Arc<Queue>> {
-        self.busy.all()
     }
 
     /// Whether the timing has ended. Commands are then counted, and nothing else.
@@ -61,42 +83,42 @@ impl Collector {
 
     /// Counts and reports commands that cannot be timed.
     #[inline(always)]
-    pub(crate) fn report_untimed(&self, records: &mut Vec<Record>) {
+    pub(crate) fn report_untimed(&self, mut records: Records) {
         if !records.is_empty() {
             self.delivery.submitted(records.len());
-            self.delivery
-                .deliver(&mut records.drain(..).map(Box::new).collect());
+            self.delivery.deliver(&mut records);
         }
     }
 
-    /// Counts a submission and puts it in flight. Gives the number that its fence stands for.
+    /// Counts a submission and puts it in flight. Gives what the signal of its fence stands for.
     ///
     /// It never reads the device's clock.
-    pub(crate) fn submit(&self, submission: &mut Submission) -> u64 {
-        self.delivery.submitted(submission.count());
-        let ((number, is_due), queue) = (submission.end(), submission.queue());
-        if is_due {
-            self.busy.add(queue);
+    #[inline(always)]
+    pub(crate) fn submit(&self, submission: Submission) -> Progress {
+        let ended = submission.end(|count| self.delivery.submitted(count));
+        let queue = &ended.fence.queue;
+        if ended.has_become_busy {
+            self.registry.busy.add(queue);
         }
         if self.is_finished() {
             self.delivery.deliver(&mut queue.give_up());
-        } else if is_due && queue.needs_poll() {
+        } else if ended.needs_poll {
             self.report(queue, queue.poll(Scan::Front), false);
         }
-        self.report_untimed(submission.untimed());
-        number
+        self.report_untimed(ended.untimed);
+        ended.fence
     }
 
     /// Follows up on a wait that has succeeded. What was waited for may have depended on other
     /// queues, so this thread's other queues are polled too.
-    pub(crate) fn after_wait(&self, target: Option<(&Arc<Queue>, Scan)>) {
-        let own = target.map(|(queue, scan)| (queue, queue.poll(scan)));
-        // The clock is read only if the device is idle, so the target is reported last.
-        let others = self.busy.neighbours(target.map(|it| it.0));
+    pub(crate) fn after_wait(&self, queue: Option<&Arc<Queue>>, scan: Scan) {
+        let records = queue.map_or_else(Vec::new, |it| it.poll(scan));
+        // The clock is read only if the device is idle, so this queue is reported last.
+        let others = self.registry.busy.neighbours(queue);
         if !others.is_empty() {
             self.poll(&others, Scan::Front);
         }
-        if let Some((queue, records)) = own {
+        if let Some(queue) = queue {
             self.report(queue, records, true);
         }
     }
@@ -111,17 +133,14 @@ impl Collector {
         count
     }
 
-    pub(crate) fn synchronize_clock(&self, device: &Device, now_ns: u64) {
-        device.synchronize_clock(now_ns, || self.busy.is_idle(device));
-    }
-
     fn report(&self, queue: &Queue, mut records: Records, may_read_clock: bool) {
         if records.is_empty() {
             return;
         }
         let read_ns = now();
         if may_read_clock {
-            self.synchronize_clock(&queue.list().device, read_ns);
+            let (device, busy) = (&queue.list().device, &self.registry.busy);
+            device.synchronize_clock(read_ns, || busy.is_idle(device));
         }
         queue.convert(&mut records, read_ns);
         self.delivery.deliver(&mut records);
@@ -140,11 +159,11 @@ impl Collector {
     pub(crate) fn flush(&self, timeout: Duration, patience: Duration) -> bool {
         let (start, mut progress) = (Instant::now(), Instant::now());
         for turn in 0usize.. {
-            let mut queues = self.busy.all();
+            let mut queues = self.registry.busy.all();
             queues.retain(|it| it.has_entries());
             for (index, queue) in queues.iter().enumerate() {
                 // The host may not wait for a command list that is capturing.
-                if !queue.list().is_immediate || !self.captures.may_be_active() {
+                if !queue.list().is_immediate || !self.registry.captures.may_be_active() {
                     let is_its_turn = turn > 0 && index == turn % queues.len();
                     queue.synchronize(if is_its_turn { SLICE_NS } else { 0 });
                 }
@@ -170,7 +189,7 @@ impl Collector {
         }
         let is_idle = self.flush(FINAL_WAIT, FINAL_PATIENCE);
         self.is_finished.store(true, SeqCst);
-        self.give_up(&self.busy.all());
+        self.give_up(&self.registry.busy.all());
         self.give_up(&self.registry.queues.values());
         // Another thread may be in the sink, and leave our records in the backlog.
         let start = Instant::now();

@@ -1,12 +1,13 @@
 //! Handing records to the sink, one at a time, with no lock held.
 //!
-//! A thread that finds the sink in use leaves its records in a backlog and goes on.
+//! A thread that finds the sink in use leaves its records in a backlog and goes on. A panic in
+//! the sink must not reach the program, or cost other records.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex};
 
+use level_zero::os::{catch_panic, lock};
+
 use crate::record::{Records, Sink};
-use crate::thread::lock;
 
 /// With this many records in the backlog, threads wait for the sink. That bounds our memory.
 const MAX_BACKLOG: usize = 1 << 18;
@@ -24,13 +25,6 @@ struct State {
     backlog: Records,
 }
 
-/// A panic in the sink must not reach the program, or cost other records.
-fn catch_panic<T>(body: impl FnOnce() -> T) -> Option<T> {
-    let outcome = catch_unwind(AssertUnwindSafe(body));
-    // Dropping the payload could panic again.
-    outcome.map_err(std::mem::forget).ok()
-}
-
 impl Delivery {
     pub(crate) fn new(sink: Arc<dyn Sink>) -> Self {
         Self {
@@ -39,6 +33,10 @@ impl Delivery {
             state: Mutex::default(),
             has_room: Condvar::new(),
         }
+    }
+
+    pub(crate) fn sink(&self) -> Arc<dyn Sink> {
+        Arc::clone(&self.sink)
     }
 
     pub(crate) fn is_paused(&self) -> bool {
@@ -62,16 +60,13 @@ impl Delivery {
             state = (self.has_room.wait(state)).unwrap_or_else(|it| it.into_inner());
         }
         state.backlog.append(records);
-        if state.is_sink_in_use {
-            return;
-        }
         // The second round takes what arrived during the first. With more, other threads could
         // keep this one here for good.
         for _ in 0..2 {
-            let records = std::mem::take(&mut state.backlog);
-            if records.is_empty() {
+            if state.is_sink_in_use || state.backlog.is_empty() {
                 return;
             }
+            let records = std::mem::take(&mut state.backlog);
             state.is_sink_in_use = true;
             drop(state);
             self.call_sink(&records);

@@ -4,10 +4,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use level_zero::os::lock;
 use level_zero::{Driver, query, ze};
 
 use crate::clock::{Clock, now};
-use crate::thread::lock;
 
 /// The least time between two readings of a device's clock. It drifts by about 1 µs in that time.
 const SYNC_INTERVAL_NS: u64 = 10_000_000;
@@ -31,44 +31,28 @@ impl Device {
     /// Finds the device among the devices of these drivers, their sub-devices and their roots.
     pub(crate) fn find(drivers: &[Driver], handle: ze::DeviceHandle) -> Option<Self> {
         let listed = drivers.iter().filter_map(|it| it.devices().ok());
-        listed.flatten().find_map(|listed| {
+        let (driver, root) = listed.flatten().find_map(|listed| {
             let (driver, own) = (listed.driver(), listed.handle());
             // With the COMBINED hierarchy, the tiles are listed and their root is not.
             // SAFETY: the device is this driver's.
             let root = query(|out| unsafe { driver.ze_device_get_root_device(own, out) });
             let root = root.ok().filter(|it| !it.is_null()).unwrap_or(own);
             let sub_devices = listed.sub_devices().unwrap_or_default();
-            if handle != own && handle != root && sub_devices.iter().all(|it| it.handle() != handle)
-            {
-                return None;
-            }
-            // SAFETY: the driver has just given out this handle.
-            unsafe { Self::describe(driver, handle, root) }
-        })
-    }
-
-    /// # Safety
-    ///
-    /// The device must be this driver's.
-    unsafe fn describe(
-        driver: Driver,
-        handle: ze::DeviceHandle,
-        root: ze::DeviceHandle,
-    ) -> Option<Self> {
-        let stypes = [
-            ze::StructureType::DEVICE_PROPERTIES_1_2,
-            ze::StructureType::DEVICE_PROPERTIES,
-        ];
-        let properties = stypes.into_iter().find_map(|stype| {
+            let is_sub_device = sub_devices.iter().any(|it| it.handle() == handle);
+            (handle == own || handle == root || is_sub_device).then_some((driver, root))
+        })?;
+        let ask = |stype| {
             let mut properties = ze::DeviceProperties {
                 stype,
                 ..Default::default()
             };
-            // SAFETY: the caller's promise.
+            // SAFETY: the driver has just given out this handle.
             unsafe { driver.ze_device_get_properties(handle, &mut properties) }.ok()?;
             Some(properties)
-        })?;
-        // SAFETY: the caller's promise, and `list` gives an array of its count.
+        };
+        let newer = ask(ze::StructureType::DEVICE_PROPERTIES_1_2);
+        let properties = newer.or_else(|| ask(ze::StructureType::DEVICE_PROPERTIES))?;
+        // SAFETY: as above, and `list` gives an array of its count.
         let get = |count, groups| unsafe {
             driver.ze_device_get_command_queue_group_properties(handle, count, groups)
         };

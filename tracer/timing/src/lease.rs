@@ -13,12 +13,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use dashmap::DashSet;
+use level_zero::os::lock;
 use level_zero::{CallError, Driver, query, ze};
 use rustc_hash::FxHashMap;
 
 use crate::cache::{Event, EventCache, EventKind, if_ready};
 use crate::record::Untimed;
-use crate::thread::lock;
 
 pub(crate) type Timestamps = ze::KernelTimestampResult;
 

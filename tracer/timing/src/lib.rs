@@ -18,28 +18,19 @@
 //! the program's event where that has timestamps, and otherwise lends the command an event.
 //! `docs/device-timing.md` has the limits, and `docs/architecture.md` the method and a code map.
 
-// Imports point only down this list.
-mod intercept;
-
-mod process;
-
-mod collect;
-
-mod registry;
-
-mod track;
-
-mod inject;
-
-mod lease;
-
-mod device;
-
 mod cache;
 mod clock;
+mod collect;
 mod delivery;
+mod device;
+mod inject;
+mod intercept;
+mod lease;
+mod process;
 mod record;
+mod registry;
 mod thread;
+mod track;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -52,7 +43,7 @@ pub use clock::now;
 pub use record::{Kind, Record, Sink, Span, Untimed};
 pub use thread::append_id;
 
-use process::Shared;
+use collect::Collector;
 
 /// How a [`Timing`] gets to see the program's calls.
 #[derive(Debug)]
@@ -74,15 +65,15 @@ impl TimingBuilder {
     ///
     /// It is [innermost](TracerBuilder::innermost), so ordinary tracers on its mechanism see the program's own arguments.
     pub fn attach(self, lz: &LevelZero, sink: impl Sink) -> Result<Timing, Error> {
-        let shared = Shared::new(*lz, Arc::new(sink));
-        let tracer = intercept::hooks(self.0, &shared).attach(lz)?;
+        let collector = Collector::new(*lz, Arc::new(sink));
+        let tracer = intercept::hooks(self.0, &collector).attach(lz)?;
         // Intel's own tracers cannot answer for the driver.
         let refusals = match tracer.mechanism() {
-            Mechanism::Wrappers => Some(intercept::refusals(Arc::clone(&shared)).attach(lz)?),
+            Mechanism::Wrappers => Some(intercept::refusals(Arc::clone(&collector)).attach(lz)?),
             _ => None,
         };
         Ok(Timing {
-            shared,
+            collector,
             tracer,
             _refusals: refusals,
         })
@@ -94,7 +85,7 @@ impl TimingBuilder {
 /// So does the end of the process, unless that comes in the middle of a traced call. Attach it before the program creates its lists and events.
 #[must_use = "dropping it ends the timing"]
 pub struct Timing {
-    shared: Arc<Shared>,
+    collector: Arc<Collector>,
     tracer: Tracer,
     _refusals: Option<Tracer>,
 }
@@ -124,14 +115,14 @@ impl Timing {
     ///
     /// The program's own waits report the work that they have waited for.
     pub fn flush(&self, timeout: Duration) -> bool {
-        level_zero::untraced(|| self.shared.collector().flush(timeout, timeout))
+        level_zero::untraced(|| self.collector.current().flush(timeout, timeout))
     }
 
     /// Leaves it attached until the process ends.
     pub fn keep(self) {
         // Not leaked, which a leak checker would report as the program's fault.
         static KEPT: Mutex<Vec<Timing>> = Mutex::new(Vec::new());
-        thread::lock(&KEPT).push(self);
+        level_zero::os::lock(&KEPT).push(self);
     }
 }
 
@@ -145,6 +136,6 @@ impl fmt::Debug for Timing {
 
 impl Drop for Timing {
     fn drop(&mut self) {
-        level_zero::untraced(|| self.shared.collector().finish());
+        level_zero::untraced(|| self.collector.current().finish());
     }
 }

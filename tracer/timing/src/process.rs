@@ -1,103 +1,57 @@
 //! The end of the process, and its forks.
 
 use std::io;
-use std::panic::catch_unwind;
-use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
+use std::sync::{Arc, Mutex, Once, Weak};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use level_zero::LevelZero;
+use level_zero::os::{at_exit, catch_panic, lock};
 
 use crate::collect::{Collector, FINAL_WAIT};
-use crate::record::Sink;
-use crate::thread::{self, lock};
+use crate::thread;
 
-static TIMINGS: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+static TIMINGS: Mutex<Vec<Weak<Collector>>> = Mutex::new(Vec::new());
 
-/// What a timing and its hooks share.
-pub(crate) struct Shared {
-    lz: LevelZero,
-    sink: Arc<dyn Sink>,
-    first: Generation,
-    watched: Once,
+/// Has the timing finish when the process ends.
+///
+/// Exit handlers run last to first. So call this once a driver has started, to run before its handlers.
+pub(crate) fn watch(collector: &Arc<Collector>) {
+    static FORKS: Once = Once::new();
+    if !collector.mark_watched() {
+        return;
+    }
+    let mut all = lock(&TIMINGS);
+    all.retain(|timing| timing.strong_count() > 0);
+    all.push(Arc::downgrade(collector));
+    drop(all);
+    // A signal handler may end the process in the middle of a call, which holds the driver's lock or ours.
+    at_exit(|| {
+        if !level_zero::is_inside_call() {
+            timings().iter().for_each(|it| finish_in_time(it.current()));
+        }
+    });
+    // SAFETY: the C library drops the handler if this code is unloaded.
+    FORKS.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
 }
 
-/// The child of a fork starts afresh. What was in flight is the parent's to report, and the
-/// parent's locks may be held by threads that the child does not have.
-struct Generation {
-    collector: Collector,
-    child: OnceLock<Box<Generation>>,
-}
-
-impl Generation {
-    fn new(sink: &Arc<dyn Sink>) -> Self {
-        let (collector, child) = (Collector::new(Arc::clone(sink)), OnceLock::new());
-        Self { collector, child }
+/// Finishes on another thread, so that the process ends even if a call of the driver never
+/// returns. A signal handler may have interrupted a call that no hook has seen, and that holds a lock.
+fn finish_in_time(timing: &Arc<Collector>) {
+    let (shared, start) = (Arc::clone(timing), Instant::now());
+    let finish = |timing: &Collector| level_zero::untraced(|| timing.finish());
+    if timing.registry().contexts.values().is_empty() {
+        return finish(timing);
     }
-}
-
-impl Shared {
-    pub(crate) fn new(lz: LevelZero, sink: Arc<dyn Sink>) -> Arc<Self> {
-        Arc::new(Self {
-            lz,
-            first: Generation::new(&sink),
-            sink,
-            watched: Once::new(),
-        })
-    }
-
-    fn generation(&self) -> &Generation {
-        let mut generation = &self.first;
-        while let Some(child) = generation.child.get() {
-            generation = child;
+    let Ok(helper) = spawn(move || finish(&shared)) else {
+        return finish(timing);
+    };
+    while !helper.is_finished() {
+        if start.elapsed() > 2 * FINAL_WAIT {
+            return;
         }
-        generation
+        std::thread::sleep(Duration::from_micros(50));
     }
-
-    pub(crate) fn lz(&self) -> LevelZero {
-        self.lz
-    }
-
-    pub(crate) fn collector(&self) -> &Collector {
-        &self.generation().collector
-    }
-
-    /// Has the timing finish when the process ends.
-    ///
-    /// Exit handlers run last to first. So call this once a driver has started, to run before its handlers.
-    pub(crate) fn watch_process(self: &Arc<Self>) {
-        static FORKS: Once = Once::new();
-        self.watched.call_once(|| {
-            let mut timings = lock(&TIMINGS);
-            timings.retain(|timing| timing.strong_count() > 0);
-            timings.push(Arc::downgrade(self));
-            // SAFETY: the C library runs or drops both handlers at the latest when this code is unloaded.
-            unsafe {
-                libc::atexit(at_exit);
-                FORKS.call_once(|| _ = libc::pthread_atfork(None, None, Some(in_child)));
-            }
-        });
-    }
-
-    /// Finishes on another thread, so that the process ends even if a call of the driver never
-    /// returns. A signal handler may have interrupted a call that no hook has seen, and that holds a lock.
-    fn finish_in_time(self: Arc<Self>) {
-        let (shared, start) = (Arc::clone(&self), Instant::now());
-        let finish = |shared: &Self| level_zero::untraced(|| shared.collector().finish());
-        if self.collector().registry().contexts.values().is_empty() {
-            return finish(&self);
-        }
-        let Ok(helper) = spawn(move || finish(&shared)) else {
-            return finish(&self);
-        };
-        while !helper.is_finished() {
-            if start.elapsed() > 2 * FINAL_WAIT {
-                return;
-            }
-            std::thread::sleep(Duration::from_micros(50));
-        }
-        let _ = helper.join();
-    }
+    let _ = helper.join();
 }
 
 /// Starts a thread that takes none of the signals that are sent to the program.
@@ -118,28 +72,18 @@ fn spawn(body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     }
 }
 
-fn timings() -> Vec<Arc<Shared>> {
+fn timings() -> Vec<Arc<Collector>> {
     match TIMINGS.try_lock() {
         Ok(timings) => timings.iter().filter_map(Weak::upgrade).collect(),
         Err(_) => Vec::new(),
     }
 }
 
-extern "C" fn at_exit() {
-    // A signal handler may end the process in the middle of a call, which holds the driver's lock or ours.
-    if !level_zero::__timing::is_inside_a_call() {
-        let _ = catch_unwind(|| timings().into_iter().for_each(Shared::finish_in_time));
-    }
-}
-
 extern "C" fn in_child() {
     thread::forget_id();
-    let _ = catch_unwind(|| {
+    catch_panic(|| {
         for timing in timings() {
-            if !timing.collector().is_finished() {
-                let child = Generation::new(&timing.sink);
-                let _ = timing.generation().child.set(Box::new(child));
-            }
+            timing.current().restart_in_child();
             // Dropping the parent's objects would take their locks.
             std::mem::forget(timing);
         }

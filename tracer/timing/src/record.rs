@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use level_zero::{ApiId, CallError, ze};
-use smallvec::SmallVec;
 
 /// One execution of a command. Times are nanoseconds of the host's clock: see [`now`](crate::now).
 #[derive(Clone, Debug)]
@@ -49,7 +48,7 @@ pub struct Record {
 }
 
 /// Records on their way to the sink. They are boxed, because moving one costs as much as filling it.
-pub(crate) type Records = SmallVec<[Box<Record>; 2]>;
+pub(crate) type Records = Vec<Box<Record>>;
 
 impl Record {
     /// One that is unfinished and otherwise empty. Set its fields to test a [`Sink`].
@@ -73,6 +72,14 @@ impl Record {
             ticks: None,
             append_id: 0,
         }
+    }
+
+    /// Says why it will have no time, unless it was made with a reason.
+    pub(crate) fn untimed(mut self, reason: Untimed) -> Box<Self> {
+        if self.span == Err(Untimed::Unfinished) {
+            self.span = Err(reason);
+        }
+        Box::new(self)
     }
 }
 

@@ -7,13 +7,13 @@ use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex, Weak};
 
 use dashmap::DashMap;
+use level_zero::os::lock;
 use level_zero::{Driver, LevelZero, ze};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::device::Device;
 use crate::lease::Context;
-use crate::thread::lock;
-use crate::track::{Event, EventDesc, Graph, List, Queue, Sequence};
+use crate::track::{BusyQueues, Captures, Event, EventDesc, List, Progress, Queue, Sequence};
 
 /// A handle of any type, as the loader gives it out.
 pub(crate) type Handle = *mut c_void;
@@ -81,13 +81,15 @@ pub(crate) struct Registry {
     pub(crate) lists: Table<List>,
     /// Command queues and immediate command lists.
     pub(crate) queues: Table<Queue>,
-    /// The queue that a fence was last submitted to, and the number that its signal stands for.
-    pub(crate) fences: Table<(Arc<Queue>, u64)>,
+    pub(crate) busy: BusyQueues,
+    /// What the signal of a fence stands for, since its last submission.
+    pub(crate) fences: Table<Progress>,
     pub(crate) pools: Table<Pool>,
     pub(crate) events: Table<Event>,
     pub(crate) kernels: Table<Kernel>,
-    pub(crate) graphs: Table<Graph>,
-    pub(crate) executables: Table<Sequence>,
+    pub(crate) captures: Captures,
+    /// Graphs and executable graphs.
+    pub(crate) graphs: Table<Sequence>,
     /// The name of each function with each pair of kinds of memory, by a number for all three.
     pub(crate) names: Table<str>,
     /// The address in the loader's handle for a driver's own handle, where they differ.

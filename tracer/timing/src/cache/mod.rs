@@ -3,7 +3,7 @@
 //! An event is taken from a free list, is in flight from [`EventCache::signal`] on, and returns to
 //! the free list once it is known to be signalled and its last share is released.
 
-mod pools;
+mod kind;
 
 use std::collections::BTreeSet;
 use std::ptr::null_mut;
@@ -12,12 +12,11 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 use std::{fmt, mem};
 
+use level_zero::os::lock;
 use level_zero::{CallError, Driver, query, ze};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::thread::lock;
-pub use pools::EventKind;
-use pools::FreeList;
+pub use kind::EventKind;
 
 /// A share in an event of an [`EventCache`]. One that is never [released](EventCache::release) is never reused.
 #[derive(Debug)]
@@ -46,16 +45,24 @@ enum Status {
 #[derive(Default)]
 struct Slot {
     handle: ze::EventHandle,
+    device: ze::DeviceHandle,
     kind: EventKind,
-    free_list: usize,
-    /// Its number in the free list's pools.
-    number: usize,
+    pool: ze::EventPoolHandle,
+    index_in_pool: u32,
     shares: u64,
     status: Status,
     /// The command list that is to signal it, if that is known.
     list: Option<ze::CommandListHandle>,
     /// The events that its command waits for. It has a share in each until it is signalled.
     waits: Vec<usize>,
+}
+
+/// The pools and the unused events of one device and one kind.
+#[derive(Default)]
+struct FreeList {
+    pools: Vec<ze::EventPoolHandle>,
+    created: u32,
+    unused: Vec<usize>,
 }
 
 /// The events of one context, in pools that grow by chunks.
@@ -71,7 +78,7 @@ pub struct EventCache {
     driver: Driver,
     context: ze::ContextHandle,
     has_counters: bool,
-    free_lists: Vec<FreeList>,
+    free_lists: FxHashMap<(ze::DeviceHandle, EventKind), FreeList>,
     slots: Vec<Slot>,
     /// The events in flight, by their command list.
     by_list: BTreeSet<(ze::CommandListHandle, usize)>,
@@ -104,7 +111,7 @@ impl EventCache {
             driver,
             context,
             has_counters: has_counters.unwrap_or(false),
-            free_lists: Vec::new(),
+            free_lists: FxHashMap::default(),
             slots: Vec::new(),
             by_list: BTreeSet::new(),
             released: BTreeSet::new(),
@@ -129,28 +136,35 @@ impl EventCache {
         mut kind: EventKind,
     ) -> Result<Event, CallError> {
         kind.in_order &= self.has_counters;
-        let fits = |it: &FreeList| it.key() == (device, kind);
-        let free_list = self.free_lists.iter().position(fits).unwrap_or_else(|| {
-            // SAFETY: the caller's promise, and the constructor's.
-            let new = unsafe { FreeList::new(self.driver, self.context, device, kind) };
-            self.free_lists.push(new);
-            self.free_lists.len() - 1
-        });
-        // A poll costs a query for each released event, and a device that is far behind may free just one.
+        let free = self.free_lists.entry((device, kind)).or_default();
+        // A poll costs a query for each released event, and a device that is far behind may free
+        // just one. So it comes only when a whole chunk of 256 events is in use.
         self.takes_until_poll = self.takes_until_poll.saturating_sub(1);
-        if self.free_lists[free_list].is_exhausted() && self.takes_until_poll == 0 {
+        if free.unused.is_empty() && free.created.is_multiple_of(256) && self.takes_until_poll == 0
+        {
             self.poll_released();
             self.takes_until_poll = self.released.len() / 16;
         }
-        if let Some(index) = self.free_lists[free_list].pop() {
+        let free = self.free_lists.entry((device, kind)).or_default();
+        if let Some(index) = free.unused.pop() {
             return Ok(self.add_share(index));
         }
-        let (number, handle) = self.free_lists[free_list].grow()?;
+        if free.created / kind.pool_size() == free.pools.len() as u32 {
+            // SAFETY: the caller's promise, and the constructor's.
+            let pool = unsafe { kind.create_pool(self.driver, self.context, device) }?;
+            free.pools.push(pool);
+        }
+        let pool = free.pools[free.pools.len() - 1];
+        let index_in_pool = free.created % kind.pool_size();
+        // SAFETY: the pool is ours, and the index is new.
+        let handle = unsafe { kind.create_event(self.driver, pool, index_in_pool) }?;
+        free.created += 1;
         self.slots.push(Slot {
             handle,
+            device,
             kind,
-            free_list,
-            number,
+            pool,
+            index_in_pool,
             ..Slot::default()
         });
         Ok(self.add_share(self.slots.len() - 1))
@@ -200,17 +214,18 @@ impl EventCache {
     /// Returns an unused event to its free list. After an error the event stays out of use.
     fn recycle(&mut self, index: usize) -> Result<(), CallError> {
         let is_clear = self.clear(index).is_ok();
-        let slot = &mut self.slots[index];
-        let free_list = &mut self.free_lists[slot.free_list];
+        let (slot, driver) = (&mut self.slots[index], self.driver);
         // A driver may refuse to reset what the host cannot see. A new event is not signalled.
         if !is_clear {
             // SAFETY: the event is ours, and nothing uses it.
-            unsafe { self.driver.ze_event_destroy(slot.handle) }?;
+            unsafe { driver.ze_event_destroy(slot.handle) }?;
             (slot.handle, slot.status) = (ze::EventHandle::NULL, Status::Clear);
-            // SAFETY: the number is free again.
-            slot.handle = unsafe { free_list.create_event(slot.number) }?;
+            let (kind, pool) = (slot.kind, slot.pool);
+            // SAFETY: its index in the pool is free again.
+            slot.handle = unsafe { kind.create_event(driver, pool, slot.index_in_pool) }?;
         }
-        free_list.push(index);
+        let free = self.free_lists.entry((slot.device, slot.kind)).or_default();
+        free.unused.push(index);
         Ok(())
     }
 
@@ -328,8 +343,7 @@ impl EventCache {
         list: ze::CommandListHandle,
         event: &Event,
     ) -> Result<Event, CallError> {
-        let free_list = self.slots[self.index(event)].free_list;
-        let (device, kind) = self.free_lists[free_list].key();
+        let Slot { device, kind, .. } = self.slots[self.index(event)];
         if kind.host_visible {
             return Ok(self.share(event));
         }
@@ -342,10 +356,7 @@ impl EventCache {
     /// It returns at once if nothing is to [`signal`](Self::signal) the event, or if the host cannot see it. That
     /// kind counts as signalled once its list [is idle](Self::mark_idle), or a command that waits for it has run.
     pub fn wait(&mut self, event: &Event, timeout: Duration) -> Result<bool, CallError> {
-        if self.can_poll(self.index(event)) {
-            // SAFETY: the event is this driver's, and the host can see it.
-            unsafe { synchronize(self.driver, event, timeout) }?;
-        }
+        self.waiter(event)(timeout)?;
         self.poll(event.index)
     }
 
@@ -355,14 +366,22 @@ impl EventCache {
         event: &Event,
         timeout: Duration,
     ) -> Result<bool, CallError> {
-        let guard = lock(cache);
-        let (driver, can_poll) = (guard.driver, guard.can_poll(guard.index(event)));
-        drop(guard);
-        if can_poll {
-            // SAFETY: as in `wait`. The share keeps the event alive.
-            unsafe { synchronize(driver, event, timeout) }?;
+        let wait = lock(cache).waiter(event);
+        wait(timeout)?;
+        lock(cache).poll(event.index)
+    }
+
+    /// A wait that needs no cache. A driver that discards work lets it succeed, so a poll must follow.
+    fn waiter<'a>(&self, event: &'a Event) -> impl Fn(Duration) -> Result<(), CallError> + use<'a> {
+        let (ze, can_poll) = (self.driver, self.can_poll(self.index(event)));
+        move |timeout| {
+            let ns = timeout.as_nanos().try_into().unwrap_or(u64::MAX);
+            if can_poll && ns > 0 {
+                // SAFETY: the host can see the event, and the share keeps it alive.
+                if_ready(unsafe { ze.ze_event_host_synchronize(event.handle, ns) })?;
+            }
+            Ok(())
         }
-        lock(cache).wait(event, Duration::ZERO)
     }
 
     fn can_poll(&self, index: usize) -> bool {
@@ -417,17 +436,17 @@ impl EventCache {
     /// Destroys each event that nothing may use and each pool that is then empty, and leaks the rest.
     pub(crate) fn trim(&mut self) {
         self.poll_released();
-        let (free_lists, mut in_use) = (mem::take(&mut self.free_lists), FxHashSet::default());
+        let mut in_use = FxHashSet::default();
         for slot in self.slots.drain(..) {
             if slot.shares > 0 || slot.status == Status::InFlight {
-                in_use.insert(free_lists[slot.free_list].pool_of(slot.number));
+                in_use.insert(slot.pool);
             } else if !slot.handle.is_null() {
                 // SAFETY: it is ours, and nothing uses it. A process that is ending refuses the call.
                 let _ = unsafe { self.driver.ze_event_destroy(slot.handle) };
             }
         }
-        let pools = free_lists.iter().flat_map(FreeList::pools);
-        for &pool in pools.filter(|it| !in_use.contains(it)) {
+        let pools = self.free_lists.drain().flat_map(|(_, it)| it.pools);
+        for pool in pools.filter(|it| !in_use.contains(it)) {
             // SAFETY: it is ours, and has no events.
             let _ = unsafe { self.driver.ze_event_pool_destroy(pool) };
         }
@@ -454,19 +473,6 @@ impl EventCache {
 impl Drop for EventCache {
     fn drop(&mut self) {
         self.trim();
-    }
-}
-
-/// A driver that discards work lets every wait succeed, so a poll must follow.
-///
-/// # Safety
-///
-/// The event must be alive, this driver's, and visible to the host.
-unsafe fn synchronize(driver: Driver, event: &Event, timeout: Duration) -> Result<(), CallError> {
-    match timeout.as_nanos().try_into().unwrap_or(u64::MAX) {
-        0 => Ok(()),
-        // SAFETY: the caller's promise.
-        ns => if_ready(unsafe { driver.ze_event_host_synchronize(event.handle, ns) }).map(drop),
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A [`Call`] vouches that its arguments meet the spec's rules, so the objects that it names are alive.
 
-use std::ptr::with_exposed_provenance_mut;
+use std::ptr::{NonNull, with_exposed_provenance_mut};
 use std::sync::{Arc, LazyLock};
 
 use level_zero::api::Purpose;
@@ -11,7 +11,6 @@ use level_zero::decode::{Limits, Token};
 use level_zero::{ApiId, Call, Driver, LevelZero, ze, zel};
 
 use crate::collect::Collector;
-use crate::process::Shared;
 use crate::registry::{Handle, Registry, Table};
 
 /// The parameter that yields the first object which the function creates.
@@ -34,7 +33,7 @@ pub(super) fn has_chain(function: ApiId) -> bool {
 /// A call, and the timing that has intercepted it.
 #[derive(Clone, Copy)]
 pub(super) struct Args<'a> {
-    shared: &'a Arc<Shared>,
+    collector: &'a Arc<Collector>,
     call: &'a Call<'a>,
 }
 
@@ -47,22 +46,19 @@ impl<'a> std::ops::Deref for Args<'a> {
 }
 
 impl<'a> Args<'a> {
-    pub(super) fn new(shared: &'a Arc<Shared>, call: &'a Call<'_>) -> Self {
+    pub(super) fn new(collector: &'a Arc<Collector>, call: &'a Call<'_>) -> Self {
         // SAFETY: a call is invariant only so that nothing is stored in it, and this never changes it.
         let call = unsafe { &*std::ptr::from_ref(call).cast() };
-        Self { shared, call }
-    }
-
-    pub(super) fn shared(self) -> &'a Arc<Shared> {
-        self.shared
+        let collector = collector.current();
+        Self { collector, call }
     }
 
     pub(super) fn lz(self) -> LevelZero {
-        self.shared.lz()
+        self.collector.lz()
     }
 
-    pub(super) fn collector(self) -> &'a Collector {
-        self.shared.collector()
+    pub(super) fn collector(self) -> &'a Arc<Collector> {
+        self.collector
     }
 
     pub(super) fn registry(self) -> &'a Registry {
@@ -98,46 +94,41 @@ impl<'a> Args<'a> {
         self.id().meaning().index(purpose)
     }
 
-    /// Gives `take` each handle or number that a parameter is, or leads to, as the program passed it.
-    pub(super) fn each(self, index: Option<usize>, mut take: impl FnMut(Handle)) {
-        let mut limits = Limits::default();
+    /// Each handle or number that a parameter is, or leads to, as the program passed it.
+    pub(super) fn values(self, index: Option<usize>) -> Vec<Handle> {
+        let (mut values, mut limits) = (Vec::new(), Limits::default());
         limits.elements = usize::MAX;
         self.walk(index.unwrap_or(usize::MAX), limits, &mut |token| {
             if let Token::Scalar(_, value) = token {
-                take(with_exposed_provenance_mut(value as usize));
+                values.push(with_exposed_provenance_mut(value as usize));
             }
         });
+        values
     }
 
     /// The handles in the array with this purpose, as the registry knows them.
     pub(super) fn handles(self, purpose: Purpose) -> Vec<Handle> {
-        let (mut found, index) = (Vec::new(), self.index(purpose));
-        self.each(index, |it| found.push(self.to_loader_handle(it)));
-        found
+        let passed = self.values(self.index(purpose)).into_iter();
+        passed.map(|it| self.to_loader_handle(it)).collect()
     }
 
     /// The handle that a parameter is, as the registry knows it, unless it is null.
     pub(super) fn handle_at(self, index: usize) -> Option<Handle> {
-        let mut handle = None;
-        self.each(Some(index), |it| handle = Some(it));
-        Some(self.to_loader_handle(handle.filter(|it| !it.is_null())?))
+        let handle = self.values(Some(index)).pop_if(|it| !it.is_null())?;
+        Some(self.to_loader_handle(handle))
     }
 
     /// The same by purpose, which implies the type.
     #[inline(always)]
     pub(super) fn handle(self, purpose: Purpose) -> Option<Handle> {
         use Purpose::*;
-        let is_handle = matches!(
-            purpose,
-            CommandList | CommandQueue | Fence | SignalEvent | Event
-        );
         let index = self.index(purpose)?;
-        if !is_handle {
+        let (CommandList | CommandQueue | Fence | SignalEvent | Event) = purpose else {
             return self.handle_at(index);
-        }
+        };
         // SAFETY: the params struct has a pointer to each argument.
         let handle = unsafe { *(*self.raw_params().add(index)).cast::<Handle>() };
-        (!handle.is_null()).then(|| self.to_loader_handle(handle))
+        Some(self.to_loader_handle(NonNull::new(handle)?.as_ptr()))
     }
 
     /// What the table has for the handle with this purpose.
@@ -148,8 +139,8 @@ impl<'a> Args<'a> {
 
     /// The handle that the call has created, if it has succeeded.
     pub(super) fn created(self) -> Option<Handle> {
-        let (param, mut handle) = (created(self.id()).filter(|_| self.has_succeeded())?, None);
-        self.each(Some(param.index()), |it| handle = Some(it));
+        let param = created(self.id()).filter(|_| self.has_succeeded())?;
+        let handle = self.values(Some(param.index())).pop();
         // It may be the driver's own handle, and have stood for another object before.
         handle.inspect(|&it| _ = self.registry().loader_handles.remove(it))
     }

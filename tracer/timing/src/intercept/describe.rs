@@ -6,9 +6,9 @@ use std::ptr::{NonNull, null_mut, without_provenance_mut};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use level_zero::api::Action;
+use level_zero::api::{Action, Purpose};
 use level_zero::decode::Append;
-use level_zero::{query, ze, zel};
+use level_zero::{Driver, query, ze, zel};
 
 use super::args::Args;
 use crate::clock::now;
@@ -31,88 +31,55 @@ pub(super) fn groups(it: &ze::GroupCount) -> [u32; 3] {
     [it.group_count_x, it.group_count_y, it.group_count_z]
 }
 
-/// An append that the driver has taken, and that gets one record.
-#[derive(Clone, Copy)]
-pub(super) struct Taken<'a, 'call> {
-    args: Args<'call>,
-    list: Option<&'a ListDesc>,
-    append: Append<'a>,
-    kind: Kind,
-    span: Span,
-    kernel: ze::KernelHandle,
-}
-
-/// For a launch of several kernels it is `None`, and each kernel's record goes to `batch`.
+/// Gives `take` the record of an append that the driver has taken, if it is counted and so has a
+/// start. A launch of several kernels has a record for each.
 #[inline(always)]
-pub(super) fn taken<'a, 'call>(
-    args: &'a Args<'call>,
-    list: Option<&'a ListDesc>,
-    start_ns: u64,
-    batch: &mut Vec<Record>,
-) -> Option<Taken<'a, 'call>> {
-    let (append, end_ns) = (args.append()?, now());
-    let (kind, span) = (kind(append.action())?, Span { start_ns, end_ns });
-    let with = |kernel| Taken {
-        args: *args,
-        list,
-        append,
-        kind,
-        span,
-        kernel,
+pub(super) fn records(
+    args: Args<'_>,
+    list: Option<&ListDesc>,
+    start_ns: Option<u64>,
+    mut take: impl FnMut(Record),
+) {
+    let kind = kind(args.id().meaning().action());
+    let (Some(start_ns), Some(append), Some(kind)) = (start_ns, args.append(), kind) else {
+        return;
     };
-    if kind != Kind::Kernel || append.kernel().is_some() {
-        return Some(with(append.kernel().unwrap_or_default()));
-    }
-    match append.kernels()[..] {
-        [only] => return Some(with(only)),
-        // How many of them run is in the device's memory, so all that are listed count.
-        ref all => batch.extend(all.iter().map(|&it| record(with(it), Untimed::Batched))),
-    }
-    None
-}
-
-#[inline(always)]
-pub(super) fn record(taken: Taken<'_, '_>, reason: Untimed) -> Record {
-    let Taken {
-        args,
-        list,
-        append,
-        kind,
-        span,
-        kernel: handle,
-    } = taken;
-    let (handle, is_launch) = (args.to_loader_handle(handle.0), kind == Kind::Kernel);
-    let kernel = is_launch.then(|| kernel(args, list, handle)).flatten();
-    let set_size = || {
-        Some(
-            kernel
-                .as_ref()?
-                .group_size
-                .each_ref()
-                .map(|it| it.load(Relaxed)),
-        )
+    let (end_ns, only) = (now(), [append.kernel().unwrap_or_default()]);
+    // How many of them run is in the device's memory, so all that are listed count.
+    let listed = args.index(Purpose::Kernels).map(|_| append.kernels());
+    let (kernels, reason) = match listed.as_deref().unwrap_or(&only) {
+        one @ [_] => (one, Untimed::Unfinished),
+        several => (several, Untimed::Batched),
     };
-    let memory = || [append.source(), append.destination()].map(|it| Some(memory_kind(list?, it?)));
-    let name = kernel.as_ref().map(|it| Arc::clone(&it.name));
-    let (thread, append_id) = (thread::id(), thread::append_id());
-    Record {
-        name: name.unwrap_or_else(|| function_name(args, memory())),
-        kind,
-        function: args.id(),
-        device: list.map(|it| it.device.handle()).unwrap_or_default(),
-        device_name: list.map(|it| it.device_name.clone()).unwrap_or_default(),
-        queue: args.to_loader_handle(append.command_list().0).addr(),
-        bytes: if is_launch { None } else { append.bytes() }.unwrap_or(0),
-        groups: append.group_count().map_or([0; 3], |it| groups(&it)),
-        group_size: append.group_size().or_else(set_size).unwrap_or_default(),
-        thread,
-        append: span,
-        submit_ns: span.start_ns,
-        span: Err(reason),
-        context: list.map(|it| it.context.handle()).unwrap_or_default(),
-        kernel: ze::KernelHandle(handle),
-        ticks: None,
-        append_id,
+    for handle in kernels {
+        let handle = args.to_loader_handle(handle.0);
+        let (mut group_size, mut bytes) = ([0; 3], 0);
+        let name = if let Some(kernel) = kernel(args, list.map(ListDesc::driver), handle) {
+            group_size = kernel.group_size.each_ref().map(|it| it.load(Relaxed));
+            Arc::clone(&kernel.name)
+        } else {
+            bytes = append.bytes().unwrap_or(0);
+            function_name(args, list, append)
+        };
+        take(Record {
+            name,
+            kind,
+            function: args.id(),
+            device: list.map(|it| it.device.handle()).unwrap_or_default(),
+            device_name: list.map(|it| it.device_name.clone()).unwrap_or_default(),
+            queue: args.to_loader_handle(append.command_list().0).addr(),
+            bytes,
+            groups: append.group_count().map_or([0; 3], |it| groups(&it)),
+            group_size: append.group_size().unwrap_or(group_size),
+            thread: thread::id(),
+            append: Span { start_ns, end_ns },
+            submit_ns: start_ns,
+            span: Err(reason),
+            context: list.map(|it| it.context.handle()).unwrap_or_default(),
+            kernel: ze::KernelHandle(handle),
+            ticks: None,
+            append_id: thread::append_id(),
+        });
     }
 }
 
@@ -130,14 +97,11 @@ pub(super) fn unseen(args: Args<'_>, kind: Kind) -> Record {
 
 /// The kernel behind a handle among the arguments. The driver is asked for the name of a kernel
 /// that we never saw made.
-pub(super) fn kernel(
-    args: Args<'_>,
-    list: Option<&ListDesc>,
-    handle: Handle,
-) -> Option<Arc<Kernel>> {
+#[inline(always)]
+pub(super) fn kernel(args: Args<'_>, ze: Option<Driver>, handle: Handle) -> Option<Arc<Kernel>> {
+    let kernel = ze::KernelHandle(NonNull::new(handle)?.as_ptr());
     let ask = || {
-        let ze = list.map(ListDesc::driver).or_else(|| args.any_driver())?;
-        let kernel = ze::KernelHandle(NonNull::new(handle)?.as_ptr());
+        let ze = ze.or_else(|| args.any_driver())?;
         // SAFETY: the driver has just accepted the kernel, and `list` gives a buffer of its size.
         let get = |size, text: *mut u8| unsafe { ze.ze_kernel_get_name(kernel, size, text.cast()) };
         let name = level_zero::list(get).ok()?;
@@ -172,7 +136,8 @@ pub(super) fn set_group_size(args: Args<'_>) -> Option<()> {
 }
 
 /// Such as `zeCommandListAppendMemoryCopy(M2D)`.
-fn function_name(args: Args<'_>, memory: [Option<char>; 2]) -> Arc<str> {
+fn function_name(args: Args<'_>, list: Option<&ListDesc>, append: Append<'_>) -> Arc<str> {
+    let memory = [append.source(), append.destination()].map(|it| Some(memory_kind(list?, it?)));
     let (function, [from, to]) = (args.id(), memory.map(|it| it.map_or(0, |it| it as usize)));
     let key = without_provenance_mut(function.index() << 16 | from << 8 | to);
     let name = || match memory {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use level_zero::api::Purpose;
+use level_zero::os::lock;
 use level_zero::ze::{EventCounterBasedFlags as CounterFlags, EventPoolFlags as Flags};
 use level_zero::{ApiId, query, ze, zel, zex};
 
@@ -10,14 +11,13 @@ use super::Epilogue;
 use super::args::Args;
 use crate::record::Untimed;
 use crate::registry::Pool;
-use crate::thread::lock;
 use crate::track::{Event, EventDesc, HasTimestamps};
 
 /// Gives a plain pool timestamps, so that its events can time the commands that signal them.
 ///
 /// # Safety
 ///
-/// As for any [prologue](super::Handler::Around).
+/// As for any [prologue](super::Prologue).
 pub(super) unsafe fn create_pool(args: Args<'_>) -> Option<Epilogue> {
     let params = args.params::<ze::EventPoolCreate>()?;
     let (passed, context) = (params.desc.get(), params.h_context.get());
@@ -37,7 +37,7 @@ pub(super) unsafe fn create_pool(args: Args<'_>) -> Option<Epilogue> {
         // The spec extends a pool only to make it counter-based.
         events.is_counter_based = !desc.p_next.is_null();
     }
-    Some(Box::new(move |args| {
+    Some(Epilogue::new(move |args| {
         let params = args.params::<ze::EventPoolCreate>();
         if let Some(params) = params.filter(|it| it.desc.get() == &raw const *desc) {
             // SAFETY: it is the program's own argument.
@@ -49,17 +49,17 @@ pub(super) unsafe fn create_pool(args: Args<'_>) -> Option<Epilogue> {
 
 /// Whether each device of the pool has kernel timestamps. A pool that names none is for all its driver's.
 fn has_timestamps(args: Args<'_>, params: &ze::EventPoolCreate) -> bool {
-    let (registry, mut devices) = (args.registry(), Vec::new());
     let array = args.id().params().position(|it| it.name() == "phDevices");
-    args.each(array, |it| devices.push(ze::DeviceHandle(it)));
+    let (registry, mut devices) = (args.registry(), args.values(array));
     if devices.is_empty() {
         let driver = registry.context_drivers.get(params.h_context.get().0);
         for driver in driver.map_or_else(|| registry.drivers(args.lz(), None), |it| vec![*it]) {
-            devices.extend(driver.devices().iter().flatten().map(|it| it.handle()));
+            devices.extend(driver.devices().iter().flatten().map(|it| it.handle().0));
         }
     }
-    let mut known = devices.iter().map(|&it| registry.device(args.lz(), it));
-    !devices.is_empty() && known.all(|it| it.is_some_and(|it| it.has_timestamps()))
+    let find = |it| registry.device(args.lz(), ze::DeviceHandle(it));
+    let has_timestamps = |&it| find(it).is_some_and(|it| it.has_timestamps());
+    !devices.is_empty() && devices.iter().all(has_timestamps)
 }
 
 pub(super) fn open_pool(args: Args<'_>) -> Option<()> {
@@ -102,10 +102,10 @@ pub(super) fn create(args: Args<'_>) -> Option<()> {
     let (registry, handle) = (args.registry(), args.created_as(zel::HandleType::EVENT)?);
     // The program may have destroyed an earlier event of this handle with its pool.
     registry.events.remove(handle);
-    let counter_based = |context, flags: Option<u32>| {
+    let counter_based = |context, flags: u32| {
         let stamps = (CounterFlags::DEVICE_TIMESTAMP | CounterFlags::HOST_TIMESTAMP).0;
         let mut desc = of_pool(context, Flags::empty());
-        if flags.is_some_and(|it| it & stamps != 0) {
+        if flags & stamps != 0 {
             desc.timestamps = HasTimestamps::Requested;
         }
         desc.is_counter_based = true;
@@ -119,11 +119,11 @@ pub(super) fn create(args: Args<'_>) -> Option<()> {
             place = Some((Arc::clone(&pool), params.desc.get().as_ref()?.index));
             pool.desc
         } else if let Some(params) = args.params::<ze::EventCounterBasedCreate>() {
-            let flags = params.desc.get().as_ref().map(|it| it.flags.0);
+            let flags = params.desc.get().as_ref().map_or(0, |it| it.flags.0);
             counter_based(params.h_context.get(), flags)
         } else {
             let params = args.params::<zex::CounterBasedEventCreate2>()?;
-            let flags = params.desc.get().as_ref().map(|it| it.flags.0);
+            let flags = params.desc.get().as_ref().map_or(0, |it| it.flags.0);
             counter_based(params.h_context.get(), flags)
         }
     };

@@ -9,6 +9,7 @@ use super::args::Args;
 use super::{Epilogue, describe};
 use crate::clock::now;
 use crate::lease::Context;
+use crate::process;
 use crate::record::{Kind, Untimed};
 use crate::registry::Handle;
 use crate::track::{List, ListDesc, Sequence};
@@ -51,7 +52,8 @@ pub(super) fn create(args: Args<'_>) -> Option<()> {
         desc.refusal.get_or_insert(Untimed::UnknownDescriptor);
     }
     // The first reading comes before the program can have blocked the device.
-    args.collector().synchronize_clock(&desc.device, now());
+    let is_idle = || args.registry().busy.is_idle(&desc.device);
+    desc.device.synchronize_clock(now(), is_idle);
     // SAFETY: the driver has just made this list.
     let list = unsafe { insert(args, handle, desc) };
     list.sequence().copy_from(original?.sequence());
@@ -66,11 +68,10 @@ pub(super) fn reset(args: Args<'_>) -> Option<()> {
 
 /// The command list behind a handle among the arguments. The driver is asked about a list that we
 /// never saw made.
+#[inline(always)]
 pub(super) fn find(args: Args<'_>, handle: Handle) -> Option<Arc<List>> {
-    args.registry()
-        .lists
-        .get(handle)
-        .or_else(|| ask(args, handle))
+    let known = args.registry().lists.get(handle);
+    known.or_else(|| ask(args, handle))
 }
 
 #[cold]
@@ -95,9 +96,9 @@ fn ask(args: Args<'_>, handle: Handle) -> Option<Arc<List>> {
         insert(args, handle, desc)
     };
     list.sequence()
-        .add_untimed(vec![describe::unseen(args, Kind::List)]);
+        .add_untimed(describe::unseen(args, Kind::List));
     if list.is_capturing() {
-        args.collector().captures().begin_unknown();
+        args.registry().captures.begin_unknown();
     }
     Some(list)
 }
@@ -113,7 +114,7 @@ unsafe fn regular(
     device: ze::DeviceHandle,
 ) -> Option<ListDesc> {
     let device = args.registry().device(args.lz(), device)?;
-    args.shared().watch_process();
+    process::watch(args.collector());
     // SAFETY: the caller's promise. It is closed before the program's context goes.
     let make = || Some(unsafe { Context::new(device.driver(), context) });
     Some(ListDesc {
@@ -143,7 +144,7 @@ unsafe fn insert(args: Args<'_>, handle: Handle, mut desc: ListDesc) -> Arc<List
 }
 
 pub(super) fn begin_capture(args: Args<'_>) -> Option<()> {
-    let (captures, graphs) = (args.collector().captures(), &args.registry().graphs);
+    let (captures, graphs) = (&args.registry().captures, &args.registry().graphs);
     let list = find(args, args.handle(Purpose::CommandList)?);
     let list = list.filter(|_| !args.has_unknown_descriptor());
     match list.map(|it| captures.begin(it)) {
@@ -155,8 +156,8 @@ pub(super) fn begin_capture(args: Args<'_>) -> Option<()> {
 
 pub(super) fn end_capture(args: Args<'_>) -> Option<Epilogue> {
     let list = args.object(Purpose::CommandList, &args.registry().lists)?;
-    Some(Box::new(move |args| {
-        let captures = args.collector().captures();
+    Some(Epilogue::new(move |args| {
+        let captures = &args.registry().captures;
         // A capture that is not valid ends too, although the call fails.
         if (args.has_succeeded() || !list.is_capturing())
             && let Some(graph) = captures.end(|it| std::ptr::eq(it, &*list))
@@ -170,11 +171,11 @@ pub(super) fn end_capture(args: Args<'_>) -> Option<Epilogue> {
 /// A driver may replay the graph's appends through the loader during this call.
 pub(super) fn instantiate(args: Args<'_>) -> Option<Epilogue> {
     let graph = args.object(Purpose::Graph, &args.registry().graphs);
-    Some(Box::new(move |args| {
+    Some(Epilogue::new(move |args| {
         if let Some((handle, graph)) = args.created().zip(graph) {
             let sequence = Arc::<Sequence>::default();
-            sequence.copy_from(graph.sequence());
-            args.registry().executables.insert(handle, sequence);
+            sequence.copy_from(&graph);
+            args.registry().graphs.insert(handle, sequence);
         }
     }))
 }

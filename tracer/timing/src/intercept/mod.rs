@@ -19,28 +19,35 @@ use std::time::Duration;
 use level_zero::api::{Action, Purpose};
 use level_zero::{ApiId, Mechanism, Tracer, TracerBuilder, ze};
 
-use crate::process::Shared;
+use crate::collect::Collector;
 use crate::thread::Outermost;
+use crate::track::{List, Submission};
 use args::Args;
 
-/// What is left to do once the call has ended. It must be given that same call.
-type Epilogue = Box<dyn FnOnce(Args<'_>)>;
+/// Its caller must run the epilogue that it gives before the call returns.
+type Prologue = unsafe fn(Args<'_>) -> Option<Epilogue>;
+type Closure = Box<dyn FnOnce(Args<'_>)>;
+
+/// What is left to do once the call has ended. The frequent calls need no allocation for that.
+enum Epilogue {
+    Append(Arc<List>, Submission),
+    Wait(wait::Awaited),
+    OnSuccess(fn(Args<'_>) -> Option<()>),
+    Other(Closure),
+}
+
+impl Epilogue {
+    fn new(epilogue: impl FnOnce(Args<'_>) + 'static) -> Self {
+        Self::Other(Box::new(epilogue))
+    }
+}
 
 #[derive(Clone, Copy)]
 enum Handler {
-    /// A prologue. Its caller must run the epilogue that it gives before the call returns.
-    Around(unsafe fn(Args<'_>) -> Option<Epilogue>),
-    /// The same, for a call inside which a driver or an emulation may append again.
-    Outermost(unsafe fn(Args<'_>) -> Option<Epilogue>),
-    /// [`append::before`] and [`append::after`], for the outermost call.
-    Append,
+    Around(Prologue),
+    /// For a call inside which a driver or an emulation may append again.
+    Outermost(Prologue),
     /// It runs once the call has succeeded.
-    After(fn(Args<'_>) -> Option<()>),
-}
-
-enum Pending {
-    Epilogue(Option<Outermost>, Option<Epilogue>),
-    Append(Outermost, Option<append::Begun>),
     After(fn(Args<'_>) -> Option<()>),
 }
 
@@ -48,14 +55,15 @@ impl Handler {
     fn of(id: ApiId) -> Option<Self> {
         let created = args::created(id).map(|it| it.ty().name());
         let has_event = id.meaning().index(Purpose::Event).is_some();
+        let is_followed = destroy::prologue(id).is_some();
         Some(match (id.meaning().action(), id) {
             (Action::Submit | Action::SubmitGraph, _) => Self::Outermost(submit::before),
-            _ if id.meaning().is_append() => Self::Append,
+            _ if id.meaning().is_append() => Self::Outermost(append::before),
             (Action::Synchronize | Action::QueryStatus, _) if has_event => {
                 Self::After(wait::after_event)
             }
             (Action::Synchronize | Action::QueryStatus, _) => Self::Around(wait::before),
-            (Action::Destroy, _) if destroy::is_followed(id) => Self::Around(destroy::before),
+            (Action::Destroy, _) if is_followed => Self::Around(destroy::before),
             (Action::BeginCapture, _) => Self::After(lists::begin_capture),
             (Action::EndCapture, _) => Self::Around(lists::end_capture),
             (Action::NextCommandId, _) => Self::After(mutable::next_id),
@@ -79,37 +87,33 @@ impl Handler {
     }
 }
 
-pub(crate) fn hooks(builder: TracerBuilder, shared: &Arc<Shared>) -> TracerBuilder {
-    let handlers: Arc<[_]> = ApiId::ALL.iter().map(|&id| Handler::of(id)).collect();
+pub(crate) fn hooks(builder: TracerBuilder, collector: &Arc<Collector>) -> TracerBuilder {
+    let handlers: Box<[_]> = ApiId::ALL.iter().map(|&id| Handler::of(id)).collect();
     let builder = builder.only(|id| handlers[id.index()].is_some());
-    let (first, second) = (Arc::clone(shared), Arc::clone(shared));
+    let (first, second) = (Arc::clone(collector), Arc::clone(collector));
     builder.around_every(
+        #[inline(always)]
         move |call| {
             // An earlier tracer may have answered in the driver's place.
-            let handler = handlers[call.id().index()].filter(|_| call.status().is_none())?;
-            let args = Args::new(&first, call);
-            let enter = || Outermost::enter(call.raw_params().addr());
+            let handler = handlers[call.id().index()].filter(|_| call.raw_result().is_none());
+            let (prologue, outermost) = match handler? {
+                Handler::After(handler) => return Some((Some(Epilogue::OnSuccess(handler)), None)),
+                Handler::Around(prologue) => (prologue, None),
+                Handler::Outermost(prologue) => (prologue, Some(Outermost::enter(call)?)),
+            };
             // SAFETY: the call is about to be made, and the runtime gives each prologue its epilogue.
-            Some(unsafe {
-                match handler {
-                    Handler::After(handler) => Pending::After(handler),
-                    Handler::Around(prologue) => Pending::Epilogue(None, prologue(args)),
-                    Handler::Outermost(prologue) => {
-                        Pending::Epilogue(Some(enter()?), prologue(args))
-                    }
-                    Handler::Append => Pending::Append(enter()?, append::before(args)),
-                }
-            })
+            Some((unsafe { prologue(Args::new(&first, call)) }, outermost))
         },
-        move |call, pending| {
-            let args = Args::new(&second, call);
-            match pending {
-                Some(Pending::Epilogue(_outermost, Some(epilogue))) => epilogue(args),
-                Some(Pending::Append(_outermost, Some(begun))) => {
-                    // SAFETY: it is the call of the prologue.
-                    unsafe { append::after(args, begun) };
-                }
-                Some(Pending::After(handler)) if args.has_succeeded() => _ = handler(args),
+        #[inline(always)]
+        move |call, state| {
+            let (args, (epilogue, _outermost)) =
+                (Args::new(&second, call), state.unwrap_or_default());
+            match epilogue {
+                // SAFETY: it is the call of the prologue.
+                Some(Epilogue::Append(list, it)) => unsafe { append::after(args, list.desc(), it) },
+                Some(Epilogue::Wait(awaited)) => wait::after(args, awaited),
+                Some(Epilogue::OnSuccess(handler)) if args.has_succeeded() => _ = handler(args),
+                Some(Epilogue::Other(epilogue)) => epilogue(args),
                 _ => {}
             }
             // No wait may follow, and nothing more will run.
@@ -121,10 +125,10 @@ pub(crate) fn hooks(builder: TracerBuilder, shared: &Arc<Shared>) -> TracerBuild
 }
 
 /// A tracer that fails the calls which would succeed only because the timing has lent an event.
-pub(crate) fn refusals(shared: Arc<Shared>) -> TracerBuilder {
+pub(crate) fn refusals(collector: Arc<Collector>) -> TracerBuilder {
     let builder = Tracer::builder().mechanism(Mechanism::Wrappers).only(|id| {
         let meaning = id.meaning();
         meaning.action() == Action::UpdateCommand && meaning.index(Purpose::SignalEvent).is_some()
     });
-    builder.fail_every(move |call| mutable::refusal(Args::new(&shared, call)))
+    builder.fail_every(move |call| mutable::refusal(Args::new(&collector, call)))
 }

@@ -14,10 +14,9 @@ const MAX_LINKS: usize = 1 << 20;
 
 /// The command list, and the ids that the call takes or gives.
 fn commands(args: Args<'_>) -> Option<(Arc<List>, Vec<u64>)> {
-    let (index, mut ids) = (args.index(Purpose::CommandId), Vec::new());
-    args.each(index, |id| ids.push(id.addr() as u64));
     let list = args.object(Purpose::CommandList, &args.registry().lists)?;
-    Some((list, ids))
+    let ids = args.values(args.index(Purpose::CommandId));
+    Some((list, ids.iter().map(|id| id.addr() as u64).collect()))
 }
 
 pub(super) fn next_id(args: Args<'_>) -> Option<()> {
@@ -42,7 +41,7 @@ pub(super) fn update(args: Args<'_>) -> Option<()> {
         sequence.update_signal(list.desc(), *ids.first()?, &command);
     } else if args.index(Purpose::Kernels).is_some() {
         for (id, handle) in ids.into_iter().zip(args.handles(Purpose::Kernels)) {
-            let kernel = describe::kernel(args, Some(list.desc()), handle);
+            let kernel = describe::kernel(args, Some(list.desc().driver()), handle);
             let name = kernel.map_or_else(|| "unknown kernel".into(), |it| Arc::clone(&it.name));
             sequence.update_records(Some(id), |record| {
                 if std::mem::replace(&mut record.kernel.0, handle) != handle {

@@ -7,30 +7,37 @@ use level_zero::api::describe::{Count, Shape};
 use level_zero::{ze, zel};
 
 use super::args::Args;
-use super::{Epilogue, append, describe, lists};
+use super::{Closure, Epilogue, append, describe, lists};
 use crate::clock::now;
 use crate::lease::OWN_LISTS;
-use crate::record::{Kind, Record, Untimed};
+use crate::record::{Kind, Records, Untimed};
 use crate::registry::Handle;
-use crate::track::{List, Queue, QueueHandle, Saving, Step, Submission};
+use crate::track::{List, Queue, Saving, Step, Submission};
 
 /// # Safety
 ///
-/// As for any [prologue](super::Handler::Around).
+/// As for any [prologue](super::Prologue).
 pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
     let (collector, registry, submit_ns) = (args.collector(), args.registry(), now());
     let command_queue = args.handle(Purpose::CommandQueue);
     let target = command_queue.or(args.handle(Purpose::CommandList))?;
     let immediate = args.append().and_then(|_| lists::find(args, target));
-    let passed = passed_lists(args);
+    // A second timing sees the lists of the first.
+    let is_own = |handle: Handle| OWN_LISTS.contains(&handle.addr());
+    let find = |handle| match args.to_loader_handle(handle) {
+        own if is_own(own) => None,
+        handle => lists::find(args, handle),
+    };
+    let passed = args.values(args.index(Purpose::CommandLists));
+    let passed: Vec<_> = passed.into_iter().map(|it| (it, find(it))).collect();
     let queue = registry.queues.get_or(target, || {
         let list = passed.iter().find_map(|(_, list)| list.as_ref())?;
-        let handle = QueueHandle::CommandQueue(ze::CommandQueueHandle(command_queue?));
+        let handle = ze::CommandQueueHandle(command_queue?);
         // SAFETY: the program is about to use the queue with this list, and we see it destroyed.
-        Some(unsafe { Queue::new(handle, list.desc().clone()) })
+        Some(unsafe { Queue::new(list.desc().clone(), Some(handle)) })
     });
-    let is_captured = collector.captures().may_be_active()
-        && immediate.as_ref().is_some_and(|it| it.is_capturing());
+    let is_captured =
+        registry.captures.may_be_active() && immediate.as_ref().is_some_and(|it| it.is_capturing());
     let (command, is_counted) = (append::command(args), !collector.is_paused());
     let may_save = !is_captured && command.refusal != Some(Untimed::UnknownDescriptor);
     let desc = immediate.as_deref().map(List::desc);
@@ -38,46 +45,42 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
     let injector = desc.filter(|_| may_save).map(|it| unsafe { it.injector() });
 
     let mut submission = None;
-    if let Some(queue) = queue.as_ref().filter(|_| !collector.is_finished()) {
+    if let Some(queue) = queue.filter(|_| !collector.is_finished()) {
         // Where nothing is saved, one lost time would cost all later ones until the queue is seen idle.
         if !queue.can_save() && queue.has_entries() && !is_captured {
             queue.synchronize(0);
         }
-        let begun = submission.insert(Submission::new(queue));
         // SAFETY: the program is about to submit these sequences.
-        unsafe { begun.begin(is_counted.then_some(submit_ns)) };
+        let begun = unsafe { Submission::begin(queue, is_counted.then_some(submit_ns)) };
+        let begun = submission.insert(begun);
         injector.inspect(|&it| begun.save_before(&command, it));
     }
     // What is only counted, and the array of command lists that the driver gets.
-    let (mut untimed, mut lists) = (Vec::<Record>::new(), Vec::new());
+    let (mut untimed, mut lists) = (Records::new(), Vec::new());
     let mut run = |list, steps: &[Step], in_order, saving| {
         if let (Some(submission), Some(list)) = (&mut submission, list) {
             return submission.run(list, steps, in_order, saving);
         }
-        untimed.extend(steps.iter().filter_map(Step::record).cloned());
+        untimed.extend(steps.iter().filter_map(|it| it.record.clone()));
         None
     };
-    let in_array = match may_save {
-        true => Saving::InArray,
-        false => Saving::Never,
-    };
+    let in_array = may_save.then_some(Saving::InArray);
     let unseen = |kind| [Step::untimed(describe::unseen(args, kind))];
     for (handle, list) in &passed {
         if let Some(list) = list {
             let (desc, steps) = (list.desc(), list.sequence().steps());
-
             if let Some(own) = run(Some(desc), &steps, desc.is_in_order(), in_array) {
                 // SAFETY: the list is ours, and alive.
                 lists.push(unsafe { args.to_argument(zel::HandleType::COMMAND_LIST, own.0) });
             }
-        } else if !OWN_LISTS.contains(&handle.addr()) {
-            run(None, &unseen(Kind::List), false, Saving::Never);
+        } else if !is_own(*handle) {
+            run(None, &unseen(Kind::List), false, None);
         }
         lists.push(*handle);
     }
     if let Some(handle) = args.handle(Purpose::ExecutableGraph) {
-        let saving = injector.map_or(Saving::Never, Saving::Appended);
-        match registry.executables.get(handle) {
+        let saving = injector.map(Saving::Appended);
+        match registry.graphs.get(handle) {
             Some(graph) => run(desc, &graph.steps(), graph.is_in_order(), saving),
             None => run(desc, &unseen(Kind::Graph), false, saving),
         };
@@ -88,7 +91,7 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
     // SAFETY: each list of ours fits the queue as the list behind it does.
     let restore = (lists.len() > passed.len()).then(|| unsafe { replace_lists(args, lists) });
 
-    Some(Box::new(move |args| {
+    Some(Epilogue::new(move |args| {
         restore.flatten().into_iter().for_each(|it| it(args));
         let (collector, fences) = (args.collector(), &args.registry().fences);
         if !args.was_taken() || is_captured {
@@ -97,26 +100,16 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
             for record in &mut untimed {
                 (record.queue, record.submit_ns) = (target.addr(), submit_ns);
             }
-            collector.report_untimed(&mut untimed);
+            collector.report_untimed(untimed);
         }
-        let submitted = queue.zip(submission.as_mut().map(|it| collector.submit(it)));
+        let progress = submission.map(|it| collector.submit(it));
         if let Some(fence) = args.handle(Purpose::Fence).filter(|_| args.was_taken()) {
-            fences.remove(fence);
-            submitted.map(|it| fences.insert(fence, Arc::new(it)));
+            match progress {
+                Some(progress) => fences.insert(fence, Arc::new(progress)),
+                None => fences.remove(fence),
+            };
         }
     }))
-}
-
-/// The program's array of command lists, each with what we know of it.
-fn passed_lists(args: Args<'_>) -> Vec<(Handle, Option<Arc<List>>)> {
-    let mut passed = Vec::new();
-    args.each(args.index(Purpose::CommandLists), |it| {
-        let handle = args.to_loader_handle(it);
-        // A second timing sees the lists of the first.
-        let is_own = OWN_LISTS.contains(&handle.addr());
-        passed.push((it, (!is_own).then(|| lists::find(args, handle)).flatten()));
-    });
-    passed
 }
 
 /// Gives the driver another array of command lists, until the epilogue.
@@ -124,7 +117,7 @@ fn passed_lists(args: Args<'_>) -> Vec<(Handle, Option<Arc<List>>)> {
 /// # Safety
 ///
 /// As for any prologue, and the call must be valid with these lists.
-unsafe fn replace_lists(args: Args<'_>, mut lists: Vec<Handle>) -> Option<Epilogue> {
+unsafe fn replace_lists(args: Args<'_>, mut lists: Vec<Handle>) -> Option<Closure> {
     let param = args.id().meaning().param(Purpose::CommandLists)?;
     let Shape::Counted(Count::Value(count_index)) = param.shape() else {
         return None;

@@ -76,12 +76,11 @@ impl ListDesc {
         event: &Arc<Event>,
         is_in_flight: bool,
     ) -> Result<Step, Untimed> {
-        let request = Request {
+        let done = self.lease(Request {
             slots: 1,
             is_in_flight,
             ..Request::default()
-        };
-        let done = self.lease(request)?;
+        })?;
         let lease = done.lease().ok_or(Untimed::NoResources)?;
         let appended = injector.query(&mut [event.handle()], lease, done.handle());
         appended.map_err(Untimed::of)?;
@@ -111,7 +110,7 @@ pub(crate) struct Step {
     pub(super) effect: Effect,
     /// Only a command that cannot be timed has no event.
     pub(super) event: Result<Arc<Event>, Untimed>,
-    pub(super) record: Option<Box<Record>>,
+    pub(crate) record: Option<Box<Record>>,
     /// Whether a kernel signals an event of ours in place of the program's.
     pub(super) is_substituted: bool,
     /// Whether its event is one of the queue's own, which is reset and which nothing else writes.
@@ -131,14 +130,9 @@ impl Step {
 
     /// A command that is only counted. The span of its record is the reason.
     pub(crate) fn untimed(record: Record) -> Self {
-        let reason = record.span.err().unwrap_or(Untimed::Unfinished);
-        let mut step = Self::new(Effect::Timed, Err(reason));
+        let mut step = Self::new(Effect::Timed, Err(Untimed::Unfinished));
         step.record = Some(Box::new(record));
         step
-    }
-
-    pub(crate) fn record(&self) -> Option<&Record> {
-        self.record.as_deref()
     }
 }
 
@@ -160,22 +154,18 @@ pub(crate) struct Command {
 #[derive(Default)]
 pub(crate) struct Append {
     pub(super) steps: SmallVec<[Step; 2]>,
-    change: Change,
+    pub(crate) change: Change,
 }
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Change {
     /// The event that the command signals in place of the program's.
-    lent: Option<ze::EventHandle>,
+    pub(crate) signal: Option<ze::EventHandle>,
     /// The event that a barrier behind the command signals.
     signal_behind: Option<ze::EventHandle>,
 }
 
 impl Change {
-    pub(crate) fn lent_event(self) -> Option<ze::EventHandle> {
-        self.lent
-    }
-
     /// Appends what has to follow the command, once the driver has taken it.
     pub(crate) fn follow(self, injector: Injector) {
         self.signal_behind.inspect(|&it| injector.signal(it));
@@ -213,7 +203,7 @@ impl Append {
             };
             if !is_kept {
                 let event = lend()?;
-                change.lent = Some(event.handle());
+                change.signal = Some(event.handle());
                 change.signal_behind = signal.as_ref().map(|it| it.handle());
                 return Ok(event);
             } else if runs_now && list.is_in_order() {
@@ -232,24 +222,20 @@ impl Append {
         };
         if command.is_counted {
             let mut step = Step::new(Effect::Timed, choose());
-            let is_replaced = change.lent.and(change.signal_behind).is_some();
+            let is_replaced = change.signal.and(change.signal_behind).is_some();
             step.is_substituted = command.is_launch && is_replaced;
-            step.is_lent = runs_now && change.lent.is_some();
+            step.is_lent = runs_now && change.signal.is_some();
             steps.push(step);
         }
         if let Some(event) = signal {
             if command.is_empty && event.desc().timestamps == HasTimestamps::Added {
                 // Intel's driver would never signal it, now that it has timestamps.
-                (change.lent, change.signal_behind) = (Some(NO_EVENT), Some(event.handle()));
+                (change.signal, change.signal_behind) = (Some(NO_EVENT), Some(event.handle()));
             }
             steps.push(Step::new(Effect::Signal, Ok(event)));
         } else if let Some(event) = command.resets.clone() {
             steps.push(Step::new(Effect::Reset, Ok(event)));
         }
-    }
-
-    pub(crate) fn change(&self) -> Change {
-        self.change
     }
 
     /// The command has gone where we do not follow it, so its events may be written at any time.

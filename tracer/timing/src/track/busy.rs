@@ -3,9 +3,11 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
+use level_zero::os::lock;
+
 use super::queue::Queue;
 use crate::device::Device;
-use crate::thread::{self, lock};
+use crate::thread;
 
 /// A queue is listed under the thread that first submits to it, so that threads keep apart.
 const SHARDS: usize = 32;
@@ -16,6 +18,7 @@ struct Shard(Mutex<VecDeque<Arc<Queue>>>);
 
 impl Shard {
     /// Gives the first busy queues and moves them to the back. It drops the idle ones that it meets.
+    #[inline(always)]
     fn rotate(&self, count: usize, except: Option<&Arc<Queue>>) -> Vec<Arc<Queue>> {
         let (mut queues, mut found) = (lock(&self.0), Vec::new());
         for _ in 0..count.min(queues.len()) {
@@ -42,11 +45,9 @@ impl BusyQueues {
     }
 
     pub(crate) fn add(&self, queue: &Arc<Queue>) {
-        if queue.list_as_busy() {
-            // A thread that never waits must not pile up idle queues.
-            self.own().rotate(2, None);
-            lock(&self.own().0).push_back(Arc::clone(queue));
-        }
+        // A thread that never waits must not pile up idle queues.
+        self.own().rotate(2, None);
+        lock(&self.own().0).push_back(Arc::clone(queue));
     }
 
     /// The next eight busy queues of this thread, other than `except`.

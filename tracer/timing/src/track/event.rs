@@ -7,12 +7,12 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
+use level_zero::os::lock;
 use level_zero::{Driver, ze};
 
 use super::signal::{Position, Ready, Signal, Source, Stage, timestamps};
 use crate::lease::Lease;
 use crate::record::Untimed;
-use crate::thread::lock;
 
 /// With unfinished writes on more queues than this, an event is unreadable until its next reset.
 const MAX_WRITERS: usize = 8;
@@ -56,6 +56,8 @@ struct State {
     latest: Option<Arc<Signal>>,
     /// The signal that it had before `latest`.
     previous: Option<Arc<Signal>>,
+    /// The signal before that, whose memory the next signal takes.
+    spare: Option<Arc<Signal>>,
     /// The last unfinished write on each queue, but for `latest`.
     writers: Vec<Position>,
     may_be_signalled: bool,
@@ -92,16 +94,16 @@ type Earlier = (State, Option<(Position, Stage)>);
 impl Undo {
     /// The changes of a submission must be undone from last to first.
     pub(super) fn apply(self) {
-        let (Self(_, version, earlier), mut state) = (&self, lock(&self.0.state));
+        let Self(event, version, earlier) = self;
+        let mut state = lock(&event.state);
         if state.version == version + 1 {
-            let (earlier, stage) = earlier.as_deref().cloned().unwrap_or_default();
+            let (mut earlier, stage) = *earlier.unwrap_or_default();
             if let (Some(signal), Some(stage)) = (&earlier.latest, stage) {
                 signal.set(stage);
             }
-            let previous = earlier.previous.clone().or(state.previous.take());
-            let was_timed = state.was_timed;
+            earlier.previous = earlier.previous.or(state.previous.take());
+            (earlier.version, earlier.was_timed) = (version, state.was_timed);
             *state = earlier;
-            (state.version, state.previous, state.was_timed) = (*version, previous, was_timed);
         }
     }
 }
@@ -175,15 +177,15 @@ impl Event {
     }
 
     /// Locks it for a change that a refused submission can undo.
+    #[inline(always)]
     fn change(self: &Arc<Self>, writer: &mut Writer) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
         let has_write =
             state.may_be_signalled || state.latest.is_some() || !state.writers.is_empty();
         let earlier = || Box::new((state.clone(), state.latest.as_ref().map(|it| it.get())));
         let earlier = (has_write || state.has_reset || state.is_released).then(earlier);
-        writer
-            .undo
-            .push(Undo(Arc::clone(self), state.version, earlier));
+        let undo = Undo(Arc::clone(self), state.version, earlier);
+        writer.undo.push(undo);
         state.version += 1;
         state
     }
@@ -228,9 +230,9 @@ impl Event {
             moved = saved.save(writer, (lease, 0), ready.clone());
         }
         let source = Source::Event(writer.driver, self.handle);
-        let ready = marker.map_or(ready, Ready::After);
+        let stage = Stage::Pending(source, marker.map_or(ready, Ready::After));
         // SAFETY: `release` ends the latest signal, and `overwrite` has ended all earlier ones.
-        let new = || Arc::new(unsafe { Signal::new(writer.position.clone(), source, ready) });
+        let new = || unsafe { Signal::new(&writer.position, stage, state.spare.take()) };
         let signal = moved.unwrap_or_else(new);
         (state.latest, state.was_timed) = (Some(Arc::clone(&signal)), true);
         Ok(signal)
@@ -238,16 +240,11 @@ impl Event {
 
     /// Notes the only write of a [lent](super::Step::is_lent) event.
     pub(super) fn signal_lent(&self, writer: &Writer) -> Arc<Signal> {
-        let source = Source::Event(writer.driver, self.handle);
-        // SAFETY: dropping the event leaks its lease while the signal is unfinished.
-        let new =
-            || unsafe { Signal::new(writer.position.clone(), source.clone(), Ready::Signalled) };
+        let stage = Stage::Pending(Source::Event(writer.driver, self.handle), Ready::Signalled);
         let mut state = lock(&self.state);
-        match state.latest.as_mut().and_then(Arc::get_mut) {
-            Some(earlier) => *earlier = new(),
-            None => state.latest = None,
-        }
-        Arc::clone(state.latest.get_or_insert_with(|| Arc::new(new())))
+        // SAFETY: dropping the event leaks its lease while the signal is unfinished.
+        let signal = unsafe { Signal::new(&writer.position, stage, state.latest.take()) };
+        Arc::clone(state.latest.insert(signal))
     }
 
     /// The driver has refused the command that a lent event was for.
@@ -299,9 +296,8 @@ impl Event {
 
         let mut saved = None;
         if let Some(signal) = state.latest.take() {
-            state.previous = Some(Arc::clone(&signal));
-            let is_saved = matches!(signal.get().1, Stage::Pending(..))
-                && signal.source_through(self.handle).is_none();
+            state.spare = state.previous.replace(Arc::clone(&signal));
+            let is_saved = signal.is_pending() && signal.source_through(self.handle).is_none();
             match signal.unfinished() {
                 Some(position) if is_saved && follows(&position) => saved = Some(signal),
                 Some(position) => {
@@ -352,15 +348,20 @@ impl Event {
     pub(crate) fn write_by_host(&self, is_reset: bool) {
         let mut state = lock(&self.state);
         state.version += 1;
-        let unread = state.latest.as_ref().filter(|it| it.poll().is_none());
-        let unread = unread
-            .inspect(|it| it.await_marker())
-            .filter(|it| it.poll().is_none());
         // A command whose signal is lost may not have run yet.
-        let is_lost = unread.is_some() && self.lose_unread(&state, Untimed::EventObserved);
+        let mut is_lost = false;
+        if let Some(unread) = &state.latest
+            && unread.is_pending()
+            && unread.poll().is_none()
+        {
+            unread.await_marker();
+            is_lost = unread.poll().is_none() && self.lose_unread(&state, Untimed::EventObserved);
+        }
         state.may_be_signalled = is_lost || !is_reset;
         if !state.may_be_signalled {
-            state.previous = state.latest.take().or(state.previous.take());
+            if let Some(latest) = state.latest.take() {
+                state.spare = state.previous.replace(latest);
+            }
             state.writers.clear();
         }
     }

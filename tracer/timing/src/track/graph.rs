@@ -1,41 +1,23 @@
-//! Graphs, and which command lists are capturing into them.
+//! Which command lists are capturing into a graph's sequence.
 //!
 //! A capture begins on its primary command list. Another list joins the capture by waiting for an
 //! event that a captured command signals.
 
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use rustc_hash::FxHashSet;
+use level_zero::os::lock;
 
 use super::list::List;
 use super::sequence::Sequence;
-use crate::thread::lock;
-
-#[derive(Default)]
-pub(crate) struct Graph {
-    sequence: Sequence,
-    /// The addresses of the lists that it has captured from, and of the events that it signals.
-    members: Mutex<FxHashSet<usize>>,
-}
-
-impl Graph {
-    pub(crate) fn sequence(&self) -> &Sequence {
-        &self.sequence
-    }
-
-    pub(crate) fn add_members(&self, addresses: [usize; 2]) {
-        lock(&self.members).extend(addresses.into_iter().filter(|&it| it != 0));
-    }
-}
 
 /// Where the next command of a list goes.
 pub(crate) enum Target {
     List,
-    Graph(Arc<Graph>),
+    Graph(Arc<Sequence>),
     /// Into this graph, if the driver lets the list join its capture.
-    Joining(Arc<Graph>),
+    Joining(Arc<Sequence>),
     /// Into a graph whose capture we do not follow.
     UnknownGraph,
 }
@@ -43,7 +25,7 @@ pub(crate) enum Target {
 impl Target {
     pub(crate) fn sequence<'a>(&'a self, list: &'a List) -> &'a Sequence {
         match self {
-            Self::Graph(graph) | Self::Joining(graph) => graph.sequence(),
+            Self::Graph(graph) | Self::Joining(graph) => graph,
             _ => list.sequence(),
         }
     }
@@ -52,35 +34,34 @@ impl Target {
 #[derive(Default)]
 pub(crate) struct Captures {
     /// The captures in progress, each with its primary command list.
-    active: Mutex<Vec<(Arc<List>, Arc<Graph>)>>,
-    has_active: AtomicBool,
-    /// Whether a list has ever been in a capture that we do not follow.
-    has_unknown: AtomicBool,
+    active: Mutex<Vec<(Arc<List>, Arc<Sequence>)>>,
+    /// Counts those, and for good each capture that we do not follow.
+    count: AtomicUsize,
 }
 
 impl Captures {
-    pub(crate) fn begin(&self, primary: Arc<List>) -> Arc<Graph> {
-        let (graph, mut active) = (Arc::<Graph>::default(), lock(&self.active));
-        graph.add_members([primary.desc().handle.0.addr(), 0]);
+    pub(crate) fn begin(&self, primary: Arc<List>) -> Arc<Sequence> {
+        let (graph, mut active) = (Arc::<Sequence>::default(), lock(&self.active));
+        graph.add_members([primary.desc().handle.0]);
         active.push((primary, Arc::clone(&graph)));
-        self.has_active.store(true, Relaxed);
+        self.count.fetch_add(1, Relaxed);
         graph
     }
 
     pub(crate) fn begin_unknown(&self) {
-        self.has_unknown.store(true, Relaxed);
+        self.count.fetch_add(1, Relaxed);
     }
 
     /// Ends the captures whose primary list is chosen, and gives the graph of the newest.
-    pub(crate) fn end(&self, is_chosen: impl Fn(&List) -> bool) -> Option<Arc<Graph>> {
+    pub(crate) fn end(&self, is_chosen: impl Fn(&List) -> bool) -> Option<Arc<Sequence>> {
         let mut active = lock(&self.active);
-        let ended = active.extract_if(.., |(list, _)| is_chosen(list)).last();
-        self.has_active.store(!active.is_empty(), Relaxed);
-        ended.map(|(_, graph)| graph)
+        let mut ended = Vec::from_iter(active.extract_if(.., |(list, _)| is_chosen(list)));
+        self.count.fetch_sub(ended.len(), Relaxed);
+        ended.pop().map(|(_, graph)| graph)
     }
 
     pub(crate) fn may_be_active(&self) -> bool {
-        self.has_active.load(Relaxed) || self.has_unknown.load(Relaxed)
+        self.count.load(Relaxed) > 0
     }
 
     /// `waits` has the events that the command waits for.
@@ -89,7 +70,7 @@ impl Captures {
         // The newest comes first: a list may have left an older capture that goes on.
         let active = lock(&self.active).clone();
         for (primary, graph) in active.into_iter().rev() {
-            let has = |handle: *mut c_void| lock(&graph.members).contains(&handle.addr());
+            let has = |handle| graph.has_member(handle);
             let may_join = !is_capturing && desc.is_immediate && waits.iter().any(|&it| has(it));
             if is_capturing && has(desc.handle.0) {
                 return Target::Graph(graph);

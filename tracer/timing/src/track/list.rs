@@ -1,14 +1,12 @@
 //! A command list of the program's.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use level_zero::ze;
 
 use super::append::ListDesc;
-use super::queue::{Queue, QueueHandle};
+use super::queue::Queue;
 use super::sequence::Sequence;
-use super::submission::Submission;
-use crate::thread::lock;
 
 /// What a query answers for yes and for no: by the spec, and in Intel's drivers up to 26.27.
 const YES: [ze::Result; 2] = [ze::Result::QUERY_TRUE, ze::Result(0x7fff_0000)];
@@ -19,8 +17,6 @@ pub(crate) struct List {
     desc: ListDesc,
     queue: Option<Arc<Queue>>,
     sequence: Sequence,
-    /// The submission of its last append, which the next uses again.
-    spare: Mutex<Option<Box<Submission>>>,
 }
 
 impl List {
@@ -29,13 +25,11 @@ impl List {
     /// The handle must be as `desc` says, and alive while the list is used and its queue is not marked.
     pub(crate) unsafe fn new(desc: ListDesc) -> Arc<Self> {
         // SAFETY: the caller's promise.
-        let queue = || unsafe { Queue::new(QueueHandle::Immediate(desc.handle), desc.clone()) };
-        let (queue, sequence) = (desc.is_immediate.then(queue), Sequence::default());
+        let queue = || unsafe { Queue::new(desc.clone(), None) };
         Arc::new(Self {
+            queue: desc.is_immediate.then(queue),
             desc,
-            queue,
-            sequence,
-            spare: Mutex::default(),
+            sequence: Sequence::default(),
         })
     }
 
@@ -49,21 +43,6 @@ impl List {
 
     pub(crate) fn sequence(&self) -> &Sequence {
         &self.sequence
-    }
-
-    /// # Safety
-    ///
-    /// As for [`Submission::begin`].
-    pub(crate) unsafe fn begin_submission(&self) -> Option<Box<Submission>> {
-        let (queue, spare) = (self.queue()?, lock(&self.spare).take());
-        let mut submission = spare.unwrap_or_else(|| Box::new(Submission::new(queue)));
-        // SAFETY: the caller's promise.
-        unsafe { submission.begin(None) };
-        Some(submission)
-    }
-
-    pub(crate) fn end_submission(&self, submission: Box<Submission>) {
-        *lock(&self.spare) = Some(submission);
     }
 
     /// It asks the driver, because a capture spreads to other lists, and may end in many ways.

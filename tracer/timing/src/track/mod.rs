@@ -24,11 +24,11 @@ mod sequence;
 mod signal;
 mod submission;
 
-pub(crate) use append::{Append, Change, Command, ListDesc, Step};
+pub(crate) use append::{Change, Command, ListDesc, Step};
 pub(crate) use busy::BusyQueues;
 pub(crate) use event::{Event, EventDesc, HasTimestamps};
-pub(crate) use graph::{Captures, Graph, Target};
+pub(crate) use graph::{Captures, Target};
 pub(crate) use list::List;
-pub(crate) use queue::{Queue, QueueHandle, Scan};
+pub(crate) use queue::{Progress, Queue, Scan};
 pub(crate) use sequence::Sequence;
 pub(crate) use submission::{Saving, Submission};

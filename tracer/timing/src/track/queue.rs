@@ -1,36 +1,30 @@
 //! A command queue or an immediate command list, with the commands that are in flight on it.
 
 use std::collections::VecDeque;
-
+use std::mem::{replace, take};
 use std::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
 use std::sync::{Arc, Mutex};
 
+use level_zero::os::lock;
 use level_zero::ze;
 
-use super::append::ListDesc;
-use super::event::Event;
+use super::append::{Change, ListDesc};
+use super::event::{Event, Writer};
 use super::signal::{Position, Signal};
 use crate::clock::{ClockSync, UNWRITTEN, now};
 use crate::record::{Record, Records, Untimed};
-use crate::thread::lock;
 
 /// More than any ring buffer holds. It bounds our memory where events are never signalled.
 const MAX_IN_FLIGHT: usize = 1 << 16;
 /// A queue is polled after this many new entries, so that a program need never wait.
 const POLL_INTERVAL: usize = 32;
-/// The events that a queue keeps for itself, so that threads do not meet at the context's lock.
-const MAX_FREE_EVENTS: usize = 1024;
+/// The events and the records that a queue keeps for reuse, so that threads meet at no shared lock.
+const MAX_FREE: usize = 1024;
 /// The queries that we append to an immediate command list itself. Intel's driver keeps 130 KiB
 /// for each until the list is destroyed.
 const MAX_DIRECT_QUERIES: usize = 256;
 /// Intel's driver gives up its spin after 5 s.
 const SPIN_NS: u64 = 4_000_000_000;
-
-#[derive(Clone, Copy)]
-pub(crate) enum QueueHandle {
-    Immediate(ze::CommandListHandle),
-    CommandQueue(ze::CommandQueueHandle),
-}
 
 /// Which entries a poll reads, besides those at the front that have ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,21 +48,54 @@ pub(super) struct Entry {
     pub(super) is_substituted: bool,
 }
 
+/// What a [submission](super::Submission) has noted so far. A queue reuses its memory.
+pub(super) struct Draft {
+    pub(super) writer: Writer,
+    pub(super) entries: Vec<Entry>,
+    /// How many entries are of commands that we have appended ourselves, and so cannot be refused.
+    pub(super) appended: usize,
+    /// The entry of the last launch, copy or fill, or why it has none.
+    pub(super) last_command: Result<usize, Untimed>,
+    /// When it was submitted, unless it gets no records.
+    pub(super) submit_ns: Option<u64>,
+    pub(super) change: Change,
+    pub(super) untimed: Records,
+    pub(super) free_records: Records,
+}
+
+/// All steps of this queue up to this number have ended.
+pub(crate) struct Progress {
+    pub(crate) queue: Arc<Queue>,
+    pub(crate) number: u64,
+}
+
+/// What the end of a submission leaves for its caller.
+pub(crate) struct Ended {
+    /// What the signal of its fence stands for.
+    pub(crate) fence: Progress,
+    pub(crate) untimed: Records,
+    pub(crate) needs_poll: bool,
+    /// Whether the queue has to be added to the [busy queues](super::BusyQueues).
+    pub(crate) has_become_busy: bool,
+}
+
 pub(crate) struct Queue {
-    handle: QueueHandle,
     /// The immediate command list, or the first list that the command queue was given.
     list: ListDesc,
+    command_queue: Option<ze::CommandQueueHandle>,
     finished: Arc<AtomicU64>,
     state: Mutex<State>,
-    /// The end of the command that was converted last. It is locked only with the device's clock.
-    last_end: Mutex<Option<ClockSync>>,
 }
 
 #[derive(Default)]
 struct State {
     entries: VecDeque<Entry>,
     free_events: Vec<Arc<Event>>,
-    free_records: Records,
+    draft: Option<Box<Draft>>,
+    /// What the poll in progress has found. Between polls it is empty, and keeps its memory.
+    polled: Records,
+    /// The end of the command that was converted last.
+    last_end: Option<ClockSync>,
 
     /// The highest number that was given out, and the highest that the driver is sure to have.
     submitted: u64,
@@ -91,32 +118,18 @@ struct State {
     is_destroyed: bool,
 }
 
-impl State {
-    fn needs_poll(&self) -> bool {
-        self.since_poll >= POLL_INTERVAL || self.entries.len() >= MAX_IN_FLIGHT
-    }
-}
-
 impl Queue {
     /// # Safety
     ///
-    /// The handle must be of the list's driver, and live until it is [marked](Self::set_destroyed).
-    pub(crate) unsafe fn new(handle: QueueHandle, list: ListDesc) -> Arc<Self> {
-        let (finished, state, last_end) = Default::default();
+    /// The command queue, or else the list, must be of the list's driver, and live until it is
+    /// [marked](Self::set_destroyed).
+    pub(crate) unsafe fn new(list: ListDesc, queue: Option<ze::CommandQueueHandle>) -> Arc<Self> {
         Arc::new(Self {
-            handle,
             list,
-            finished,
-            state,
-            last_end,
+            command_queue: queue,
+            finished: Arc::default(),
+            state: Mutex::default(),
         })
-    }
-
-    pub(crate) fn address(&self) -> usize {
-        match self.handle {
-            QueueHandle::Immediate(list) => list.0.addr(),
-            QueueHandle::CommandQueue(queue) => queue.0.addr(),
-        }
     }
 
     pub(crate) fn list(&self) -> &ListDesc {
@@ -125,51 +138,91 @@ impl Queue {
 
     /// Whether a command list of ours can go in front of a submission.
     pub(crate) fn can_save(&self) -> bool {
-        self.list.can_save() && (self.list.is_in_order() || !self.list.is_immediate)
+        self.list.can_save() && self.is_ordered()
     }
 
-    /// The position before its first step.
-    pub(super) fn start(&self) -> Position {
+    fn is_ordered(&self) -> bool {
+        self.list.is_in_order() || !self.list.is_immediate
+    }
+
+    fn new_draft(&self) -> Box<Draft> {
         let (finished, number) = (Arc::clone(&self.finished), 0);
-        Position { finished, number }
+        let handle = self.command_queue.map_or(self.list.handle.0, |it| it.0);
+        Box::new(Draft {
+            writer: Writer {
+                driver: self.list.driver(),
+                queue: handle.addr(),
+                position: Position { finished, number },
+                first: 0,
+                in_order: false,
+                follows_queue: false,
+                save_failure: None,
+                undo: Vec::new(),
+            },
+            entries: Vec::new(),
+            appended: 0,
+            last_command: Err(Untimed::Unfinished),
+            submit_ns: None,
+            change: Change::default(),
+            untimed: Records::new(),
+            free_records: Records::new(),
+        })
     }
 
-    /// Starts a call that submits. Tells whether all earlier calls have returned.
-    pub(super) fn begin(&self, free_records: &mut Records) -> bool {
+    /// Starts a call that submits.
+    #[inline(always)]
+    pub(super) fn begin(&self, submit_ns: Option<u64>) -> Box<Draft> {
         let mut state = lock(&self.state);
-        if free_records.is_empty() {
-            std::mem::swap(free_records, &mut state.free_records);
-        }
+        let mut draft = state.draft.take().unwrap_or_else(|| self.new_draft());
+        // Another thread's call that has not returned may yet reach the queue after this one.
+        draft.writer.follows_queue = state.submitting == 0 && self.is_ordered();
+        (draft.submit_ns, draft.appended) = (submit_ns, 0);
         state.submitting += 1;
-        state.submitting == 1
+        draft
     }
 
-    /// Gives the first of this many numbers, and tells whether there is room for more entries.
-    pub(super) fn reserve(&self, count: usize) -> (u64, bool) {
+    /// Gives the writer numbers for this many steps, and tells whether there is room for more entries.
+    #[inline(always)]
+    pub(super) fn reserve(&self, writer: &mut Writer, steps: usize, in_order: bool) -> bool {
         let mut state = lock(&self.state);
-        let first = state.submitted + 1;
-        state.submitted += count as u64;
-        (first, state.entries.len() < MAX_IN_FLIGHT)
+        (writer.first, writer.in_order) = (state.submitted + 1, in_order);
+        writer.position.number = writer.first;
+        state.submitted += steps.max(1) as u64;
+        state.entries.len() < MAX_IN_FLIGHT
     }
 
-    /// Ends a call that submits. Gives the number up to which the driver has every step, and tells
-    /// whether the queue may need a poll, or a place among the busy queues.
-    pub(super) fn end(&self, entries: &mut Vec<Entry>) -> (u64, bool) {
-        let mut state = lock(&self.state);
+    /// Ends a call that submits, and puts its entries in flight.
+    #[inline(always)]
+    pub(super) fn end(self: Arc<Self>, mut draft: Box<Draft>) -> Ended {
+        let (mut state, writer) = (lock(&self.state), &draft.writer);
         state.submitting -= 1;
         if state.submitting == 0 {
             state.accepted = state.submitted;
         }
-        state.since_poll += entries.len();
-        match entries.len() {
-            1 => state.entries.push_back(entries.swap_remove(0)),
-            _ => state.entries.extend(entries.drain(..)),
+        let is_known = writer.follows_queue && state.accepted == writer.position.number;
+        let (number, untimed) = (
+            if is_known { state.accepted } else { 0 },
+            take(&mut draft.untimed),
+        );
+        state.since_poll += draft.entries.len();
+        match draft.entries.len() {
+            1 => state.entries.push_back(draft.entries.swap_remove(0)),
+            _ => state.entries.extend(draft.entries.drain(..)),
         }
-        (state.accepted, state.needs_poll() || !state.is_listed)
-    }
-
-    pub(crate) fn needs_poll(&self) -> bool {
-        lock(&self.state).needs_poll()
+        state.draft = Some(draft);
+        let needs_poll = state.since_poll >= POLL_INTERVAL || state.entries.len() >= MAX_IN_FLIGHT;
+        let has_become_busy = !replace(&mut state.is_listed, true);
+        drop(state);
+        let fence = Progress {
+            queue: self,
+            number,
+        };
+        Ended {
+            fence,
+            untimed,
+            needs_poll,
+            has_become_busy,
+        }
     }
 
     pub(super) fn take_free_event(&self) -> Result<Option<Arc<Event>>, Untimed> {
@@ -220,9 +273,9 @@ impl Queue {
         let timeout_ns = timeout_ns * u64::from(!state.entries.is_empty());
         // SAFETY: the constructor's promise, and it is not marked destroyed.
         let answer = unsafe {
-            match self.handle {
-                QueueHandle::Immediate(it) => ze.ze_command_list_host_synchronize(it, timeout_ns),
-                QueueHandle::CommandQueue(it) => ze.ze_command_queue_synchronize(it, timeout_ns),
+            match self.command_queue {
+                Some(queue) => ze.ze_command_queue_synchronize(queue, timeout_ns),
+                None => ze.ze_command_list_host_synchronize(self.list.handle, timeout_ns),
             }
         };
         if answer.is_ok() {
@@ -236,34 +289,35 @@ impl Queue {
 
     /// The records of the commands that have ended. Each has its ticks, or a reason why not.
     pub(crate) fn poll(&self, scan: Scan) -> Records {
-        let (state, mut records) = (&mut *lock(&self.state), Records::new());
+        let state = &mut *lock(&self.state);
         let may_spin = self.list.is_immediate && self.list.is_in_order();
         (state.since_poll, state.poll_ns) = (0, if may_spin { now() } else { u64::MAX });
-        while self.take_if_ended(state, 0, &mut records) {}
+        while self.take_if_ended(state, 0) {}
         if let Scan::Also(number) = scan {
             state.seen = state.seen.max(number);
-            let index = state.entries.partition_point(|it| it.number < number);
-            let found = state.entries.get(index).map(|it| it.number);
-            if index > 0 && found == Some(number) {
-                self.take_if_ended(state, index, &mut records);
+            if let Ok(index @ 1..) = state.entries.binary_search_by_key(&number, |it| it.number) {
+                self.take_if_ended(state, index);
             }
         }
         // A command may be blocked, or never signal. Looking past it each time that the entries
         // have doubled costs one query for each entry.
         if scan == Scan::All || state.entries.len() >= state.full_scan_at.max(4 * POLL_INTERVAL) {
             for _ in 0..state.entries.len() {
-                if !self.take_if_ended(state, 0, &mut records) {
+                if !self.take_if_ended(state, 0) {
                     state.entries.rotate_left(1);
                 }
             }
             state.full_scan_at = usize::MAX;
         }
         state.full_scan_at = state.full_scan_at.min(2 * state.entries.len());
-        records
+        match state.polled.is_empty() {
+            true => Records::new(),
+            false => take(&mut state.polled),
+        }
     }
 
     #[inline(always)]
-    fn take_if_ended(&self, state: &mut State, index: usize, records: &mut Records) -> bool {
+    fn take_if_ended(&self, state: &mut State, index: usize) -> bool {
         let Some(entry) = state.entries.get_mut(index) else {
             return false;
         };
@@ -286,13 +340,13 @@ impl Queue {
                 // SAFETY: the event is ours, and its context has a queue with entries, so is open.
                 let _ = unsafe { ze.ze_event_host_synchronize(entry.event.handle(), 0) };
             }
-            if entry.is_lent && state.free_events.len() < MAX_FREE_EVENTS {
+            if entry.is_lent && state.free_events.len() < MAX_FREE {
                 state.free_events.push(Arc::clone(&entry.event));
             }
         }
         if let Some(mut record) = entry.record.take() {
             (record.ticks, record.span) = (outcome.ok(), outcome.and(record.span));
-            records.push(record);
+            state.polled.push(record);
         }
         match index {
             0 => state.entries.pop_front().is_some(),
@@ -302,21 +356,26 @@ impl Queue {
 
     /// Turns the ticks of records from [`poll`](Self::poll) into the host's time.
     pub(crate) fn convert(&self, records: &mut Records, read_ns: u64) {
-        let (mut clock, mut last_end) = (self.list.device.clock(), lock(&self.last_end));
+        let (last_end, mut clock) = (&mut lock(&self.state).last_end, self.list.device.clock());
         for record in records {
             if let Some(ticks) = record.ticks.take() {
-                record.span = clock.span(ticks.global, record.submit_ns, read_ns, &mut last_end);
+                record.span = clock.span(ticks.global, record.submit_ns, read_ns, last_end);
                 record.ticks = record.span.is_ok().then_some(ticks);
             }
         }
     }
 
     /// Keeps the memory of delivered records.
-    pub(crate) fn recycle(&self, records: Records) {
-        let free = &mut lock(&self.state).free_records;
-        if free.len() < records.len() && records.len() <= MAX_FREE_EVENTS {
-            *free = records;
+    pub(crate) fn recycle(&self, mut records: Records) {
+        let mut state = lock(&self.state);
+        while let Some(record) = records.pop() {
+            if let Some(draft) = &mut state.draft
+                && draft.free_records.len() < MAX_FREE
+            {
+                draft.free_records.push(record);
+            }
         }
+        state.polled = records;
     }
 
     /// The records of all that is in flight, as unfinished. The device may still run it.
@@ -335,11 +394,6 @@ impl Queue {
 
     pub(crate) fn has_entries(&self) -> bool {
         !lock(&self.state).entries.is_empty()
-    }
-
-    /// Notes that it is among the busy queues, and tells whether it was not.
-    pub(super) fn list_as_busy(&self) -> bool {
-        !std::mem::replace(&mut lock(&self.state).is_listed, true)
     }
 
     /// Whether it has surely ended all that it was given. With `unlist`, it is then no longer busy.

@@ -1,16 +1,17 @@
 //! The steps of a regular command list or a graph, as they are appended and updated.
 
+use std::ffi::c_void;
 use std::sync::{Arc, Mutex};
 
+use level_zero::os::lock;
 use level_zero::ze;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::append::{Append, Command, Effect, ListDesc, Step};
 use super::event::{Event, HasTimestamps};
 use crate::inject::Injector;
 use crate::lease::Request;
 use crate::record::{Record, Untimed};
-use crate::thread::lock;
 
 /// The most queries that we put into one sequence. Each takes 260 KiB on Intel's driver.
 const MAX_SAVES: usize = 1024;
@@ -27,6 +28,8 @@ struct State {
     saves: usize,
     /// The list of the first command. In a graph, any other list is a fork.
     primary: Option<ze::CommandListHandle>,
+    /// The addresses of the lists that a graph has captured from, and of the events that it signals.
+    members: FxHashSet<usize>,
     /// Whether a command came from a fork, or from an out-of-order list.
     is_unordered: bool,
     /// The id that the next launch will have, and the step of each launch that has an id.
@@ -56,6 +59,15 @@ impl Sequence {
 
     pub(crate) fn is_in_order(&self) -> bool {
         !lock(&self.0).is_unordered
+    }
+
+    pub(crate) fn add_members(&self, handles: impl IntoIterator<Item = *mut c_void>) {
+        let addresses = handles.into_iter().map(|it| it.addr());
+        lock(&self.0).members.extend(addresses);
+    }
+
+    pub(super) fn has_member(&self, handle: *mut c_void) -> bool {
+        lock(&self.0).members.contains(&handle.addr())
     }
 
     pub(crate) fn copy_from(&self, other: &Self) {
@@ -103,14 +115,17 @@ impl Sequence {
         &self,
         list: &ListDesc,
         append: Append,
-        mut record: Option<Record>,
+        mut records: Vec<Record>,
         injector: Injector,
     ) {
+        let is_batch = records.len() > 1;
+        let mut record = records.pop_if(|_| !is_batch);
+        records.into_iter().for_each(|it| self.add_untimed(it));
         let mut state = lock(&self.0);
         for mut step in append.steps {
             let (is_timed, index) = (matches!(step.effect, Effect::Timed), state.steps.len());
             step.record = record.take_if(|_| is_timed).map(Box::new);
-            if step.record().is_some_and(|it| !it.kernel.is_null())
+            if step.record.as_ref().is_some_and(|it| !it.kernel.is_null())
                 && let Some(id) = state.next_id.take()
             {
                 state.ids.insert(id, index);
@@ -126,10 +141,9 @@ impl Sequence {
         }
     }
 
-    /// Adds commands that are only counted.
-    pub(crate) fn add_untimed(&self, records: Vec<Record>) {
-        let steps = records.into_iter().map(Step::untimed);
-        Arc::make_mut(&mut lock(&self.0).steps).extend(steps);
+    /// Adds a command that is only counted.
+    pub(crate) fn add_untimed(&self, record: Record) {
+        Arc::make_mut(&mut lock(&self.0).steps).push(Step::untimed(record));
     }
 
     pub(crate) fn set_next_id(&self, id: u64) {

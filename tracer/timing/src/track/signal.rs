@@ -6,14 +6,16 @@
 use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 use std::sync::{Arc, Mutex};
 
+use level_zero::os::lock;
 use level_zero::{Driver, query, ze};
 
 use crate::cache::if_ready;
 use crate::lease::{Lease, Timestamps};
 use crate::record::Untimed;
-use crate::thread::lock;
 
 pub(super) type Outcome = Result<Timestamps, Untimed>;
+/// It is `None` until the device has written the timestamps.
+type Answer = Result<Option<Timestamps>, Untimed>;
 
 /// A step's place on a queue. A queue numbers its steps in the order of submission.
 #[derive(Clone)]
@@ -66,11 +68,21 @@ pub(super) enum Stage {
 pub(super) struct Signal(Mutex<(Position, Stage)>);
 
 impl Signal {
+    /// It takes the memory of `spare`, if nothing else has that.
+    ///
     /// # Safety
     ///
     /// An event that is its source, now or later, must live until it has been read, lost or moved.
-    pub(super) unsafe fn new(position: Position, source: Source, ready: Ready) -> Self {
-        Self(Mutex::new((position, Stage::Pending(source, ready))))
+    #[inline(always)]
+    pub(super) unsafe fn new(at: &Position, stage: Stage, spare: Option<Arc<Self>>) -> Arc<Self> {
+        let signal = Self(Mutex::new((at.clone(), stage)));
+        if let Some(mut spare) = spare
+            && let Some(place) = Arc::get_mut(&mut spare)
+        {
+            *place = signal;
+            return spare;
+        }
+        Arc::new(signal)
     }
 
     /// Reads it, if the device has written it.
@@ -87,6 +99,10 @@ impl Signal {
         };
         *stage = Stage::Done(outcome);
         Some(outcome)
+    }
+
+    pub(super) fn is_pending(&self) -> bool {
+        matches!(lock(&self.0).1, Stage::Pending(..))
     }
 
     /// Gives a marker, which follows its command within microseconds, the time to arrive.
@@ -142,7 +158,7 @@ impl Signal {
 }
 
 #[inline(always)]
-fn read(source: &Source, ready: &Ready, is_finished: bool) -> Result<Option<Timestamps>, Untimed> {
+fn read(source: &Source, ready: &Ready, is_finished: bool) -> Answer {
     let stale = match ready {
         Ready::Signalled => None,
         Ready::Changed(stale) => Some(*stale),
@@ -183,10 +199,7 @@ fn read(source: &Source, ready: &Ready, is_finished: bool) -> Result<Option<Time
 /// # Safety
 ///
 /// The event must be alive, and this driver's.
-pub(super) unsafe fn timestamps(
-    ze: Driver,
-    event: ze::EventHandle,
-) -> Result<Option<Timestamps>, Untimed> {
+pub(super) unsafe fn timestamps(ze: Driver, event: ze::EventHandle) -> Answer {
     // SAFETY: the caller's promise.
     let ask = |out| unsafe { ze.ze_event_query_kernel_timestamp(event, out) };
     if_ready(query(ask)).map_err(Untimed::of)
