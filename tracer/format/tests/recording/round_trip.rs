@@ -108,6 +108,34 @@ fn commands_and_notes_come_back_with_more_names_than_a_thread_keeps() {
 }
 
 #[test]
+fn commands_of_one_name_come_back_whether_they_repeat_or_differ() {
+    let recorder = Recorder::new(None);
+    let (mut stream, mut command, mut expected) =
+        (recorder.stream(1), Command::default(), Vec::new());
+    let changes: [fn(&mut Command); 10] = [
+        |_| {},
+        |it| it.kind = CommandKind::Fill,
+        |it| it.function = GET,
+        |it| it.device = u64::MAX,
+        |it| it.device_name = "other".into(),
+        |it| it.queue = u64::MAX,
+        |it| it.bytes = u64::MAX,
+        |it| it.thread = u32::MAX,
+        |it| it.groups = [u32::MAX; 3],
+        |it| it.group_size = [u32::MAX; 3],
+    ];
+    for change in changes {
+        change(&mut command);
+        for _ in 0..2 {
+            command.append_duration_ns += 1;
+            stream.command(&command);
+            expected.push(format!("{command:?}"));
+        }
+    }
+    assert_eq!(recorder.lines().finished, expected);
+}
+
+#[test]
 fn nested_calls_stay_open_across_chunks_of_several_threads() {
     let recorder = Recorder::new(None);
     let (mut streams, mut expected) = ([1, 2].map(|id| recorder.stream(id)), [vec![], vec![]]);
