@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::build::{self, Artefact};
+use crate::stack::OpenCl;
 use crate::{Run, TempDir};
 
 /// The variables that choose each of SYCL's ways to submit work, with a name for each.
@@ -59,6 +60,12 @@ impl Run {
         });
         self.drivers(drivers)
             .env("SOFTGPU_PERSONA", personas.join(","))
+    }
+
+    /// Has the option `execute` use this runtime, which keeps what it compiles in `cache`.
+    pub fn opencl(self, runtime: &OpenCl, cache: &Path) -> Self {
+        self.env("SOFTGPU_OPENCL", &runtime.library)
+            .env("POCL_CACHE_DIR", cache)
     }
 
     /// Has every software driver of the program, and of its children, write to `log`.

@@ -203,6 +203,81 @@ pub fn python(script: &str) -> Result<Run, Missing> {
         .env("ONEAPI_DEVICE_SELECTOR", "level_zero:*"))
 }
 
+/// As [`python`], for text that may also import `dpnp`.
+pub fn python_with_dpnp(script: &str) -> Result<Run, Missing> {
+    part("dpnp")?;
+    python(script)
+}
+
+/// An OpenCL runtime for the CPU. See [`Run::opencl`].
+#[derive(Clone, Debug)]
+pub struct OpenCl {
+    /// `pocl` or `intel`.
+    pub name: &'static str,
+    /// The runtime's own library.
+    pub library: PathBuf,
+}
+
+impl OpenCl {
+    /// PoCL 7.1. Its folder also has an OpenCL loader, `libOpenCL.so.1`.
+    pub fn pocl() -> Result<Self, Missing> {
+        let library = part("opencl")?.join("opencl/lib/libpocl.so.2");
+        Ok(Self {
+            name: "pocl",
+            library,
+        })
+    }
+
+    /// Intel's runtime, which comes with SYCL.
+    pub fn intel() -> Result<Self, Missing> {
+        let library = part("clients")?.join("clients/lib/libintelocl.so");
+        Ok(Self {
+            name: "intel",
+            library,
+        })
+    }
+}
+
+/// Prepares to run a program of Debian unstable, on the C library of that release.
+fn unstable(program: &Path, libraries: &[&Path]) -> Result<Run, Missing> {
+    let system = part("intel")?.join(SYSTEM_LIBRARIES);
+    let search =
+        env::join_paths(libraries.iter().chain([&&*system])).expect("a folder's name has a colon");
+    let linker = Run::new(system.join("ld-linux-x86-64.so.2"));
+    Ok(linker.arg("--library-path").arg(search).arg(program))
+}
+
+/// Compiles OpenCL C with Intel's `ocloc`, and returns the SPIR-V, which is placed in `dir` as `NAME.spv`.
+#[track_caller]
+pub fn compile_spirv(name: &str, source: &str, dir: &Path) -> Result<PathBuf, Missing> {
+    let programs = part("compiler")?.join("intel/usr/bin");
+    let mut names = crate::files(&programs).into_iter();
+    let ocloc = names.find(|it| it.to_string_lossy().starts_with("ocloc"));
+    let file = dir.join(format!("{name}.cl"));
+    std::fs::write(&file, source).expect("cannot write the OpenCL C source");
+    unstable(&programs.join(ocloc.expect("the part has no ocloc")), &[])?
+        .args([
+            "compile",
+            "-device",
+            "pvc",
+            "-spv_only",
+            "-output_no_suffix",
+        ])
+        .args(["-options", "-cl-std=CL2.0", "-output", name, "-file"])
+        .arg(&file)
+        .dir(dir)
+        .success();
+    Ok(file.with_extension("spv"))
+}
+
+/// Prepares to run Debian unstable's `lstopo`, with its plugins and that release's loader.
+pub fn lstopo() -> Result<Run, Missing> {
+    let root = part("hwloc")?.join("hwloc/usr");
+    let libraries = root.join("lib/x86_64-linux-gnu");
+    let run = unstable(&root.join("bin/lstopo-no-graphics"), &[&libraries])?;
+    Ok(run.env("HWLOC_PLUGINS_PATH", libraries.join("hwloc")))
+}
+
 /// Loads a trace into Perfetto's trace processor, and returns the one text that `sql` selects.
 #[track_caller]
 pub fn perfetto_query(trace: &Path, sql: &str) -> Result<String, Missing> {

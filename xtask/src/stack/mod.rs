@@ -14,6 +14,8 @@ use xshell::{Shell, cmd};
 
 use packages::{conda, debian, require};
 
+const DPNP_RECEIPT: &str = "clients/has-dpnp";
+
 /// Install Intel's real software for the tests, into a private folder
 ///
 /// The folder is $LEVEL_ZERO_STACK, or else level-zero-rs/stack in $XDG_CACHE_HOME or ~/.cache.
@@ -41,6 +43,12 @@ enum Part {
     Tools,
     /// A Python environment with SYCL (dpctl), Intel PTI and pyzes (1.8 GB)
     Clients,
+    /// dpnp and oneMKL, added to the environment of `clients` (1.2 GB)
+    Dpnp,
+    /// PoCL, an OpenCL runtime for the CPU, on which the software driver runs kernels
+    Opencl,
+    /// Debian unstable's lstopo, with its plugins
+    Hwloc,
     /// Perfetto's trace processor, and Node.js to run it
     Perfetto,
 }
@@ -84,6 +92,8 @@ impl Part {
         let outdated = match self {
             Self::Spec => !spec::absent().is_empty(),
             Self::Targets => !targets::usable(),
+            // Installing `clients` anew empties the environment.
+            Self::Dpnp => !dir.join(DPNP_RECEIPT).exists(),
             _ => false,
         };
         if marker.exists() && !outdated {
@@ -111,6 +121,16 @@ impl Part {
             Self::Targets => targets::install(sh),
             Self::Tools => conda(sh, "actionlint", &dir.join("tools")),
             Self::Clients => clients(sh, &dir.join("clients")),
+            Self::Dpnp => {
+                Self::Clients.ensure(sh, dir)?;
+                pip(sh, &dir.join("clients"), &["dpnp==0.20.0"])?;
+                Ok(sh.write_file(dir.join(DPNP_RECEIPT), "")?)
+            }
+            Self::Opencl => conda(sh, "pocl-cpu=7.1", &dir.join("opencl")),
+            Self::Hwloc => {
+                let packages = "hwloc-nox libhwloc15 libhwloc-plugins libudev1 libcap2 libtinfo6";
+                debian(sh, "sid", packages, &dir.join("hwloc"))
+            }
             Self::Perfetto => perfetto(sh, &dir.join("perfetto")),
         }
     }
@@ -135,6 +155,11 @@ fn clients(sh: &Shell, dir: &Path) -> Result<()> {
         .quiet()
         .run()
         .context("cannot create a Python environment (on Debian, install python3-venv)")?;
+    pip(sh, dir, &[])
+}
+
+/// Installs the clients and `more` into the environment `dir`.
+fn pip(sh: &Shell, dir: &Path, more: &[&str]) -> Result<()> {
     let packages = [
         "dpctl==0.22.1",
         "intel-cmplr-lib-rt==2026.2.1",
@@ -142,7 +167,7 @@ fn clients(sh: &Shell, dir: &Path) -> Result<()> {
         "intel-pti==1.2.0",
         "pyzes==0.1.3",
     ];
-    let pip = cmd!(sh, "{dir}/bin/pip install --quiet {packages...}");
+    let pip = cmd!(sh, "{dir}/bin/pip install --quiet {packages...} {more...}");
     Ok(pip.arg("--disable-pip-version-check").quiet().run()?)
 }
 
