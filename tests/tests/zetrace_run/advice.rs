@@ -35,7 +35,7 @@ fn empty_recording_names_its_cause_then_and_later() {
     cases.extend((!has_system_loader()).then_some((
         idle,
         &["--softgpu"][..],
-        "install the package",
+        "`sudo apt-get install libze1`",
     )));
     for (run, options, cause) in cases {
         let trace = Trace::default();

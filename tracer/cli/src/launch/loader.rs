@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use super::elf::Elf;
 
 pub(crate) const LOADER: &str = "libze_loader.so.1";
-pub(crate) const INSTALL: &str = "install the package libze1 (Debian, Ubuntu), oneapi-level-zero (Fedora) or level-zero (conda-forge, which needs no root), or name a loader with --loader";
+pub(crate) const INSTALL: &str = "install the package with `sudo apt-get install libze1` (Debian, Ubuntu) or `sudo dnf install oneapi-level-zero` (Fedora), or with no root run `micromamba create -p DIR -c conda-forge level-zero` and add --loader DIR/lib/libze_loader.so.1";
 
 /// The dynamic linker's search for libraries.
 pub(crate) struct Search {
