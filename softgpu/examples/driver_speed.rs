@@ -1,6 +1,6 @@
 //! Measures a driver through its own tables, with no loader, for `cargo xtask bench softgpu`.
 //!
-//! Usage: `driver_speed LIBRARY call|idle|kernels|growth COUNT`. It prints one number.
+//! Usage: `driver_speed LIBRARY call|idle|kernels|growth|queues COUNT`. It prints one number.
 
 use std::error::Error;
 use std::hint::black_box;
@@ -75,7 +75,7 @@ fn usage() -> (f64, f64) {
 fn main() -> Result<(), Box<dyn Error>> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let [path, measure, count] = &args[..] else {
-        return Err("usage: driver_speed LIBRARY call|idle|kernels|growth COUNT".into());
+        return Err("usage: driver_speed LIBRARY call|idle|kernels|growth|queues COUNT".into());
     };
     let count: u64 = count.parse()?;
     let (mut driver, mut device, mut context, mut list, mut module, mut kernel) =
@@ -109,7 +109,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             ..Default::default()
         };
         api.ze_kernel_create(module, &desc, &mut kernel)?;
-        let launch = |count| {
+        let append = |list, count| {
             let groups = ze::GroupCount {
                 group_count_x: 1,
                 group_count_y: 1,
@@ -126,13 +126,33 @@ fn main() -> Result<(), Box<dyn Error>> {
                     null_mut(),
                 )?;
             }
-            api.ze_command_list_host_synchronize(list, u64::MAX)
+            Ok::<(), String>(())
         };
+        let finish = |list| api.ze_command_list_host_synchronize(list, u64::MAX);
+        let launch = |count| append(list, count).and_then(|()| finish(list));
         launch(1000)?;
         let ((cpu, peak), start) = (usage(), Instant::now());
         match measure.as_str() {
             "kernels" => launch(count).map(|()| count as f64 / start.elapsed().as_secs_f64())?,
             "growth" => launch(count).map(|()| usage().1 - peak)?,
+            // Nanoseconds for each kernel, with this many queues busy at once.
+            "queues" => {
+                let mut lists = vec![list; count as usize];
+                for list in &mut lists {
+                    api.ze_command_list_create_immediate(
+                        context,
+                        device,
+                        &Default::default(),
+                        list,
+                    )?;
+                }
+                let (start, rounds) = (Instant::now(), 100_000 / count);
+                for _ in 0..rounds {
+                    lists.iter().try_for_each(|&list| append(list, 2))?;
+                    lists.iter().try_for_each(|&list| finish(list))?;
+                }
+                start.elapsed().as_nanos() as f64 / (2 * rounds * count) as f64
+            }
             "idle" => {
                 std::thread::sleep(Duration::from_secs(count));
                 (usage().0 - cpu) / count as f64

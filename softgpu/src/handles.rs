@@ -97,7 +97,12 @@ handles! {
     ze::KernelHandle = "ze_kernel_handle_t",
     ze::ModuleBuildLogHandle = "ze_module_build_log_handle_t",
     ze::ModuleHandle = "ze_module_handle_t",
+    ze::PhysicalMemHandle = "ze_physical_mem_handle_t",
+    zes::EngineHandle = "zes_engine_handle_t",
+    zes::FreqHandle = "zes_freq_handle_t",
     zes::MemHandle = "zes_mem_handle_t",
+    zes::PwrHandle = "zes_pwr_handle_t",
+    zes::TempHandle = "zes_temp_handle_t",
     zet::TracerExpHandle = "zet_tracer_exp_handle_t",
 }
 

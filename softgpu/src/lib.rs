@@ -1,4 +1,5 @@
-//! A software driver for oneAPI Level Zero. It moves real bytes and keeps a clock, and runs no SPIR-V.
+//! A software driver for oneAPI Level Zero. It moves real bytes and keeps a clock, and with the
+//! persona option `execute` it runs SPIR-V kernels on the CPU.
 //!
 //! As `libze_softgpu.so`, any loader loads it through `ZE_ENABLE_ALT_DRIVERS`. As a Rust library, it
 //! gives tests a [`SoftGpu`], which moves the clock, injects faults and tells what really ran.
@@ -20,6 +21,8 @@
 mod refusal;
 
 mod log;
+mod opencl;
+mod os;
 mod persona;
 mod spirv;
 

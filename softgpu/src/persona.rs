@@ -6,7 +6,7 @@ use level_zero_api::describe::Type;
 use level_zero_api::{ApiId, DriverRelease, OfferRoute, Version, ze};
 
 const OPTIONS: &str = "bits=GLOBAL/KERNEL, by-name=FUNCTION, clock=real|virtual|manual, devices=N, \
-    explain, fail=FUNCTION:ERROR[:NTH], hidden-events, hidden-memory, \
+    execute, explain, fail=FUNCTION:ERROR[:NTH], hidden-events, hidden-memory, \
     kernel=NAME:NS[:SIZE/SIZE…], kernel-time=NS, known-kernels, lenient, log, lose=NTH, \
     memory=BYTES, overlap, reset-clears-timestamps, unsupported=FUNCTION, unwritten-timestamps, \
     without=FUNCTION, wrap[=TICKS]";
@@ -32,6 +32,8 @@ pub(crate) struct Persona {
     /// Start the clock this many ticks before both timestamps wrap.
     pub(crate) wrap: Option<u64>,
     pub(crate) devices: u32,
+    /// Whether kernels really run.
+    pub(crate) execute: bool,
     /// Whether a refusal gives its reason on stderr.
     pub(crate) explain: bool,
     /// Whether it accepts the misuse that Intel's driver accepts.
@@ -111,6 +113,7 @@ impl Persona {
             ("clock", "virtual") => self.clock = ClockMode::Virtual,
             ("clock", "manual") => self.clock = ClockMode::Manual,
             ("devices", count) => self.devices = within(count, 1, 64)?,
+            ("execute", "") => self.execute = true,
             ("explain", "") => self.explain = true,
             ("hidden-events", "") => self.hidden_events = true,
             ("hidden-memory", "") => self.hidden_memory = true,
@@ -156,6 +159,7 @@ impl FromStr for Persona {
             clock: ClockMode::Real,
             wrap: None,
             devices: 1,
+            execute: false,
             explain: false,
             lenient: false,
             hidden_events: false,
@@ -169,6 +173,11 @@ impl FromStr for Persona {
             settings: Vec::new(),
         };
         parts.try_for_each(|option| persona.option(option))?;
+        if persona.execute && persona.hidden_memory {
+            return Err(
+                "`execute` and `hidden-memory` exclude each other: kernels run on the host".into(),
+            );
+        }
         Ok(persona)
     }
 }

@@ -1,17 +1,17 @@
 //! Everything that the driver's one lock guards.
 
-use std::ffi::CString;
+use std::ffi::{CString, c_void};
 use std::sync::Arc;
 
-use level_zero_api::{ApiId, ze, zes, zet};
+use level_zero_api::{ApiId, ze, zet};
 
 use crate::engine::Engine;
 use crate::handles::{Handle, HandleTable, Header};
 use crate::log::{LiveObject, Log};
-use crate::memory::Memory;
+use crate::memory::{Memory, Physical};
 use crate::objects::{
-    Capture, Definitions, Device, Event, Executable, Fence, Graph, Kernel, List, Module, Pool,
-    Queue, SUB_DEVICES, Tracer,
+    Capture, Components, Definitions, Device, Event, Executable, Fence, Graph, Kernel, List,
+    Module, Pool, Queue, SUB_DEVICES, Tracer,
 };
 use crate::persona::{Fault, Persona};
 use crate::refusal::Result;
@@ -21,6 +21,8 @@ use crate::refusal::Result;
 pub(crate) struct Threads {
     /// Whether the driver's thread exists.
     pub(crate) is_started: bool,
+    /// Whether a thread exists that only runs kernels.
+    pub(crate) has_executor: bool,
     /// When the driver's thread will look next by itself, if ever.
     pub(crate) wakes_at: Option<u64>,
     /// How many of the program's threads wait for progress.
@@ -29,7 +31,7 @@ pub(crate) struct Threads {
 
 pub(crate) struct State {
     pub(crate) devices: HandleTable<ze::DeviceHandle, Device>,
-    pub(crate) memory_modules: HandleTable<zes::MemHandle, ze::DeviceHandle>,
+    pub(crate) components: Components,
     pub(crate) contexts: HandleTable<ze::ContextHandle, ()>,
     pub(crate) default_context: ze::ContextHandle,
     pub(crate) queues: HandleTable<ze::CommandQueueHandle, Queue>,
@@ -44,7 +46,9 @@ pub(crate) struct State {
     pub(crate) build_logs: HandleTable<ze::ModuleBuildLogHandle, CString>,
     pub(crate) kernels: HandleTable<ze::KernelHandle, Kernel>,
     pub(crate) tracers: HandleTable<zet::TracerExpHandle, Arc<Tracer>>,
+
     pub(crate) definitions: Definitions,
+    pub(crate) physical_memory: HandleTable<ze::PhysicalMemHandle, Physical>,
     pub(crate) memory: Memory,
     pub(crate) engine: Engine,
     pub(crate) threads: Threads,
@@ -59,7 +63,7 @@ impl State {
     ) -> std::result::Result<(ze::DriverHandle, Self), String> {
         let mut state = Self {
             devices: HandleTable::new(header),
-            memory_modules: HandleTable::new(header),
+            components: Components::new(header),
             contexts: HandleTable::new(header),
             default_context: ze::ContextHandle::NULL,
             queues: HandleTable::new(header),
@@ -74,7 +78,9 @@ impl State {
             build_logs: HandleTable::new(header),
             kernels: HandleTable::new(header),
             tracers: HandleTable::new(header),
+
             definitions: Definitions::default(),
+            physical_memory: HandleTable::new(header),
             memory: Memory::new(persona.hidden_memory),
             engine: Engine::new(persona),
             threads: Threads::default(),
@@ -93,7 +99,7 @@ impl State {
                 index,
                 parent: None,
             })?;
-            self.memory_modules.insert(root)?;
+            self.components.add_device(root)?;
             for sub in 0..SUB_DEVICES {
                 self.devices.insert(Device {
                     index,
@@ -112,6 +118,17 @@ impl State {
             .iter()
             .filter(|(_, it)| it.parent.map(|it| it.0) == parent);
         children.map(|(handle, _)| handle).collect()
+    }
+
+    /// Commands and kernels keep their memory alive, so every free is a deferred one.
+    pub(crate) fn free(
+        &mut self,
+        context: Option<ze::ContextHandle>,
+        pointer: *const c_void,
+    ) -> Result {
+        let block = self.memory.free(context, pointer)?;
+        self.engine.release_later(block);
+        Ok(())
     }
 
     /// The index of the capture in which this command list takes part.
@@ -149,6 +166,7 @@ impl State {
             .chain(self.modules.live())
             .chain(self.build_logs.live())
             .chain(self.kernels.live())
+            .chain(self.physical_memory.live())
             .chain(self.tracers.live());
         let all = handles.chain(
             self.memory

@@ -7,7 +7,8 @@ use level_zero_api::{Arg, Version, ze};
 use super::args::{Chain, Input, Output};
 use super::handlers::{Handlers, alike};
 use crate::driver::Driver;
-use crate::memory::{MAX_ALLOCATION, PAGE};
+use crate::memory::{MAX_ALLOCATION, Owner, PAGE, UNKNOWN_ADDRESS};
+use crate::os::Access;
 use crate::refusal::{Result, ensure, invalid, refuse};
 
 fn check_size(size: &Arg<usize>, desc: &impl Chain) -> Result {
@@ -23,58 +24,81 @@ fn check_size(size: &Arg<usize>, desc: &impl Chain) -> Result {
     )
 }
 
+fn allocate(
+    driver: &Driver,
+    kind: ze::MemoryType,
+    owner: Owner,
+    size: &Arg<usize>,
+    alignment: &Arg<usize>,
+) -> Result<*mut c_void> {
+    let alignment = match alignment.get() {
+        any if driver.persona().lenient => any.checked_next_power_of_two().unwrap_or(any),
+        exact => exact,
+    };
+    driver
+        .state()
+        .memory
+        .allocate(kind, owner, size.get(), alignment)
+}
+
 /// Everything is always resident, so this only checks that the range is an allocation's.
 fn residency(driver: &Driver, pointer: *mut c_void, size: usize) -> Result {
     let memory = &driver.state().memory;
-    memory
-        .find(pointer)
-        .ok_or(invalid("no allocation has this address"))?;
-    memory.refer(pointer, size).map(drop)
+    ensure(
+        memory.find(pointer).is_some() || driver.persona().lenient,
+        UNKNOWN_ADDRESS,
+    )?;
+    memory.refer(pointer, size, Access::None).map(drop)
 }
 
 pub(super) fn register(h: &mut Handlers) {
     h.add(|d, p: &ze::MemAllocHost| {
         check_size(&p.size, &p.host_desc)?;
         let owner = (p.h_context.get(), ze::DeviceHandle::NULL);
-        p.pptr.write(d.state().memory.allocate(
+        p.pptr.write(allocate(
+            d,
             ze::MemoryType::HOST,
             owner,
-            p.size.get(),
-            p.alignment.get(),
+            &p.size,
+            &p.alignment,
         )?)
     });
     h.add(|d, p: &ze::MemAllocDevice| {
         d.status()?;
         check_size(&p.size, &p.device_desc)?;
+        let is_known = p.device_desc.read()?.ordinal == 0 || d.persona().lenient;
         ensure(
-            p.device_desc.read()?.ordinal == 0,
+            is_known,
             invalid("the device has only the memory ordinal 0"),
         )?;
         let owner = (p.h_context.get(), p.h_device.get());
-        p.pptr.write(d.state().memory.allocate(
+        p.pptr.write(allocate(
+            d,
             ze::MemoryType::DEVICE,
             owner,
-            p.size.get(),
-            p.alignment.get(),
+            &p.size,
+            &p.alignment,
         )?)
     });
     h.add(|d, p: &ze::MemAllocShared| {
         d.status()?;
         check_size(&p.size, &p.device_desc)?;
         let owner = (p.h_context.get(), p.h_device.get());
-        p.pptr.write(d.state().memory.allocate(
+        p.pptr.write(allocate(
+            d,
             ze::MemoryType::SHARED,
             owner,
-            p.size.get(),
-            p.alignment.get(),
+            &p.size,
+            &p.alignment,
         )?)
     });
-    // Commands keep their memory alive, so every free is a deferred one.
-    alike!(h, ze::MemFree, ze::MemFreeExt => |d, p| d.state().memory.free(p.h_context.get(), p.ptr.get()));
+    alike!(h, ze::MemFree, ze::MemFreeExt => |d, p| {
+        let context = Some(p.h_context.get()).filter(|_| !d.persona().lenient);
+        d.state().free(context, p.ptr.get())
+    });
 
     h.add(|d, p: &ze::MemGetAllocProperties| {
-        let memory = &d.state().memory;
-        let found = memory.find(p.ptr.get());
+        let found = d.state().memory.find(p.ptr.get()).map(|it| it.origin);
         p.ph_device
             .write(found.map(|it| it.device).unwrap_or_default())?;
         p.p_mem_alloc_properties
@@ -94,12 +118,11 @@ pub(super) fn register(h: &mut Handlers) {
             true => ze::Result::ERROR_ADDRESS_NOT_FOUND,
             false => ze::Result::ERROR_UNKNOWN,
         };
-        let block = &memory
+        let found = memory
             .find(p.ptr.get())
-            .ok_or(refuse(unknown, "no allocation has this address"))?
-            .block;
-        p.p_base.write(block.pointer())?;
-        p.p_size.write(block.size())
+            .ok_or(refuse(unknown, "no allocation has this address"))?;
+        p.p_base.write(found.start)?;
+        p.p_size.write(found.size)
     });
     alike!(h, ze::ContextMakeMemoryResident, ze::ContextEvictMemory => |d, p| {
         residency(d, p.ptr.get(), p.size.get())

@@ -11,12 +11,13 @@ use super::submit::{append, appends, command, id};
 use crate::engine::{Action, Transfer};
 use crate::memory::{Memory, MemoryRef};
 use crate::objects::Command;
+use crate::os::Access;
 use crate::refusal::{NULL, Result, bad_size, ensure, invalid, refuse};
 
 pub(super) const MAX_PATTERN: usize = 128;
 
 fn copy(memory: &Memory, to: *mut c_void, from: *const c_void, size: usize) -> Result<Action> {
-    let (to, from) = (memory.refer(to, size)?, memory.refer(from, size)?);
+    let (to, from) = (memory.destination(to, size)?, memory.source(from, size)?);
     Ok(Action::Copy(Arc::new(Transfer {
         to,
         from,
@@ -39,7 +40,7 @@ fn fill(
     // SAFETY: the caller's pattern has this many bytes, and validation has refused null.
     let pattern = unsafe { std::slice::from_raw_parts(pattern.get().cast::<u8>(), length.get()) };
     Ok(Action::Fill {
-        to: memory.refer(to, size)?,
+        to: memory.destination(to, size)?,
         pattern: pattern.into(),
         size,
     })
@@ -51,6 +52,7 @@ fn region(
     base: *const c_void,
     region: ze::CopyRegion,
     pitches: [u32; 2],
+    access: Access,
 ) -> Result<(MemoryRef, [usize; 2])> {
     let pitches = [pitches[0], if region.depth == 0 { 0 } else { pitches[1] }];
     let offset = |x: u32, y: u32, z: u32| {
@@ -65,9 +67,12 @@ fn region(
         region.height.saturating_sub(1),
         region.depth.saturating_sub(1),
     )?;
-    memory.refer(base, first.saturating_add(span))?;
+    // Virtual memory need only be mapped where the region is.
+    if !memory.is_virtual(base) {
+        memory.refer(base, first.saturating_add(span), access)?;
+    }
     Ok((
-        memory.refer(base.wrapping_byte_add(first), span)?,
+        memory.refer(base.wrapping_byte_add(first), span, access)?,
         pitches.map(|pitch| pitch as usize),
     ))
 }
@@ -78,18 +83,17 @@ fn query_timestamps(
 ) -> Result<Action> {
     const SIZE: usize = size_of::<ze::KernelTimestampResult>();
     let (to, count) = (p.dstptr.get(), p.num_events.get() as usize);
-    let allocation = memory.find(p.p_offsets.get().cast());
-    if allocation.is_some_and(|it| it.block.is_hidden()) {
+    if memory.is_hidden(p.p_offsets.get().cast()) {
         return Ok(Action::QueryTimestampsAtOffsets {
-            to: memory.refer(to, SIZE)?,
-            offsets: memory.refer(p.p_offsets.get(), count * size_of::<usize>())?,
+            to: memory.destination(to, SIZE)?,
+            offsets: memory.source(p.p_offsets.get(), count * size_of::<usize>())?,
         });
     }
     let offsets = p.p_offsets.slice(&p.num_events).unwrap_or_default();
     let place = |index: usize| {
         let offset = offsets.get(index).copied().unwrap_or(index * SIZE);
-        memory.refer(to, offset.saturating_add(SIZE))?;
-        memory.refer(to.wrapping_byte_add(offset), SIZE)
+        memory.destination(to, offset.saturating_add(SIZE))?;
+        memory.destination(to.wrapping_byte_add(offset), SIZE)
     };
     let places = (0..count).map(place).collect::<Result<_>>()?;
     Ok(Action::QueryTimestamps(places))
@@ -116,12 +120,12 @@ pub(super) fn register(h: &mut Handlers) {
         let slice = u64::from(into.width.max(1)) * u64::from(into.height.max(1));
         let slices_fit = into.depth <= 1 || u64::from(p.dst_slice_pitch.get()) >= slice;
         ensure(rows_fit && slices_fit, refuse(ze::Result::ERROR_OVERLAPPING_REGIONS, "a pitch is smaller than a row or a slice"))?;
-        let (to, to_pitches) = region(&state.memory, p.dstptr.get(), into, [p.dst_pitch.get(), p.dst_slice_pitch.get()])?;
-        let (from, from_pitches) = region(&state.memory, p.srcptr.get(), out_of, [p.src_pitch.get(), p.src_slice_pitch.get()])?;
+        let (to, to_pitches) = region(&state.memory, p.dstptr.get(), into, [p.dst_pitch.get(), p.dst_slice_pitch.get()], Access::ReadWrite)?;
+        let (from, from_pitches) = region(&state.memory, p.srcptr.get(), out_of, [p.src_pitch.get(), p.src_slice_pitch.get()], Access::Read)?;
         Action::Copy(Arc::new(Transfer { to, from, extent: extent(into), pitches: [to_pitches, from_pitches] }))
     });
     appends!(h, ze::CommandListAppendWriteGlobalTimestamp => |state, p| {
-        Action::WriteTimestamp(state.memory.refer(p.dstptr.get(), size_of::<u64>())?)
+        Action::WriteTimestamp(state.memory.destination(p.dstptr.get(), size_of::<u64>())?)
     });
     appends!(h, ze::CommandListAppendHostFunction, zex::CommandListAppendHostFunction => |state, p| {
         let function = p.pfn_host_function.get().ok_or(NULL)?;

@@ -117,7 +117,7 @@ impl Count for usize {}
 /// # Safety
 ///
 /// `place` must be null or valid for writes.
-unsafe fn fill<T: Chainable>(place: *mut T, value: T) {
+pub(super) unsafe fn fill<T: Chainable>(place: *mut T, value: T) {
     let header = size_of::<ze::BaseDesc>();
     if !place.is_null() {
         // SAFETY: the caller's promise, and a `Chainable` is at least a header long.

@@ -6,10 +6,9 @@ use level_zero_api::{ApiId, ze, zer};
 use super::append::MAX_PATTERN;
 use super::args::{Chain, Input, Output};
 use super::handlers::Handlers;
-use super::identity::properties;
+use super::identity::{PCI_SPEED, pci_address, properties};
 use super::mutable;
-use crate::driver::Goal;
-use crate::engine::MAX_GROUP_SIZE;
+use crate::engine::{Goal, MAX_GROUP_SIZE, MAX_LOCAL_MEMORY};
 use crate::objects::{List, QUEUES};
 use crate::refusal::{ensure, invalid};
 
@@ -97,22 +96,31 @@ fn register_properties(h: &mut Handlers) {
             max_group_count_x: u32::MAX,
             max_group_count_y: u32::MAX,
             max_group_count_z: u32::MAX,
-            max_shared_local_memory: 64 << 10,
+            max_shared_local_memory: MAX_LOCAL_MEMORY,
             num_sub_group_sizes: 2,
             sub_group_sizes: [16, 32, 0, 0, 0, 0, 0, 0],
             ..Default::default()
         })
     });
-    h.add(|_, p: &ze::DeviceGetModuleProperties| {
+    h.add(|d, p: &ze::DevicePciGetPropertiesExt| {
+        p.p_pci_properties.fill(ze::PciExtProperties {
+            address: pci_address(d, *d.state().devices.get(p.h_device.get())?),
+            max_speed: PCI_SPEED,
+            ..Default::default()
+        })
+    });
+    h.add(|d, p: &ze::DeviceGetModuleProperties| {
         let floats = ze::DeviceFpFlags::INF_NAN
             | ze::DeviceFpFlags::ROUND_TO_NEAREST
             | ze::DeviceFpFlags::FMA;
+        let (halves, fp16flags) = match d.runtime().is_none_or(|it| it.has_half_floats()) {
+            true => (ze::DeviceModuleFlags::FP16, floats),
+            false => Default::default(),
+        };
         p.p_module_properties.fill(ze::DeviceModuleProperties {
             spirv_version_supported: ze::ApiVersion::new(1, 4).0,
-            flags: ze::DeviceModuleFlags::FP16
-                | ze::DeviceModuleFlags::FP64
-                | ze::DeviceModuleFlags::INT64_ATOMICS,
-            fp16flags: floats,
+            flags: halves | ze::DeviceModuleFlags::FP64 | ze::DeviceModuleFlags::INT64_ATOMICS,
+            fp16flags,
             fp32flags: floats,
             fp64flags: floats,
             max_arguments_size: 4096,
@@ -142,7 +150,7 @@ fn register_properties(h: &mut Handlers) {
         let memory = ze::DeviceMemoryProperties {
             max_clock_rate: 1000,
             max_bus_width: 128,
-            total_size: d.state().memory.capacity,
+            total_size: d.state().memory.capacity(),
             name: FixedStr::new("host"),
             ..Default::default()
         };
@@ -156,6 +164,9 @@ fn register_properties(h: &mut Handlers) {
                 device_alloc_capabilities: access,
                 shared_single_device_alloc_capabilities: access,
                 shared_cross_device_alloc_capabilities: access,
+                shared_system_alloc_capabilities: access
+                    | ze::MemoryAccessCapFlags::CONCURRENT
+                    | ze::MemoryAccessCapFlags::CONCURRENT_ATOMIC,
                 ..Default::default()
             })
     });

@@ -17,6 +17,10 @@ fn extensions(driver: &Driver) -> Vec<ze::DriverExtensionProperties> {
     let extensions = [
         (ze::DEVICE_IP_VERSION_EXT_NAME, true),
         (ze::MODULE_PROGRAM_EXP_NAME, true),
+        (
+            ze::PCI_PROPERTIES_EXT_NAME,
+            has(ApiId::zeDevicePciGetPropertiesExt),
+        ),
         (ze::RELAXED_ALLOCATION_LIMITS_EXP_NAME, true),
         (
             ze::GLOBAL_OFFSET_EXP_NAME,
@@ -113,7 +117,7 @@ pub(super) fn register(h: &mut Handlers) {
         })
     });
     h.add(|_, p: &ze::DriverGetIpcProperties| {
-        let flags = ze::IpcPropertyFlags::EVENT_POOL;
+        let flags = ze::IpcPropertyFlags::MEMORY | ze::IpcPropertyFlags::EVENT_POOL;
         p.p_ipc_properties.fill(ze::DriverIpcProperties {
             flags,
             ..Default::default()
@@ -151,6 +155,11 @@ pub(super) fn register(h: &mut Handlers) {
         state.contexts.remove(p.h_context.get())
     });
     h.add(|d, _: &ze::ContextGetStatus| d.status());
+    h.add(|d, _: &ze::ContextSystemBarrier| {
+        // All memory is the host's, so what has ended is visible once the lock has been taken.
+        drop(d.lock_and_advance());
+        d.status()
+    });
     h.add_value(|d, _: &ze::DriverGetDefaultContext| Ok(d.state().default_context));
     h.add_value(|d, _: &zer::GetDefaultContext| Ok(d.state().default_context));
 }

@@ -6,8 +6,8 @@ use level_zero_api::ze;
 
 use super::args::{Input, Output};
 use super::handlers::Handlers;
-use crate::driver::{Driver, Goal, Guard};
-use crate::engine::Clock;
+use crate::driver::{Driver, Guard};
+use crate::engine::{Clock, Goal};
 use crate::objects::Event;
 use crate::refusal::{NOT_READY, Result};
 
@@ -33,7 +33,9 @@ fn stamped<T>(
 ) -> Result<T> {
     let state = driver.lock_and_advance();
     let event = state.events.get(event)?;
-    event.check_timestamps()?;
+    if !driver.persona().lenient {
+        event.check_timestamps()?;
+    }
     if !event.signal().is_set() {
         return driver.status().and(Err(NOT_READY));
     }

@@ -4,7 +4,7 @@ use level_zero_api::sys::FixedStr;
 use level_zero_api::ze;
 
 use crate::driver::Driver;
-use crate::engine::FREQUENCY;
+use crate::engine::{BUSY_MHZ, FREQUENCY};
 use crate::memory::MAX_ALLOCATION;
 use crate::objects::{Device, SUB_DEVICES};
 
@@ -37,7 +37,7 @@ pub(super) fn properties(driver: &Driver, device: Device, in_hertz: bool) -> ze:
             ze::DevicePropertyFlags::SUBDEVICE
         }),
         subdevice_id: sub_device.unwrap_or(0),
-        core_clock_rate: 1000,
+        core_clock_rate: BUSY_MHZ,
         max_mem_alloc_size: MAX_ALLOCATION,
         max_hardware_contexts: 65536,
         num_threads_per_eu: 8,
@@ -61,5 +61,22 @@ pub(super) fn properties(driver: &Driver, device: Device, in_hertz: bool) -> ze:
         },
         name: FixedStr::new(NAME),
         ..Default::default()
+    }
+}
+
+/// The link of PCI Express 5 with 16 lanes.
+pub(super) const PCI_SPEED: ze::PciSpeedExt = ze::PciSpeedExt {
+    gen_version: 5,
+    width: 16,
+    max_bandwidth: 63_015_384_615,
+};
+
+/// It is in a domain of its own, so that no tool takes a real device of the host for it.
+pub(super) fn pci_address(driver: &Driver, device: Device) -> ze::PciAddressExt {
+    ze::PciAddressExt {
+        domain: 0x50f7,
+        bus: device.index,
+        device: driver.position().into(),
+        function: 0,
     }
 }

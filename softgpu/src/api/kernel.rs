@@ -2,11 +2,32 @@
 
 use level_zero_api::{ze, zex};
 
-use super::args::{self, Input, Output};
+use super::args::{self, Chain, Input, Output};
 use super::handlers::Handlers;
-use crate::engine::MAX_GROUP_SIZE;
+use crate::engine::{MAX_GROUP_SIZE, check_group_size};
 use crate::objects::{Kernel, set_group_size};
 use crate::refusal::{invalid, refuse};
+use crate::spirv::EntryPoint;
+
+const SUBGROUP_SIZE: u32 = 32;
+
+/// The attributes of a kernel, as OpenCL C writes them.
+fn attributes(kernel: &EntryPoint) -> String {
+    let sizes = [
+        ("reqd_work_group_size", kernel.group_size),
+        ("work_group_size_hint", kernel.group_size_hint),
+    ];
+    let mut all = Vec::new();
+    for (name, size) in sizes {
+        all.extend(size.map(|[x, y, z]| format!("{name}({x},{y},{z})")));
+    }
+    all.extend(
+        kernel
+            .subgroup_size
+            .map(|it| format!("intel_reqd_sub_group_size({it})")),
+    );
+    all.join(" ")
+}
 
 pub(super) fn register(h: &mut Handlers) {
     h.add(|d, p: &ze::KernelCreate| {
@@ -14,43 +35,79 @@ pub(super) fn register(h: &mut Handlers) {
         let (mut state, name) = (d.state(), unsafe {
             args::string(p.desc.read()?.p_kernel_name)
         }?);
-        let kernel = Kernel::new(
-            &state.definitions,
-            state.modules.get(p.h_module.get())?,
-            name,
-        )?;
-        p.ph_kernel.write(state.kernels.insert(kernel)?)
+        let module = state.modules.get(p.h_module.get())?;
+        let kernel = Kernel::new(&state.definitions, module, name, d.persona().lenient)?;
+        let size = kernel.required_group_size().unwrap_or([1; 3]);
+        check_group_size(size)?;
+        let handle = state.kernels.insert(kernel)?;
+        set_group_size(handle, size)?;
+        p.ph_kernel.write(handle)
     });
     h.add(|d, p: &ze::KernelDestroy| d.state().kernels.remove(p.h_kernel.get()).map(drop));
     h.add(|d, p: &ze::KernelGetName| {
         p.p_name.list(
             &p.p_size,
-            &args::characters(d.state().kernels.get(p.h_kernel.get())?.name()),
+            &args::characters(
+                d.state()
+                    .kernels
+                    .get(p.h_kernel.get())?
+                    .entry_point()
+                    .name
+                    .as_c_str(),
+            ),
         )
     });
     h.add(|d, p: &ze::KernelGetProperties| {
-        p.p_kernel_properties.fill(ze::KernelProperties {
-            num_kernel_args: d
-                .state()
-                .kernels
-                .get(p.h_kernel.get())?
-                .next()
-                .sizes()
-                .len() as u32,
-            max_subgroup_size: 32,
-            max_num_subgroups: MAX_GROUP_SIZE / 32,
+        let (state, out) = (d.state(), &p.p_kernel_properties);
+        let kernel = state.kernels.get(p.h_kernel.get())?;
+        let (entry_point, [local_mem_size, private_mem_size]) =
+            (kernel.entry_point(), kernel.memory());
+        let [x, y, z] = entry_point.group_size.unwrap_or_default();
+        let subgroup_size = entry_point.subgroup_size.filter(|&it| it > 0);
+        let width = subgroup_size.unwrap_or(SUBGROUP_SIZE);
+        out.extend(ze::KernelPreferredGroupSizeProperties {
+            preferred_multiple: width,
+            ..Default::default()
+        });
+        out.extend(ze::KernelMaxGroupSizePropertiesExt {
+            max_group_size: MAX_GROUP_SIZE,
+            ..Default::default()
+        });
+        out.fill(ze::KernelProperties {
+            num_kernel_args: kernel.next().sizes().len() as u32,
+            required_group_size_x: x,
+            required_group_size_y: y,
+            required_group_size_z: z,
+            required_subgroup_size: subgroup_size.unwrap_or(0),
+            max_subgroup_size: width,
+            max_num_subgroups: MAX_GROUP_SIZE / width,
+            local_mem_size,
+            private_mem_size,
             ..Default::default()
         })
     });
+    h.add(|d, p: &ze::KernelGetSourceAttributes| {
+        let text = attributes(d.state().kernels.get(p.h_kernel.get())?.entry_point());
+        // SAFETY: the pointer is null, or leads to the address of the caller's buffer, which has the room that it tells.
+        unsafe {
+            let buffer = p.p_string.get().as_ref().copied().unwrap_or_default();
+            let room = p.p_size.read()? as usize;
+            if room > 0 && !buffer.is_null() {
+                let length = text.len().min(room - 1);
+                buffer.copy_from(text.as_ptr().cast(), length);
+                buffer.add(length).write(0);
+                return p.p_size.write(length as u32 + 1);
+            }
+        }
+        p.p_size.write(text.len() as u32 + 1)
+    });
     h.add(|d, p: &zex::KernelGetArgumentSize| {
-        let size = d
-            .state()
-            .kernels
-            .get(p.h_kernel.get())?
-            .next()
-            .sizes()
-            .get(p.arg_index.get() as usize)
-            .copied();
+        let (state, index) = (d.state(), p.arg_index.get() as usize);
+        let next = state.kernels.get(p.h_kernel.get())?.next();
+        let size = match next.parameters() {
+            Some(parameters) => parameters.get(index).map(|it| it.size()),
+            None => next.sizes().get(index).copied(),
+        };
         p.p_arg_size
             .write(size.ok_or(invalid("the kernel has fewer arguments"))?)
     });
@@ -73,7 +130,17 @@ pub(super) fn register(h: &mut Handlers) {
         ];
         set_group_size(p.h_kernel.get(), size)
     });
-    h.add(|_, p: &ze::KernelSuggestGroupSize| {
+    h.add(|d, p: &ze::KernelSuggestGroupSize| {
+        if let Some([x, y, z]) = d
+            .state()
+            .kernels
+            .get(p.h_kernel.get())?
+            .required_group_size()
+        {
+            p.group_size_x.write(x)?;
+            p.group_size_y.write(y)?;
+            return p.group_size_z.write(z);
+        }
         let mut room = MAX_GROUP_SIZE;
         for (global, group) in [
             (&p.global_size_x, &p.group_size_x),
@@ -92,7 +159,11 @@ pub(super) fn register(h: &mut Handlers) {
         }
         Ok(())
     });
-    h.add(|_, p: &ze::KernelSuggestMaxCooperativeGroupCount| p.total_group_count.write(64));
+    h.add(|d, p: &ze::KernelSuggestMaxCooperativeGroupCount| {
+        // OpenCL does not promise that two groups run at the same time.
+        p.total_group_count
+            .write(if d.persona().execute { 1 } else { 64 })
+    });
     h.add(|d, p: &ze::KernelSetIndirectAccess| {
         d.state()
             .kernels

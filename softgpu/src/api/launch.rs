@@ -10,6 +10,7 @@ use crate::handles::HandleTable;
 use crate::memory::MemoryRef;
 use crate::objects::{Kernel, set_group_size};
 use crate::refusal::{NULL, Result, ensure};
+use crate::spirv::Parameter;
 
 type Kernels = HandleTable<ze::KernelHandle, Kernel>;
 
@@ -45,15 +46,24 @@ fn set_arguments(
         p.h_kernel.get(),
         [size.group_size_x, size.group_size_y, size.group_size_z],
     )?;
-    for (index, size) in kernel.sizes().to_vec().into_iter().enumerate() {
+    for index in 0..kernel.sizes().len() {
         ensure(!p.p_arguments.get().is_null(), NULL)?;
-        // SAFETY: the caller passes a pointer to each of the kernel's arguments.
+        // SAFETY: the caller passes a pointer to each of the kernel's arguments. That of local memory is its size.
         unsafe {
             let value = p.p_arguments.get().add(index).read();
+            let (size, has_value) = match kernel.parameters().map(|it| it[index]) {
+                Some(Parameter::Local) => (*value.cast::<usize>().as_ref().ok_or(NULL)?, false),
+                Some(parameter) => (parameter.size() as usize, true),
+                None => (kernel.sizes()[index] as usize, true),
+            };
             kernel.set_argument(
                 index,
-                size as usize,
-                if size == 0 { std::ptr::null() } else { value },
+                size,
+                if has_value && size > 0 {
+                    value
+                } else {
+                    std::ptr::null()
+                },
             )?;
         }
     }
@@ -76,17 +86,17 @@ pub(super) fn register(h: &mut Handlers) {
         launch(&mut state.kernels, p.h_kernel.get(), p.group_counts.get(), is_cooperative(&p.p_next))?
     });
     appends!(h, ze::CommandListAppendLaunchKernelIndirect => |state, p| {
-        indirect(&state.kernels, p.h_kernel.get(), state.memory.refer(p.p_launch_arguments_buffer.get(), size_of::<ze::GroupCount>())?)?
+        indirect(&state.kernels, p.h_kernel.get(), state.memory.source(p.p_launch_arguments_buffer.get(), size_of::<ze::GroupCount>())?)?
     });
     appends!(h, ze::CommandListAppendLaunchMultipleKernelsIndirect => |state, p| {
         let kernel = |(index, &kernel): (usize, &ze::KernelHandle)| {
             let all = p.p_launch_arguments_buffer.get();
-            state.memory.refer(all, (index + 1) * size_of::<ze::GroupCount>())?;
-            let groups = state.memory.refer(all.wrapping_add(index), size_of::<ze::GroupCount>())?;
+            state.memory.source(all, (index + 1) * size_of::<ze::GroupCount>())?;
+            let groups = state.memory.source(all.wrapping_add(index), size_of::<ze::GroupCount>())?;
             indirect(&state.kernels, kernel, groups)
         };
         Action::Kernels {
-            count: state.memory.refer(p.p_count_buffer.get(), size_of::<u32>())?,
+            count: state.memory.source(p.p_count_buffer.get(), size_of::<u32>())?,
             kernels: p.ph_kernels.slice(&p.num_kernels)?.iter().enumerate().map(kernel).collect::<Result<_>>()?,
         }
     });

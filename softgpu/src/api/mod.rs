@@ -13,6 +13,7 @@ mod device;
 mod driver;
 mod event;
 mod graph;
+mod ipc;
 mod kernel;
 mod launch;
 mod list;
@@ -20,8 +21,10 @@ mod module;
 mod mutable;
 mod pool;
 mod queue;
+mod sensors;
 mod sysman;
 mod tracer;
+mod virtual_memory;
 
 pub(crate) use handlers::{Handler, Handlers};
 pub(crate) use tracer::with_tracers;
@@ -35,6 +38,7 @@ pub(crate) fn handlers() -> Handlers {
     driver::register(h);
     event::register(h);
     graph::register(h);
+    ipc::register(h);
     kernel::register(h);
     launch::register(h);
     list::register(h);
@@ -42,7 +46,9 @@ pub(crate) fn handlers() -> Handlers {
     mutable::register(h);
     pool::register(h);
     queue::register(h);
+    sensors::register(h);
     sysman::register(h);
     tracer::register(h);
+    virtual_memory::register(h);
     handlers
 }

@@ -6,8 +6,8 @@ use level_zero_api::{ApiId, ze};
 
 use super::args::{Input, Output};
 use super::handlers::Handlers;
-use crate::driver::{Driver, Goal};
-use crate::engine::Work;
+use crate::driver::Driver;
+use crate::engine::{Goal, Work};
 use crate::handles::Handle;
 use crate::objects::{Fence, QUEUES, Queue};
 use crate::refusal::{Result, ensure, invalid, refuse};
@@ -68,7 +68,7 @@ pub(super) fn register(h: &mut Handlers) {
             .ok()
             .map(|it| (it.queue(), Arc::clone(it.signal())));
         ensure(
-            fence.as_ref().is_none_or(|it| it.0 == handle),
+            fence.as_ref().is_none_or(|it| it.0 == handle) || d.persona().lenient,
             refuse(
                 ze::Result::ERROR_INVALID_SYNCHRONIZATION_OBJECT,
                 "the fence is of another queue",

@@ -84,7 +84,7 @@ pub(super) fn append(
     let list = state.lists.get(handle)?;
     let (queue, is_immediate) = (list.queue(), list.is_immediate());
     let in_order = list.in_order();
-    list.check_append(&command.action)?;
+    list.check_append(&command.action, driver.persona().lenient)?;
     if !state.captures.is_empty() && capture(&mut state, handle, &command)? {
         return Ok(());
     }

@@ -1,12 +1,19 @@
-//! Enough of Sysman to list the devices and their memory. Its handles are those of the core API.
+//! Sysman's driver and devices. Their handles are those of the core API.
 
 use level_zero_api::sys::FixedStr;
-use level_zero_api::zes;
+use level_zero_api::{ze, zes};
 
 use super::args::{Chain, Output};
 use super::handlers::Handlers;
 use super::identity;
 use crate::objects::SUB_DEVICES;
+use crate::refusal::invalid;
+
+const SPEED: zes::PciSpeed = zes::PciSpeed {
+    gen_: identity::PCI_SPEED.gen_version,
+    width: identity::PCI_SPEED.width,
+    max_bandwidth: identity::PCI_SPEED.max_bandwidth,
+};
 
 pub(super) fn register(h: &mut Handlers) {
     h.add(|d, _: &zes::Init| {
@@ -36,34 +43,73 @@ pub(super) fn register(h: &mut Handlers) {
             ..Default::default()
         })
     });
-    h.add(|d, p: &zes::DeviceEnumMemoryModules| {
+    h.add(|d, p: &zes::DriverGetDeviceByUuidExp| {
         let state = d.state();
-        let own = state
-            .memory_modules
-            .iter()
-            .filter(|(_, device)| **device == p.h_device.get());
-        p.ph_memory.list(
-            &p.p_count,
-            &own.map(|(handle, _)| handle).collect::<Vec<_>>(),
-        )
+        let mut devices = state.devices.iter();
+        let found =
+            devices.find(|(_, it)| identity::properties(d, **it, false).uuid.id == p.uuid.get().id);
+        let (handle, device) = found.ok_or(invalid("no device has this UUID"))?;
+        let (root, sub_device) = device.parent.unwrap_or((handle, 0));
+        p.on_subdevice.write(device.parent.is_some().into())?;
+        p.subdevice_id.write(sub_device)?;
+        p.ph_device.write(root)
     });
-    h.add(|d, p: &zes::MemoryGetProperties| {
-        p.p_properties.fill(zes::MemProperties {
-            type_: zes::MemType::DDR,
-            location: zes::MemLoc::SYSTEM,
-            physical_size: d.state().memory.capacity,
-            bus_width: -1,
-            num_channels: -1,
+    h.add(|d, p: &zes::DeviceGetSubDevicePropertiesExp| {
+        let (state, mut all) = (d.state(), Vec::new());
+        for child in state.children(Some(p.h_device.get())) {
+            let core = identity::properties(d, *state.devices.get(child)?, false);
+            all.push(zes::SubdeviceExpProperties {
+                subdevice_id: core.subdevice_id,
+                uuid: zes::Uuid { id: core.uuid.id },
+                ..Default::default()
+            });
+        }
+        p.p_subdevice_props.list_structs(&p.p_count, &all)
+    });
+    h.add(|d, p: &zes::DeviceGetState| {
+        let reset = match d.status() {
+            Ok(()) => zes::ResetReasonFlags::empty(),
+            Err(_) => zes::ResetReasonFlags::WEDGED,
+        };
+        p.p_state.fill(zes::DeviceState {
+            reset,
             ..Default::default()
         })
     });
-    h.add(|d, p: &zes::MemoryGetState| {
-        let memory = &d.state().memory;
-        p.p_state.fill(zes::MemState {
-            health: zes::MemHealth::OK,
-            free: memory.capacity.saturating_sub(memory.used),
-            size: memory.capacity,
+    h.add(|d, p: &zes::DeviceProcessesGetState| {
+        let own = zes::ProcessState {
+            process_id: std::process::id(),
+            mem_size: d.state().memory.used(),
+            engines: zes::EngineTypeFlags::COMPUTE | zes::EngineTypeFlags::DMA,
+            ..Default::default()
+        };
+        p.p_processes.list_structs(&p.p_count, &[own])
+    });
+
+    h.add(|d, p: &zes::DevicePciGetProperties| {
+        let ze::PciAddressExt {
+            domain,
+            bus,
+            device,
+            function,
+        } = identity::pci_address(d, *d.state().devices.get(p.h_device.get())?);
+        p.p_properties.fill(zes::PciProperties {
+            address: zes::PciAddress {
+                domain,
+                bus,
+                device,
+                function,
+            },
+            max_speed: SPEED,
             ..Default::default()
         })
     });
+    h.add(|_, p: &zes::DevicePciGetState| {
+        p.p_state.fill(zes::PciState {
+            status: zes::PciLinkStatus::GOOD,
+            speed: SPEED,
+            ..Default::default()
+        })
+    });
+    h.add(|_, p: &zes::DevicePciGetBars| p.p_properties.list_structs(&p.p_count, &[]));
 }

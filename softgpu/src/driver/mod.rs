@@ -1,7 +1,7 @@
 //! The one driver of a library: its persona, and its state behind one lock.
 
-mod fork;
 mod offers;
+mod process;
 mod threads;
 mod wait;
 
@@ -13,8 +13,8 @@ use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use level_zero_api::{ApiId, ze};
 
 pub(crate) use offers::Offers;
-pub(crate) use wait::Goal;
 
+use crate::opencl::Runtime;
 use crate::persona::{Persona, Setting};
 use crate::refusal::{self, ensure, refuse};
 use crate::state::State;
@@ -26,6 +26,8 @@ static DRIVER: OnceLock<Result<Driver, String>> = OnceLock::new();
 pub(crate) struct Driver {
     persona: Persona,
     offers: Offers,
+    /// What runs kernels, with the option `execute`.
+    runtime: Option<&'static Runtime>,
     handle: ze::DriverHandle,
     /// The persona's, worked out once.
     api_version: ze::ApiVersion,
@@ -66,13 +68,18 @@ pub(crate) fn start(driver: Driver) -> Result<(), String> {
 
 impl Driver {
     pub(crate) fn new(persona: Persona, offers: Offers, position: u8) -> Result<Self, String> {
+        let runtime = persona.execute.then(Runtime::open).transpose()?;
+        if runtime.is_some() {
+            process::finish_kernels_at_exit();
+        }
         let (handle, state) = State::new(&persona, offers.handle_header(&persona))?;
-        fork::survive_forks();
+        process::survive_forks();
         let driver = Self {
             handle,
             api_version: persona.api_version().into(),
             position,
             offers,
+            runtime,
             zet_tracing: env::var("ZET_ENABLE_API_TRACING_EXP").is_ok_and(|it| it == "1"),
             watched: AtomicBool::new(state.log.is_on()),
             lost: AtomicBool::new(false),
@@ -93,6 +100,10 @@ impl Driver {
     #[inline]
     pub(crate) fn persona(&self) -> &Persona {
         &self.persona
+    }
+
+    pub(crate) fn runtime(&self) -> Option<&'static Runtime> {
+        self.runtime
     }
 
     pub(crate) fn offers(&self) -> &Offers {
@@ -142,7 +153,7 @@ impl Driver {
             } => state.definitions.define(&name, nanos, arguments, None),
             Setting::KernelTime(nanos) => state.definitions.set_default_time(nanos),
             Setting::KnownKernels => state.definitions.refuse_unknown(),
-            Setting::Memory(bytes) => state.memory.capacity = bytes,
+            Setting::Memory(bytes) => state.memory.set_capacity(bytes),
             Setting::Lose(nth) => {
                 state.engine.lose_after(nth.saturating_sub(1));
                 if nth == 0 {

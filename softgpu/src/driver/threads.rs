@@ -7,12 +7,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::{Driver, Guard};
-use crate::engine::{Action, Progress, StreamId};
+use crate::engine::{Action, Batch, Progress, StreamId};
 use crate::persona::ClockMode;
+use crate::refusal::warn;
 use crate::state::State;
 
 /// The driver's thread sleeps at least this long, so that it seldom holds up a busy program.
 const MIN_SLEEP: u64 = 200_000;
+/// How often it looks while it polls for another process, or while kernels come and go.
+pub(super) const TICK: Duration = Duration::from_nanos(MIN_SLEEP);
 /// It ends after this long with nothing to do.
 const LINGER: Duration = Duration::from_millis(100);
 /// How long a virtual clock and other host functions stand still for one, which may itself be waiting.
@@ -42,6 +45,12 @@ fn next_look(state: &State) -> Option<u64> {
     (engine.clock().mode() == ClockMode::Real).then(|| end.saturating_add(MIN_SLEEP))
 }
 
+/// Whether the driver's thread has to look every [`TICK`].
+#[inline]
+fn needs_ticks(state: &State) -> bool {
+    state.engine.needs_polling() || (state.engine.can_begin_batch() && !state.threads.has_executor)
+}
+
 impl Driver {
     /// The state, with the device brought up to the present.
     pub(crate) fn lock_and_advance(&self) -> Guard<'_> {
@@ -57,7 +66,7 @@ impl Driver {
             Progress::Some => self.tell_waiters(state),
             Progress::None => {}
         }
-        let needed_at = match state.engine.has_due_call() {
+        let needed_at = match state.engine.has_due_call() || needs_ticks(state) {
             true => Some(0),
             false => next_look(state),
         };
@@ -89,11 +98,22 @@ impl Driver {
 
     fn keep_going(&self) {
         let (mut state, mut last_call) = (self.state(), Instant::now());
-        let mut was_idle = false;
+        let (mut was_idle, mut batches, mut was_due) = (false, state.engine.batches(), false);
         loop {
             // It is awake, so `run` need not wake it.
             state.threads.wakes_at = Some(0);
+            let was_unblocked = state.engine.poll();
             self.run(&mut state);
+            if was_unblocked {
+                self.tell_waiters(&state);
+            }
+            // A thread that waits for a kernel runs that kernel itself, so it is given one tick to do so.
+            let has_begun = std::mem::replace(&mut batches, state.engine.batches()) != batches;
+            if was_due && !has_begun {
+                self.start_executor(&mut state);
+            }
+            was_due = state.engine.can_begin_batch();
+
             let mut until_turn = None;
             if state.engine.has_due_call() {
                 // Calls take turns, so that their order is fixed, unless one seems to wait for another.
@@ -112,7 +132,11 @@ impl Driver {
             let now = state.engine.clock().now();
             let until_look = state.threads.wakes_at.map(|at| at.saturating_sub(now));
             let limit = until_look.map(Duration::from_nanos);
-            let limit = limit.into_iter().chain(until_turn).min();
+            let tick = (has_begun || needs_ticks(&state)).then_some(TICK);
+            if tick.is_some() {
+                state.threads.wakes_at = Some(0);
+            }
+            let limit = limit.into_iter().chain(until_turn).chain(tick).min();
             // `last_call` must outlive a running call.
             let is_idle = limit.is_none() && !state.engine.has_running_call();
             if is_idle && was_idle {
@@ -123,6 +147,39 @@ impl Driver {
             state = sleep(&self.wake, state, limit.or(Some(LINGER)));
             was_idle = is_idle && slept_from.elapsed() >= LINGER;
         }
+    }
+
+    /// Starts a thread that runs kernels until none is due, unless there is one.
+    pub(super) fn start_executor(&self, state: &mut State) {
+        if !state.engine.can_begin_batch()
+            || std::mem::replace(&mut state.threads.has_executor, true)
+        {
+            return;
+        }
+        self.spawn(state, |driver| {
+            let mut state = driver.state();
+            while let Some(batch) = state.engine.begin_batch(None) {
+                state = driver.run_batch(state, batch);
+            }
+            state.threads.has_executor = false;
+        });
+    }
+
+    /// Runs kernels with the lock released. If one cannot run, the device is lost: nothing may take it for done.
+    pub(super) fn run_batch<'a>(&'a self, state: Guard<'a>, batch: Batch) -> Guard<'a> {
+        drop(state);
+        let spans = batch
+            .run()
+            .inspect_err(|error| warn(format_args!("{error}; the device is lost")));
+        let mut state = self.state();
+        if spans.is_err() {
+            self.lose(&mut state);
+        }
+        state.engine.end_batch(batch, &spans.unwrap_or_default());
+        self.run(&mut state);
+        // Even if no command has ended, there is a new end to wait for.
+        self.tell_waiters(&state);
+        state
     }
 
     /// Runs the program's own code. It has a thread to itself, so other queues go on if it blocks.

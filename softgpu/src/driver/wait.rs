@@ -2,44 +2,20 @@
 
 use std::time::{Duration, Instant};
 
-use super::threads::{CALL_GRACE, sleep};
+use super::threads::{CALL_GRACE, TICK, sleep};
 use super::{Driver, Guard};
-use crate::engine::{Engine, Signal, Work};
+use crate::engine::{Engine, Goal, RING, Work};
 use crate::objects::Queue;
 use crate::persona::ClockMode;
 use crate::refusal::{NOT_READY, Result, ensure};
+use crate::state::State;
 
-/// A submission waits while its queue has this many commands, as with a real ring buffer.
-const RING: usize = 1 << 14;
 /// How far a query that finds nothing moves a virtual clock, so that polling ends too.
 const POLL_STEP: u64 = 1000;
 
-/// What a wait is for. A queue is the address of its handle, or of an immediate command list's.
-#[derive(Clone, Copy)]
-pub(crate) enum Goal<'a> {
-    Signal(&'a Signal),
-    EmptyQueue(usize),
-    RoomInQueue(usize),
-    IdleDevice(u32),
-}
-
-impl Goal<'_> {
-    #[inline]
-    fn is_reached(self, engine: &Engine) -> bool {
-        match self {
-            Self::Signal(signal) => signal.is_set(),
-            Self::EmptyQueue(queue) => engine.backlog(queue) == 0,
-            // A queue that waits for the program takes any amount, or the program could never let it go.
-            Self::RoomInQueue(queue) => {
-                engine.backlog(queue) <= RING / 2 || !engine.is_moving(queue)
-            }
-            Self::IdleDevice(device) => engine.is_idle(device),
-        }
-    }
-}
-
+/// Whether the program's own code, on the host or in a kernel, is due or running.
 fn is_calling(engine: &Engine) -> bool {
-    engine.has_due_call() || engine.has_running_call()
+    engine.has_due_call() || engine.has_running_call() || engine.has_kernels()
 }
 
 impl Driver {
@@ -71,15 +47,26 @@ impl Driver {
     }
 
     /// Waits for `goal`, for at most `timeout` nanoseconds.
-    pub(crate) fn wait(&self, mut state: Guard<'_>, timeout: u64, goal: Goal<'_>) -> Result {
+    pub(crate) fn wait<'a>(&'a self, mut state: Guard<'a>, timeout: u64, goal: Goal<'_>) -> Result {
         let (mut deadline, mut call_grace) = (None, None);
         let mut virtual_time = timeout.max(POLL_STEP);
         loop {
             self.run(&mut state);
-            if goal.is_reached(&state.engine) {
+            if state.engine.has_reached(goal) {
                 return Ok(());
             }
             self.status()?;
+
+            if state.engine.can_begin_batch() {
+                // Running a kernel here saves two switches of threads, but cannot keep to a timeout.
+                if timeout == u64::MAX
+                    && let Some(batch) = state.engine.begin_batch(Some(goal))
+                {
+                    state = self.run_batch(state, batch);
+                    continue;
+                }
+                self.start_executor(&mut state);
+            }
 
             let engine = &mut state.engine;
             let (mode, next_end) = (engine.clock().mode(), engine.next_end());
@@ -101,6 +88,9 @@ impl Driver {
                     return Err(NOT_READY);
                 }
             }
+            if matches!(goal, Goal::Signal(signal) if signal.is_shared()) {
+                limit = Some(limit.map_or(TICK, |limit| limit.min(TICK)));
+            }
             if timeout != u64::MAX {
                 let now = Instant::now();
                 let left = *deadline.get_or_insert(now + Duration::from_nanos(timeout)) - now;
@@ -118,6 +108,12 @@ impl Driver {
         state
     }
 
+    /// Has all who wait for a signal that has just become shared poll it from now on.
+    pub(crate) fn note_shared_signals(&self, state: &mut State) {
+        self.tell_waiters(state);
+        self.run(state);
+    }
+
     /// Moves the clock, and returns when all that is due by then has run.
     pub(crate) fn advance(&self, nanos: u64) {
         let mut state = self.state();
@@ -127,6 +123,7 @@ impl Driver {
         self.wake.notify_one();
         self.run(&mut state);
         while is_calling(&state.engine) {
+            self.start_executor(&mut state);
             state = self.await_progress(state, None);
             self.run(&mut state);
         }

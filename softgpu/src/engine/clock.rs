@@ -63,10 +63,15 @@ impl Clock {
     }
 
     pub(crate) fn global_stamp(&self, time: u64) -> u64 {
-        self.ticks(time) & self.global_mask
+        self.ticks(time.into()) & self.global_mask
     }
 
-    pub(crate) fn kernel_stamp(&self, time: u64) -> u64 {
+    /// `time` is negative if it is from before the driver started.
+    pub(super) fn host_stamp(&self, time: i128) -> u64 {
+        (i128::from(self.epoch) + time).clamp(0, u64::MAX.into()) as u64
+    }
+
+    pub(super) fn kernel_stamp(&self, time: i128) -> u64 {
         self.ticks(time) & self.kernel_mask
     }
 
@@ -75,8 +80,8 @@ impl Clock {
         self.marks_unwritten
     }
 
-    fn ticks(&self, time: u64) -> u64 {
-        self.first_tick
-            .wrapping_add((u128::from(time) * u128::from(FREQUENCY) / 1_000_000_000) as u64)
+    fn ticks(&self, time: i128) -> u64 {
+        let ticks = (time * i128::from(FREQUENCY)).div_euclid(1_000_000_000);
+        self.first_tick.wrapping_add(ticks as u64)
     }
 }

@@ -4,9 +4,12 @@
 //! it. Whoever looks at the device first brings it up to the present, with [`Engine::catch_up`].
 //!
 //! No step visits all streams. A stream with work is in exactly one of the engine's collections, by what
-//! its first command waits for: an attempt to start, a signal, its end, or a call of the program's code.
+//! its first command waits for: an attempt to start, a signal, a run of its kernel, its end,
+//! or a call of the program's code.
 //! A main stream that waits for its side streams is in none.
 
+mod activity;
+mod batch;
 mod clock;
 mod program;
 mod signal;
@@ -17,15 +20,36 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
+pub(crate) use activity::{BUSY_MHZ, IDLE_MHZ, MAX_WATTS, Reading};
+pub(crate) use batch::Batch;
 pub(crate) use clock::{Clock, FREQUENCY};
-pub(crate) use program::{Body, Dispatch, MAX_GROUP_SIZE, Program, check_group_size};
+pub(crate) use program::{
+    Body, Compiled, Dispatch, MAX_GROUP_SIZE, MAX_LOCAL_MEMORY, Program, check_group_size,
+};
 pub(crate) use signal::Signal;
 pub(crate) use stream::StreamId;
 pub(crate) use work::{Action, Order, Transfer, Work};
 
 use crate::log::{Execution, Log};
-use crate::persona::Persona;
+use crate::memory::Block;
+use crate::os::{Content, SharedFile};
+use crate::persona::{ClockMode, Persona};
+use crate::refusal::Result;
+use activity::Activity;
+use batch::FreedMemory;
 use stream::{Attempt, Pending, Stream};
+use work::Unit;
+
+/// A submission waits while its queue has this many commands, as with a real ring buffer.
+pub(crate) const RING: usize = 1 << 14;
+/// What a wait is for. A queue is the address of its handle, or of an immediate command list's.
+#[derive(Clone, Copy)]
+pub(crate) enum Goal<'a> {
+    Signal(&'a Signal),
+    EmptyQueue(usize),
+    RoomInQueue(usize),
+    IdleDevice(u32),
+}
 
 pub(crate) struct Engine {
     clock: Clock,
@@ -37,6 +61,18 @@ pub(crate) struct Engine {
     ready: Vec<StreamId>,
     /// Streams that wait for a signal, by the signal's address.
     blocked: BTreeMap<usize, Vec<StreamId>>,
+    /// Those of the signals that another process may set.
+    polled: BTreeMap<usize, Arc<Signal>>,
+    /// Streams whose first command has a kernel to run, by its start.
+    due_kernels: BTreeSet<(u64, StreamId)>,
+    /// The root device on which a batch is running, and since when. One runs at a time.
+    running_batch: Option<(u32, u64)>,
+    /// How many batches have begun.
+    batches: u64,
+    /// `None` without the option `execute`.
+    freed: Option<FreedMemory>,
+    /// One for each root device.
+    activity: Vec<Activity>,
     /// Streams whose first command has started, by its end.
     ends: BinaryHeap<Reverse<(u64, StreamId)>>,
     /// Streams whose first command has the program's code to call, by its end.
@@ -65,6 +101,12 @@ impl Engine {
             busy_queues: vec![0; persona.devices as usize],
             ready: Vec::new(),
             blocked: BTreeMap::new(),
+            polled: BTreeMap::new(),
+            due_kernels: BTreeSet::new(),
+            running_batch: None,
+            batches: 0,
+            freed: persona.execute.then(FreedMemory::default),
+            activity: vec![Activity::default(); persona.devices as usize],
             ends: BinaryHeap::new(),
             due_calls: BTreeSet::new(),
             running_calls: BTreeMap::new(),
@@ -92,6 +134,8 @@ impl Engine {
         self.busy_queues.fill(0);
         self.ready.clear();
         self.blocked.clear();
+        self.polled.clear();
+        self.due_kernels.clear();
         self.ends.clear();
         self.due_calls.clear();
         self.running_calls.clear();
@@ -103,14 +147,25 @@ impl Engine {
         main.map_or(0, Stream::backlog)
     }
 
-    /// Whether a command of this queue will end with no help from the program.
-    pub(crate) fn is_moving(&self, queue: usize) -> bool {
-        let main = self.streams.get(&StreamId::main(queue));
-        main.is_some_and(Stream::is_moving)
+    #[inline]
+    pub(crate) fn has_reached(&self, goal: Goal<'_>) -> bool {
+        let main = |queue| self.streams.get(&StreamId::main(queue));
+        match goal {
+            Goal::Signal(signal) => signal.is_set(),
+            Goal::EmptyQueue(queue) => main(queue).is_none(),
+            // A queue that waits for the program takes any amount, or the program could never let it go.
+            Goal::RoomInQueue(queue) => {
+                main(queue).is_none_or(|it| it.backlog() <= RING / 2 || !it.is_moving())
+            }
+            Goal::IdleDevice(device) => self.busy_queues[device as usize] == 0,
+        }
     }
 
-    pub(crate) fn is_idle(&self, device: u32) -> bool {
-        self.busy_queues[device as usize] == 0
+    /// The state of a root device. The engine must have caught up.
+    pub(crate) fn read_sensors(&mut self, device: u32) -> Reading {
+        let now = self.clock.now();
+        self.count_running_batch(now);
+        self.activity[device as usize].read(now, self.clock.host(now))
     }
 
     /// The next time at which a command ends.
@@ -132,7 +187,11 @@ impl Engine {
         if stream.first().is_none() {
             self.ready.push(id);
         }
-        stream.extend(work.into_iter().map(|work| Pending::new(work, now)));
+        let ticket = || self.freed.as_ref().map(FreedMemory::ticket);
+        stream.extend(
+            work.into_iter()
+                .map(|work| Pending::new(work, now, ticket())),
+        );
     }
 
     /// Sets a signal as the host does.
@@ -143,7 +202,11 @@ impl Engine {
 
     #[inline]
     fn unblock(&mut self, signal: usize) {
-        for id in self.blocked.remove(&signal).unwrap_or_default() {
+        let Some(waiting) = self.blocked.remove(&signal) else {
+            return;
+        };
+        self.polled.remove(&signal);
+        for id in waiting {
             if let Some(stream) = self.streams.get_mut(&id) {
                 stream.unblock();
                 self.ready.push(id);
@@ -206,10 +269,22 @@ impl Engine {
         match stream.try_start(&self.clock) {
             Attempt::Nothing => {}
             Attempt::Blocked(signal) => {
-                let waiting = self.blocked.entry(Arc::as_ptr(&signal).addr());
-                waiting.or_default().push(id);
+                let address = Arc::as_ptr(&signal).addr();
+                self.blocked.entry(address).or_default().push(id);
+                if signal.is_shared() {
+                    self.polled.insert(address, signal);
+                }
             }
-            Attempt::Started { end } => self.schedule(id, end),
+            Attempt::Execute { start } => {
+                self.due_kernels.insert((start, id));
+                self.count_moving(id, 1);
+            }
+            Attempt::Started { span, unit } => {
+                if let Some(unit) = unit {
+                    self.activity[stream.device() as usize].add(unit, span);
+                }
+                self.schedule(id, span[1]);
+            }
         }
     }
 
@@ -258,6 +333,9 @@ impl Engine {
             _ => self.ready.push(id),
         }
         work.take_effect(&self.clock, end);
+        if let Some(freed) = &mut self.freed {
+            freed.release();
+        }
         if let Some(signal) = &work.signal {
             let start = match work.action {
                 Action::Since(first) => first,
@@ -311,5 +389,107 @@ impl Engine {
         for (id, end) in std::mem::take(&mut self.running_calls) {
             self.schedule(id, end);
         }
+    }
+}
+
+/// Kernels that really run, which the driver does with no lock held.
+impl Engine {
+    /// Whether a kernel is due or running.
+    pub(crate) fn has_kernels(&self) -> bool {
+        !self.due_kernels.is_empty() || self.running_batch.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn can_begin_batch(&self) -> bool {
+        !self.due_kernels.is_empty() && self.running_batch.is_none()
+    }
+
+    pub(crate) fn batches(&self) -> u64 {
+        self.batches
+    }
+
+    /// Takes the kernels that have been due longest. With a `goal`, only if that cannot be reached without them.
+    pub(crate) fn begin_batch(&mut self, goal: Option<Goal<'_>>) -> Option<Batch> {
+        let &(_, id) = self
+            .due_kernels
+            .first()
+            .filter(|_| self.running_batch.is_none())?;
+        let stream = self.streams.get(&id)?;
+        let is_needed = goal.is_none_or(|goal| match goal {
+            Goal::Signal(signal) => !signal.is_shared() && stream.leads_to(signal),
+            Goal::EmptyQueue(queue) | Goal::RoomInQueue(queue) => queue == id.queue,
+            Goal::IdleDevice(device) => device == stream.device(),
+        });
+        if !is_needed {
+            return None;
+        }
+        let may_run_ahead = self.lose_at.is_none() && self.clock.mode() != ClockMode::Manual;
+        let (kernels, ticket) = stream.batch(may_run_ahead);
+        self.due_kernels.pop_first();
+        self.running_batch = Some((stream.device(), self.clock.now()));
+        self.batches += 1;
+        Some(Batch::new(id, kernels, ticket))
+    }
+
+    /// `spans` is what [`Batch::run`] gave.
+    pub(crate) fn end_batch(&mut self, batch: Batch, spans: &[[u64; 2]]) {
+        let (id, now) = (batch.stream(), self.clock.now());
+        self.count_running_batch(now);
+        self.running_batch = None;
+        if let Some(stream) = self.streams.get_mut(&id) {
+            stream.end_batch(spans, (self.clock.mode() == ClockMode::Real).then_some(now));
+            self.count_moving(id, -1);
+            self.ready.push(id);
+        }
+    }
+
+    /// On a real clock a monitor sees the device busy while a kernel runs, and not only afterwards.
+    fn count_running_batch(&mut self, now: u64) {
+        if let (Some((device, since)), ClockMode::Real) = (self.running_batch, self.clock.mode()) {
+            self.activity[device as usize].add(Unit::Compute, [since, now]);
+        }
+    }
+
+    /// For the child of a fork, in which a running batch would never end. Tells whether there was one.
+    pub(crate) fn abandon_batch(&mut self) -> bool {
+        self.running_batch.take().is_some()
+    }
+
+    /// Releases freed memory once no kernel can use it.
+    pub(crate) fn release_later(&mut self, block: Arc<Block>) {
+        if let Some(freed) = &mut self.freed {
+            freed.keep(block);
+        }
+    }
+}
+
+/// Signals that other processes can set.
+impl Engine {
+    /// Moves signals that are not yet shared into a new file.
+    pub(crate) fn share(
+        &mut self,
+        signals: &[Arc<Signal>],
+        content: Content,
+        flags: u32,
+    ) -> Result<SharedFile> {
+        let file = Signal::export(signals, content, flags, &self.clock)?;
+        // Streams that wait for them block anew, and are then polled.
+        for signal in signals {
+            self.unblock(Arc::as_ptr(signal).addr());
+        }
+        Ok(file)
+    }
+
+    #[inline]
+    pub(crate) fn needs_polling(&self) -> bool {
+        !self.polled.is_empty()
+    }
+
+    /// Lets streams go on whose signals other processes have set. Tells whether there were any.
+    pub(crate) fn poll(&mut self) -> bool {
+        let set = self.polled.iter().filter(|(_, signal)| signal.is_set());
+        let set: Vec<usize> = set.map(|(address, _)| *address).collect();
+        set.iter().for_each(|&signal| self.unblock(signal));
+        !set.is_empty()
     }
 }

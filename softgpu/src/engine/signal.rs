@@ -1,100 +1,222 @@
 //! What events and fences hold: whether they are set, and their timestamps.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use level_zero_api::ze;
 
 use super::clock::Clock;
+use crate::os::{Content, Label, Mapping, SharedFile};
+use crate::refusal::Result;
 
 /// What Intel's driver has in each timestamp of a new event.
 const NEVER_WRITTEN: u64 = 0xFFFF_FFFF;
 /// What it has there after a signal that writes no timestamps.
 const ONLY_SIGNALLED: u64 = 2;
 
-/// The state of an event or a fence. It changes only under the driver's lock.
+/// A command has written the span since the signal was new or cleared.
+const HAS_SPAN: u32 = 1;
+/// A signal with no timestamps came after that.
+const IS_ONLY_SIGNALLED: u32 = 2;
+
+/// Any bytes are a valid record, since other processes write it too.
 #[derive(Default)]
-pub(crate) struct Signal {
-    set: AtomicBool,
+#[repr(C)]
+struct Record {
+    is_set: AtomicU32,
+    marks: AtomicU32,
     /// When it was last set.
     at: AtomicU64,
     /// The start and the end of the last command that set it.
     span: [AtomicU64; 2],
-    /// Whether a command has written `span` since it was new or cleared.
-    has_span: AtomicBool,
-    /// Whether a signal with no timestamps came after that.
-    is_only_signalled: AtomicBool,
+}
+
+/// A record in a file. Its times are the host's, since each process counts from the start of its own driver.
+struct SharedRecord {
+    pages: Arc<Mapping>,
+    index: usize,
+    /// The host's time when this process's driver started.
+    epoch: u64,
+}
+
+/// The state of an event or a fence. In this process it changes only under the driver's lock.
+#[derive(Default)]
+pub(crate) struct Signal {
+    own: Record,
+    /// Takes the place of `own` once other processes can see the signal.
+    shared: OnceLock<SharedRecord>,
 }
 
 impl Signal {
     pub(crate) fn new(is_set: bool) -> Arc<Self> {
-        Arc::new(Self {
-            set: is_set.into(),
-            ..Self::default()
+        let signal = Self::default();
+        signal.own.is_set.store(is_set.into(), Relaxed);
+        Arc::new(signal)
+    }
+
+    /// Moves signals that are not yet shared into a new file.
+    pub(super) fn export(
+        signals: &[Arc<Self>],
+        content: Content,
+        flags: u32,
+        clock: &Clock,
+    ) -> Result<SharedFile> {
+        let size = signals.len() * size_of::<Record>();
+        let file = SharedFile::create(Label {
+            content,
+            size,
+            flags,
+        })?;
+        let (pages, epoch) = (Arc::new(file.map()?), clock.host(0));
+        for (index, signal) in signals.iter().enumerate() {
+            let pages = Arc::clone(&pages);
+            signal.shared.get_or_init(|| SharedRecord {
+                pages,
+                index,
+                epoch,
+            });
+            let (old, (new, _)) = (&signal.own, signal.record());
+            for (old, new) in [&old.at]
+                .into_iter()
+                .chain(&old.span)
+                .zip([&new.at].into_iter().chain(&new.span))
+            {
+                new.store(old.load(Relaxed).wrapping_add(epoch), Relaxed);
+            }
+            new.marks.store(old.marks.load(Relaxed), Relaxed);
+            new.is_set.store(old.is_set.load(Relaxed), Release);
+        }
+        Ok(file)
+    }
+
+    /// The signals that [`export`](Self::export) has put into a file, in any process.
+    pub(crate) fn import(file: &SharedFile, clock: &Clock) -> Result<Vec<Arc<Self>>> {
+        let (pages, epoch) = (Arc::new(file.map()?), clock.host(0));
+        let signal = |index| {
+            let pages = Arc::clone(&pages);
+            Arc::new(Self {
+                own: Record::default(),
+                shared: SharedRecord {
+                    pages,
+                    index,
+                    epoch,
+                }
+                .into(),
+            })
+        };
+        Ok((0..pages.size() / size_of::<Record>())
+            .map(signal)
+            .collect())
+    }
+
+    /// Whether another process may set it, which nothing but polling would show.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.shared.get().is_some()
+    }
+
+    /// Its record, and what that holds for the time zero.
+    #[inline]
+    fn record(&self) -> (&Record, u64) {
+        let Some(shared) = self.shared.get() else {
+            return (&self.own, 0);
+        };
+        let records = std::ptr::with_exposed_provenance::<Record>(shared.pages.start());
+        // SAFETY: the pages have room for this index and live as long as `self`. Any bytes are a record.
+        (unsafe { &*records.add(shared.index) }, shared.epoch)
+    }
+
+    /// One of its times. That of another process may be from before this driver started.
+    #[inline]
+    fn time(&self, stored: &AtomicU64) -> i128 {
+        match self.shared.get() {
+            Some(shared) => i128::from(stored.load(Relaxed)) - i128::from(shared.epoch),
+            None => stored.load(Relaxed).into(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_set(&self) -> bool {
+        self.record().0.is_set.load(Acquire) != 0
+    }
+
+    pub(super) fn set_at(&self, clock: &Clock) -> Option<u64> {
+        if !self.is_set() {
+            return None;
+        }
+        let at = self.time(&self.record().0.at).max(0) as u64;
+        // The clock of another process may be ahead of ours.
+        Some(if self.is_shared() {
+            at.min(clock.now())
+        } else {
+            at
         })
     }
 
-    pub(crate) fn is_set(&self) -> bool {
-        self.set.load(Relaxed)
-    }
-
-    pub(super) fn set_at(&self, _: &Clock) -> Option<u64> {
-        self.is_set().then(|| self.at.load(Relaxed))
-    }
-
     fn set(&self, time: u64) {
-        if !self.set.swap(true, Relaxed) {
-            self.at.store(time, Relaxed);
+        let (record, epoch) = self.record();
+        if !self.is_set() {
+            record.at.store(time.saturating_add(epoch), Relaxed);
+            record.is_set.store(1, Release);
         }
     }
 
     /// Sets it as the host does, which has no timestamps to write.
     pub(super) fn set_by_host(&self, time: u64) {
-        self.is_only_signalled.store(true, Relaxed);
+        self.record().0.marks.fetch_or(IS_ONLY_SIGNALLED, Relaxed);
         self.set(time);
     }
 
     /// It keeps its timestamps.
     pub(crate) fn reset(&self) {
-        self.set.store(false, Relaxed);
+        self.record().0.is_set.store(0, Release);
     }
 
     /// Resets it, and with `clear` makes its timestamps those of a new event.
     pub(crate) fn reset_by_host(&self, clear: bool) {
         self.reset();
         if clear {
-            self.span.iter().for_each(|time| time.store(0, Relaxed));
-            self.has_span.store(false, Relaxed);
-            self.is_only_signalled.store(false, Relaxed);
+            self.write_span([0; 2], 0);
         }
     }
 
-    pub(super) fn finish(&self, [start, end]: [u64; 2], writes_timestamps: bool) {
-        self.span[0].store(start, Relaxed);
-        self.span[1].store(end, Relaxed);
-        self.has_span.store(true, Relaxed);
-        self.is_only_signalled.store(!writes_timestamps, Relaxed);
-        self.set(end);
+    fn write_span(&self, span: [u64; 2], marks: u32) {
+        let (record, epoch) = self.record();
+        for (stored, time) in record.span.iter().zip(span) {
+            stored.store(time.saturating_add(epoch), Relaxed);
+        }
+        record.marks.store(marks, Relaxed);
+    }
+
+    pub(super) fn finish(&self, span: [u64; 2], writes_timestamps: bool) {
+        let unwritten = if writes_timestamps {
+            0
+        } else {
+            IS_ONLY_SIGNALLED
+        };
+        self.write_span(span, HAS_SPAN | unwritten);
+        self.set(span[1]);
     }
 
     /// The start and the end, each converted from the driver's time, or the value that stands for none.
-    fn timestamps(&self, clock: &Clock, convert: fn(&Clock, u64) -> u64) -> [u64; 2] {
+    fn timestamps(&self, clock: &Clock, convert: fn(&Clock, i128) -> u64) -> [u64; 2] {
+        let (record, _) = self.record();
         if clock.marks_unwritten() {
-            if self.is_only_signalled.load(Relaxed) {
+            let marks = record.marks.load(Relaxed);
+            if marks & IS_ONLY_SIGNALLED != 0 {
                 return [ONLY_SIGNALLED; 2];
             }
-            if !self.has_span.load(Relaxed) {
+            if marks & HAS_SPAN == 0 {
                 return [NEVER_WRITTEN; 2];
             }
         }
-        let span = self.span.each_ref();
-        span.map(|time| convert(clock, time.load(Relaxed)))
+        let span = record.span.each_ref();
+        span.map(|stored| convert(clock, self.time(stored)))
     }
 
     /// The start and the end on the host's clock.
     pub(crate) fn host_stamps(&self, clock: &Clock) -> [u64; 2] {
-        self.timestamps(clock, Clock::host)
+        self.timestamps(clock, Clock::host_stamp)
     }
 
     pub(crate) fn stamps(&self, clock: &Clock) -> ze::KernelTimestampResult {

@@ -7,8 +7,15 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::clock::Clock;
+use super::program::Dispatch;
 use super::signal::Signal;
-use super::work::{Action, Order, Work};
+use super::work::{Action, Order, Unit, Work};
+
+/// A batch has at most this many kernels, so that other streams get their turn.
+const MAX_BATCH: usize = 256;
+
+/// While a command holds it, memory that is freed after its submission stays.
+pub(super) type Ticket = Arc<()>;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct StreamId {
@@ -31,12 +38,34 @@ impl StreamId {
 /// A command that has been submitted and has not ended.
 pub(super) struct Pending {
     pub(super) work: Work,
-    submitted: u64,
+    /// It starts no earlier. At first this is the time of its submission.
+    earliest: u64,
+    /// How long its kernel took, once that has really run.
+    measured: Option<u64>,
+    ticket: Option<Ticket>,
 }
 
 impl Pending {
-    pub(super) fn new(work: Work, submitted: u64) -> Self {
-        Self { work, submitted }
+    pub(super) fn new(work: Work, submitted: u64, ticket: Option<Ticket>) -> Self {
+        Self {
+            work,
+            earliest: submitted,
+            measured: None,
+            ticket,
+        }
+    }
+
+    /// Whether its kernel may run right after that of `previous`, with no look at the engine in between.
+    fn can_follow(&self, previous: &Self) -> bool {
+        let (own, previous) = (&self.work, &previous.work);
+        let is_unobserved = previous.signal.is_none()
+            && !previous.action.calls_out()
+            && previous.action.nanos().is_none();
+        // The kernel before an indirect launch may write its group counts.
+        let is_ready = own.order == Order::Barrier
+            && own.waits.is_empty()
+            && own.action.compiled().is_some_and(|it| !it.is_indirect());
+        is_unobserved && is_ready
     }
 }
 
@@ -46,6 +75,8 @@ enum Phase {
     NotStarted,
     /// It waits for a signal, and the engine has noted which.
     Blocked,
+    /// Its kernel is to run, or is running.
+    Executing,
     Started {
         start: u64,
         end: u64,
@@ -62,8 +93,13 @@ pub(super) enum Attempt {
     /// It has none, the command has started before, or it waits for side streams.
     Nothing,
     Blocked(Arc<Signal>),
+    /// Its kernel has to run before its end is known.
+    Execute {
+        start: u64,
+    },
     Started {
-        end: u64,
+        span: [u64; 2],
+        unit: Option<Unit>,
     },
 }
 
@@ -113,7 +149,7 @@ impl Stream {
 
     /// Whether a command of it or of its side streams will end with no help from the program.
     pub(super) fn is_moving(&self) -> bool {
-        self.sides.moving > 0 || matches!(self.phase, Phase::Started { .. })
+        self.sides.moving > 0 || matches!(self.phase, Phase::Executing | Phase::Started { .. })
     }
 
     pub(super) fn extend(&mut self, commands: impl Iterator<Item = Pending>) {
@@ -150,7 +186,7 @@ impl Stream {
         let (Phase::NotStarted, Some(first)) = (self.phase, self.pending.front()) else {
             return Attempt::Nothing;
         };
-        let mut start = self.free_at.max(first.submitted);
+        let mut start = self.free_at.max(first.earliest);
         if first.work.order == Order::Barrier {
             if self.sides.alive > 0 {
                 return Attempt::Nothing;
@@ -166,20 +202,63 @@ impl Stream {
             start = start.max(set_at);
         }
         self.unpack(start);
-        let end = start.saturating_add(self.pending[0].work.action.nanos());
+        let first = &mut self.pending[0];
+        let action = &first.work.action;
+        if action.compiled().is_some() && first.measured.is_none() {
+            // Its events may be reset before the next attempt.
+            first.work.waits.clear();
+            (first.earliest, self.phase) = (start, Phase::Executing);
+            return Attempt::Execute { start };
+        }
+        let end = start.saturating_add(action.nanos().or(first.measured).unwrap_or(0));
         self.phase = Phase::Started { start, end };
-        Attempt::Started { end }
+        Attempt::Started {
+            span: [start, end],
+            unit: action.unit(),
+        }
+    }
+
+    /// The kernels that can run now, and the ticket of the first. Without `may_run_ahead` that is only the first.
+    pub(super) fn batch(&self, may_run_ahead: bool) -> (Vec<Arc<Dispatch>>, Option<Ticket>) {
+        let pairs = self.pending.iter().zip(self.pending.iter().skip(1));
+        let followers = pairs.take_while(|(previous, it)| may_run_ahead && it.can_follow(previous));
+        let batch = self
+            .pending
+            .iter()
+            .take(1 + followers.take(MAX_BATCH - 1).count());
+        let kernels = batch.filter_map(|it| it.work.action.compiled().cloned());
+        (kernels.collect(), self.pending[0].ticket.clone())
+    }
+
+    /// Takes the times of a batch. With `ended_at`, kernels whose time is measured start when they really did.
+    pub(super) fn end_batch(&mut self, spans: &[[u64; 2]], ended_at: Option<u64>) {
+        let last_end = spans.last().map_or(0, |it| it[1]);
+        for (pending, &[start, end]) in self.pending.iter_mut().zip(spans) {
+            pending.measured = Some(end - start);
+            if let (Some(now), None) = (ended_at, pending.work.action.nanos()) {
+                let real_start = now.saturating_sub(last_end.saturating_sub(start));
+                pending.earliest = pending.earliest.max(real_start);
+            }
+        }
+        self.phase = Phase::NotStarted;
+    }
+
+    /// Whether one of its next commands sets `signal`, so that the next batch has to end first.
+    pub(super) fn leads_to(&self, signal: &Signal) -> bool {
+        let next = self.pending.iter().take(MAX_BATCH + 1);
+        next.filter_map(|it| it.work.signal.as_deref())
+            .any(|it| std::ptr::eq(it, signal))
     }
 
     /// If the first command launches several kernels, puts those in front of it.
     fn unpack(&mut self, start: u64) {
-        let work = &mut self.pending[0].work;
+        let Pending { work, ticket, .. } = &mut self.pending[0];
         let Action::Kernels { count, kernels } = &work.action else {
             return;
         };
         // SAFETY: the program keeps the count valid until the launch has run.
         let count = unsafe { count.pointer().cast::<u32>().read_unaligned() };
-        let (function, kernels) = (work.function, kernels.clone());
+        let (function, kernels, ticket) = (work.function, kernels.clone(), ticket.clone());
         work.action = Action::Since(start);
         work.waits.clear();
         for action in kernels.iter().take(count as usize).rev().cloned() {
@@ -187,7 +266,8 @@ impl Stream {
                 action,
                 ..Work::marker(function, None)
             };
-            self.pending.push_front(Pending::new(work, start));
+            self.pending
+                .push_front(Pending::new(work, start, ticket.clone()));
         }
     }
 

@@ -25,6 +25,13 @@ pub(crate) enum Order {
     Overlapping,
 }
 
+/// The part of the device that a command keeps busy.
+#[derive(Clone, Copy)]
+pub(super) enum Unit {
+    Compute,
+    Copy,
+}
+
 /// A command that has been submitted.
 pub(crate) struct Work {
     pub(crate) function: ApiId,
@@ -104,14 +111,33 @@ impl Action {
         }
     }
 
-    pub(super) fn nanos(&self) -> u64 {
+    #[inline]
+    pub(super) fn unit(&self) -> Option<Unit> {
         match self {
-            Self::Kernel(dispatch) => dispatch.program().nanos,
+            Self::Kernel(_) => Some(Unit::Compute),
+            Self::Copy(_) | Self::Fill { .. } => Some(Unit::Copy),
+            _ => None,
+        }
+    }
+
+    /// The launch, if it is one whose kernel really runs.
+    #[inline]
+    pub(super) fn compiled(&self) -> Option<&Arc<Dispatch>> {
+        match self {
+            Self::Kernel(it) if it.program().compiled.is_some() => Some(it),
+            _ => None,
+        }
+    }
+
+    /// How long it takes, unless that is to be measured.
+    pub(super) fn nanos(&self) -> Option<u64> {
+        Some(match self {
+            Self::Kernel(dispatch) => dispatch.program().nanos?,
             Self::Copy(_) | Self::Fill { .. } => {
                 TRANSFER_LATENCY + self.bytes() as u64 / BYTES_PER_NANOSECOND
             }
             _ => 0,
-        }
+        })
     }
 
     /// Whether it belongs in the log.

@@ -1,15 +1,20 @@
 //! Events and their pools.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use level_zero_api::ze;
 
-use crate::engine::Signal;
+use crate::engine::{Clock, Engine, Signal};
+use crate::os::{Content, IpcHandle, SharedFile};
 use crate::refusal::{Result, bad_size, ensure, invalid, refuse, unsupported};
 
 const UNFIT: ze::Result = ze::Result::ERROR_INVALID_SYNCHRONIZATION_OBJECT;
 /// IPC pools hold a state for each index from the start, so their size has a limit.
 const MAX_SHARED_EVENTS: u32 = 1 << 20;
+
+/// A counter-based event keeps the files of this many of its states, each with a descriptor.
+const KEPT_STATES: usize = 16;
 
 pub(crate) struct Pool {
     context: ze::ContextHandle,
@@ -19,6 +24,8 @@ pub(crate) struct Pool {
     counter: ze::EventCounterBasedFlags,
     /// The state behind each index of an IPC pool.
     signals: Option<Arc<[Arc<Signal>]>>,
+    /// The file that holds those, once other processes can open the pool.
+    file: Option<Arc<SharedFile>>,
     is_imported: bool,
 }
 
@@ -45,6 +52,7 @@ impl Pool {
             count,
             counter,
             signals,
+            file: None,
             is_imported: false,
         })
     }
@@ -61,14 +69,45 @@ impl Pool {
         self.is_imported
     }
 
-    /// Another pool with the same events.
-    pub(crate) fn reopen(&self, context: ze::ContextHandle) -> Self {
-        Self {
+    pub(crate) fn export(&mut self, engine: &mut Engine) -> Result<IpcHandle> {
+        let signals = self
+            .signals
+            .as_ref()
+            .ok_or(unsupported("the pool is not for IPC"))?;
+        let file = match self.file.take() {
+            Some(file) => file,
+            None => Arc::new(engine.share(signals, Content::EventPool, self.flags.0)?),
+        };
+        Ok(self.file.insert(file).handle())
+    }
+
+    pub(crate) fn import(
+        file: Arc<SharedFile>,
+        context: ze::ContextHandle,
+        clock: &Clock,
+    ) -> Result<Self> {
+        let signals = Signal::import(&file, clock)?;
+        Ok(Self {
+            context,
+            flags: ze::EventPoolFlags(file.label().flags),
+            count: signals.len() as u32,
+            counter: Default::default(),
+            signals: Some(signals.into()),
+            file: Some(file),
+            is_imported: true,
+        })
+    }
+
+    /// Another pool with the same events, if this pool is the one in `file`.
+    pub(crate) fn reopen(&self, file: &SharedFile, context: ze::ContextHandle) -> Option<Self> {
+        let own = self.file.as_ref().filter(|it| it.is_same(file))?;
+        Some(Self {
             context,
             signals: self.signals.clone(),
+            file: Some(Arc::clone(own)),
             is_imported: true,
             ..*self
-        }
+        })
     }
 
     /// `handle` is the pool's own.
@@ -95,6 +134,7 @@ impl Pool {
             scopes: [desc.signal, desc.wait],
             signal,
             previous: None,
+            ipc: Ipc::Private,
         })
     }
 }
@@ -108,6 +148,15 @@ pub(crate) struct Event {
     signal: Arc<Signal>,
     /// What `signal` was before, while it is that of a command that was appended and not yet submitted.
     previous: Option<Arc<Signal>>,
+    ipc: Ipc,
+}
+
+/// The IPC handle of a counter-based event stands for the state that the event had when the handle was taken.
+enum Ipc {
+    Private,
+    /// The files of the latest such states, the newest last.
+    Exported(VecDeque<SharedFile>),
+    Imported,
 }
 
 impl Event {
@@ -140,7 +189,40 @@ impl Event {
             scopes,
             signal: Signal::new(true),
             previous: None,
+            ipc: Ipc::Private,
         })
+    }
+
+    pub(crate) fn export(&mut self, engine: &mut Engine) -> Result<IpcHandle> {
+        let is_for_ipc = self.counter.contains(ze::EventCounterBasedFlags::IPC);
+        if is_for_ipc && matches!(self.ipc, Ipc::Private) {
+            self.ipc = Ipc::Exported(VecDeque::new());
+        }
+        let Ipc::Exported(files) = &mut self.ipc else {
+            return Err(invalid(
+                "only the owner of a counter-based event for IPC gets its handle",
+            ));
+        };
+        if !self.signal.is_shared() {
+            let signals = std::slice::from_ref(&self.signal);
+            files.push_back(engine.share(signals, Content::Event, self.counter.0)?);
+            files.drain(..files.len().saturating_sub(KEPT_STATES));
+        }
+        Ok(files.back().expect("a shared signal has its file").handle())
+    }
+
+    pub(crate) fn import(file: &SharedFile, clock: &Clock) -> Result<Self> {
+        let flags = ze::EventCounterBasedFlags(file.label().flags);
+        let signal = Signal::import(file, clock)?.pop();
+        Ok(Self {
+            signal: signal.ok_or(invalid("the IPC handle has no event"))?,
+            ipc: Ipc::Imported,
+            ..Self::counter_based(flags, Default::default())?
+        })
+    }
+
+    pub(crate) fn is_imported(&self) -> bool {
+        matches!(self.ipc, Ipc::Imported)
     }
 
     pub(crate) fn pool(&self) -> ze::EventPoolHandle {
@@ -186,6 +268,10 @@ impl Event {
 
     /// Fails unless a command list of this kind may signal it.
     pub(crate) fn check_list(&self, in_order: bool) -> Result {
+        ensure(
+            !self.is_imported(),
+            invalid("an opened counter-based event can only be waited for"),
+        )?;
         let refusal = invalid("a counter-based event needs an in-order command list");
         ensure(in_order || self.counter.is_empty(), refusal)
     }

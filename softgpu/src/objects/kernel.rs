@@ -1,17 +1,19 @@
 //! Kernels, and what a persona or a test says that they do.
 
 use std::collections::HashMap;
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use level_zero_api::ze;
 
 use super::module::Module;
-use crate::engine::{Action, Body, Dispatch, Program, check_group_size};
+use crate::engine::{Action, Body, Compiled, Dispatch, Program, check_group_size};
 use crate::handles::unlocked_word;
 use crate::memory::MemoryRef;
-use crate::refusal::{Result, ensure, refuse};
+use crate::opencl;
+use crate::refusal::{Result, ensure, refuse, warn};
+use crate::spirv::EntryPoint;
 
 const DEFAULT_NANOS: u64 = 10_000;
 
@@ -32,7 +34,13 @@ impl Definitions {
         body: Option<Body>,
     ) {
         let body = body.map(Arc::new);
-        let program = Program { nanos, body, sizes };
+        let program = Program {
+            nanos: Some(nanos),
+            body,
+            sizes,
+            is_lenient: false,
+            compiled: None,
+        };
         self.defined.insert(name.into(), program);
     }
 
@@ -46,38 +54,82 @@ impl Definitions {
 }
 
 pub(crate) struct Kernel {
-    name: CString,
+    /// What the SPIR-V says of it. It has only the name if there is none.
+    entry_point: EntryPoint,
+    /// The bytes of local memory and of private memory that it needs.
+    memory: [u32; 2],
     indirect_access: ze::KernelIndirectAccessFlags,
     /// The launch as it is set up now, except for its [`group_size`]. Command lists share it until it changes.
     next: Arc<Dispatch>,
 }
 
 impl Kernel {
-    pub(crate) fn new(definitions: &Definitions, module: &Module, name: &CStr) -> Result<Self> {
-        let defined = definitions.defined.get(name.to_bytes()).cloned();
-        let compiled = module.kernels().iter().find(|(own, _)| **own == *name);
-        ensure(
-            !definitions.only_known || defined.is_some() || compiled.is_some(),
-            refuse(
-                ze::Result::ERROR_INVALID_KERNEL_NAME,
-                "the module has no kernel of this name",
-            ),
-        )?;
-        let mut program = defined.unwrap_or(Program {
-            nanos: definitions.default_nanos.unwrap_or(DEFAULT_NANOS),
+    pub(crate) fn new(
+        definitions: &Definitions,
+        module: &Module,
+        name: &CStr,
+        is_lenient: bool,
+    ) -> Result<Self> {
+        let (defined, code) = (definitions.defined.get(name.to_bytes()), module.program()?);
+        let found = module.kernels().iter().find(|it| *it.name == *name);
+        let unknown = refuse(
+            ze::Result::ERROR_INVALID_KERNEL_NAME,
+            "the module has no kernel of this name",
+        );
+        let may_be_absent = code.is_none() && (!definitions.only_known || defined.is_some());
+        ensure(found.is_some() || may_be_absent, unknown)?;
+        let entry_point = found.cloned().unwrap_or_else(|| EntryPoint {
+            name: name.to_owned(),
+            ..EntryPoint::default()
+        });
+
+        let mut program = defined.cloned().unwrap_or(Program {
+            nanos: definitions.default_nanos,
             body: None,
             sizes: None,
+            is_lenient,
+            compiled: None,
         });
-        program.sizes = program.sizes.or(compiled.map(|it| it.1.clone()));
+        program.is_lenient = is_lenient;
+        let sizes = found.map(|it| it.parameters.iter().map(|it| it.required_size()).collect());
+        let mut memory = [0; 2];
+        if let Some(code) = code {
+            let kernel = opencl::Kernel::new(code, name).map_err(|error| {
+                warn(format_args!("cannot create the kernel {name:?}: {error}"));
+                refuse(
+                    ze::Result::ERROR_MODULE_BUILD_FAILURE,
+                    "OpenCL refuses the kernel",
+                )
+            })?;
+            (memory, program.sizes) = (kernel.memory(), sizes);
+            program.compiled = Some(Arc::new(Compiled {
+                kernel,
+                parameters: entry_point.parameters.clone(),
+                required_group_size: entry_point.group_size,
+            }));
+        } else {
+            program.nanos = program.nanos.or(Some(DEFAULT_NANOS));
+            program.sizes = program.sizes.or(sizes);
+        }
         Ok(Self {
-            name: name.to_owned(),
+            entry_point,
+            memory,
             indirect_access: Default::default(),
             next: Arc::new(Dispatch::new(name.to_string_lossy().into(), program)),
         })
     }
 
-    pub(crate) fn name(&self) -> &CStr {
-        &self.name
+    pub(crate) fn entry_point(&self) -> &EntryPoint {
+        &self.entry_point
+    }
+
+    pub(crate) fn memory(&self) -> [u32; 2] {
+        self.memory
+    }
+
+    /// The only group size with which it runs, if it really runs and has such a size.
+    pub(crate) fn required_group_size(&self) -> Option<[u32; 3]> {
+        self.next.program().compiled.as_ref()?.required_group_size
     }
 
     pub(crate) fn indirect_access(&self) -> ze::KernelIndirectAccessFlags {

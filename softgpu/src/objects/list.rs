@@ -140,8 +140,8 @@ impl List {
     }
 
     /// Fails unless it can be given this action now.
-    pub(crate) fn check_append(&self, action: &Action) -> Result {
-        ensure(!self.is_closed, CLOSED)?;
+    pub(crate) fn check_append(&self, action: &Action, is_lenient: bool) -> Result {
+        ensure(!self.is_closed || is_lenient, CLOSED)?;
         // Intel's driver answers a query of timestamps with a kernel of its own.
         let computes = matches!(
             action,

@@ -1,5 +1,6 @@
 //! What the handles stand for. An object knows its own rules, and nothing of the driver's other objects.
 
+mod component;
 mod device;
 mod event;
 mod graph;
@@ -9,11 +10,12 @@ mod module;
 mod queue;
 mod tracer;
 
+pub(crate) use component::{Component, Components};
 pub(crate) use device::{Device, SUB_DEVICES};
 pub(crate) use event::{Event, Pool};
 pub(crate) use graph::{Capture, Executable, Graph};
 pub(crate) use kernel::{Definitions, Kernel, set_group_size};
 pub(crate) use list::{Command, List, Update};
-pub(crate) use module::Module;
+pub(crate) use module::{Input, Module};
 pub(crate) use queue::{Fence, QUEUES, Queue};
 pub(crate) use tracer::Tracer;

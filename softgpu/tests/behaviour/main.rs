@@ -17,5 +17,7 @@ mod overlap;
 mod personas;
 mod queues;
 mod rig;
+mod sysman;
 mod time;
 mod timestamps;
+mod virtual_memory;

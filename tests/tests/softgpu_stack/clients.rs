@@ -93,3 +93,27 @@ fn sycl_gets_its_bytes_with_the_options_that_act_as_hardware() {
         run_sycl(run.clone().softgpu(PERSONA), mode);
     }
 }
+
+#[test]
+fn lstopo_lists_the_devices() {
+    // Those two plugins would look for the host's displays and OpenCL runtimes.
+    let lstopo = need!(stack::lstopo()).env("HWLOC_COMPONENTS", "-gl,-opencl");
+    let (lstopo, file) = (
+        lstopo.args(["--verbose", "--only", "osdev"]),
+        LogFile::default(),
+    );
+    let outcome = lstopo
+        .softgpu("+devices=2+memory=1048576")
+        .softgpu_log(&file)
+        .success();
+    let devices = outcome
+        .stdout
+        .lines()
+        .filter(|it| it.contains("(LevelZero)"));
+    let names: Vec<_> = devices.filter_map(|it| it.rsplit('"').nth(1)).collect();
+    assert_eq!(names, ["ze0", "ze0.0", "ze0.1", "ze1", "ze1.0", "ze1.1"]);
+    for part in ["Model=\"Level Zero software GPU\"", "DDRSize=1024"] {
+        assert!(outcome.stdout.contains(part), "{part}: {outcome}");
+    }
+    assert!(file.read().count("zesDriverGetDeviceByUuidExp") >= 2);
+}

@@ -1,7 +1,9 @@
 //! The software driver against Intel's software: loaders, layers, clients and drivers.
 
 mod clients;
+mod execute;
 mod loaders;
+mod processes;
 mod real_drivers;
 mod validation;
 

@@ -108,3 +108,35 @@ fn personas_offer_what_they_implement_where_the_real_drivers_do() {
         assert_eq!(wrong, different, "{persona}");
     }
 }
+
+#[test]
+fn lenient_accepts_what_the_real_driver_accepts() {
+    let dir = scratch();
+    let source = "kernel void add(global int *to, int amount) { *to += amount; }";
+    let spirv = need!(stack::compile_spirv("add", source, dir.path()));
+    let program = need!(stack::compile_c(
+        include_str!("../../programs/sloppy.c"),
+        dir.path()
+    ));
+    let run = Run::new(program).arg(spirv).loader(&need!(newest_loader()));
+    let real = answers(
+        run.clone()
+            .real_driver(&need!(stack::RealDriver::current())),
+    );
+    assert!(
+        real.len() == 11 && real.values().all(|it| it == "0"),
+        "{real:?}"
+    );
+    assert_eq!(answers(run.clone().softgpu("26.27+lenient")), real);
+
+    let strict = answers(run.clone().softgpu("26.27"));
+    assert!(strict.values().all(|it| it != "0"), "{strict:?}");
+    assert_eq!(run.clone().softgpu("26.27").success().stderr, "");
+    let explained = run.softgpu("26.27+explain").success().stderr;
+    for line in [
+        "softgpu: zeContextCreate gives ERROR_INVALID_ARGUMENT: desc: its stype is not that of its struct\n",
+        "softgpu: zeMemAllocHost gives ERROR_UNSUPPORTED_ALIGNMENT: the alignment is no power of two\n",
+    ] {
+        assert!(explained.contains(line), "{explained}");
+    }
+}

@@ -5,6 +5,7 @@ mod exact;
 mod graphs;
 mod growth;
 mod played_gpu;
+mod processes;
 mod real_drivers;
 mod validation;
 

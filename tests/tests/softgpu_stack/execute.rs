@@ -1,0 +1,146 @@
+//! The option `execute`, on PoCL and on Intel's OpenCL runtime.
+
+use level_zero_tests::softgpu::{LogFile, SYCL_MODES};
+use level_zero_tests::stack::{self, OpenCl};
+use level_zero_tests::zetrace::Trace;
+use level_zero_tests::{Missing, Run, TempDir, need, scratch};
+
+use crate::newest_loader;
+
+const EXECUTE: &str = include_str!("../../programs/execute.c");
+const DPNP: &str = include_str!("../../programs/dpnp_sums.py");
+const MODULES: [(&str, &str); 3] = [
+    ("kernels", include_str!("../../programs/kernels.cl")),
+    (
+        "caller",
+        "int twice(int); kernel void caller(global int *to) { *to = twice(21); }",
+    ),
+    ("callee", "int twice(int it) { return 2 * it; }"),
+];
+
+/// `execute.c` on this runtime. It lives as long as the folder.
+fn program(runtime: &OpenCl) -> Result<(Run, TempDir), Missing> {
+    let dir = scratch();
+    for (name, source) in MODULES {
+        stack::compile_spirv(name, source, dir.path())?;
+    }
+    let run = Run::new(stack::compile_c(EXECUTE, dir.path())?).dir(dir.path());
+    Ok((
+        run.loader(&newest_loader()?).opencl(runtime, dir.path()),
+        dir,
+    ))
+}
+
+/// The program checks its results itself, and prints only through its kernels.
+fn assert_kernels_run(run: &Run, printed: &str) {
+    let outcome = run.clone().softgpu("+execute").arg("all").success();
+    assert_eq!(outcome.stdout, printed, "{outcome}");
+    assert!(
+        outcome.stderr.contains("in the child of a fork"),
+        "{outcome}"
+    );
+
+    let times = |persona| -> [u64; 3] {
+        let printed = run.clone().softgpu(persona).arg("times").success().stdout;
+        let numbers = printed.split_whitespace().map(|it| it.parse().unwrap());
+        numbers.collect::<Vec<_>>().try_into().unwrap()
+    };
+    for persona in ["+execute", "+execute+clock=virtual"] {
+        // 20 million dependent multiplications take at least 5 ms, and fit into the host's wait.
+        let [long, short, host] = times(persona);
+        assert!((5_000_000..=host).contains(&long), "{long} of {host} ns");
+        assert!(short < long, "{short} and {long} ns");
+    }
+    for persona in [
+        "+execute+kernel-time=625000",
+        "+execute+kernel=churn:625000",
+    ] {
+        assert_eq!(times(persona)[..2], [625_000; 2], "{persona}");
+    }
+}
+
+#[test]
+fn kernels_run_on_pocl() {
+    let runtime = need!(OpenCl::pocl());
+    let (run, _dir) = need!(program(&runtime));
+    // PoCL keeps a module's globals, and does not tell where.
+    assert_kernels_run(&run, "counter is 8\ncounter is 9\n");
+
+    let run = run.arg("launches");
+    for persona in ["+execute+clock=virtual", "+execute+overlap+kernel-time=0"] {
+        // With this argument the program waits where it would watch memory, since only waits move a virtual clock.
+        run.clone().softgpu(persona).arg("1").success();
+    }
+    // With no variable, the system's OpenCL loader finds the runtime.
+    let run = run.softgpu("+execute").env("SOFTGPU_OPENCL", "");
+    run.libraries(runtime.library.parent().unwrap()).success();
+}
+
+#[test]
+fn kernels_run_on_intels_runtime() {
+    let (run, _dir) = need!(program(&need!(OpenCl::intel())));
+    assert_kernels_run(&run, "counter is 8\ncounter is 101\n");
+}
+
+#[test]
+fn a_module_is_compiled_once_with_its_flags() {
+    let runtime = need!(OpenCl::intel());
+    let (run, dir) = need!(program(&runtime));
+    let spy = include_str!("../../programs/opencl_spy.c");
+    let spy = need!(stack::compile_driver(spy, &runtime.library, dir.path()));
+    let run = run.softgpu("+execute").env("SOFTGPU_OPENCL", spy);
+    let run = run.libraries(runtime.library.parent().unwrap());
+    let builds = |case| run.clone().arg(case).success().stderr;
+    assert_eq!(builds("launches"), "clBuildProgram: \n");
+    assert!(builds("all").contains("clBuildProgram: -cl-mad-enable\n"));
+}
+
+#[test]
+fn with_no_usable_runtime_the_driver_does_not_start() {
+    let dir = scratch();
+    let program = Run::new(need!(stack::compile_c(EXECUTE, dir.path())));
+    let program = program.loader(&need!(newest_loader())).softgpu("+execute");
+    let loader = need!(OpenCl::pocl())
+        .library
+        .with_file_name("libOpenCL.so.1");
+    for (library, cause) in [
+        ("/no/such/library.so", "cannot open shared object file"),
+        ("libm.so.6", "it is no OpenCL library"),
+        (loader.to_str().unwrap(), "it has no platform"),
+    ] {
+        let run = program.clone().env("SOFTGPU_OPENCL", library);
+        let outcome = run.env("OCL_ICD_VENDORS", dir.path()).arg("all").output();
+        for part in [library, cause, "pocl-cpu", "zeInit"] {
+            assert!(outcome.stderr.contains(part), "{part}: {outcome}");
+        }
+    }
+}
+
+#[test]
+fn dpnp_computes_what_numpy_does_and_zetrace_times_every_kernel() {
+    let python = need!(stack::python_with_dpnp(DPNP)).loader(&need!(newest_loader()));
+    let (python, cache) = (python.softgpu("+execute"), scratch());
+    let pocl = python.clone().opencl(&need!(OpenCl::pocl()), cache.path());
+    let intel = python.opencl(&need!(OpenCl::intel()), cache.path());
+    let succeed = |run: Run| {
+        let outcome = run.success();
+        assert_eq!(outcome.stdout, "Level Zero software GPU: ok\n", "{outcome}");
+    };
+    let succeed_traced = |run: Run| {
+        let (trace, file) = (Trace::default(), LogFile::default());
+        succeed(run.recorded(&trace, &["--quiet"]).softgpu_log(&file));
+        let (log, report) = (file.read(), trace.report());
+        assert!(log.kernels().len() >= 6, "{:?}", log.kernels());
+        assert_eq!(report["commands"]["timed"], log.executions.len());
+        assert_eq!(report["commands"]["untimed"], 0);
+    };
+    succeed(intel.clone());
+    succeed_traced(intel);
+    succeed(pocl.clone());
+    for (_, mode) in SYCL_MODES {
+        succeed_traced(
+            mode.iter()
+                .fold(pocl.clone(), |run, (name, it)| run.env(name, it)),
+        );
+    }
+}
