@@ -62,10 +62,6 @@ impl<'a> Call<'a> {
         }
     }
 
-    pub(crate) fn handles(&self) -> Handles {
-        self.handles
-    }
-
     pub(crate) fn room(&self) -> [usize; 2] {
         self.room
     }

@@ -1,15 +1,16 @@
 //! A prologue and an epilogue in C, with the signature of `zelTracer`'s callbacks.
 
 use std::ffi::c_void;
+use std::marker::PhantomData;
 use std::ptr::null_mut;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use level_zero_api::{self as api, ApiId, RawFn};
 
-use super::fence::{heavy_fence, light_fence};
-use super::pair::{Hook, Pair, state_size};
+use super::fence::{free_fence, light_fence};
+use super::pair::{Around, Hook, Pair, state_size};
 use super::thread::{ALL_SILENT, Thread};
 use crate::decode::{Call, Counts, Handles};
 use crate::os::catch_panic;
@@ -27,34 +28,8 @@ unsafe impl Send for Callbacks {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Callbacks {}
 
-type Filter = Box<dyn Fn(&Call<'_>) -> bool + Send + Sync>;
-
-/// Decides whether the callbacks of one tracer run.
-pub(crate) struct Gate {
-    is_closed: AtomicBool,
-    filter: Option<Filter>,
-}
-
-impl Gate {
-    pub(crate) fn new(filter: Option<Filter>) -> Self {
-        let is_closed = AtomicBool::new(false);
-        Self { is_closed, filter }
-    }
-
-    /// From now on, a thread either starts no callback, or can be seen to be in a hook.
-    pub(crate) fn close(&self) {
-        self.is_closed.store(true, SeqCst);
-        // Without the fence, a callback could start only in the nanoseconds until the store arrives.
-        let _ = heavy_fence();
-    }
-
-    /// The thread must be silent.
-    #[inline(always)]
-    fn is_open(&self) -> bool {
-        light_fence();
-        !self.is_closed.load(Relaxed)
-    }
-}
+/// Tells whether the callbacks are to run for a call.
+pub(crate) type Filter = Arc<dyn Fn(&Call<'_>) -> bool + Send + Sync>;
 
 /// What a callback gets as the call's result: a `u32`, or a `usize` for a handle.
 trait Returned: Copy + 'static {
@@ -75,30 +50,35 @@ impl Returned for usize {
 
 type Callback<R> = unsafe extern "C" fn(*const *mut c_void, R, *mut c_void, *mut *mut c_void);
 
-struct CallbackPair<R> {
-    prologue: Callback<R>,
-    epilogue: Callback<R>,
-    callbacks: Callbacks,
-    gate: Arc<Gate>,
+extern "C" fn nothing<R>(_: *const *mut c_void, _: R, _: *mut c_void, _: *mut *mut c_void) {}
+
+struct CallbackPair<R, W> {
+    /// The prologue and the epilogue. Each is always a `Callback<R>`.
+    callbacks: [AtomicPtr<()>; 2],
+    user_data: AtomicPtr<c_void>,
+    is_wanted: W,
+    _result: PhantomData<fn(R)>,
 }
 
-/// The word that the prologue leaves for the epilogue, unless the filter has refused the call.
+/// The word that the prologue leaves for the epilogue, unless the call is not wanted.
 type State = Option<*mut c_void>;
 
 impl Hook {
     /// # Safety
     ///
-    /// Each callback must have the type of this function's, and be sound to run on any thread until the gate closes.
+    /// Each callback must have the type of this function's, and be sound to run on any thread until the hook's set is closed.
     pub(crate) unsafe fn callbacks(
         function: ApiId,
         callbacks: Callbacks,
-        gate: &Arc<Gate>,
+        filter: Option<Filter>,
     ) -> Self {
-        // SAFETY: the caller's promise, and the result has the size of the type.
-        let pair: Box<dyn Pair> = unsafe {
-            match function.returns().size() {
-                ..=4 => Box::new(CallbackPair::<u32>::new(callbacks, gate)),
-                _ => Box::new(CallbackPair::<usize>::new(callbacks, gate)),
+        // SAFETY: the caller's promise.
+        let pair = unsafe {
+            match filter {
+                Some(filter) => pair(function, callbacks, move |call| {
+                    catch_panic(|| filter(call)) == Some(true)
+                }),
+                None => pair(function, callbacks, |_| true),
             }
         };
         Self {
@@ -110,71 +90,87 @@ impl Hook {
     }
 }
 
-impl<R: Returned> CallbackPair<R> {
-    /// # Safety
-    ///
-    /// As for [`Hook::callbacks`], and the callbacks must take an `R`.
-    unsafe fn new(callbacks: Callbacks, gate: &Arc<Gate>) -> Self {
-        extern "C" fn nothing<R>(_: *const *mut c_void, _: R, _: *mut c_void, _: *mut *mut c_void) {
-        }
-        let typed = |callback: Option<RawFn>| match callback {
-            // SAFETY: the caller's promise.
-            Some(callback) => unsafe { std::mem::transmute::<RawFn, Callback<R>>(callback) },
-            None => nothing::<R>,
-        };
-        Self {
-            prologue: typed(callbacks.prologue),
-            epilogue: typed(callbacks.epilogue),
-            callbacks,
-            gate: Arc::clone(gate),
-        }
-    }
-
-    /// The thread must be silent.
-    #[inline(always)]
-    fn is_wanted(&self, raw: &mut api::Call<'_>, handles: Handles) -> bool {
-        #[cold]
-        fn ask(filter: &Filter, raw: &mut api::Call<'_>, handles: Handles) -> bool {
-            catch_panic(|| filter(&Call::new(raw, handles, [0; 2]))) == Some(true)
-        }
-        self.gate
-            .filter
-            .as_ref()
-            .is_none_or(|filter| ask(filter, raw, handles))
-    }
-
-    /// The thread must be silent.
-    #[inline(always)]
-    fn run(&self, callback: Callback<R>, raw: &api::Call<'_>, result: u64, word: &mut *mut c_void) {
-        if self.gate.is_open() {
-            let (result, data) = (R::from_bits(result), self.callbacks.user_data);
-            // SAFETY: the constructor's promise, and these are the params of a call of its function.
-            unsafe { callback(raw.raw_params(), result, data, word) };
+/// # Safety
+///
+/// As for [`Hook::callbacks`].
+unsafe fn pair<W>(function: ApiId, callbacks: Callbacks, is_wanted: W) -> Box<dyn Pair>
+where
+    W: Fn(&Call<'_>) -> bool + Send + Sync + 'static,
+{
+    // SAFETY: the caller's promise, and the result has the size of the type.
+    unsafe {
+        match function.returns().size() {
+            ..=4 => Box::new(CallbackPair::<u32, W>::new(callbacks, is_wanted)),
+            _ => Box::new(CallbackPair::<usize, W>::new(callbacks, is_wanted)),
         }
     }
 }
 
-impl<R: Returned> Pair for CallbackPair<R> {
-    unsafe fn before(&self, call: &mut Call<'_>, state: *mut u8) {
-        let handles = call.handles();
-        let word = self.is_wanted(call.raw_mut(), handles).then(null_mut);
-        // SAFETY: the caller's promise.
-        let state = unsafe {
-            state.cast::<State>().write(word);
-            &mut *state.cast::<State>()
+impl<R: Returned, W> CallbackPair<R, W> {
+    /// # Safety
+    ///
+    /// As for [`Hook::callbacks`], and the callbacks must take an `R`.
+    unsafe fn new(callbacks: Callbacks, is_wanted: W) -> Self {
+        let slot = |callback: Option<RawFn>| {
+            AtomicPtr::new(callback.map_or(nothing::<R> as *mut (), |it| it as *mut ()))
         };
-        if let Some(word) = state {
-            self.run(self.prologue, call, 0, word);
+        Self {
+            callbacks: [callbacks.prologue, callbacks.epilogue].map(slot),
+            user_data: AtomicPtr::new(callbacks.user_data),
+            is_wanted,
+            _result: PhantomData,
+        }
+    }
+
+    /// Runs the prologue for a `PHASE` of 0, and the epilogue for 1.
+    ///
+    /// # Safety
+    ///
+    /// The call must be of the pair's function. The thread must have become silent, and then passed a light fence.
+    #[inline(always)]
+    unsafe fn run<const PHASE: usize>(&self, raw: &api::Call<'_>, word: &mut *mut c_void) {
+        let result = R::from_bits(raw.raw_result().filter(|_| PHASE == 1).unwrap_or(0));
+        // SAFETY: the constructor's promise, and the caller's.
+        unsafe {
+            let callback =
+                std::mem::transmute::<*mut (), Callback<R>>(self.callbacks[PHASE].load(Relaxed));
+            callback(raw.raw_params(), result, self.user_data.load(Relaxed), word);
+        }
+    }
+}
+
+impl<R: Returned, W: Fn(&Call<'_>) -> bool + Send + Sync> Pair for CallbackPair<R, W> {
+    unsafe fn before(&self, call: &mut Call<'_>, state: *mut u8) {
+        light_fence();
+        // SAFETY: the caller's promise.
+        unsafe {
+            state
+                .cast::<State>()
+                .write((self.is_wanted)(call).then(null_mut));
+            if let Some(word) = &mut *state.cast::<State>() {
+                self.run::<0>(call, word);
+            }
         }
     }
 
     unsafe fn after(&self, call: &mut Call<'_>, state: *mut u8) {
+        light_fence();
         // SAFETY: the caller's promise.
-        if let Some(word) = unsafe { &mut *state.cast::<State>() } {
-            self.run(self.epilogue, call, call.raw_result().unwrap_or(0), word);
+        unsafe {
+            if let Some(word) = &mut *state.cast::<State>() {
+                self.run::<1>(call, word);
+            }
         }
     }
 
+    fn close(&self) {
+        for callback in &self.callbacks {
+            callback.store(nothing::<R> as *mut (), SeqCst);
+        }
+    }
+}
+
+impl<R: Returned, W: Fn(&Call<'_>) -> bool> Around for CallbackPair<R, W> {
     unsafe fn around(
         &self,
         raw: &mut api::Call<'_>,
@@ -185,17 +181,21 @@ impl<R: Returned> Pair for CallbackPair<R> {
     ) {
         let mut word = null_mut();
         thread.set_silence(ALL_SILENT);
-        if !self.is_wanted(raw, handles) {
-            thread.set_silence(0);
-            // SAFETY: the caller's promise.
-            return unsafe { raw.invoke(target) };
-        }
-        self.run(self.prologue, raw, 0, &mut word);
-        thread.set_silence(0);
+        free_fence();
+        let is_wanted = (self.is_wanted)(&Call::new(raw, handles, [0; 2]));
         // SAFETY: the caller's promise.
-        unsafe { raw.invoke(target) };
-        thread.set_silence(ALL_SILENT);
-        self.run(self.epilogue, raw, raw.raw_result().unwrap_or(0), &mut word);
-        thread.set_silence(0);
+        unsafe {
+            if is_wanted {
+                self.run::<0>(raw, &mut word);
+            }
+            thread.set_silence(0);
+            raw.invoke(target);
+            if is_wanted {
+                thread.set_silence(ALL_SILENT);
+                free_fence();
+                self.run::<1>(raw, &mut word);
+                thread.set_silence(0);
+            }
+        }
     }
 }

@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
-use super::sync::{AtomicPtr, Mutex, heavy_fence, light_fence};
+use super::sync::{AtomicPtr, Mutex, heavy_fence};
 
 /// Where a reader shows which value it is using.
 pub(super) struct Hazard(AtomicPtr<()>);
@@ -49,7 +49,12 @@ impl<T: Send + Sync, const N: usize> Published<T, N> {
     ///
     /// With `None` a writer came between. The caller has to [collect](Self::collect), and try again.
     #[inline(always)]
-    pub(super) fn protect(&self, index: usize, hazard: &Hazard) -> Option<*const T> {
+    pub(super) fn protect(
+        &self,
+        index: usize,
+        hazard: &Hazard,
+        light_fence: impl Fn(),
+    ) -> Option<*const T> {
         let value = self.current[index].load(Relaxed);
         // Either the writer's scan sees this, or the load below sees the writer's swap.
         hazard.0.store(value.cast(), Release);
@@ -65,7 +70,7 @@ impl<T: Send + Sync, const N: usize> Published<T, N> {
     /// Lets go of the value, and tells whether the caller has to [collect](Self::collect).
     #[inline(always)]
     #[must_use]
-    pub(super) fn release(&self, index: usize, hazard: &Hazard) -> bool {
+    pub(super) fn release(&self, index: usize, hazard: &Hazard, light_fence: impl Fn()) -> bool {
         let held = hazard.value();
         // Either the writer's scan sees this and frees the value, or the load sees the writer's swap.
         hazard.0.store(null_mut(), Release);

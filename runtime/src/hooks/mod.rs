@@ -15,10 +15,10 @@ mod sync {
     pub(super) use std::sync::Mutex;
     pub(super) use std::sync::atomic::AtomicPtr;
 
-    pub(super) use super::fence::{heavy_fence, light_fence};
+    pub(super) use super::thread::heavy_fence;
 }
 
-pub(crate) use callback::{Callbacks, Gate};
+pub(crate) use callback::{Callbacks, Filter};
 pub(crate) use pair::Hook;
 pub(crate) use plan::HookSet;
 pub(crate) use registry::{Entered, HookRegistry, OpenCall};

@@ -15,7 +15,7 @@ use crate::os::catch_panic;
 const MAX_STATE: usize = 256;
 
 /// A pair is given only calls of the functions that its [`Hook`] is for.
-pub(super) trait Pair: Send + Sync {
+pub(super) trait Pair: Around + Send + Sync {
     /// # Safety
     ///
     /// `state` must be aligned, and have room for the pair's state.
@@ -26,7 +26,13 @@ pub(super) trait Pair: Send + Sync {
     /// `state` must be as `before` left it, on the same thread. It is used up.
     unsafe fn after(&self, call: &mut Call<'_>, state: *mut u8);
 
-    /// A whole outermost call with this as its only pair. In one function, the state can stay in registers.
+    /// Has it do nothing from now on, if it calls C.
+    fn close(&self) {}
+}
+
+/// One pair, or all the pairs of a function.
+pub(super) trait Around {
+    /// A whole outermost call, which needs only a free fence. In one function, a pair's state can stay in registers.
     ///
     /// # Safety
     ///
@@ -148,7 +154,13 @@ where
             );
         }
     }
+}
 
+impl<B, A, S> Around for Closures<B, A, S>
+where
+    B: Fn(&mut Call<'_>) -> Option<S>,
+    A: Fn(&Call<'_>, S),
+{
     unsafe fn around(
         &self,
         raw: &mut api::Call<'_>,
@@ -206,7 +218,13 @@ where
             self.0.run(|| (self.0.after)(params, result, value));
         }
     }
+}
 
+impl<B, A, S, F: Function> Around for Typed<B, A, S, F>
+where
+    B: Fn(&F) -> S,
+    A: Fn(&F, F::Output, S),
+{
     unsafe fn around(
         &self,
         raw: &mut api::Call<'_>,

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use level_zero_api::{self as api, ApiId, RawFn};
 
-use super::pair::{Hook, Pair};
-use super::thread::{ALL_SILENT, Frame, Thread};
+use super::pair::{Around, Hook, Pair};
+use super::thread::{ALL_SILENT, Frame, Thread, heavy_fence};
 use crate::decode::{Call, Counts, Handles};
 use crate::os::catch_panic;
 
@@ -44,6 +44,13 @@ impl HookSet {
             .collect()
     }
 
+    /// Has its C callbacks do nothing. From now on, a thread either starts none, or can be seen to be in a hook.
+    pub(crate) fn close(&self) {
+        self.hooks.iter().for_each(|hook| hook.pair.close());
+        // Without the fence, a callback could start only in the nanoseconds until the stores arrive.
+        let _ = heavy_fence();
+    }
+
     pub(crate) fn has_hook_on_every_function(&self) -> bool {
         self.hooks.iter().any(|hook| hook.function.is_none())
     }
@@ -73,12 +80,19 @@ struct Half {
     offset: usize,
 }
 
+/// The prologue and the epilogue that come at each place in their orders.
+struct Steps(Box<[[Half; 2]]>);
+
+// SAFETY: a `Pair` is `Send` and `Sync`.
+unsafe impl Send for Steps {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Steps {}
+
 /// The hooks of one function. It never changes.
 pub(super) struct Plan {
-    /// The pair, if there is just one.
-    only: Option<*const dyn Pair>,
-    /// The prologue and the epilogue that come at each place in their orders.
-    steps: Box<[[Half; 2]]>,
+    /// The pair if there is just one, and otherwise the steps.
+    around: *const dyn Around,
+    steps: Arc<Steps>,
     counts: Counts,
     sets: Vec<Arc<HookSet>>,
 }
@@ -110,11 +124,14 @@ impl Plan {
             }))
         });
         let halves = outer.iter().chain(&inner).zip(inner.iter().chain(&outer));
-        let steps: Box<[_]> = halves.map(|(&before, &after)| [before, after]).collect();
-        let only = match *steps {
+        let steps = Arc::new(Steps(
+            halves.map(|(&before, &after)| [before, after]).collect(),
+        ));
+        let around: *const dyn Around = match *steps.0 {
             [] => return None,
-            [[only, _]] => Some(only.pair),
-            _ => None,
+            // SAFETY: one of the sets has the pair.
+            [[only, _]] => unsafe { &*only.pair },
+            _ => Arc::<Steps>::as_ptr(&steps),
         };
         let decodes = sets
             .iter()
@@ -126,7 +143,7 @@ impl Plan {
             Counts::NONE
         };
         Some(Box::new(Self {
-            only,
+            around,
             steps,
             counts,
             sets,
@@ -141,7 +158,7 @@ impl Plan {
     ///
     /// # Safety
     ///
-    /// As for [`Pair::around`] and [`Self::run_prologues`], with the thread's first frame.
+    /// As for [`Around::around`] and [`Self::run_prologues`], with the thread's first frame.
     #[inline(always)]
     pub(super) unsafe fn around(
         &self,
@@ -150,35 +167,8 @@ impl Plan {
         thread: &Thread,
         handles: Handles,
     ) {
-        // SAFETY: the caller's promise, and the plan keeps its pairs.
-        unsafe {
-            match self.only {
-                Some(pair) => (*pair).around(raw, target, thread, &self.counts, handles),
-                None => self.around_all(raw, target, thread, handles),
-            }
-        }
-    }
-
-    /// # Safety
-    ///
-    /// As for [`Self::around`].
-    #[inline(never)]
-    unsafe fn around_all(
-        &self,
-        raw: &mut api::Call<'_>,
-        target: RawFn,
-        thread: &Thread,
-        handles: Handles,
-    ) {
-        let (frame, mut call) = (&thread.frames[0], Call::new(raw, handles, [0; 2]));
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.run_prologues(&mut call, thread, frame, 0);
-            if call.raw_result().is_none() {
-                call.raw_mut().invoke(target);
-            }
-            self.run_epilogues(&mut call, thread, frame, 0);
-        }
+        // SAFETY: the caller's promise, and the plan keeps its pairs and its steps.
+        unsafe { (*self.around).around(raw, target, thread, &self.counts, handles) }
     }
 
     /// Runs the prologues with the thread silent, and then restores `silence`.
@@ -194,13 +184,8 @@ impl Plan {
         frame: &Frame,
         silence: usize,
     ) {
-        let states = frame.state.get().cast::<u8>();
-        thread.set_silence(ALL_SILENT);
-        for [Half { pair, offset }, _] in &self.steps {
-            // SAFETY: the caller's promise, and the plan keeps its pairs.
-            unsafe { (**pair).before(call, states.add(*offset)) };
-        }
-        thread.set_silence(silence);
+        // SAFETY: the caller's promise, and the plan keeps its pairs.
+        unsafe { self.steps.run::<0>(call, thread, frame, silence) };
         if call.raw_result().is_none() {
             call.note_room(&self.counts);
         }
@@ -219,12 +204,58 @@ impl Plan {
         frame: &Frame,
         silence: usize,
     ) {
+        // SAFETY: the caller's promise, and the plan keeps its pairs.
+        unsafe { self.steps.run::<1>(call, thread, frame, silence) };
+    }
+}
+
+impl Steps {
+    /// Runs the prologues for a `PHASE` of 0, and the epilogues for 1.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Plan::run_prologues`] or [`Plan::run_epilogues`], and the pairs must be alive.
+    #[inline(always)]
+    unsafe fn run<const PHASE: usize>(
+        &self,
+        call: &mut Call<'_>,
+        thread: &Thread,
+        frame: &Frame,
+        silence: usize,
+    ) {
         let states = frame.state.get().cast::<u8>();
         thread.set_silence(ALL_SILENT);
-        for [_, Half { pair, offset }] in &self.steps {
-            // SAFETY: the caller's promise, and the plan keeps its pairs.
-            unsafe { (**pair).after(call, states.add(*offset)) };
+        for Half { pair, offset } in self.0.iter().map(|step| step[PHASE]) {
+            // SAFETY: the caller's promise.
+            unsafe {
+                match PHASE {
+                    0 => (*pair).before(call, states.add(offset)),
+                    _ => (*pair).after(call, states.add(offset)),
+                }
+            }
         }
         thread.set_silence(silence);
+    }
+}
+
+impl Around for Steps {
+    unsafe fn around(
+        &self,
+        raw: &mut api::Call<'_>,
+        target: RawFn,
+        thread: &Thread,
+        counts: &Counts,
+        handles: Handles,
+    ) {
+        let (frame, mut call) = (&thread.frames[0], Call::new(raw, handles, [0; 2]));
+        // SAFETY: the promise of the caller of `Plan::around`.
+        unsafe {
+            self.run::<0>(&mut call, thread, frame, 0);
+            if call.raw_result().is_none() {
+                call.note_room(counts);
+                call.raw_mut().invoke(target);
+            }
+            self.run::<1>(&mut call, thread, frame, 0);
+        }
     }
 }

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use level_zero_api::{self as api, ApiId, RawFn};
 
+use super::fence::{free_fence, light_fence};
 use super::hazard::Published;
 use super::plan::{HookSet, Plan};
 use super::thread::{self, ALL_SILENT, Frame, STATE, Thread};
@@ -94,14 +95,14 @@ impl HookRegistry {
         handles: Handles,
         target: impl FnOnce(ApiId) -> Option<RawFn>,
     ) -> bool {
-        let Some(thread) = Thread::outermost() else {
+        let Some(thread) = Thread::for_fast_call() else {
             return false;
         };
         let (frame, id) = (&thread.frames[0], raw.id());
         let Some(target) = target(id) else {
             return false;
         };
-        let Some(plan) = self.plans.protect(id.index(), &frame.hazard) else {
+        let Some(plan) = self.plans.protect(id.index(), &frame.hazard, free_fence) else {
             self.collect();
             return false;
         };
@@ -114,7 +115,7 @@ impl HookRegistry {
         // `attach` saw to it that all states fit.
         unsafe { plan.around(raw, target, thread, handles) };
         thread.depth.set(0);
-        self.release(id, frame);
+        self.release(id, frame, free_fence);
         true
     }
 
@@ -146,7 +147,7 @@ impl HookRegistry {
             return Entered::Silent;
         };
         let plan = loop {
-            match self.plans.protect(index, &frame.hazard) {
+            match self.plans.protect(index, &frame.hazard, light_fence) {
                 Some(plan) => break plan,
                 None => self.collect(),
             }
@@ -177,12 +178,12 @@ impl HookRegistry {
             plan.run_epilogues(&mut call, thread, frame, thread.silence());
         }
         thread.depth.set(thread.depth.get() - 1);
-        self.release(id, frame);
+        self.release(id, frame, light_fence);
     }
 
     #[inline(always)]
-    fn release(&self, id: ApiId, frame: &Frame) {
-        if self.plans.release(id.index(), &frame.hazard) {
+    fn release(&self, id: ApiId, frame: &Frame, fence: impl Fn()) {
+        if self.plans.release(id.index(), &frame.hazard, fence) {
             self.collect();
         }
     }

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
+use super::fence::{self, kernel_helps};
 use super::hazard::Hazard;
 use crate::os::dl::stay_loaded;
 
@@ -44,6 +45,8 @@ static THREADS: AtomicPtr<Thread> = AtomicPtr::new(std::ptr::null_mut());
 
 thread_local! {
     static CURRENT: Cell<Option<&'static Thread>> = const { Cell::new(None) };
+    /// The same where the kernel helps with fences, so that the usual call need not ask.
+    static FAST: Cell<Option<&'static Thread>> = const { Cell::new(None) };
 }
 
 /// Has the C library give this thread's record back when the thread ends.
@@ -53,11 +56,9 @@ thread_local! {
 fn give_back_at_the_end(thread: &'static Thread) {
     extern "C" fn give_back(_: *mut c_void) {
         // A thread that has ended inside a traced call leaves a frame open.
-        if let Some(thread) = CURRENT
-            .get()
-            .filter(|it| it.depth.get() == 0 && it.silence() == 0)
-        {
+        if let Some(thread) = CURRENT.get().filter(|it| it.is_idle()) {
             CURRENT.set(None);
+            FAST.set(None);
             thread.taken.store(false, Release);
         }
     }
@@ -86,9 +87,10 @@ pub(super) fn hazards() -> impl Iterator<Item = &'static Hazard> {
         .map(|frame| &frame.hazard)
 }
 
-/// Whether no other thread has ever had a record. One that gets the first will see all that came before.
-pub(super) fn is_alone() -> bool {
-    all().all(|it| CURRENT.get().is_some_and(|own| std::ptr::eq(own, it)))
+/// As [`fence::heavy_fence`], for the threads that have a record. One that gets its first will see all that came before.
+#[must_use]
+pub(super) fn heavy_fence() -> bool {
+    fence::heavy_fence(|| all().all(|it| CURRENT.get().is_some_and(|own| std::ptr::eq(own, it))))
 }
 
 /// The hazards of the other threads that are running a hook.
@@ -118,16 +120,19 @@ impl Thread {
         CURRENT.get().unwrap_or_else(Self::take)
     }
 
-    /// This thread's record, if it has one, is in no traced call, and is not silent.
+    /// This thread's record, if it is in no traced call, is not silent, and needs only a [free fence](fence::free_fence).
     #[inline]
-    pub(super) fn outermost() -> Option<&'static Self> {
-        CURRENT
-            .get()
-            .filter(|it| it.silence() | it.depth.get() == 0)
+    pub(super) fn for_fast_call() -> Option<&'static Self> {
+        FAST.get().filter(|it| it.is_idle())
+    }
+
+    #[inline]
+    fn is_idle(&self) -> bool {
+        self.silence() | self.depth.get() == 0
     }
 
     pub(super) fn is_busy() -> bool {
-        CURRENT.get().is_some() && Self::outermost().is_none()
+        CURRENT.get().is_some_and(|it| !it.is_idle())
     }
 
     #[cold]
@@ -139,6 +144,7 @@ impl Thread {
         });
         let thread = free.unwrap_or_else(Self::add);
         CURRENT.set(Some(thread));
+        FAST.set(kernel_helps().then_some(thread));
         give_back_at_the_end(thread);
         thread
     }

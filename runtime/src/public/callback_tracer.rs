@@ -13,7 +13,7 @@ use super::instance::LevelZero;
 use super::tracer::Tracer;
 use crate::decode::Call;
 use crate::error::Error;
-use crate::hooks::{Callbacks, Gate, Hook, HookRegistry, HookSet, is_inside_call};
+use crate::hooks::{Callbacks, Filter, Hook, HookRegistry, HookSet, is_inside_call};
 use crate::os::lock;
 
 /// How long destroying waits for calls in flight. A call may be waiting for the very thread that destroys.
@@ -32,7 +32,7 @@ pub struct CallbackTracer(Arc<Shared>);
 struct Shared {
     /// What a function has before its first callback.
     unset: Callbacks,
-    gate: Arc<Gate>,
+    filter: Option<Filter>,
     /// The process that made it.
     process: u32,
     state: Mutex<State>,
@@ -51,7 +51,7 @@ struct State {
 impl CallbackTracer {
     /// Makes one with no callbacks. Those that it gets are given `user_data`.
     pub fn create(user_data: *mut c_void) -> Self {
-        Self::with_gate(user_data, Gate::new(None))
+        Self::new(user_data, None)
     }
 
     /// As [`create`](Self::create). Its callbacks run only for a call that `is_wanted`, which is asked before the prologue.
@@ -59,16 +59,16 @@ impl CallbackTracer {
         user_data: *mut c_void,
         is_wanted: impl Fn(&Call<'_>) -> bool + Send + Sync + 'static,
     ) -> Self {
-        Self::with_gate(user_data, Gate::new(Some(Box::new(is_wanted))))
+        Self::new(user_data, Some(Arc::new(is_wanted)))
     }
 
-    fn with_gate(user_data: *mut c_void, gate: Gate) -> Self {
+    fn new(user_data: *mut c_void, filter: Option<Filter>) -> Self {
         let tracer = Self(Arc::new(Shared {
             unset: Callbacks {
                 user_data,
                 ..Callbacks::default()
             },
-            gate: Arc::new(gate),
+            filter,
             process: std::process::id(),
             state: Mutex::default(),
         }));
@@ -169,8 +169,10 @@ impl CallbackTracer {
         let mut used = Vec::from_iter(&state.callbacks);
         used.retain(|(_, it)| it.prologue.is_some() || it.epilogue.is_some());
         if !state.is_enabled && !used.is_empty() {
-            // SAFETY: the promise of `register`, and destroying closes the gate.
-            let hook = |(&id, &callbacks)| unsafe { Hook::callbacks(id, callbacks, &self.0.gate) };
+            // SAFETY: the promise of `register`, and destroying closes the hooks.
+            let hook = |(&id, &callbacks)| unsafe {
+                Hook::callbacks(id, callbacks, self.0.filter.clone())
+            };
             let builder = used
                 .into_iter()
                 .map(hook)
@@ -218,7 +220,9 @@ impl CallbackTracer {
         if may_wait {
             wait_while(PATIENCE, is_in_flight);
         }
-        self.0.gate.close();
+        for set in detached.iter().filter_map(|(_, set)| set.upgrade()) {
+            set.close();
+        }
         let is_running = || {
             detached
                 .iter()

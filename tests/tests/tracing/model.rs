@@ -169,7 +169,10 @@ impl World {
     /// As `HookRegistry::enter` and `leave`.
     fn call(&self, hazard: usize) {
         let plan = loop {
-            match self.plan.protect(0, &self.hazards[hazard]) {
+            match self
+                .plan
+                .protect(0, &self.hazards[hazard], sync::light_fence)
+            {
                 Some(plan) => break plan,
                 None => self.collect(),
             }
@@ -177,7 +180,10 @@ impl World {
         thread::sleep(Default::default());
         // SAFETY: no value is really freed before the end.
         assert!(!unsafe { &*plan }.load(SeqCst), "used after it was freed");
-        if self.plan.release(0, &self.hazards[hazard]) {
+        if self
+            .plan
+            .release(0, &self.hazards[hazard], sync::light_fence)
+        {
             self.collect();
         }
     }
