@@ -58,10 +58,10 @@ impl Layers {
     pub const TRACING_LAYER: &str = "libze_tracing_layer.so";
     /// The layer that restores `zetTracerExp`, beside zetrace's other libraries.
     pub const ZET_TRACER: &str = "libze_zet_tracer.so";
-    /// The link beside zetrace's libraries which shows that a loader has asked for its validation layer.
-    pub const VALIDATION_LINK: &str = "validation-opened";
+    /// The empty folder beside zetrace's libraries which shows that a loader has asked for its validation layer.
+    pub const VALIDATION_MARK: &str = "validation-opened";
     /// The same for the tracing layer.
-    pub const TRACING_LINK: &str = "tracing-opened";
+    pub const TRACING_MARK: &str = "tracing-opened";
 
     /// Whether any of them goes into the place of the validation layer.
     pub fn use_validation_place(&self) -> bool {

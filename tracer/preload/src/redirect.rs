@@ -5,6 +5,8 @@
 //! With `--tracing-layer`, its `dlopen` of the tracing layer gets ours too.
 
 use std::ffi::{CStr, c_char, c_void};
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
 
 use level_zero::__linker::Image;
 use zetrace_format::Layers;
@@ -118,10 +120,10 @@ unsafe extern "C" fn choose(
         return name;
     };
     // With the cause reported, there is no file of ours for the loader.
-    let open = |link: &str, claim: &dyn Fn() -> Result<&'static CStr, String>| {
+    let open = |mark: &str, claim: &dyn Fn() -> Result<&'static CStr, String>| {
         let ours = as_guest(|| {
-            // It fails if another process has made the link.
-            let _ = std::os::unix::fs::symlink(".", private_file(link));
+            // Making a folder takes no descriptor. It fails if another process has made it.
+            let _ = DirBuilder::new().mode(0o700).create(private_file(mark));
             claim()
                 .inspect_err(|cause| launch.report_no_way_in(loader, cause))
                 .ok()
@@ -129,7 +131,7 @@ unsafe extern "C" fn choose(
         ours.flatten().map(CStr::as_ptr)
     };
     if file.starts_with(b"libze_tracing_layer.so") && launch.layers().tracing_layer {
-        return open(Layers::TRACING_LINK, &|| layers::tracing_layer(loader)).unwrap_or(name);
+        return open(Layers::TRACING_MARK, &|| layers::tracing_layer(loader)).unwrap_or(name);
     } else if !file.starts_with(b"libze_validation_layer.so") || !launch.uses_validation_place() {
         return name;
     }
@@ -143,7 +145,7 @@ unsafe extern "C" fn choose(
         let next = is_wanted.then(|| layers::open_validation(asked, flags, loader));
         layers::claim(next.flatten())
     };
-    match open(Layers::VALIDATION_LINK, &claim) {
+    match open(Layers::VALIDATION_MARK, &claim) {
         Some(ours) => ours,
         None if is_wanted => name,
         // No file has this name, and a loader goes on without a layer that does not open.

@@ -85,12 +85,12 @@ pub(crate) fn unpack(layers: &Layers, folder: &UnpackDir, variables: &mut Variab
 
 /// Once the program has ended: a warning, if no loader has asked for one of the layers.
 pub(crate) fn unused(layers: &Layers, folder: &UnpackDir) -> Option<&'static str> {
-    let was_opened = |link| folder.path(link).is_symlink();
-    if layers.use_validation_place() && !was_opened(Layers::VALIDATION_LINK) {
+    let was_opened = |mark| folder.path(mark).exists();
+    if layers.use_validation_place() && !was_opened(Layers::VALIDATION_MARK) {
         Some(
             "no loader opened the layer. Most likely the program did not initialise Level Zero, or there is no driver: `zetrace doctor` checks that",
         )
-    } else if layers.tracing_layer && !was_opened(Layers::TRACING_LINK) {
+    } else if layers.tracing_layer && !was_opened(Layers::TRACING_MARK) {
         Some(
             "no loader opened the tracing layer. Most likely the program did not initialise Level Zero, or there is no driver: `zetrace doctor` checks that",
         )
