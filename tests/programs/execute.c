@@ -149,7 +149,7 @@ static void offsets_and_required_sizes(void) {
     ze_kernel_preferred_group_size_properties_t preferred = {ZE_STRUCTURE_TYPE_KERNEL_PREFERRED_GROUP_SIZE_PROPERTIES, &most};
     ze_kernel_properties_t properties = {ZE_STRUCTURE_TYPE_KERNEL_PROPERTIES, &preferred};
     CHECK(zeKernelGetProperties(kernel, &properties));
-    REQUIRE(properties.requiredGroupSizeY == 3 && most.maxGroupSize == 1024 && preferred.preferredMultiple == 32);
+    REQUIRE(properties.requiredGroupSizeY == 3 && most.maxGroupSize == 1024 && preferred.preferredMultiple == properties.maxSubgroupSize);
     char text[64], *buffer = text;
     uint32_t size = 0, x, y, z;
     CHECK(zeKernelGetSourceAttributes(kernel, &size, NULL));
@@ -167,6 +167,24 @@ static void offsets_and_required_sizes(void) {
     TIMES(24) REQUIRE(to[i] == i % 4 + 1 + 100 * (i / 4 % 3 + 2) + 10000 * (i / 12 + 3));
     CHECK(zeKernelSetGroupSize(kernel, 1, 1, 1));
     REQUIRE(zeCommandListAppendLaunchKernel(list, kernel, &groups, NULL, 0, NULL) == ZE_RESULT_ERROR_INVALID_GROUP_SIZE_DIMENSION);
+}
+
+// Sub-groups have the size that the driver tells, unless the group is smaller.
+static void subgroups(void) {
+    ze_kernel_handle_t kernel = kernel_in(module, "subgroups");
+    ze_kernel_properties_t properties = {ZE_STRUCTURE_TYPE_KERNEL_PROPERTIES};
+    int to[128], *pointer = to;
+    CHECK(zeKernelGetProperties(kernel, &properties));
+    SET(kernel, 0, pointer);
+    ze_device_compute_properties_t compute = {ZE_STRUCTURE_TYPE_DEVICE_COMPUTE_PROPERTIES};
+    CHECK(zeDeviceGetComputeProperties(device, &compute));
+    for (int size = 2; size <= 128; size *= 64) {
+        CHECK(zeKernelSetGroupSize(kernel, size, 1, 1));
+        launch(list, kernel, NULL, NULL);
+        finish();
+        TIMES(size) REQUIRE(to[i] == (size < properties.maxSubgroupSize ? size : properties.maxSubgroupSize));
+    }
+    REQUIRE(to[0] <= compute.subGroupSizes[compute.numSubGroupSizes - 1]);
 }
 
 static void expect_constants(ze_module_handle_t module, long first, long second, long third) {
@@ -379,6 +397,7 @@ static void all(void) {
     launches();
     arguments();
     offsets_and_required_sizes();
+    subgroups();
     specialisation_constants();
     failed_builds();
     linking();

@@ -27,6 +27,8 @@ __attribute__((reqd_work_group_size(2, 3, 1))) kernel void places(global int *to
     to[get_global_linear_id()] = get_global_id(0) + 100 * get_global_id(1) + 10000 * get_global_id(2);
 }
 
+kernel void subgroups(global int *to) { to[get_global_id(0)] = sub_group_reduce_add(1); }
+
 kernel void constants(global long *to) {
     to[0] = __spirv_SpecConstant(1, 10);
     to[1] = __spirv_SpecConstant(2, 20L);

@@ -8,7 +8,7 @@ use super::args::{Chain, Input, Output};
 use super::handlers::Handlers;
 use super::identity::{PCI_SPEED, pci_address, properties};
 use super::mutable;
-use crate::engine::{Goal, MAX_GROUP_SIZE, MAX_LOCAL_MEMORY};
+use crate::engine::{Goal, MAX_GROUP_SIZE, MAX_LOCAL_MEMORY, SUBGROUP_SIZE};
 use crate::objects::{List, QUEUES};
 use crate::refusal::{ensure, invalid};
 
@@ -87,7 +87,10 @@ fn register_properties(h: &mut Handlers) {
         }
         out.fill(properties(d, device, in_hertz))
     });
-    h.add(|_, p: &ze::DeviceGetComputeProperties| {
+    h.add(|d, p: &ze::DeviceGetComputeProperties| {
+        let sizes = d
+            .runtime()
+            .map_or(&[16, SUBGROUP_SIZE][..], |it| it.subgroup_sizes());
         p.p_compute_properties.fill(ze::DeviceComputeProperties {
             max_total_group_size: MAX_GROUP_SIZE,
             max_group_size_x: MAX_GROUP_SIZE,
@@ -97,8 +100,8 @@ fn register_properties(h: &mut Handlers) {
             max_group_count_y: u32::MAX,
             max_group_count_z: u32::MAX,
             max_shared_local_memory: MAX_LOCAL_MEMORY,
-            num_sub_group_sizes: 2,
-            sub_group_sizes: [16, 32, 0, 0, 0, 0, 0, 0],
+            num_sub_group_sizes: sizes.len() as u32,
+            sub_group_sizes: std::array::from_fn(|index| sizes.get(index).copied().unwrap_or(0)),
             ..Default::default()
         })
     });

@@ -9,8 +9,6 @@ use crate::objects::{Kernel, set_group_size};
 use crate::refusal::{invalid, refuse};
 use crate::spirv::EntryPoint;
 
-const SUBGROUP_SIZE: u32 = 32;
-
 /// The attributes of a kernel, as OpenCL C writes them.
 fn attributes(kernel: &EntryPoint) -> String {
     let sizes = [
@@ -63,8 +61,7 @@ pub(super) fn register(h: &mut Handlers) {
         let (entry_point, [local_mem_size, private_mem_size]) =
             (kernel.entry_point(), kernel.memory());
         let [x, y, z] = entry_point.group_size.unwrap_or_default();
-        let subgroup_size = entry_point.subgroup_size.filter(|&it| it > 0);
-        let width = subgroup_size.unwrap_or(SUBGROUP_SIZE);
+        let width = kernel.subgroup_size();
         out.extend(ze::KernelPreferredGroupSizeProperties {
             preferred_multiple: width,
             ..Default::default()
@@ -78,7 +75,7 @@ pub(super) fn register(h: &mut Handlers) {
             required_group_size_x: x,
             required_group_size_y: y,
             required_group_size_z: z,
-            required_subgroup_size: subgroup_size.unwrap_or(0),
+            required_subgroup_size: entry_point.subgroup_size.unwrap_or(0),
             max_subgroup_size: width,
             max_num_subgroups: MAX_GROUP_SIZE / width,
             local_mem_size,

@@ -24,7 +24,8 @@ pub(crate) use activity::{BUSY_MHZ, IDLE_MHZ, MAX_WATTS, Reading};
 pub(crate) use batch::Batch;
 pub(crate) use clock::{Clock, FREQUENCY};
 pub(crate) use program::{
-    Body, Compiled, Dispatch, MAX_GROUP_SIZE, MAX_LOCAL_MEMORY, Program, check_group_size,
+    Body, Compiled, Dispatch, MAX_GROUP_SIZE, MAX_LOCAL_MEMORY, Program, SUBGROUP_SIZE,
+    check_group_size,
 };
 pub(crate) use signal::Signal;
 pub(crate) use stream::StreamId;

@@ -12,6 +12,8 @@ use crate::refusal::{Result, ensure, refuse};
 use crate::spirv::Parameter;
 
 pub(crate) const MAX_GROUP_SIZE: u32 = 1024;
+/// The size of a sub-group, unless the kernel or the OpenCL runtime has another.
+pub(crate) const SUBGROUP_SIZE: u32 = 32;
 pub(crate) const MAX_LOCAL_MEMORY: u32 = 64 << 10;
 /// What a kernel takes whose arguments nobody has described.
 const MAX_ARGUMENTS: usize = 1024;
@@ -224,6 +226,7 @@ impl Dispatch {
         is_repeated: bool,
     ) -> std::result::Result<(), String> {
         let compiled = self.program.compiled.as_ref().ok_or("it is not compiled")?;
+        let kernel = &compiled.kernel;
         let mut padded = Vec::new();
         for (index, parameter) in compiled
             .parameters
@@ -253,12 +256,12 @@ impl Dispatch {
                 }
                 _ => Argument::Value(bytes),
             };
-            run.set_argument(&compiled.kernel, index, argument)?;
+            run.set_argument(kernel, index, argument)?;
         }
         // SAFETY: the caller's promise.
         unsafe {
             run.launch(
-                &compiled.kernel,
+                kernel,
                 self.groups(),
                 self.launch.group_size,
                 self.launch.offset,

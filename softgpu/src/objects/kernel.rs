@@ -8,7 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use level_zero_api::ze;
 
 use super::module::Module;
-use crate::engine::{Action, Body, Compiled, Dispatch, Program, check_group_size};
+use crate::engine::{
+    Action, Body, Compiled, Dispatch, MAX_GROUP_SIZE, Program, SUBGROUP_SIZE, check_group_size,
+};
 use crate::handles::unlocked_word;
 use crate::memory::MemoryRef;
 use crate::opencl;
@@ -58,6 +60,7 @@ pub(crate) struct Kernel {
     entry_point: EntryPoint,
     /// The bytes of local memory and of private memory that it needs.
     memory: [u32; 2],
+    subgroup_size: u32,
     indirect_access: ze::KernelIndirectAccessFlags,
     /// The launch as it is set up now, except for its [`group_size`]. Command lists share it until it changes.
     next: Arc<Dispatch>,
@@ -92,7 +95,7 @@ impl Kernel {
         });
         program.is_lenient = is_lenient;
         let sizes = found.map(|it| it.parameters.iter().map(|it| it.required_size()).collect());
-        let mut memory = [0; 2];
+        let (mut memory, mut subgroup_size) = ([0; 2], entry_point.subgroup_size);
         if let Some(code) = code {
             let kernel = opencl::Kernel::new(code, name).map_err(|error| {
                 warn(format_args!("cannot create the kernel {name:?}: {error}"));
@@ -101,6 +104,7 @@ impl Kernel {
                     "OpenCL refuses the kernel",
                 )
             })?;
+            subgroup_size = subgroup_size.or_else(|| kernel.subgroup_size(MAX_GROUP_SIZE as usize));
             (memory, program.sizes) = (kernel.memory(), sizes);
             program.compiled = Some(Arc::new(Compiled {
                 kernel,
@@ -114,6 +118,7 @@ impl Kernel {
         Ok(Self {
             entry_point,
             memory,
+            subgroup_size: subgroup_size.filter(|&it| it > 0).unwrap_or(SUBGROUP_SIZE),
             indirect_access: Default::default(),
             next: Arc::new(Dispatch::new(name.to_string_lossy().into(), program)),
         })
@@ -125,6 +130,10 @@ impl Kernel {
 
     pub(crate) fn memory(&self) -> [u32; 2] {
         self.memory
+    }
+
+    pub(crate) fn subgroup_size(&self) -> u32 {
+        self.subgroup_size
     }
 
     /// The only group size with which it runs, if it really runs and has such a size.

@@ -27,12 +27,14 @@ pub(super) const DEVICE_NAME: u32 = 0x102B;
 pub(super) const DEVICE_EXTENSIONS: u32 = 0x1030;
 pub(super) const DEVICE_SVM_CAPABILITIES: u32 = 0x1053;
 pub(super) const DEVICE_IL_VERSION: u32 = 0x105B;
+pub(super) const DEVICE_SUB_GROUP_SIZES: u32 = 0x4108;
 pub(super) const SVM_FINE_GRAIN_SYSTEM: u64 = 4;
 pub(super) const QUEUE_PROPERTIES: u64 = 0x1093;
 pub(super) const QUEUE_PROFILING_ENABLE: u64 = 2;
 pub(super) const PROGRAM_BUILD_LOG: u32 = 0x1183;
 pub(super) const KERNEL_LOCAL_MEM_SIZE: u32 = 0x11B2;
 pub(super) const KERNEL_PRIVATE_MEM_SIZE: u32 = 0x11B4;
+pub(super) const KERNEL_MAX_SUB_GROUP_SIZE: u32 = 0x2033;
 pub(super) const PROFILING_COMMAND_START: u32 = 0x1282;
 pub(super) const PROFILING_COMMAND_END: u32 = 0x1283;
 
@@ -88,6 +90,7 @@ api! {
     123 create_command_queue_with_properties(Object, Object, *const u64, *mut i32) -> Object;
     134 set_kernel_arg_svm_pointer(Object, u32, *const c_void) -> i32;
     138 create_program_with_il(Object, *const u8, usize, *mut i32) -> Object;
+    142 get_kernel_sub_group_info(Object, Object, u32, usize, *const usize, usize, Out, *mut usize) -> i32;
 }
 
 /// The platforms of OpenCL 2.1 or newer, or `None` if this is no OpenCL library.

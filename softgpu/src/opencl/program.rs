@@ -182,6 +182,30 @@ impl Kernel {
             bytes.unwrap_or(0) as u32
         })
     }
+
+    /// The size of its sub-groups in a group of `group_size` items.
+    pub(crate) fn subgroup_size(&self, group_size: usize) -> Option<u32> {
+        let runtime = self.runtime();
+
+        let (get, what) = (
+            runtime.api.get_kernel_sub_group_info,
+            ffi::KERNEL_MAX_SUB_GROUP_SIZE,
+        );
+        // SAFETY: the objects are alive, the input is one length, and `number` passes a buffer with its room.
+        let size = ffi::number(|room, out, size| unsafe {
+            get(
+                self.object,
+                runtime.device,
+                what,
+                size_of::<usize>(),
+                &group_size,
+                room,
+                out,
+                size,
+            )
+        });
+        size.map(|it| it as u32)
+    }
 }
 
 impl Drop for Kernel {

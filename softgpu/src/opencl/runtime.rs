@@ -22,6 +22,7 @@ pub(crate) struct Runtime {
     pub(super) context: Object,
     queue: Mutex<Object>,
     extensions: String,
+    subgroup_sizes: Vec<u32>,
     is_closed: AtomicBool,
 }
 
@@ -96,6 +97,13 @@ impl Runtime {
             let create_queue = api.create_command_queue_with_properties;
             let queue = create_queue(context, device, properties.as_ptr(), &mut status);
             check("clCreateCommandQueueWithProperties", status)?;
+            let mut sizes = [0_usize; 8];
+            info(ffi::DEVICE_SUB_GROUP_SIZES)(
+                size_of_val(&sizes),
+                sizes.as_mut_ptr().cast(),
+                null_mut(),
+            );
+            let sizes = sizes.iter().filter(|it| **it > 0);
             Ok(Some(Self {
                 api,
                 platform,
@@ -103,6 +111,7 @@ impl Runtime {
                 context,
                 queue: Mutex::new(queue),
                 extensions: ffi::text(info(ffi::DEVICE_EXTENSIONS)),
+                subgroup_sizes: sizes.map(|&it| it as u32).collect(),
                 is_closed: AtomicBool::new(false),
             }))
         }
@@ -110,6 +119,17 @@ impl Runtime {
 
     pub(crate) fn has_half_floats(&self) -> bool {
         self.extensions.split(' ').any(|it| it == "cl_khr_fp16")
+    }
+
+    /// The sizes that its sub-groups can have, at most eight. Programs size their buffers by the largest.
+    pub(crate) fn subgroup_sizes(&self) -> &[u32] {
+        match &self.subgroup_sizes[..] {
+            // PoCL lists none: it makes a whole row of a group one sub-group. It also takes a required size, but
+            // then computes wrong results if the sub-groups of a group take different branches.
+            // The list ends at a quarter of the largest group, since dpnp makes groups of four sub-groups.
+            [] => &[8, 16, 32, 64, 128, 256],
+            sizes => sizes,
+        }
     }
 
     /// Waits until no kernel runs. The driver's lock must not be held.
