@@ -103,6 +103,11 @@ handles! {
     zes::MemHandle = "zes_mem_handle_t",
     zes::PwrHandle = "zes_pwr_handle_t",
     zes::TempHandle = "zes_temp_handle_t",
+    zet::MetricGroupHandle = "zet_metric_group_handle_t",
+    zet::MetricHandle = "zet_metric_handle_t",
+    zet::MetricQueryHandle = "zet_metric_query_handle_t",
+    zet::MetricQueryPoolHandle = "zet_metric_query_pool_handle_t",
+    zet::MetricStreamerHandle = "zet_metric_streamer_handle_t",
     zet::TracerExpHandle = "zet_tracer_exp_handle_t",
 }
 

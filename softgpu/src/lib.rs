@@ -20,6 +20,8 @@
 // The layers, lowest first. A module imports only from those above it here.
 mod refusal;
 
+mod counters;
+
 mod log;
 mod opencl;
 mod os;

@@ -5,10 +5,13 @@ use std::str::FromStr;
 use level_zero_api::describe::Type;
 use level_zero_api::{ApiId, DriverRelease, OfferRoute, Version, ze};
 
+use crate::counters::Domain;
+
 const OPTIONS: &str = "bits=GLOBAL/KERNEL, by-name=FUNCTION, clock=real|virtual|manual, devices=N, \
     execute, explain, fail=FUNCTION:ERROR[:NTH], hidden-events, hidden-memory, \
     kernel=NAME:NS[:SIZE/SIZE…], kernel-time=NS, known-kernels, lenient, log, lose=NTH, \
-    memory=BYTES, overlap, reset-clears-timestamps, unsupported=FUNCTION, unwritten-timestamps, \
+    memory=BYTES, metric=KERNEL:METRIC:VALUE, metrics=none|denied, \
+    overlap, reset-clears-timestamps, unsupported=FUNCTION, unwritten-timestamps, \
     without=FUNCTION, wrap[=TICKS]";
 
 /// What moves the clock.
@@ -20,6 +23,16 @@ pub(crate) enum ClockMode {
     Virtual,
     /// Only a test.
     Manual,
+}
+
+/// Whether the devices have counters to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum MetricSource {
+    Present,
+    /// As without Intel's metric libraries.
+    None,
+    /// As when the kernel refuses the user.
+    Denied,
 }
 
 /// What is fixed once the driver has started.
@@ -42,6 +55,9 @@ pub(crate) struct Persona {
     pub(crate) hidden_events: bool,
     /// Whether the host faults on device memory.
     pub(crate) hidden_memory: bool,
+    pub(crate) metrics: MetricSource,
+    /// Whether `ZET_ENABLE_METRICS` was 1 when the driver started.
+    pub(crate) enables_metrics: bool,
     /// Whether the commands of an out-of-order command list run side by side.
     pub(crate) overlap: bool,
     /// Whether a reset by the host leaves an event's timestamps unwritten.
@@ -68,6 +84,11 @@ pub(crate) enum Setting {
     Log,
     Lose(u64),
     Memory(u64),
+    Metric {
+        kernel: String,
+        metric: (Domain, usize),
+        value: f64,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -118,6 +139,8 @@ impl Persona {
             ("hidden-events", "") => self.hidden_events = true,
             ("hidden-memory", "") => self.hidden_memory = true,
             ("lenient", "") => self.lenient = true,
+            ("metrics", "none") => self.metrics = MetricSource::None,
+            ("metrics", "denied") => self.metrics = MetricSource::Denied,
             ("overlap", "") => self.overlap = true,
             ("reset-clears-timestamps", "") => self.reset_clears_timestamps = true,
             ("unsupported", name) => self.unsupported.push(function(name)?),
@@ -164,6 +187,8 @@ impl FromStr for Persona {
             lenient: false,
             hidden_events: false,
             hidden_memory: false,
+            metrics: MetricSource::Present,
+            enables_metrics: std::env::var("ZET_ENABLE_METRICS").is_ok_and(|it| it == "1"),
             overlap: false,
             reset_clears_timestamps: false,
             unwritten_timestamps: false,
@@ -215,6 +240,13 @@ impl FromStr for Setting {
             ("log", [""]) => Self::Log,
             ("lose", [nth]) => Self::Lose(number(nth)?),
             ("memory", [bytes]) => Self::Memory(number(bytes)?),
+            ("metric", [kernel, metric, value]) => Self::Metric {
+                kernel: (*kernel).to_owned(),
+                metric: Domain::find(metric)?,
+                value: (value.parse().ok())
+                    .filter(|it| (0.0..=2f64.powi(53)).contains(it))
+                    .ok_or_else(|| format!("{value:?} is not a number from 0 to 2^53"))?,
+            },
             _ => {
                 return Err(format!(
                     "cannot use the option {option:?} here; the options are {OPTIONS}"

@@ -11,7 +11,7 @@ use crate::log::{LiveObject, Log};
 use crate::memory::{Memory, Physical};
 use crate::objects::{
     Capture, Components, Definitions, Device, Event, Executable, Fence, Graph, Kernel, List,
-    Module, Pool, Queue, SUB_DEVICES, Tracer,
+    Metrics, Module, Pool, Queue, SUB_DEVICES, Tracer,
 };
 use crate::persona::{Fault, Persona};
 use crate::refusal::Result;
@@ -46,6 +46,7 @@ pub(crate) struct State {
     pub(crate) build_logs: HandleTable<ze::ModuleBuildLogHandle, CString>,
     pub(crate) kernels: HandleTable<ze::KernelHandle, Kernel>,
     pub(crate) tracers: HandleTable<zet::TracerExpHandle, Arc<Tracer>>,
+    pub(crate) metrics: Metrics,
 
     pub(crate) definitions: Definitions,
     pub(crate) physical_memory: HandleTable<ze::PhysicalMemHandle, Physical>,
@@ -78,6 +79,7 @@ impl State {
             build_logs: HandleTable::new(header),
             kernels: HandleTable::new(header),
             tracers: HandleTable::new(header),
+            metrics: Metrics::new(header),
 
             definitions: Definitions::default(),
             physical_memory: HandleTable::new(header),
@@ -100,6 +102,9 @@ impl State {
                 parent: None,
             })?;
             self.components.add_device(root)?;
+            if persona.enables_metrics {
+                self.enable_metrics(index);
+            }
             for sub in 0..SUB_DEVICES {
                 self.devices.insert(Device {
                     index,
@@ -109,6 +114,11 @@ impl State {
         }
         self.default_context = self.contexts.insert(())?;
         Ok(())
+    }
+
+    pub(crate) fn enable_metrics(&mut self, device: u32) {
+        self.metrics.enable(device);
+        self.engine.meter().switch_on();
     }
 
     /// The sub-devices of `parent`, or else the root devices.
@@ -167,6 +177,7 @@ impl State {
             .chain(self.build_logs.live())
             .chain(self.kernels.live())
             .chain(self.physical_memory.live())
+            .chain(self.metrics.live())
             .chain(self.tracers.live());
         let all = handles.chain(
             self.memory

@@ -76,6 +76,7 @@ fn has_ddi_handles(driver: &Driver) -> bool {
 
 pub(super) fn register(h: &mut Handlers) {
     h.add(|d, p: &ze::Init| {
+        super::metric::check_start(d)?;
         ensure(
             p.flags.get() != ze::InitFlags::VPU_ONLY,
             refuse(
@@ -86,6 +87,7 @@ pub(super) fn register(h: &mut Handlers) {
         .map(|()| d.initialise())
     });
     h.add(|d, p: &ze::InitDrivers| {
+        super::metric::check_start(d)?;
         let wanted = p.desc.read()?.flags;
         ensure(
             !wanted.is_empty(),
@@ -133,9 +135,10 @@ pub(super) fn register(h: &mut Handlers) {
         let function = id.and_then(|id| d.offers().by_name(id));
         // Intel's clears the address too, and some callers test only that.
         let address = function.map(|it| it as *mut c_void);
+        let address = address.or_else(|| super::metric::by_name(name));
         p.pp_function_address.write(address.unwrap_or_default())?;
         ensure(
-            function.is_some(),
+            address.is_some(),
             invalid("the persona has no function of this name"),
         )
     });

@@ -59,7 +59,11 @@ pub(super) fn properties(driver: &Driver, device: Device, in_hertz: bool) -> ze:
                 sub_device.map_or(0, |it| it as u8 + 1),
             ),
         },
-        name: FixedStr::new(NAME),
+        // PAPI sets the variable, and then takes only devices with "Intel" in their names.
+        name: FixedStr::new(match driver.persona().enables_metrics {
+            true => "Level Zero software GPU (simulates Intel metrics)",
+            false => NAME,
+        }),
         ..Default::default()
     }
 }

@@ -17,6 +17,8 @@ mod ipc;
 mod kernel;
 mod launch;
 mod list;
+mod metric;
+mod metric_data;
 mod module;
 mod mutable;
 mod pool;
@@ -42,6 +44,8 @@ pub(crate) fn handlers() -> Handlers {
     kernel::register(h);
     launch::register(h);
     list::register(h);
+    metric::register(h);
+    metric_data::register(h);
     module::register(h);
     mutable::register(h);
     pool::register(h);

@@ -154,6 +154,11 @@ impl Driver {
             Setting::KernelTime(nanos) => state.definitions.set_default_time(nanos),
             Setting::KnownKernels => state.definitions.refuse_unknown(),
             Setting::Memory(bytes) => state.memory.set_capacity(bytes),
+            Setting::Metric {
+                kernel,
+                metric,
+                value,
+            } => state.engine.meter().kernels.set(kernel, metric, value),
             Setting::Lose(nth) => {
                 state.engine.lose_after(nth.saturating_sub(1));
                 if nth == 0 {

@@ -28,6 +28,10 @@ impl Driver {
         work: Vec<Work>,
     ) -> Result {
         self.status()?;
+        if state.engine.meter().is_on() {
+            let tile = state.devices.get(queue.device)?.parent.map(|it| it.1);
+            state.engine.meter().set_tile(address, tile);
+        }
         state.engine.push(address, queue.root_index, work);
         self.run(&mut state);
         let mode = state.engine.clock().mode();

@@ -66,6 +66,20 @@ impl Clock {
         self.ticks(time.into()) & self.global_mask
     }
 
+    /// The metric clock has the device's ticks, and 32 bits unless the device's has 64.
+    pub(crate) fn metric_bits(&self) -> u32 {
+        if self.global_mask == u64::MAX { 56 } else { 32 }
+    }
+
+    pub(crate) fn metric_stamp(&self, time: u64) -> u64 {
+        self.ticks(time.into()) & (u64::MAX >> (64 - self.metric_bits()))
+    }
+
+    /// A report tells its time in nanoseconds of the metric clock.
+    pub(super) fn metric_nanos(&self, time: u64) -> u64 {
+        (u128::from(self.metric_stamp(time)) * 1_000_000_000 / u128::from(FREQUENCY)) as u64
+    }
+
     /// `time` is negative if it is from before the driver started.
     pub(super) fn host_stamp(&self, time: i128) -> u64 {
         (i128::from(self.epoch) + time).clamp(0, u64::MAX.into()) as u64

@@ -11,9 +11,13 @@
 mod activity;
 mod batch;
 mod clock;
+mod meter;
 mod program;
+mod query;
 mod signal;
 mod stream;
+mod streamer;
+mod usage;
 mod work;
 
 use std::cmp::Reverse;
@@ -27,8 +31,11 @@ pub(crate) use program::{
     Body, Compiled, Dispatch, MAX_GROUP_SIZE, MAX_LOCAL_MEMORY, Program, SUBGROUP_SIZE,
     check_group_size,
 };
+pub(crate) use query::{Edge, Query};
 pub(crate) use signal::Signal;
 pub(crate) use stream::StreamId;
+pub(crate) use streamer::Streamer;
+pub(crate) use usage::TILES;
 pub(crate) use work::{Action, Order, Transfer, Work};
 
 use crate::log::{Execution, Log};
@@ -38,6 +45,7 @@ use crate::persona::{ClockMode, Persona};
 use crate::refusal::Result;
 use activity::Activity;
 use batch::FreedMemory;
+use meter::Meter;
 use stream::{Attempt, Pending, Stream};
 use work::Unit;
 
@@ -74,6 +82,7 @@ pub(crate) struct Engine {
     freed: Option<FreedMemory>,
     /// One for each root device.
     activity: Vec<Activity>,
+    meter: Meter,
     /// Streams whose first command has started, by its end.
     ends: BinaryHeap<Reverse<(u64, StreamId)>>,
     /// Streams whose first command has the program's code to call, by its end.
@@ -108,6 +117,7 @@ impl Engine {
             batches: 0,
             freed: persona.execute.then(FreedMemory::default),
             activity: vec![Activity::default(); persona.devices as usize],
+            meter: Meter::default(),
             ends: BinaryHeap::new(),
             due_calls: BTreeSet::new(),
             running_calls: BTreeMap::new(),
@@ -169,10 +179,14 @@ impl Engine {
         self.activity[device as usize].read(now, self.clock.host(now))
     }
 
-    /// The next time at which a command ends.
+    /// The next time at which a command ends, or a streamer may signal its event.
     #[inline]
     pub(crate) fn next_end(&self) -> Option<u64> {
-        self.ends.peek().map(|Reverse((end, _))| *end)
+        let end = self.ends.peek().map(|Reverse((end, _))| *end);
+        match self.meter.next_notification() {
+            Some(at) => Some(end.map_or(at, |end| end.min(at))),
+            None => end,
+        }
     }
 
     #[inline]
@@ -218,7 +232,7 @@ impl Engine {
     /// Ends every command whose time has come, in the order of time.
     #[inline]
     pub(crate) fn catch_up(&mut self, log: &mut Log) -> Progress {
-        if self.ready.is_empty() && self.ends.is_empty() {
+        if self.ready.is_empty() && self.next_end().is_none() {
             return Progress::None;
         }
         let (now, mut progress) = (self.clock.now(), Progress::None);
@@ -227,6 +241,10 @@ impl Engine {
                 self.try_start(id);
             }
             let Some(&Reverse((end, id))) = self.ends.peek().filter(|it| it.0.0 <= now) else {
+                if self.meter.next_notification().is_some_and(|at| at <= now) && self.notify() {
+                    progress = Progress::Some;
+                    continue;
+                }
                 return progress;
             };
             self.ends.pop();
@@ -283,6 +301,9 @@ impl Engine {
             Attempt::Started { span, unit } => {
                 if let Some(unit) = unit {
                     self.activity[stream.device() as usize].add(unit, span);
+                }
+                if self.meter.is_on() {
+                    self.count_metrics(id, span);
                 }
                 self.schedule(id, span[1]);
             }
@@ -492,5 +513,57 @@ impl Engine {
         let set: Vec<usize> = set.map(|(address, _)| *address).collect();
         set.iter().for_each(|&signal| self.unblock(signal));
         !set.is_empty()
+    }
+}
+
+/// Metrics.
+impl Engine {
+    pub(crate) fn meter(&mut self) -> &mut Meter {
+        &mut self.meter
+    }
+
+    /// A kernel that really runs is counted once it has ended, so reports wait for it.
+    fn metrics_known_until(&self, time: u64) -> u64 {
+        let due = self.due_kernels.first().map(|it| it.0);
+        let running = self.running_batch.map(|it| it.1);
+        due.into_iter().chain(running).fold(time, u64::min)
+    }
+
+    #[cold]
+    fn count_metrics(&mut self, id: StreamId, span: [u64; 2]) {
+        let known_until = self.metrics_known_until(span[0]);
+        if let Some(stream) = self.streams.get(&id)
+            && let Some(work) = stream.first()
+        {
+            let place = (stream.device(), id.queue);
+            (self.meter).count(place, &work.action, span, known_until, &self.clock);
+        }
+    }
+
+    /// Takes a streamer's reports. The engine must have caught up.
+    pub(crate) fn read_streamer(
+        &mut self,
+        handle: usize,
+        out: &mut [u8],
+        most: usize,
+    ) -> Option<(usize, bool)> {
+        let known_until = self.metrics_known_until(self.caught_up_to());
+        (self.meter).read(handle, (out, most), known_until, &self.clock)
+    }
+
+    /// A real clock moves on, so a command may have ended since the engine caught up.
+    fn caught_up_to(&self) -> u64 {
+        let next_end = self.ends.peek().map_or(u64::MAX, |it| it.0.0);
+        self.clock.now().min(next_end)
+    }
+
+    /// Signals the events of streamers that are half full, and tells whether there were any.
+    #[cold]
+    fn notify(&mut self) -> bool {
+        let known_until = self.metrics_known_until(self.caught_up_to());
+        let due = self.meter.notify(known_until, &self.clock);
+        due.iter()
+            .for_each(|it| self.unblock(Arc::as_ptr(it).addr()));
+        !due.is_empty()
     }
 }

@@ -108,6 +108,11 @@ impl Dispatch {
         }
     }
 
+    /// The group counts, and the size of a group.
+    pub(super) fn shape(&self) -> [[u32; 3]; 2] {
+        [self.groups(), self.launch.group_size]
+    }
+
     fn groups(&self) -> [u32; 3] {
         match &self.indirect_groups {
             // SAFETY: the program keeps the counts valid until the launch has run.

@@ -7,6 +7,7 @@ use level_zero_api::{ApiId, ze};
 
 use super::clock::Clock;
 use super::program::Dispatch;
+use super::query::{Edge, Query};
 use super::signal::Signal;
 use crate::memory::MemoryRef;
 
@@ -79,6 +80,8 @@ pub(crate) enum Action {
         size: usize,
     },
     Reset(Arc<Signal>),
+    /// The begin or the end of a metric query.
+    Query(Arc<Query>, Edge),
     WriteTimestamp(MemoryRef),
     QueryTimestamps(Arc<[MemoryRef]>),
     /// A query whose offsets only the device can read, so they are read when the query runs.
@@ -236,6 +239,7 @@ impl Work {
                 | Action::Kernel(_)
                 | Action::Kernels { .. }
                 | Action::Since(_)
+                | Action::Query(..)
                 | Action::Host { .. } => {}
             }
         }

@@ -50,6 +50,7 @@ impl Command {
             _ if self.function.meaning().action() == level_zero_api::Action::Barrier => {
                 Order::Barrier
             }
+            Action::Query(..) => Order::Barrier,
             // A wait holds up what follows. A signal, a reset and a hint take no time.
             Action::Nothing | Action::Reset(_) => Order::InTurn,
             _ => Order::Overlapping,

@@ -11,6 +11,7 @@ mod graphs;
 mod kernels;
 mod layers;
 mod memory;
+mod metrics;
 mod misuse;
 mod mutable;
 mod overlap;
