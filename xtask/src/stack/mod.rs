@@ -1,6 +1,7 @@
 //! `cargo xtask stack`. The layout is read by `level_zero_tests::stack`.
 
 mod packages;
+mod papi;
 mod spec;
 mod targets;
 
@@ -49,6 +50,8 @@ enum Part {
     Opencl,
     /// Debian unstable's lstopo, with its plugins
     Hwloc,
+    /// PAPI's intel_gpu component and its test programs, built from source
+    Papi,
     /// Perfetto's trace processor, and Node.js to run it
     Perfetto,
 }
@@ -130,6 +133,11 @@ impl Part {
             Self::Hwloc => {
                 let packages = "hwloc-nox libhwloc15 libhwloc-plugins libudev1 libcap2 libtinfo6";
                 debian(sh, "sid", packages, &dir.join("hwloc"))
+            }
+            Self::Papi => {
+                Self::Intel.ensure(sh, dir)?;
+                Self::Loaders.ensure(sh, dir)?;
+                papi::install(sh, &dir.join("papi"))
             }
             Self::Perfetto => perfetto(sh, &dir.join("perfetto")),
         }

@@ -53,6 +53,26 @@ pub(super) fn debian(sh: &Shell, suite: &str, packages: &str, dest: &Path) -> Re
     Ok(())
 }
 
+/// Fetches one file of Debian's archive, which must have this checksum.
+pub(super) fn debian_file(sh: &Shell, path: &str, sha256: &str, dest: &Path) -> Result<()> {
+    let advice = "this part needs a Debian system or container";
+    let apt = require("apt-get", advice)?;
+    let uris = cmd!(sh, "{apt} --print-uris update").quiet().read()?;
+    let mirror = mirror(&uris).with_context(|| format!("apt has no Debian mirror: {advice}"))?;
+    let user = cmd!(sh, "id -un").quiet().read()?;
+    let helper = cmd!(
+        sh,
+        "/usr/lib/apt/apt-helper -qq --option=APT::Sandbox::User={user}"
+    );
+    let (uri, sum) = (format!("{mirror}/{path}"), format!("SHA256:{sha256}"));
+    Ok(helper
+        .args(["download-file", &uri])
+        .arg(dest)
+        .arg(sum)
+        .quiet()
+        .run()?)
+}
+
 /// The main archive among the addresses that apt would fetch.
 fn mirror(uris: &str) -> Option<&str> {
     uris.lines()
