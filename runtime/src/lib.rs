@@ -56,7 +56,7 @@ pub use decode::Call;
 pub use dispatch::{Device, Driver, Route};
 pub use error::{CallError, Error};
 pub use hooks::{is_inside_call, untraced};
-pub use library::{list, query};
+pub use library::{list, list_with_dropped, query};
 pub use mechanism::Mechanism;
 pub use os::at_exit;
 pub use public::{CallbackTracer, LevelZero, Owner, Tracer, TracerBuilder, layers};

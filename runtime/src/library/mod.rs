@@ -12,7 +12,7 @@ use std::sync::{Mutex, OnceLock};
 
 use level_zero_api::{ApiId, Table, zel};
 
-pub use query::{list, query};
+pub use query::{list, list_with_dropped, query};
 
 use crate::hooks::HookRegistry;
 use crate::os::lock;
