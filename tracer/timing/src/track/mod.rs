@@ -2,7 +2,7 @@
 //!
 //! | Term | Means |
 //! |---|---|
-//! | [`Step`] | What a command does to an event. An [`Append`] makes a few steps. |
+//! | [`Step`] | What a command does to an event. An [`Append`](append::Append) makes a few steps. |
 //! | [`Sequence`] | The steps of a regular command list or a graph. |
 //! | [`Queue`] | A command queue or an immediate command list, with the commands in flight on it. |
 //! | [`Submission`] | Puts steps on a queue: those of one append, or of whole sequences. |
