@@ -15,6 +15,8 @@ pub(crate) use component::{Component, Components};
 pub(crate) use device::{Device, SUB_DEVICES};
 pub(crate) use event::{Event, Pool};
 pub(crate) use graph::{Capture, Executable, Graph};
+#[cfg(test)]
+pub(crate) use kernel::group_size;
 pub(crate) use kernel::{Definitions, Kernel, set_group_size};
 pub(crate) use list::{Command, List, Update};
 pub(crate) use metric::{Metrics, QueryPool, QuerySlot, Tiles};
