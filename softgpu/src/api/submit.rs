@@ -46,6 +46,10 @@ fn to_work(command: Command, state: &mut State, signalled: &[ze::EventHandle]) -
         let previous = event.previous().filter(|_| signalled.contains(&handle));
         Ok(Arc::clone(previous.unwrap_or(event.signal())))
     };
+    let all_current = |events: &[ze::EventHandle]| match events {
+        [] => Ok(Vec::new()),
+        _ => events.iter().copied().map(current).collect::<Result<_>>(),
+    };
     let is_bare_signal = command.function.meaning().action() == level_zero_api::Action::Signal
         && state
             .events
@@ -55,16 +59,8 @@ fn to_work(command: Command, state: &mut State, signalled: &[ze::EventHandle]) -
         function: command.function,
         order: command.order,
         writes_timestamps: !is_bare_signal,
-        waits: command
-            .waits
-            .into_iter()
-            .map(current)
-            .collect::<Result<_>>()?,
-        queried: command
-            .queried
-            .into_iter()
-            .map(current)
-            .collect::<Result<_>>()?,
+        waits: all_current(&command.waits)?,
+        queried: all_current(&command.queried)?,
         action: command.action,
         signal: state
             .events
@@ -100,7 +96,7 @@ pub(super) fn append(
         return Ok(());
     }
     let signalled = [command.signal];
-    let work = vec![to_work(command, &mut state, &signalled)?];
+    let work = [to_work(command, &mut state, &signalled)?];
     driver.submit(state, handle.address(), &queue, work)
 }
 

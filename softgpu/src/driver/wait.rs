@@ -25,14 +25,16 @@ impl Driver {
         mut state: Guard<'_>,
         address: usize,
         queue: &Queue,
-        work: Vec<Work>,
+        work: impl IntoIterator<Item = Work, IntoIter: ExactSizeIterator>,
     ) -> Result {
         self.status()?;
         if state.engine.meter().is_on() {
             let tile = state.devices.get(queue.device)?.parent.map(|it| it.1);
             state.engine.meter().set_tile(address, tile);
         }
-        state.engine.push(address, queue.root_index, work);
+        state
+            .engine
+            .push(address, queue.root_index, work.into_iter());
         self.run(&mut state);
         let mode = state.engine.clock().mode();
         if mode == ClockMode::Virtual {

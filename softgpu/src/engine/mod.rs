@@ -24,6 +24,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 pub(crate) use activity::{BUSY_MHZ, IDLE_MHZ, MAX_WATTS, Reading};
 pub(crate) use batch::Batch;
 pub(crate) use clock::{Clock, FREQUENCY};
@@ -63,7 +65,9 @@ pub(crate) enum Goal<'a> {
 pub(crate) struct Engine {
     clock: Clock,
     /// The streams that have work.
-    streams: BTreeMap<StreamId, Stream>,
+    streams: FxHashMap<StreamId, Box<Stream>>,
+    /// A stream that has ended, kept so that a queue which often runs empty allocates nothing.
+    spare: Option<Box<Stream>>,
     /// How many main streams each root device has.
     busy_queues: Vec<usize>,
     /// Streams whose first command may be able to start.
@@ -107,7 +111,8 @@ impl Engine {
     pub(crate) fn new(persona: &Persona) -> Self {
         Self {
             clock: Clock::new(persona),
-            streams: BTreeMap::new(),
+            streams: FxHashMap::default(),
+            spare: None,
             busy_queues: vec![0; persona.devices as usize],
             ready: Vec::new(),
             blocked: BTreeMap::new(),
@@ -155,7 +160,7 @@ impl Engine {
     /// How many commands of this queue or immediate command list have not ended.
     pub(crate) fn backlog(&self, queue: usize) -> usize {
         let main = self.streams.get(&StreamId::main(queue));
-        main.map_or(0, Stream::backlog)
+        main.map_or(0, |it| it.backlog())
     }
 
     #[inline]
@@ -190,23 +195,30 @@ impl Engine {
     }
 
     #[inline]
-    pub(crate) fn push(&mut self, queue: usize, device: u32, work: Vec<Work>) {
-        if work.is_empty() {
+    pub(crate) fn push(
+        &mut self,
+        queue: usize,
+        device: u32,
+        work: impl ExactSizeIterator<Item = Work>,
+    ) {
+        if work.len() == 0 {
             return;
         }
         let (id, now) = (StreamId::main(queue), self.clock.now());
         let stream = self.streams.entry(id).or_insert_with(|| {
             self.busy_queues[device as usize] += 1;
-            Stream::new(device)
+            let mut stream = self
+                .spare
+                .take()
+                .unwrap_or_else(|| Box::new(Stream::new(device)));
+            stream.restart(device);
+            stream
         });
         if stream.first().is_none() {
             self.ready.push(id);
         }
         let ticket = || self.freed.as_ref().map(FreedMemory::ticket);
-        stream.extend(
-            work.into_iter()
-                .map(|work| Pending::new(work, now, ticket())),
-        );
+        stream.extend(work.map(|work| Pending::new(work, now, ticket())));
     }
 
     /// Sets a signal as the host does.
@@ -281,7 +293,7 @@ impl Engine {
                 side: self.side_streams,
                 ..id
             };
-            self.streams.insert(side_id, side);
+            self.streams.insert(side_id, Box::new(side));
             self.ready.push(side_id);
             stream = self.streams.get_mut(&id).expect("it was there before");
         }
@@ -334,6 +346,7 @@ impl Engine {
         let main_id = StreamId::main(id.queue);
         if id.is_main() {
             self.busy_queues[stream.device() as usize] -= 1;
+            self.spare = Some(stream);
         } else if let Some(main) = self.streams.get_mut(&main_id) {
             main.end_side(end);
             match main.backlog() {

@@ -13,11 +13,12 @@ use super::work::{Action, Order, Unit, Work};
 
 /// A batch has at most this many kernels, so that other streams get their turn.
 const MAX_BATCH: usize = 256;
+const SPARE_COMMANDS: usize = 16;
 
 /// While a command holds it, memory that is freed after its submission stays.
 pub(super) type Ticket = Arc<()>;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct StreamId {
     /// The address of the handle of a queue or an immediate command list.
     pub(super) queue: usize,
@@ -134,6 +135,15 @@ impl Stream {
         }
     }
 
+    /// Makes a stream that has ended as good as new. It keeps room for a few commands.
+    #[inline]
+    pub(super) fn restart(&mut self, device: u32) {
+        (self.device, self.free_at, self.sides) = (device, 0, Sides::default());
+        if self.pending.capacity() > SPARE_COMMANDS {
+            self.pending = VecDeque::new();
+        }
+    }
+
     pub(super) fn device(&self) -> u32 {
         self.device
     }
@@ -152,8 +162,9 @@ impl Stream {
         self.sides.moving > 0 || matches!(self.phase, Phase::Executing | Phase::Started { .. })
     }
 
+    #[inline]
     pub(super) fn extend(&mut self, commands: impl Iterator<Item = Pending>) {
-        self.pending.extend(commands);
+        commands.for_each(|it| self.pending.push_back(it));
     }
 
     /// If its first command overlaps, moves that command to a new side stream.
