@@ -204,6 +204,18 @@ static void threads(void) {
     REQUIRE(prologues >= 60 && prologues == epilogues);
 }
 
+CALLBACK(wait_for_ever) { sem_post(&entered), pause(); }
+
+static void cancelled_in_a_callback(void) {
+    pthread_t thread;
+    tracer_t tracer = enabled(pair("1", wait_for_ever, after));
+    pthread_create(&thread, NULL, call_on_thread, NULL);
+    sem_wait(&entered), pthread_cancel(thread), pthread_join(thread, NULL);
+    end(tracer), enabled(pair("2", before, after));
+    pthread_create(&thread, NULL, call_on_thread, NULL), pthread_join(thread, NULL);
+    expect_notes("P2 E2 ");
+}
+
 #ifndef ZET
 static void timestamps(ze_device_get_global_timestamps_params_t *params, ze_result_t result, void *data, void **state) { note("T", data); }
 
@@ -339,20 +351,33 @@ static void one_for_each_driver(void) {
     expect_notes("P0 E0 P1 E1 ");
 }
 
+static void *first_calls(void *unused) { return set_up(), enabled(pair("1", count_prologue, count_epilogue)), call(), NULL; }
+
+// It runs in place of `set_up`. The number is of the KiB of stack.
+static void small_stack(void) {
+    pthread_t thread;
+    pthread_attr_t small;
+    CHECK(zeInit(ZE_INIT_FLAG_GPU_ONLY));
+    pthread_attr_init(&small), pthread_attr_setstacksize(&small, numbers[0] * 1024);
+    REQUIRE(pthread_create(&thread, &small, first_calls, NULL) == 0);
+    pthread_join(thread, NULL);
+    REQUIRE(prologues == 1 && epilogues == 1);
+}
+
 #define CASE(name) {#name, name}
 static const case_t CASES[] = {
     CASE(order), CASE(state), CASE(arguments), CASE(result), CASE(calls_in_callbacks), CASE(set_is_fixed_at_the_start),
-    CASE(life_cycle), CASE(destroy_waits_for_calls), CASE(threads),
+    CASE(life_cycle), CASE(destroy_waits_for_calls), CASE(threads), CASE(cancelled_in_a_callback),
 #ifndef ZET
     CASE(registers), CASE(switched_on_late), CASE(returned_handle), CASE(missing_function), CASE(newer_function),
 #endif
     CASE(enabled_again_in_a_call), CASE(destroyed_in_its_callback), CASE(destroyed_beside_a_blocked_call),
-    CASE(wrong_arguments), CASE(try_to_create), CASE(one_for_each_driver), {0},
+    CASE(wrong_arguments), CASE(try_to_create), CASE(one_for_each_driver), CASE(small_stack), {0},
 };
 
 int main(int argc, char **argv) {
     sem_init(&entered, 0, 0);
-    set_up();
+    if (argc < 2 || strcmp(argv[1], "small_stack") != 0) set_up();
     run_case(CASES, argc, argv);
     return 0;
 }

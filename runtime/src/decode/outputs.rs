@@ -44,8 +44,8 @@ impl Outputs<'_, '_> {
         };
         let length = match param.shape() {
             Shape::Counted(Count::Fixed(length)) => length.into(),
-            // SAFETY: it is the parameter's own count.
             Shape::Counted(count) => {
+                // SAFETY: it is the parameter's own count.
                 unsafe { walk::parameter_count(self.0, param, count) }.unwrap_or(0)
             }
             _ => 0,

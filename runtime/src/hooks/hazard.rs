@@ -19,6 +19,12 @@ impl Hazard {
         Self(AtomicPtr::new(null_mut()))
     }
 
+    /// Lets go of the value. Whoever collects next frees it, if it has been replaced.
+    #[inline(always)]
+    pub(super) fn clear(&self) {
+        self.0.store(null_mut(), Release);
+    }
+
     /// The value that it protects, or null.
     #[inline]
     pub(super) fn value(&self) -> *const () {
@@ -61,7 +67,7 @@ impl<T: Send + Sync, const N: usize> Published<T, N> {
         light_fence();
         let now = self.current[index].load(SeqCst);
         if now != value {
-            hazard.0.store(null_mut(), Release);
+            hazard.clear();
             return None;
         }
         Some(now)
@@ -73,7 +79,7 @@ impl<T: Send + Sync, const N: usize> Published<T, N> {
     pub(super) fn release(&self, index: usize, hazard: &Hazard, light_fence: impl Fn()) -> bool {
         let held = hazard.value();
         // Either the writer's scan sees this and frees the value, or the load sees the writer's swap.
-        hazard.0.store(null_mut(), Release);
+        hazard.clear();
         light_fence();
         self.current[index].load(SeqCst).cast_const() != held.cast()
     }

@@ -55,8 +55,11 @@ thread_local! {
 /// call sets it again.
 fn give_back_at_the_end(thread: &'static Thread) {
     extern "C" fn give_back(_: *mut c_void) {
-        // A thread that has ended inside a traced call leaves a frame open.
-        if let Some(thread) = CURRENT.get().filter(|it| it.is_idle()) {
+        if let Some(thread) = CURRENT.get() {
+            // A thread that was cancelled inside a traced call has left frames open, to which it never returns.
+            thread.frames.iter().for_each(|it| it.hazard.clear());
+            thread.depth.set(0);
+            thread.set_silence(0);
             CURRENT.set(None);
             FAST.set(None);
             thread.taken.store(false, Release);

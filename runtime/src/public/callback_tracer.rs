@@ -203,15 +203,18 @@ impl CallbackTracer {
     /// Ends the tracer. Once this returns, none of its callbacks starts, and none is running on another thread.
     ///
     /// It gives `ERROR_HANDLE_OBJECT_IN_USE` while the tracer is enabled. It waits for up to 2 s for calls
-    /// in flight to get their epilogues. Inside a callback it does not wait for calls, and waits for other
-    /// threads' callbacks for at most 2 s, since those may be waiting for this thread.
+    /// in flight to get their epilogues, and then for as long as one of those calls is in a hook of any tracer.
+    /// Inside a callback it does not wait for calls, and waits for other threads' callbacks for at most 2 s,
+    /// since those may be waiting for this thread. Only then may a callback still be running afterwards.
     pub fn destroy(self) -> Result<(), ze::Result> {
         let mut state = lock(&self.0.state);
         if state.is_enabled {
             return Err(ze::Result::ERROR_HANDLE_OBJECT_IN_USE);
         }
         lock(&LIVE).remove(&self.handle().addr());
-        let detached = std::mem::take(&mut state.detached);
+        // A clone can still be enabled, or be destroyed on another thread, which then has to wait too.
+        state.callbacks.clear();
+        let detached = state.detached.clone();
         drop(state);
 
         // The child of a fork has the calls of threads that it does not have.

@@ -21,7 +21,7 @@ use level_zero_tests::{Missing, Run};
 const SUITE: &str = include_str!("../../programs/tracer_suite.c");
 const WORKLOAD: &str = include_str!("../../programs/workload.c");
 /// The cases of the suite that hold for `zelTracer` and `zetTracerExp`, Intel's and ours.
-const COMMON: [&str; 9] = [
+const COMMON: [&str; 10] = [
     "order",
     "state",
     "arguments",
@@ -31,6 +31,7 @@ const COMMON: [&str; 9] = [
     "life_cycle",
     "destroy_waits_for_calls",
     "threads",
+    "cancelled_in_a_callback",
 ];
 /// Those in which Intel's tracers get stuck, hang or crash.
 const OURS_ONLY: [&str; 3] = [

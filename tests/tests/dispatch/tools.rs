@@ -6,7 +6,9 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
-use level_zero::{ApiId, Function, LevelZero, Mechanism, Tracer, query, ze, zel, zes};
+use level_zero::{
+    ApiId, CallbackTracer, Function, LevelZero, Mechanism, Tracer, query, ze, zel, zes,
+};
 use level_zero_tests::{Run, isolated, need, stack};
 
 use crate::rig::{LaunchWithArguments, Objects, address, on};
@@ -243,5 +245,33 @@ fn tracer_says_that_a_later_initialisation_has_switched_zel_off() {
                 "{outcome}"
             );
         }
+    }
+}
+
+#[test]
+fn a_clone_of_a_destroyed_tracer_runs_no_callback() {
+    static CALLS: AtomicU32 = AtomicU32::new(0);
+    extern "C" fn count(_: *mut c_void, _: ze::Result, _: *mut c_void, _: *mut *mut c_void) {
+        CALLS.fetch_add(1, SeqCst);
+    }
+    // SAFETY: the software driver implements each function that it gives.
+    let lz = unsafe { LevelZero::from_functions(ze_softgpu::function) }.unwrap();
+    let (tracer, driver) = (CallbackTracer::create(null_mut()), lz.drivers().unwrap()[0]);
+    // SAFETY: the callback has the signature of any function's, and follows no pointer.
+    unsafe {
+        let callback = std::mem::transmute::<*const (), level_zero::api::RawFn>(count as *const ());
+        tracer.register(
+            ApiId::zeDriverGetApiVersion,
+            zel::TracerReg::REGISTER_PROLOGUE,
+            Some(callback),
+        )
+    }
+    .unwrap();
+    for _ in 0..2 {
+        tracer.enable(&lz, Tracer::builder()).unwrap();
+        driver.api_version().unwrap();
+        tracer.disable();
+        tracer.clone().destroy().unwrap();
+        assert_eq!(CALLS.load(SeqCst), 1);
     }
 }

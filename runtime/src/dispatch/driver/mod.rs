@@ -42,16 +42,31 @@ pub struct Dispatcher {
 
 impl Driver {
     pub(super) fn new(library: &'static Library, handle: ze::DriverHandle) -> Self {
-        let driver = Self(Box::leak(Box::new(Methods(Dispatcher {
-            shortcuts: Slots::new(),
-            resolved: Slots::new(),
-            library,
-            handle,
-            this: OnceLock::new(),
-            routes: Routes::new(),
-            release: OnceLock::new(),
-        }))));
-        *driver.0.0.this.get_or_init(|| driver)
+        // In place: a hook may be the first to ask for a driver, and the slots would not fit on a small stack.
+        let methods = Box::leak(Box::<Methods<Dispatcher>>::new_uninit()).as_mut_ptr();
+        // SAFETY: the memory is new, and never freed. Zeros are empty slots, and each other field is written.
+        let driver = unsafe {
+            let new = &raw mut (*methods).0;
+            (&raw mut (*new).shortcuts).write_bytes(0, 1);
+            (&raw mut (*new).resolved).write_bytes(0, 1);
+            (&raw mut (*new).library).write(library);
+            (&raw mut (*new).handle).write(handle);
+            (&raw mut (*new).this).write(OnceLock::new());
+            (&raw mut (*new).routes).write(Routes::new());
+            (&raw mut (*new).release).write(OnceLock::new());
+            Self(&*methods)
+        };
+        // With no `..`, so that a new field cannot stay unwritten unnoticed.
+        let Dispatcher {
+            shortcuts: _,
+            resolved: _,
+            library: _,
+            handle: _,
+            this,
+            routes: _,
+            release: _,
+        } = driver.dispatcher();
+        *this.get_or_init(|| driver)
     }
 
     #[inline]
