@@ -1,6 +1,7 @@
 // liblevel_zero_rs as a tool in C uses it. Each case checks itself.
 #include "cases.h"
 
+#include <layers/zel_tracing_api.h>
 #include <level_zero_rs.h>
 #include <ze_ddi.h>
 #include <zes_api.h>
@@ -216,9 +217,43 @@ static void timing(void) {
     wait_for(list);
 }
 
+static void fail_again(void) { EXPECT(lzrs_tracer_disable(NULL), ERROR_INVALID_NULL_HANDLE, "lzrs_tracer_disable"); }
+static void call_pointer(int status, void *function) {
+    ze_api_version_t version;
+    REQUIRE(((ze_pfnDriverGetApiVersion_t)*(lzrs_function_t *)function)(driver, &version) == ZE_RESULT_ERROR_UNINITIALIZED);
+}
+
+static void exit_handlers(void) {
+    static lzrs_function_t function;
+    EXPECT(lzrs_tracer_create(NULL), ERROR_INVALID_NULL_POINTER, "lzrs_tracer_create");
+    set_up();
+    atexit(fail_again), atexit(fail_again), on_exit(call_pointer, &function);
+    function = function_of(driver, "zeDriverGetApiVersion");
+}
+
+static void ask_for_owner(ze_driver_get_params_t *params, ze_result_t result, void *data, void **state) {
+    EXPECT(lzrs_get_owner(driver, NULL, NULL, NULL), ERROR_UNINITIALIZED, "inside the initialisation");
+    calls++;
+}
+
+// The library's own zeDriverGet runs the callback of a zelTracer.
+static void called_while_it_loads(void) {
+    zel_tracer_desc_t desc = {.pUserData = &desc};
+    zel_tracer_handle_t tracer;
+    ze_callbacks_t table = {.Driver.pfnGetCb = ask_for_owner};
+    set_up();
+    CHECK(zelTracerCreate(&desc, &tracer));
+    CHECK(zelTracerSetEpilogues(tracer, &table));
+    CHECK(zelTracerSetEnabled(tracer, 1));
+    function_of(driver, "zeMemFree");
+    REQUIRE(calls > 0);
+    CHECK(lzrs_get_owner(driver, NULL, NULL, NULL));
+}
+
 #define CASE(name) {#name, name}
 static const case_t CASES[] = {
-    CASE(routes), CASE(facts), CASE(no_loader), CASE(wrong_arguments), CASE(mechanisms), CASE(switched_off), CASE(owners), CASE(timing), {0},
+    CASE(routes), CASE(facts), CASE(no_loader), CASE(wrong_arguments), CASE(mechanisms), CASE(switched_off), CASE(owners), CASE(timing),
+    CASE(exit_handlers), CASE(called_while_it_loads), {0},
 };
 
 int main(int argc, char **argv) {

@@ -3,10 +3,11 @@
 use std::ffi::c_char;
 use std::ptr::null;
 
-use level_zero::{ApiId, Driver, LevelZero, Route, ze};
+use level_zero::{ApiId, Driver, Route, ze};
 
 use crate::arguments::{self, bad_handle, output, write_if_asked};
 use crate::error::{Failure, boundary};
+use crate::mechanism;
 
 /// A pointer to any function. Cast it to the function's type before you call it.
 pub type lzrs_function_t = Option<unsafe extern "C" fn()>;
@@ -27,7 +28,7 @@ pub const LZRS_ROUTE_EMULATED: lzrs_route_t = 4;
 pub const LZRS_ROUTE_UNKNOWN: lzrs_route_t = 5;
 
 fn find(handle: ze::DriverHandle) -> Result<Driver, Failure> {
-    let drivers = LevelZero::load()?.drivers()?;
+    let drivers = mechanism::load()?.drivers()?;
     let driver = drivers.iter().copied().find(|it| it.handle() == handle);
     driver.ok_or_else(|| bad_handle(handle.0, "a driver from zeDriverGet or zeInitDrivers"))
 }

@@ -1,6 +1,6 @@
 //! Result codes, and the message behind the last one.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CString, c_char};
 
 use level_zero::os::catch_panic;
@@ -8,6 +8,8 @@ use level_zero::{Error, ze};
 
 thread_local! {
     static MESSAGE: RefCell<CString> = RefCell::default();
+    /// The message once `MESSAGE` has been destroyed, as it is before exit handlers run. The last one is never freed.
+    static LATE_MESSAGE: Cell<*mut c_char> = const { Cell::new(std::ptr::null_mut()) };
 }
 
 pub(crate) struct Failure {
@@ -45,8 +47,14 @@ pub(crate) fn boundary(function: &str, body: impl FnOnce() -> Result<(), Failure
     let Err(Failure { status, message }) = catch_panic(body).unwrap_or_else(panicked) else {
         return ze::Result::SUCCESS;
     };
-    // A thread that is ending has no message any more.
-    let _ = MESSAGE.try_with(|last| last.replace(c_string(&format!("{function}: {message}"))));
+    let text = || c_string(&format!("{function}: {message}"));
+    if MESSAGE.try_with(|last| last.replace(text())).is_err() {
+        let earlier = LATE_MESSAGE.replace(text().into_raw());
+        if !earlier.is_null() {
+            // SAFETY: it has come from `into_raw`, and a message lasts only until the next.
+            drop(unsafe { CString::from_raw(earlier) });
+        }
+    }
     status
 }
 
@@ -55,7 +63,9 @@ pub(crate) fn boundary(function: &str, body: impl FnOnce() -> Result<(), Failure
 /// It is never NULL. The text lasts until the next failure on this thread.
 #[unsafe(no_mangle)]
 pub extern "C" fn lzrs_last_error() -> *const c_char {
-    MESSAGE
-        .try_with(|last| last.borrow().as_ptr())
-        .unwrap_or(c"".as_ptr())
+    match MESSAGE.try_with(|last| last.borrow().as_ptr()) {
+        Ok(text) => text,
+        Err(_) if LATE_MESSAGE.get().is_null() => c"".as_ptr(),
+        Err(_) => LATE_MESSAGE.get(),
+    }
 }

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use level_zero::api::{Table, TableRequest};
 use level_zero::layers::{self, Place};
 use level_zero::os::result_of;
-use level_zero::{LevelZero, Mechanism, ze};
+use level_zero::{Error, LevelZero, Mechanism, ze};
 
 use crate::error::Failure;
 
@@ -25,6 +25,22 @@ pub const LZRS_MECHANISM_ZET: lzrs_mechanism_t = 3;
 pub const LZRS_MECHANISM_OWN_CALLS: lzrs_mechanism_t = 4;
 
 static LAYER: OnceLock<LevelZero> = OnceLock::new();
+static LOADED: OnceLock<LevelZero> = OnceLock::new();
+
+/// As [`LevelZero::load`]. Later calls take no lock, not even that of the dynamic linker.
+pub(crate) fn load() -> Result<LevelZero, Failure> {
+    if let Some(&lz) = LOADED.get() {
+        return Ok(lz);
+    }
+    match LevelZero::load() {
+        Ok(lz) => Ok(*LOADED.get_or_init(|| lz)),
+        Err(Error::NotInitialised) => {
+            let message = "this thread is inside the initialisation of Level Zero; call it once that has returned";
+            Err(Failure::new(ze::Result::ERROR_UNINITIALIZED, message))
+        }
+        Err(error) => Err(error.into()),
+    }
+}
 
 /// What to attach to.
 pub(crate) struct Choice {
@@ -46,15 +62,19 @@ impl Choice {
                 return Err(Failure::new(ze::Result::ERROR_INVALID_ENUMERATION, message));
             }
         };
-        // First, because a loader opens its layers when it is initialised.
-        let loaded = LevelZero::load()?;
-        let layer = LAYER.get().copied().filter(|_| mechanism.is_none());
+        if let Some(lz) = layers::in_constructor() {
+            LAYER.get_or_init(|| lz);
+        }
+        let layer = || LAYER.get().copied().filter(|_| mechanism.is_none());
+        // A loader opens its layers when it is initialised, so loading may bring the layer.
+        let lz = layer().map_or_else(load, Ok)?;
+        let layer = layer();
         if asked == LZRS_MECHANISM_LAYER && layer.is_none() {
             let message = "this library is no layer here; start the program with `zetrace exec --layer liblevel_zero_rs.so`";
             return Err(Failure::new(ze::Result::ERROR_NOT_AVAILABLE, message));
         }
         Ok(Self {
-            lz: layer.unwrap_or(loaded),
+            lz: layer.unwrap_or(lz),
             mechanism,
             is_layer: layer.is_some(),
         })
@@ -73,8 +93,14 @@ impl Choice {
 
 /// Each `LevelZero` that a tracer may be attached to.
 pub(crate) fn instances() -> Result<impl Iterator<Item = LevelZero>, Failure> {
-    let loaded = LevelZero::load()?;
-    Ok(LAYER.get().copied().into_iter().chain([loaded]))
+    // A layer's callback may run inside the program's first `zeInit`, where loading would deadlock.
+    if LAYER.get().is_none() {
+        load()?;
+    }
+    Ok([&LAYER, &LOADED]
+        .into_iter()
+        .filter_map(OnceLock::get)
+        .copied())
 }
 
 /// What `zetrace exec --layer` calls in place of each table's getter, whose name the loader has too.

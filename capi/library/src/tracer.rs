@@ -127,8 +127,8 @@ pub unsafe extern "C" fn lzrs_tracer_get_unseen(
     count: *mut u32,
     names: *mut *const c_char,
 ) -> ze::Result {
-    // SAFETY: the caller's promise.
     boundary("lzrs_tracer_get_unseen", || {
+        // SAFETY: the caller's promise.
         attached(tracer, |it| unsafe {
             write_names(it.unseen(), count, names)
         })?

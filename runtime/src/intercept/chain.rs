@@ -4,15 +4,15 @@
 //! gives a layer. The layers above ours, which zetrace hands over, get the tables.
 
 use std::ffi::{CStr, c_char, c_void};
-use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Once, OnceLock};
 
 use level_zero_api::{TableRequest, ze, zel};
 
 use crate::library::files::Getter;
 use crate::library::newer;
-use crate::os::dl::{file_of, open_for_good};
+use crate::os::dl::{file_of, is_loaded, open_for_good};
 use crate::os::image::Image;
 
 const VARIABLE: &str = "LEVEL_ZERO_NEXT_LAYER";
@@ -23,6 +23,13 @@ type LinkedGetter = unsafe extern "C" fn(*const c_char, ze::ApiVersion, *mut c_v
 
 pub(super) fn warn(message: &str) {
     crate::os::warn(&format!("level-zero layer: {message}"));
+}
+
+/// Whether this thread is in the constructor of a layer that zetrace opens, and so inside a loader's start.
+pub(crate) fn is_being_opened() -> bool {
+    // SAFETY: zetrace's preloaded library exports a function of this type, and stays loaded.
+    unsafe { symbol_of::<extern "C" fn() -> bool>(libc::RTLD_DEFAULT, c"zetrace_is_opening_layer") }
+        .is_some_and(|is_opening| is_opening())
 }
 
 /// The handles of the layers above ours, the lowest first.
@@ -53,6 +60,13 @@ pub(super) unsafe fn replace(layer: *mut c_void) {
     }
 }
 
+static IS_CHAINED: AtomicBool = AtomicBool::new(false);
+
+/// Notes that another layer hands us the tables, in the loader's stead.
+pub(super) fn note_chained() {
+    IS_CHAINED.store(true, SeqCst);
+}
+
 fn next_layer() -> Option<*mut c_void> {
     static NAMED: OnceLock<Option<usize>> = OnceLock::new();
     let given = GIVEN.load(SeqCst);
@@ -61,6 +75,10 @@ fn next_layer() -> Option<*mut c_void> {
     }
     let open = || {
         let path = std::env::var_os(VARIABLE).filter(|path| !path.is_empty())?;
+        // The other layer has read the variable too. A layer that is twice in one chain would call itself.
+        if IS_CHAINED.load(SeqCst) && is_loaded(&path) {
+            return None;
+        }
         // SAFETY: the user has named this file as a layer.
         let layer = unsafe { open_for_good(&path) };
         let layer = layer.inspect_err(|error| warn(&format!("cannot open {VARIABLE}: {error}")));
@@ -92,7 +110,7 @@ pub(super) unsafe fn symbol<T: Copy>(name: &CStr) -> Option<T> {
 
 /// # Safety
 ///
-/// `layer` must be open, and `T` the type of the function that it exports under this name.
+/// `layer` must be a handle for `dlsym`, and `T` the type of the function that it exports under this name.
 unsafe fn symbol_of<T: Copy>(layer: *mut c_void, name: &CStr) -> Option<T> {
     // SAFETY: the caller's promise.
     unsafe {
@@ -108,20 +126,40 @@ unsafe fn symbol_of<T: Copy>(layer: *mut c_void, name: &CStr) -> Option<T> {
 
 /// Has a layer wrap a table, and gives its answer if it has a getter for that table.
 ///
+/// A layer may have getters of its own and also link a library that is a layer. Both then wrap the table, the
+/// library below. `linked` has those that have wrapped it: a second time, their wrappers would call themselves.
+///
 /// # Safety
 ///
 /// `layer` must be open, and the table must have been filled.
-unsafe fn ask(layer: *mut c_void, request: &TableRequest<'_>) -> Option<ze::Result> {
+unsafe fn ask(
+    layer: *mut c_void,
+    request: &TableRequest<'_>,
+    linked: &mut Vec<usize>,
+) -> Option<ze::Result> {
     let (name, version) = (request.table().getter(), request.version().into());
     // SAFETY: the caller's promise, both getters have these types, and the request is a loader's.
     unsafe {
-        if let Some(get) = symbol_of::<LinkedGetter>(layer, LINKED_LAYER_GETTER) {
-            return Some(get(name.as_ptr(), version, request.as_ptr()));
+        let mut answer = None;
+        if let Some(own) = symbol_of::<LinkedGetter>(layer, LINKED_LAYER_GETTER) {
+            // If the program has a copy of that library too, the linker binds the layer's calls to that copy.
+            static PROGRAMS: OnceLock<Option<LinkedGetter>> = OnceLock::new();
+            let programs =
+                PROGRAMS.get_or_init(|| symbol_of(libc::RTLD_DEFAULT, LINKED_LAYER_GETTER));
+            for get in programs.iter().copied().chain([own]) {
+                if !linked.contains(&(get as usize)) {
+                    linked.push(get as usize);
+                    answer = Some(get(name.as_ptr(), version, request.as_ptr()));
+                }
+            }
         }
         // `dlsym` also searches what the layer links, and the loader's own getter would fill the table anew.
-        let get = symbol_of::<Getter>(layer, name)?;
-        let is_loaders = Image::at(get as usize, newer::is_loader) == Some(true);
-        (!is_loaders).then(|| get(version, request.as_ptr()))
+        match symbol_of::<Getter>(layer, name) {
+            Some(get) if Image::at(get as usize, newer::is_loader) != Some(true) => {
+                Some(get(version, request.as_ptr()))
+            }
+            _ => answer,
+        }
     }
 }
 
@@ -133,7 +171,8 @@ unsafe fn ask(layer: *mut c_void, request: &TableRequest<'_>) -> Option<ze::Resu
 pub(super) unsafe fn wrap_below(request: &TableRequest<'_>) {
     static WARNED: Once = Once::new();
     // SAFETY: the caller's promise, and the layer is open while its loader calls us.
-    if next_layer().is_some_and(|it| unsafe { ask(it, request) } != Some(ze::Result::SUCCESS)) {
+    let answer = next_layer().map(|it| unsafe { ask(it, request, &mut Vec::new()) });
+    if answer.is_some_and(|it| it != Some(ze::Result::SUCCESS)) {
         WARNED.call_once(|| {
             let (name, version) = (request.table().getter().to_string_lossy(), request.version());
             warn(&format!(
@@ -150,9 +189,16 @@ pub(super) unsafe fn wrap_below(request: &TableRequest<'_>) {
 /// The table must have been filled.
 pub(super) unsafe fn wrap_above(request: &TableRequest<'_>) {
     static WARNED: Once = Once::new();
+    let mut linked = Vec::new();
     for &layer in ABOVE.get().into_iter().flatten() {
         // SAFETY: the caller's promise, and that of `put_above`.
-        let answer = unsafe { ask(std::ptr::with_exposed_provenance_mut(layer), request) };
+        let answer = unsafe {
+            ask(
+                std::ptr::with_exposed_provenance_mut(layer),
+                request,
+                &mut linked,
+            )
+        };
         if let Some(Err(status)) = answer.map(ze::Result::check) {
             WARNED.call_once(|| {
                 let (name, version) = (

@@ -62,6 +62,8 @@ pub(super) fn meet() -> bool {
         let redirect =
             |image: Image<'_>| unsafe { image.redirect(c"dlclose", close as *const () as usize) };
         will_hear_of_close = Image::at(loader, redirect) == Some(true);
+    } else if loader != 0 {
+        chain::note_chained();
     }
     if !will_hear_of_close {
         pin();

@@ -23,7 +23,7 @@ pub enum Place {
     /// `libze_validation_layer.so.1`. Hooks there see every call.
     Validation,
     /// `libze_tracing_layer.so.1`. Hooks there see what Intel's tracing layer shows: calls of `ze` and `zer`
-    /// functions that the driver has in its tables, unless they are made inside another such call.
+    /// functions that the driver has in its tables, unless they are made inside a call that has hooks.
     Tracing,
 }
 

@@ -32,6 +32,11 @@ pub(crate) fn file_of(address: *const std::ffi::c_void) -> Option<libc::Dl_info>
     }
 }
 
+pub(crate) fn is_loaded(path: &OsStr) -> bool {
+    // SAFETY: `RTLD_NOLOAD` runs no initialiser.
+    unsafe { Unix::open(Some(path), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_ok()
+}
+
 /// The flags that pin a library which is loaded already.
 pub(crate) const RESIDENT: libc::c_int = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
 

@@ -6,8 +6,8 @@ use level_zero_api::{TableRequest, ze};
 
 use super::instance::LevelZero;
 pub use crate::intercept::chain::set_logger;
-use crate::intercept::layer;
 pub use crate::intercept::layer::{Place, get_version};
+use crate::intercept::{chain, layer};
 
 /// The body of a layer's getters: puts our wrappers into the table.
 ///
@@ -24,6 +24,13 @@ pub unsafe fn fill(
     // SAFETY: the caller's promise.
     unsafe { layer::fill(place, request, &|| start(LevelZero::of_layer())) };
     ze::Result::SUCCESS
+}
+
+/// What `start` will be given, if this thread is in the constructor of a layer that zetrace is opening.
+///
+/// The loader is starting then, so [`LevelZero::load`] fails.
+pub fn in_constructor() -> Option<LevelZero> {
+    chain::is_being_opened().then(LevelZero::of_layer)
 }
 
 /// Makes this `cdylib` a layer, which traces every call of an unmodified program.

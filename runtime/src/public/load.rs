@@ -1,5 +1,6 @@
 //! Opening a loader or a driver, and initialising it.
 
+use std::cell::Cell;
 use std::ffi::OsStr;
 use std::sync::Mutex;
 
@@ -9,7 +10,7 @@ use libloading::os::unix::Library as Unix;
 use super::instance::LevelZero;
 use crate::dispatch::Drivers;
 use crate::error::{CallError, Error};
-use crate::intercept::layer;
+use crate::intercept::{chain, layer};
 use crate::library::files::{self, Getter, LOADER, why_no_driver};
 use crate::library::listing::{driver_handles, init, init_drivers};
 use crate::library::{Kind, Library, query};
@@ -21,6 +22,11 @@ static OPENED: Mutex<Vec<(Opened, Result<LevelZero, Error>)>> = Mutex::new(Vec::
 
 /// A file's handle, and what it was taken for.
 type Opened = (usize, Kind);
+
+thread_local! {
+    /// Whether this thread has `OPENED` locked. Another tool's callback may run in the calls that it makes.
+    static IS_OPENING: Cell<bool> = const { Cell::new(false) };
+}
 
 impl LevelZero {
     /// Opens the system's loader, and initialises every driver. Later calls give the same.
@@ -111,8 +117,14 @@ unsafe fn open(
     kind: Kind,
     start: impl FnOnce(libloading::Library) -> Result<LevelZero, Error>,
 ) -> Result<LevelZero, Error> {
-    // The loader is in the middle of its own start, and would wait for itself.
-    if layer::is_starting() {
+    struct Opening;
+    impl Drop for Opening {
+        fn drop(&mut self) {
+            IS_OPENING.set(false);
+        }
+    }
+    // The loader is in the middle of its own start, or this function is, and would wait for itself.
+    if layer::is_starting() || IS_OPENING.get() || chain::is_being_opened() {
         return Err(Error::NotInitialised);
     }
     let error = match kind {
@@ -122,7 +134,8 @@ unsafe fn open(
     // SAFETY: the caller's promise.
     let handle = unsafe { open_for_good(path) }.map_err(error)?.into_raw();
     let key = (handle.addr(), kind);
-    let mut opened = lock(&OPENED);
+    let (mut opened, _opening) = (lock(&OPENED), Opening);
+    IS_OPENING.set(true);
     if let Some((_, outcome)) = opened.iter().find(|(known, _)| *known == key) {
         return outcome.clone();
     }

@@ -35,7 +35,7 @@ fn small_layer(name: &'static str) -> Result<PathBuf, Missing> {
     compiled(name, &source, &["-shared".as_ref(), "-fPIC".as_ref()])
 }
 
-fn workload() -> Result<Run, Missing> {
+pub(crate) fn workload() -> Result<Run, Missing> {
     Ok(Run::new(compiled("workload", WORKLOAD, &[])?)
         .loader(&newest_loader()?)
         .softgpu("newest"))
@@ -206,4 +206,31 @@ fn the_program_runs_on_without_a_layer_that_does_not_open() {
     assert_has(&outcome.stdout, ": ok");
     assert_has(&outcome.stderr, "runs without the layer");
     assert_has(&outcome.stderr, "undefined symbol: absent");
+}
+
+#[test]
+fn a_tool_may_make_its_first_calls_on_a_small_stack() {
+    let zel = need!(compiled("zel", SUITE, &[]));
+    let zet = need!(compiled("zet", SUITE, &["-DZET".as_ref()]));
+    // The second calls the driver from a hook. With neither optimised, that takes more than 16 KiB.
+    for (program, option, kib) in [(zel, "--tracing-layer", "16"), (zet, "--zet-tracer", "28")] {
+        let run = Run::new(program).loader(&need!(newest_loader()));
+        run.softgpu("newest")
+            .args(["small_stack", kib])
+            .exec([option])
+            .success();
+    }
+}
+
+#[test]
+fn the_next_layer_of_the_variable_is_in_the_chain_once() {
+    let (next, layer) = (need!(small_layer("first")), printer());
+    let run = need!(workload()).env("LEVEL_ZERO_NEXT_LAYER", next);
+    let options = [
+        "--zet-tracer".as_ref(),
+        "--layer".as_ref(),
+        layer.as_os_str(),
+    ];
+    let stderr = run.exec(options).success().stderr;
+    assert_eq!(stderr.matches("first ").count(), 1, "{stderr}");
 }

@@ -8,7 +8,8 @@ use level_zero_tests::build::{self, Artefact};
 use level_zero_tests::softgpu::LogFile;
 use level_zero_tests::{Missing, Run, need, program, root, stack};
 
-use crate::{compiled, link, newest_loader};
+use crate::exec::workload;
+use crate::{assert_has, compiled, link, newest_loader, with_zel};
 
 /// The shared library, under the name that a program asks for.
 static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -132,5 +133,91 @@ fn timing_gives_each_record_and_none_after_its_end() {
             let expected = "tick 1 8 0 250\nzeCommandListAppendMemoryCopy(M2M) 2 0 64 unfinished\n";
             assert_eq!(run.success().stdout, expected, "{persona}");
         }
+    }
+}
+
+#[test]
+fn an_exit_handler_gets_messages_and_an_early_one_no_driver() {
+    need!(case("exit_handlers")).success();
+}
+
+#[test]
+fn a_callback_that_calls_the_library_while_it_loads_gets_an_error() {
+    with_zel(need!(case("called_while_it_loads"))).success();
+}
+
+/// Compiles a tool as a shared library that links ours.
+fn tool(name: &'static str, source: &str, library: &Path) -> Result<PathBuf, Missing> {
+    let headers = root().join("capi/library/include");
+    let flags = ["-shared", "-fPIC", "-Wl,--gc-sections,-S", "-I"].map(AsRef::as_ref);
+    compiled(
+        name,
+        source,
+        &[&flags[..], &[headers.as_os_str(), library.as_os_str()]].concat(),
+    )
+}
+
+#[test]
+fn a_tool_that_is_named_as_a_layer_starts_in_its_constructor() {
+    let archive = build::debug(Artefact::Staticlib("level_zero_rs"));
+    let source = include_str!("../../../capi/library/examples/count_launches.c");
+    let counter = need!(tool("static_tool", source, &archive));
+    for loader in need!(stack::loaders()) {
+        let run = need!(workload()).loader(&loader);
+        let outcome = run
+            .exec(["--layer".as_ref(), counter.as_os_str()])
+            .success();
+        assert_has(&outcome.stderr, " zeCommandListAppendLaunchKernel\n");
+    }
+    // This program links the shared library, so the tool's calls go there.
+    let outcome = need!(case("routes"))
+        .exec(["--layer".as_ref(), counter.as_os_str()])
+        .success();
+    assert_has(
+        &outcome.stderr,
+        "3 zeCommandListAppendLaunchKernelWithArguments\n",
+    );
+}
+
+#[test]
+fn a_layer_that_links_the_library_keeps_its_own_getters() {
+    let source = r#"#include <level_zero_rs.h>
+        #include <stdio.h>
+        #include <ze_ddi.h>
+        static ze_pfnContextCreate_t next;
+        static ze_result_t create(ze_driver_handle_t driver, const ze_context_desc_t *desc, ze_context_handle_t *out) {
+            return fputs("getter ", stderr), next(driver, desc, out);
+        }
+        ze_result_t zeGetContextProcAddrTable(ze_api_version_t version, ze_context_dditable_t *table) {
+            return next = table->pfnCreate, table->pfnCreate = create, ZE_RESULT_SUCCESS;
+        }
+        static void before(void *params, ze_result_t result, void *data, void **state) {
+            if (!lzrs_get_owner(LZRS_ARGUMENT(params, 0, void *), NULL, NULL, NULL)) fputs("tracer ", stderr);
+        }
+        static void timed(const lzrs_record_t *record, void *data) { ++*(int *)data; }
+        static int records;
+        __attribute__((destructor)) static void end(void) { fputs(records ? "timed" : "", stderr); }
+        __attribute__((constructor)) static void start(void) {
+            lzrs_tracer_t *tracer;
+            lzrs_timing_t *timing;
+            lzrs_tracer_create(&tracer), lzrs_tracer_set_callbacks(tracer, "zeContextCreate", before, NULL, NULL);
+            if (lzrs_tracer_enable(tracer, LZRS_MECHANISM_ZEL, NULL) == ZE_RESULT_ERROR_UNINITIALIZED)
+                lzrs_tracer_enable(tracer, LZRS_MECHANISM_LAYER, NULL);
+            lzrs_timing_create(LZRS_MECHANISM_ANY, timed, &records, &timing, NULL);
+        }"#;
+    let layer = need!(tool("linking_layer", source, &LIBRARY));
+    let run = need!(workload()).libraries(LIBRARY.parent().unwrap());
+    let options = [
+        "--layer".as_ref(),
+        LIBRARY.as_os_str(),
+        "--layer".as_ref(),
+        layer.as_os_str(),
+    ];
+    // The library wraps a table once, even if it is named too.
+    for options in [&options[2..], &options] {
+        assert_eq!(
+            run.clone().exec(options).success().stderr,
+            "getter tracer timed"
+        );
     }
 }

@@ -1,5 +1,6 @@
 //! Opening our layers, the validation layer that goes below the recorder, and the layers that go above it.
 
+use std::cell::Cell;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -15,6 +16,16 @@ use zetrace_format::write::copy_file;
 use crate::launch::{Launch, path_at, private_file, say};
 
 const LAYER: &str = "libzetrace_layer.so";
+
+thread_local! {
+    static IS_OPENING_LAYER: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Tells a layer's constructor that it runs inside the loader's start, where initialising would deadlock.
+#[unsafe(no_mangle)]
+extern "C" fn zetrace_is_opening_layer() -> bool {
+    IS_OPENING_LAYER.get()
+}
 
 /// A handle from `dlopen`.
 pub(crate) struct Library(NonNull<c_void>);
@@ -139,7 +150,10 @@ fn open_above(layers: &Layers) -> Vec<*mut c_void> {
         });
         layer.ok().map(|it| it.0.as_ptr())
     };
-    paths.filter_map(open).collect()
+    IS_OPENING_LAYER.set(true);
+    let opened = paths.filter_map(open).collect();
+    IS_OPENING_LAYER.set(false);
+    opened
 }
 
 /// Other layers have one set of tables too, so only the first copy of ours gets them.
