@@ -187,6 +187,18 @@ static void owners(void) {
     printf("%ld\n", calls);
 }
 
+// Prints how many functions the tracer may miss, after the launch has been fetched from each driver.
+static void third_driver(void) {
+    lzrs_tracer_t *tracer = tracer_of(LAUNCH, count, NULL, NULL);
+    CHECK(lzrs_tracer_enable(tracer, LZRS_MECHANISM_LAYER, NULL));
+    for (uint32_t index = 0, unseen = 0; next_driver(index); index++) {
+        void *function;
+        CHECK(zeDriverGetExtensionFunctionAddress(driver, LAUNCH, &function));
+        CHECK(lzrs_tracer_get_unseen(tracer, &unseen, NULL));
+        printf("%u", unseen);
+    }
+}
+
 static void print_record(const lzrs_record_t *it, void *timing) {
     EXPECT(lzrs_timing_destroy(*(lzrs_timing_t **)timing), ERROR_HANDLE_OBJECT_IN_USE, "in the callback");
     REQUIRE(it->device == device && it->context == context && it->append_start_ns <= it->append_end_ns);
@@ -252,7 +264,7 @@ static void called_while_it_loads(void) {
 
 #define CASE(name) {#name, name}
 static const case_t CASES[] = {
-    CASE(routes), CASE(facts), CASE(no_loader), CASE(wrong_arguments), CASE(mechanisms), CASE(switched_off), CASE(owners), CASE(timing),
+    CASE(routes), CASE(facts), CASE(no_loader), CASE(wrong_arguments), CASE(mechanisms), CASE(switched_off), CASE(owners), CASE(third_driver), CASE(timing),
     CASE(exit_handlers), CASE(called_while_it_loads), {0},
 };
 

@@ -25,6 +25,14 @@ static TARGETS: [Targets; 2] = [const {
     }
 }; 2];
 
+/// What a third driver has given.
+static UNWRAPPED: Slots = Slots::new();
+
+/// Whether the program has got this function by name with no wrapper.
+pub(crate) fn is_unwrapped(id: ApiId) -> bool {
+    UNWRAPPED[id].get().is_some()
+}
+
 /// If the call has fetched a function that we know, has it give a wrapper that runs these hooks.
 pub(super) fn wrap_fetched(call: &api::Call<'_>, hooks: &'static HookRegistry) {
     let params = call.params::<ze::DriverGetExtensionFunctionAddress>();
@@ -39,9 +47,11 @@ pub(super) fn wrap_fetched(call: &api::Call<'_>, hooks: &'static HookRegistry) {
         );
         if let Some(id) = name.to_str().ok().and_then(ApiId::from_name)
             && let Some(function) = out.cast::<Option<RawFn>>().read()
-            && let Some(wrapper) = wrap(id, function, hooks)
         {
-            out.write(wrapper as *mut c_void);
+            match wrap(id, function, hooks) {
+                Some(wrapper) => out.write(wrapper as *mut c_void),
+                None => UNWRAPPED[id].set(Some(function)),
+            }
         }
     }
 }

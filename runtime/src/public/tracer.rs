@@ -10,6 +10,7 @@ use level_zero_api::ApiId;
 use super::instance::LevelZero;
 use crate::error::Error;
 use crate::hooks::{HookRegistry, HookSet};
+use crate::intercept::by_name::is_unwrapped;
 use crate::intercept::intel::Bridge;
 use crate::library::Kind;
 use crate::mechanism::Mechanism;
@@ -99,15 +100,17 @@ impl Tracer {
     }
 
     /// The hooked functions whose calls it may miss. After a failed [`check`](Self::check), that is all of them.
+    /// So it is in a layer, once the program has fetched one of them by name from a third driver.
     ///
     /// These are the functions that its mechanism cannot see. With Intel's tracers they include those that a
     /// driver gives by name, since other code may have fetched them earlier, and those that are emulated.
     /// Functions that have no [`ApiId`] are in [`unknown_functions`](Self::unknown_functions).
     pub fn unseen(&self) -> &[ApiId] {
-        match self.check() {
-            Ok(()) => &self.unseen,
-            Err(_) => &self.hooked,
+        let is_layer = self.lz.library().kind() == Kind::Layer;
+        if self.check().is_err() || (is_layer && self.hooked.iter().any(|&id| is_unwrapped(id))) {
+            return &self.hooked;
         }
+        &self.unseen
     }
 
     /// Fails if the loader's tracing layer has been switched off since the tracer was attached.

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use level_zero::ApiId;
 use level_zero_tests::build::{self, Artefact};
 use level_zero_tests::softgpu::LogFile;
+use level_zero_tests::zetrace::Trace;
 use level_zero_tests::{Missing, Run, need, program, root, stack};
 
 use crate::exec::workload;
@@ -220,4 +221,26 @@ fn a_layer_that_links_the_library_keeps_its_own_getters() {
             "getter tracer timed"
         );
     }
+}
+
+#[test]
+fn a_function_by_name_from_a_third_driver_is_unseen_and_the_recording_says_so() {
+    let (trace, run) = (
+        Trace::default(),
+        need!(case("third_driver")).softgpus(&["25.40"; 3]),
+    );
+    let outcome = run
+        .recorded(
+            &trace,
+            &["--host-only", "--layer", LIBRARY.to_str().unwrap()],
+        )
+        .success();
+    assert_eq!(
+        (&*outcome.stdout, &trace.report()["complete"]),
+        ("001", &false.into())
+    );
+    assert!(
+        outcome.stderr.contains("by name from a third driver"),
+        "{outcome}"
+    );
 }
