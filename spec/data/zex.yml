@@ -183,6 +183,7 @@ params:
 # It answers 0x7fff0000 for yes and 0x7fff0001 for no, which are not the spec's QUERY_TRUE and QUERY_FALSE.
 type: function
 name: zeCommandListIsGraphCaptureEnabledExp
+returns: [ZE_RESULT_QUERY_TRUE, ZE_RESULT_QUERY_FALSE]
 params:
   - {type: "ze_command_list_handle_t", name: hCommandList, desc: "[in]"}
 ---

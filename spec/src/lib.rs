@@ -26,7 +26,7 @@ mod yaml;
 
 pub use diagnostic::{Diagnostic, Location};
 #[doc(hidden)]
-pub use model::{Action, Meaning, Purpose};
+pub use model::{Action, Answers, Class, Element, Meaning, Method, Passing, Purpose, Threads};
 pub use model::{
     Availability, Constant, Count, Direction, DriverRelease, Enum, Enumerator, Field, Function,
     Item, Kind, Length, Namespace, Offer, Origin, Ownership, Preset, Primitive, Replacement, Role,

@@ -3,6 +3,7 @@
 mod drivers;
 mod field;
 mod meaning;
+mod method;
 mod names;
 mod replacement;
 mod table;
@@ -14,6 +15,7 @@ pub use drivers::{DriverRelease, Offer, Route};
 pub(crate) use field::Readable;
 pub use field::{Count, Direction, Field, Length, Ownership};
 pub use meaning::{Action, Meaning, Purpose};
+pub use method::{Answers, Class, Element, Method, Passing, Threads};
 pub(crate) use names::{ext_twin, is_identifier};
 pub use names::{snake_case, stem};
 pub use replacement::Replacement;
@@ -400,6 +402,14 @@ pub struct Function {
     /// What it takes and gives.
     #[serde(flatten)]
     pub signature: Signature,
+    /// How many threads may be in it at once.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[doc(hidden)]
+    pub threads: Threads,
+    /// The results that it may give, besides `SUCCESS` and errors.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[doc(hidden)]
+    pub answers: Vec<String>,
     /// The function of the spec that this one stands in for on some drivers, from an overlay.
     #[serde(skip)]
     pub alias_of: Option<String>,
@@ -413,6 +423,8 @@ impl Function {
     pub(crate) fn new(signature: Signature) -> Self {
         Self {
             signature,
+            threads: Threads::Unstated,
+            answers: Vec::new(),
             alias_of: None,
             offers: Vec::new(),
         }

@@ -1,7 +1,7 @@
 //! From a document to an item.
 
 use super::deprecation::Deprecation;
-use super::{Document, File, Reader, expr, extends};
+use super::{Document, File, Reader, conduct, expr, extends};
 use crate::model::is_identifier;
 use crate::{Constant, Function, Item, Kind, Origin, Preset, Result, Signature, Struct, Type};
 
@@ -114,6 +114,8 @@ impl Reader {
             "default_struct" => Kind::Preset(self.preset(document)?),
             _ => Kind::Function(Function {
                 alias_of: document.optional("alias_of")?,
+                threads: conduct::threads(document),
+                answers: conduct::answers(document),
                 ..Function::new(self.signature(document)?)
             }),
         };

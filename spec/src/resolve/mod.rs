@@ -4,6 +4,7 @@ mod check;
 mod derive;
 mod extends;
 mod meaning;
+mod methods;
 mod overlay;
 mod pointers;
 mod replacements;
@@ -84,6 +85,8 @@ impl Model {
         model.meanings = derived.meanings;
         if overlay::must_match(&model.snapshot) {
             model.stale_overlays.extend(derived.unmatched);
+            let unmatched = methods::unmatched_rows(&model)?;
+            model.stale_overlays.extend(unmatched);
         }
         pointers::mark_unchecked(&mut model)?;
         Ok(model)

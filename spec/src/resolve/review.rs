@@ -43,6 +43,7 @@ impl Model {
         reviews.extend(unchecked_pointers(self));
         reviews.extend(unknown_appends(self));
         reviews.extend(maybe_borrowed_outputs(self));
+        reviews.extend(unreviewed_methods(self)?);
         reviews.extend(aliases(self)?);
         reviews.extend(self.redundant_overlays.iter().map(|entry| Review {
             question: entry.clone().help("remove the entry"),
@@ -136,6 +137,25 @@ fn unknown_appends(model: &Model) -> impl Iterator<Item = Review> {
             format!("{}\tother\tREASON", function.name),
         )
     })
+}
+
+fn unreviewed_methods(model: &Model) -> Result<Vec<Review>> {
+    let methods = model.classes()?.into_iter().flat_map(|it| it.methods);
+    let review = |function: &Item| {
+        Review::new(
+            function,
+            format!(
+                "the method for `{}` is unsafe, and may not need to be",
+                function.name
+            ),
+            "say in spec/data/safety.tsv what its caller must ensure, or else that it is safe:",
+            format!("{}\tsafe", function.name),
+        )
+    };
+    Ok(methods
+        .filter(|it| it.awaits_review)
+        .map(|it| review(it.function))
+        .collect())
 }
 
 fn maybe_borrowed_outputs(model: &Model) -> Vec<Review> {

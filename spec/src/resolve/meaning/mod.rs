@@ -97,7 +97,7 @@ fn mismatch(model: &Model, row: &Row<3>, fact: &Fact) -> Option<Diagnostic> {
 }
 
 /// Whether a row for `original` holds for this function too.
-fn follows(function: &Item, original: &str) -> bool {
+pub(super) fn follows(function: &Item, original: &str) -> bool {
     let alias_of = function.function().and_then(|it| it.alias_of.as_deref());
     let is_twin = ext_twin(original).is_some_and(|twin| twin == function.name);
     function.name == original || alias_of == Some(original) || is_twin
