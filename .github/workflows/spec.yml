@@ -66,7 +66,7 @@ jobs:
           awk '(size += length + 1) > 60000 { print "\nThe rest is in the summary of the workflow run."; exit } 1' \
             "$RUNNER_TEMP/diff.md" > "$RUNNER_TEMP/body.md"
           git switch --create "spec/$TAG"
-          git add --all spec/data generated docs
+          git add --all spec/data generated compute/src/generated docs
           git -c user.name='github-actions[bot]' \
             -c user.email='41898282+github-actions[bot]@users.noreply.github.com' \
             commit --message "Move to spec $TAG"

@@ -83,7 +83,7 @@ pub(crate) fn of_item(model: &Model, item: &Item, rust_name: &str) -> TokenStrea
     quote!(#(#docs)* #alias #flag)
 }
 
-fn summary(model: &Model, item: &Item) -> String {
+pub(crate) fn summary(model: &Model, item: &Item) -> String {
     let name = link(model, item).map_or_else(
         || code(&item.name),
         |link| format!("[`{}`]({link})", item.name),
@@ -205,6 +205,10 @@ pub(crate) fn of_enumerator(owner: &Item, enumerator: &Enumerator) -> TokenStrea
     quote!(#doc #[doc(alias = #name)])
 }
 
+pub(crate) fn lines(lines: &[String]) -> TokenStream {
+    lines.iter().map(|line| doc(line)).collect()
+}
+
 fn doc(line: &str) -> TokenStream {
     let line = if line.is_empty() {
         String::new()
@@ -215,6 +219,6 @@ fn doc(line: &str) -> TokenStream {
 }
 
 /// Rustdoc rejects an alias that is the item's own name.
-fn alias(c_name: &str, rust_name: &str) -> Option<TokenStream> {
+pub(crate) fn alias(c_name: &str, rust_name: &str) -> Option<TokenStream> {
     (c_name != rust_name).then(|| quote!(#[doc(alias = #c_name)]))
 }

@@ -14,6 +14,7 @@
 
 mod api;
 mod command;
+mod compute;
 mod context;
 mod docs;
 mod names;
@@ -47,6 +48,13 @@ pub fn generate(model: &Model) -> Files {
     files.extend(api::indexes(&cx, &groups));
     files.extend(templates::files(model));
     Files::new(files)
+}
+
+/// The generated part of `level-zero-compute`, as `compute/src/generated/…`.
+#[doc(hidden)]
+pub fn compute(model: &Model) -> level_zero_spec::Result<Files> {
+    let classes = model.classes()?;
+    Ok(Files::new(compute::files(&Context::new(model), &classes)))
 }
 
 /// The reference page `availability.md`.

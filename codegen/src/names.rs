@@ -38,7 +38,7 @@ pub(crate) fn snake(name: &str) -> String {
     escape(words(name))
 }
 
-fn camel(name: &str) -> String {
+pub(crate) fn camel(name: &str) -> String {
     escape(words(name).to_upper_camel_case())
 }
 
@@ -105,6 +105,19 @@ pub(crate) fn of_enumerators(item: &Item, enumerators: &[Enumerator]) -> Vec<Str
 pub(crate) struct Scope(HashSet<String>);
 
 impl Scope {
+    /// A scope in which these names, with spaces between them, are taken.
+    pub(crate) fn with(taken: &str) -> Self {
+        Self(taken.split(' ').map(str::to_owned).collect())
+    }
+
+    /// `name` if it is free, and else `longer`.
+    pub(crate) fn claim_or(&mut self, name: String, longer: &str) -> String {
+        match self.0.contains(&name) {
+            true => self.claim(longer.to_owned()),
+            false => self.claim(name),
+        }
+    }
+
     pub(crate) fn claim(&mut self, mut name: String) -> String {
         while !self.0.insert(name.clone()) {
             name.push('_');

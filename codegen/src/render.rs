@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
+use quote::quote;
 
 /// A source file under construction, with an empty line between its items.
 pub(crate) struct Text(String);
@@ -19,6 +20,19 @@ impl Text {
     /// An item as the input of a macro. A formatter leaves macros alone, so it is wrapped last.
     pub(crate) fn invocation(&mut self, name: &str, tokens: TokenStream) {
         self.rows(name, "", format(tokens).lines());
+    }
+
+    /// An `impl` block, with an empty line between its functions. With none, there is no block.
+    pub(crate) fn functions(&mut self, of: &Ident, functions: Vec<TokenStream>) {
+        if functions.is_empty() {
+            return;
+        }
+        let block = format(quote!(impl #of { #(#functions)* }));
+        let _ = write!(
+            self.0,
+            "\n{}",
+            block.replace("\n    }\n    ", "\n    }\n\n    ")
+        );
     }
 
     /// A macro with a row of a table on each line.

@@ -71,6 +71,8 @@ mod manual {
     mod readme {}
     #[doc = include_str!("../../docs/bindings.md")]
     mod bindings {}
+    #[doc = include_str!("../../docs/compute.md")]
+    mod compute {}
     #[doc = include_str!("../../docs/device-timing.md")]
     mod device_timing {}
     #[doc = include_str!("../../docs/dispatch.md")]

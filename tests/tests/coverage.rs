@@ -167,9 +167,30 @@ fn a_row_has_the_documented_form() {
     let expected = json!({
         "name": name, "namespace": "ze", "since": "1.14",
         "table": "ze_command_list_dditable_t", "slot": 37,
-        "bound": true, "wrapped": true, "zel": true, "zet": false,
+        "bound": true, "wrapped": true, "zel": true, "zet": false, "method": "unsafe",
     });
     assert_eq!(functions().find(|it| it.0 == name).unwrap().1, &expected);
+}
+
+#[test]
+fn every_function_is_a_method_or_a_drop() {
+    let table = xtask().success().stdout;
+    let mut counted = 0;
+    for (label, kind, example) in [
+        ("  safe method", "safe", "zesPowerGetEnergyCounter"),
+        ("  unsafe method", "unsafe", "zeCommandListAppendBarrier"),
+        ("  called on drop", "drop", "zeContextDestroy"),
+    ] {
+        let names: Vec<_> = functions()
+            .filter(|it| it.1["method"] == kind)
+            .map(|it| it.0)
+            .collect();
+        assert!(names.contains(&example), "{example}");
+        let line = table.lines().find(|it| it.starts_with(label)).unwrap();
+        assert!(line.ends_with(&format!(" {}", names.len())), "{table}");
+        counted += names.len();
+    }
+    assert_eq!(counted, functions().count());
 }
 
 #[test]

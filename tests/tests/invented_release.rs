@@ -64,6 +64,15 @@ fn the_workspace_compiles_after_regen_and_knows_the_new_functions() {
     assert!(dry.stderr.contains(&*pin.to_string_lossy()), "{dry}");
     regen.success();
 
+    let gizmo = workspace.join("compute/src/generated/objects/gizmo_object.rs");
+    let gizmo = fs::read_to_string(gizmo).unwrap();
+    for part in [
+        "destroyed_by!(Gizmo, ze::GizmoHandle, destroy::ze_gizmo_destroy);",
+        "pub unsafe fn gizmo3_d_match(&self, self__: ze::Self_) -> Result<Vec<f64>>",
+    ] {
+        assert!(gizmo.contains(part), "{gizmo}");
+    }
+
     let example = workspace.join("generated/api/examples/invented.rs");
     write(&example, include_str!("../programs/invented.rs"));
     let example = workspace.join("runtime/examples/invented_pointers.rs");

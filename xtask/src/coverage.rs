@@ -1,6 +1,6 @@
 //! `cargo xtask coverage`: the model, held against the text of the generated crates.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
 use std::path::Path;
 
@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::{pin, print, root};
 
-/// Show what the pinned release has, and what of it is bound, wrapped and traceable
+/// Show what the pinned release has, and what of it is bound, wrapped, traceable and a method
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Print JSON, with a row for each function
@@ -21,7 +21,9 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
         let model = Model::new(pin::read()?)?;
-        let coverage = Coverage::new(&model, &Generated::read(&root().join("generated"))?);
+        let mut generated = Generated::read(&root().join("generated"))?;
+        generated.read_methods(&root().join("compute/src/generated"))?;
+        let coverage = Coverage::new(&model, &generated);
         match self.json {
             true => print(&(serde_json::to_string_pretty(&coverage)? + "\n")),
             false => print(&coverage.table()),
@@ -39,6 +41,16 @@ struct Generated {
     registers: HashSet<String>,
     /// The functions whose `ApiId` has a place in `ze_callbacks_t`.
     callbacks: HashSet<String>,
+    methods: HashMap<String, Method>,
+}
+
+/// How `level-zero-compute` calls a function.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Method {
+    Safe,
+    Unsafe,
+    Drop,
 }
 
 impl Generated {
@@ -57,6 +69,23 @@ impl Generated {
         let names = with_callback.filter_map(|row| row.split_whitespace().next());
         found.callbacks.extend(names.map(str::to_owned));
         Ok(found)
+    }
+
+    fn read_methods(&mut self, dir: &Path) -> Result<()> {
+        for name in ["objects", "sysman", "tools"] {
+            for function in module(&dir.join(name))?.split("\n    pub ").skip(1) {
+                let kind = match function.starts_with("unsafe") {
+                    true => Method::Unsafe,
+                    false => Method::Safe,
+                };
+                let called = names_after("ApiId::", function);
+                self.methods.extend(called.map(|name| (name, kind)));
+            }
+        }
+        let destroyers = text(&dir.join("destroy.rs"))?;
+        let rows = names_after("\n    ", &destroyers);
+        self.methods.extend(rows.map(|name| (name, Method::Drop)));
+        Ok(())
     }
 }
 
@@ -99,6 +128,7 @@ struct Function<'a> {
     wrapped: bool,
     zel: bool,
     zet: bool,
+    method: Option<Method>,
 }
 
 #[derive(Default, Serialize)]
@@ -107,6 +137,9 @@ struct Totals {
     wrapped: usize,
     zel: usize,
     zet: usize,
+    safe_methods: usize,
+    unsafe_methods: usize,
+    drops: usize,
     structs: Share,
     unions: Share,
     enums: Share,
@@ -135,6 +168,7 @@ impl<'a> Function<'a> {
                 generated.functions.contains(it) && generated.registers.contains(it)
             }),
             zet: generated.callbacks.contains(name),
+            method: generated.methods.get(name).copied(),
         }
     }
 }
@@ -152,6 +186,10 @@ impl<'a> Coverage<'a> {
                     totals.wrapped += usize::from(function.wrapped);
                     totals.zel += usize::from(function.zel);
                     totals.zet += usize::from(function.zet);
+                    let is = |kind| usize::from(function.method == Some(kind));
+                    totals.safe_methods += is(Method::Safe);
+                    totals.unsafe_methods += is(Method::Unsafe);
+                    totals.drops += is(Method::Drop);
                     functions.push(function);
                     &mut totals.functions
                 }
@@ -174,12 +212,15 @@ impl<'a> Coverage<'a> {
 
     fn table(&self) -> String {
         type Figure = fn(&Totals) -> usize;
-        let rows: [(&str, Figure); 13] = [
+        let rows: [(&str, Figure); 16] = [
             ("functions", |it| it.functions.spec),
             ("  bound", |it| it.functions.bound),
             ("  wrapped", |it| it.wrapped),
             ("  through zel", |it| it.zel),
             ("  through zet", |it| it.zet),
+            ("  safe method", |it| it.safe_methods),
+            ("  unsafe method", |it| it.unsafe_methods),
+            ("  called on drop", |it| it.drops),
             ("structs", |it| it.structs.spec),
             ("  bound", |it| it.structs.bound),
             ("unions", |it| it.unions.spec),

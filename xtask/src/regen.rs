@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use level_zero_codegen::{Source, generate, reference};
+use level_zero_codegen::{Source, compute, generate, reference};
 use level_zero_spec::Model;
 
 use crate::{diff, lint, pin, root};
 
-/// Generate the crates in `generated`. With --spec or --api-version, and no --out, it also moves the pin
+/// Generate the crates in `generated`, and the methods in `compute`. With --spec or --api-version, and no --out, it also moves the pin
 ///
 /// With --spec it prints what differs from the pin, as `diff` does.
 #[derive(clap::Args)]
@@ -51,6 +51,7 @@ impl Args {
                 return Err(last.clone().into());
             }
             outputs.push((reference(&model), root().join("docs")));
+            outputs.push((compute(&model)?, root().to_path_buf()));
         } else {
             model
                 .stale_overlays()

@@ -4,6 +4,7 @@ mod chains;
 mod ddi_order;
 mod deprecated;
 mod meanings;
+mod methods;
 mod releases;
 mod reviews;
 

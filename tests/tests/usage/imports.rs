@@ -53,7 +53,13 @@ fn in_or_above_a_cycle(mut imports: BTreeMap<String, BTreeSet<String>>) -> Vec<S
 
 #[test]
 fn no_crate_has_an_import_cycle() {
-    for name in ["runtime", "tracer/timing", "tracer/cli", "capi/library"] {
+    for name in [
+        "runtime",
+        "compute",
+        "tracer/timing",
+        "tracer/cli",
+        "capi/library",
+    ] {
         let mut imports = imports(&root().join(name).join("src"));
         // A name that the root only passes on would hide where it comes from.
         let hidden = imports

@@ -2,6 +2,7 @@
 
 mod build;
 mod c_tools;
+mod compute;
 mod descriptors;
 mod measure;
 mod record;
@@ -28,6 +29,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("softgpu", softgpu::rows),
     ("tracing", tracing::rows),
     ("c-tools", c_tools::rows),
+    ("compute", compute::rows),
     ("record", record::rows),
     ("timed-launch", timing::launch::rows),
     ("timed-scale", timing::scale::rows),

@@ -1,0 +1,6 @@
+//! Uses that could touch memory which the device still works on must not compile.
+
+#[test]
+fn unsound_uses_do_not_compile() {
+    trybuild::TestCases::new().compile_fail("tests/refused/*.rs");
+}
