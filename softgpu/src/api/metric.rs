@@ -122,15 +122,16 @@ pub(super) fn register(h: &mut Handlers) {
         state.metrics.disable(device)
     });
     h.add(|d, p: &zet::MetricGroupGet| {
-        // Releases that cannot enable metrics later look for a source only at their start.
-        let looks = d.has(level_zero_api::ApiId::zetDeviceEnableMetricsExp);
-        ensure(
-            d.persona().metrics != MetricSource::None || !looks,
-            NO_SOURCE,
-        )?;
         let mut state = d.state();
         let owner = tiles(&state, p.h_device.get())?;
-        (p.ph_metric_groups).list(&p.p_count, &state.metrics.groups_of(&owner)?)
+        let groups = state.metrics.groups_of(&owner)?;
+        // Intel's 26.27 refuses where 24.35 lists nothing.
+        let disabled = invalid("metrics are not enabled").with_code(NO_SOURCE.code());
+        ensure(
+            !groups.is_empty() || d.persona().release.name() < "26.27",
+            disabled,
+        )?;
+        p.ph_metric_groups.list(&p.p_count, &groups)
     });
     h.add(|d, p: &zet::MetricGroupGetProperties| {
         use zet::MetricGroupSamplingTypeFlags as Sampling;

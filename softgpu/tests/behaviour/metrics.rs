@@ -119,19 +119,26 @@ fn column(rows: &[Row], name: &str) -> Vec<f64> {
 
 #[test]
 fn groups_are_listed_only_once_metrics_are_enabled() {
-    on("24.35", |rig| Ok(assert_eq!(groups_of(rig.device), [])));
+    on("24.35", |rig| {
+        assert_eq!(groups_of(rig.device), []);
+        Ok(())
+    });
     with_metrics("24.22", |rig| {
-        Ok(assert_eq!(groups_of(rig.device).len(), 5))
+        assert_eq!(groups_of(rig.device).len(), 5);
+        Ok(())
     });
     on("newest", |rig| unsafe {
-        assert_eq!(groups_of(rig.device), []);
+        let list = || API.zet_metric_group_get(rig.device, &mut 0, null_mut());
+        let disabled = Err(ze::Result::ERROR_DEPENDENCY_UNAVAILABLE);
+        assert_eq!(list(), disabled);
         API.zet_device_enable_metrics_exp(rig.device)?;
         activate(rig, &groups_of(rig.device)[..1])?;
         let in_use = Err(ze::Result::ERROR_HANDLE_OBJECT_IN_USE);
         assert_eq!(API.zet_device_disable_metrics_exp(rig.device), in_use);
         activate(rig, &[])?;
         API.zet_device_disable_metrics_exp(rig.device)?;
-        Ok(assert_eq!(groups_of(rig.device), []))
+        assert_eq!(list(), disabled);
+        Ok(())
     });
     let enable = |run: level_zero_tests::Run| run.env("ZET_ENABLE_METRICS", "1");
     isolated("none", enable, || {
@@ -215,10 +222,8 @@ fn activation_pools_and_streamers_exclude_each_other_as_on_intels_driver() {
     with_metrics("+metrics=denied", |rig| {
         let basic = group(rig.device, "ComputeBasic", FOR_STREAMS);
         activate(rig, &[basic])?;
-        Ok(assert_eq!(
-            open(rig, basic, NONE),
-            Err(ze::Result::ERROR_UNKNOWN)
-        ))
+        assert_eq!(open(rig, basic, NONE), Err(ze::Result::ERROR_UNKNOWN));
+        Ok(())
     });
 }
 
