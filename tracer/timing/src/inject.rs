@@ -13,6 +13,17 @@ type Appended = Result<(), CallError>;
 
 pub(crate) const NO_EVENT: ze::EventHandle = ze::EventHandle::NULL;
 
+/// The command list of a launch, as the loader knows it. See [`Timing::launch_site`](crate::Timing::launch_site).
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "they are the command list's")]
+pub struct LaunchSite {
+    pub list: ze::CommandListHandle,
+    pub context: ze::ContextHandle,
+    pub device: ze::DeviceHandle,
+    pub is_immediate: bool,
+}
+
 /// The right to append to a command list.
 #[derive(Clone, Copy)]
 pub(crate) struct Injector(Driver, ze::CommandListHandle);

@@ -36,10 +36,11 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use level_zero::{ApiId, Error, LevelZero, Mechanism, Tracer, TracerBuilder};
+use level_zero::{ApiId, Call, Error, LevelZero, Mechanism, Tracer, TracerBuilder};
 
 pub use cache::{Event, EventCache, EventKind};
 pub use clock::now;
+pub use inject::LaunchSite;
 pub use record::{Kind, Record, Sink, Span, Untimed};
 pub use thread::append_id;
 
@@ -116,6 +117,12 @@ impl Timing {
     /// The program's own waits report the work that they have waited for.
     pub fn flush(&self, timeout: Duration) -> bool {
         level_zero::untraced(|| self.collector.current().flush(timeout, timeout))
+    }
+
+    /// Where a tool may append commands of its own around this launch, such as a metric query. Ask in the
+    /// prologue of a later innermost tracer. An untimed list, a graph and a launch with a command id have no such place.
+    pub fn launch_site(&self, call: &Call<'_>) -> Option<LaunchSite> {
+        intercept::launch_site(&self.collector, call)
     }
 
     /// Leaves it attached until the process ends.

@@ -1,11 +1,9 @@
 //! The end of the process, and its forks.
 
-use std::io;
 use std::sync::{Arc, Mutex, Once, Weak};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use level_zero::os::{at_exit, catch_panic, lock};
+use level_zero::os::{at_exit, catch_panic, lock, spawn};
 
 use crate::collect::{Collector, FINAL_WAIT};
 use crate::thread;
@@ -42,34 +40,13 @@ fn finish_in_time(timing: &Arc<Collector>) {
     if timing.registry().contexts.values().is_empty() {
         return finish(timing);
     }
-    let Ok(helper) = spawn(move || finish(&shared)) else {
+    let Ok(helper) = spawn("ze-timing", move || finish(&shared)) else {
         return finish(timing);
     };
-    while !helper.is_finished() {
-        if start.elapsed() > 2 * FINAL_WAIT {
-            return;
-        }
+    while !helper.is_finished() && start.elapsed() <= 2 * FINAL_WAIT {
         std::thread::sleep(Duration::from_micros(50));
     }
-    let _ = helper.join();
-}
-
-/// Starts a thread that takes none of the signals that are sent to the program.
-fn spawn(body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    let thread = std::thread::Builder::new().name("ze-timing".into());
-    // SAFETY: a set of zeros is valid, and the caller's mask is put back.
-    unsafe {
-        let [mut sent, mut before]: [libc::sigset_t; 2] = std::mem::zeroed();
-        libc::sigfillset(&mut sent);
-        // A driver moves shared memory in its handler of faults.
-        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
-            libc::sigdelset(&mut sent, fault);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, &sent, &mut before);
-        let thread = thread.spawn(body);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        thread
-    }
+    let _ = helper.is_finished().then(|| helper.join());
 }
 
 fn timings() -> Vec<Arc<Collector>> {

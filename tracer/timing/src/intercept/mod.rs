@@ -17,11 +17,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use level_zero::api::{Action, Purpose};
-use level_zero::{ApiId, Mechanism, Tracer, TracerBuilder, ze};
+use level_zero::{ApiId, Call, Mechanism, Tracer, TracerBuilder, ze};
 
 use crate::collect::Collector;
+use crate::inject::LaunchSite;
 use crate::thread::Outermost;
-use crate::track::{List, Submission};
+use crate::track::{List, Submission, Target};
 use args::Args;
 
 /// Its caller must run the epilogue that it gives before the call returns.
@@ -131,4 +132,18 @@ pub(crate) fn refusals(collector: Arc<Collector>) -> TracerBuilder {
         meaning.action() == Action::UpdateCommand && meaning.index(Purpose::SignalEvent).is_some()
     });
     builder.fail_every(move |call| mutable::refusal(Args::new(&collector, call)))
+}
+
+pub(crate) fn launch_site(collector: &Arc<Collector>, call: &Call<'_>) -> Option<LaunchSite> {
+    let args = Args::new(collector, call);
+    let list = args.object(Purpose::CommandList, &args.registry().lists)?;
+    let (desc, captures) = (list.desc(), &args.registry().captures);
+    let target = || captures.target(&list, &args.handles(Purpose::WaitEvents));
+    let is_in_graph = captures.may_be_active() && !matches!(target(), Target::List);
+    (desc.refusal.is_none() && !is_in_graph && !list.sequence().has_next_id()).then(|| LaunchSite {
+        list: desc.handle,
+        context: desc.context.handle(),
+        device: desc.device.handle(),
+        is_immediate: desc.is_immediate,
+    })
 }

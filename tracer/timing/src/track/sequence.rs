@@ -150,6 +150,10 @@ impl Sequence {
         lock(&self.0).next_id = Some(id);
     }
 
+    pub(crate) fn has_next_id(&self) -> bool {
+        lock(&self.0).next_id.is_some()
+    }
+
     /// Whether the launch with this id has an event only because we lent it one.
     pub(crate) fn has_lent_event(&self, id: u64) -> bool {
         let state = lock(&self.0);
