@@ -34,6 +34,10 @@ pub struct Config {
     pub max_size: Option<u64>,
     /// Whether to leave the program's events alone, and time nothing on the device.
     pub host_only: bool,
+    /// The metric group to query around each kernel.
+    pub metrics: Option<String>,
+    /// The metric group to sample.
+    pub sample: Option<SampleRequest>,
     /// Whether to record nothing, as for `zetrace exec`. Then only `layers` counts.
     pub is_exec: bool,
     /// The other layers to bring in.
@@ -111,4 +115,16 @@ pub struct Injection {
     pub first: u64,
     /// The last one. With none, it applies from then on.
     pub last: Option<u64>,
+}
+
+/// What `--sample` asks for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct SampleRequest {
+    /// The group's name.
+    pub group: String,
+    /// The time between two samples.
+    pub period_ns: u64,
+    /// Whether its samples have addresses, so that those of kernels are needed.
+    pub has_stalls: bool,
 }

@@ -51,6 +51,20 @@ pub(crate) mod record {
     pub(crate) const ENTER_ON: u8 = 6;
     /// An `ENTER` on the handle of the last `ENTER_ON`, without that value.
     pub(crate) const ENTER_AGAIN: u8 = 7;
+    /// The JSON of the `MetricGroup` that the thread's later values are of.
+    pub(crate) const METRIC_GROUP: u8 = 8;
+    pub(crate) const QUERY: u8 = 9;
+    pub(crate) const SAMPLE: u8 = 10;
+    pub(crate) const GAP: u8 = 11;
+    pub(crate) const DEVICE: u8 = 12;
+    pub(crate) const CODE: u8 = 13;
+}
+
+/// The first byte of a metric's value. A number follows, which for a float is its bits.
+pub(crate) mod number {
+    pub(crate) const INTEGER: u8 = 0;
+    pub(crate) const SINGLE: u8 = 1;
+    pub(crate) const DOUBLE: u8 = 2;
 }
 
 /// The first byte of a value.

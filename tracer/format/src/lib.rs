@@ -34,9 +34,11 @@ mod control;
 mod guest;
 mod layout;
 mod loss;
+mod metrics;
 mod rank;
 mod read;
 mod run;
+mod sampler_claim;
 mod schema;
 #[doc(hidden)]
 pub mod text;
@@ -49,12 +51,14 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 pub use command::{Command, CommandKind, Timing};
-pub use config::{Config, Injection, Layers};
+pub use config::{Config, Injection, Layers, SampleRequest};
 pub use control::Control;
 pub use loss::{Loss, Losses};
+pub use metrics::{Metric, MetricEvent, MetricGroup, MetricValues, Number, Summary};
 pub use rank::{Rank, RankVariables};
 pub use read::{Call, End, Event, Events, Process, Recording, Thread};
 pub use run::{Ending, Identity, Pause, Run};
+pub use sampler_claim::SamplerClaim;
 pub use schema::{Direction, Field, Function, Kind, Schema, Type};
 pub use unseen::Unseen;
 pub use value::Value;

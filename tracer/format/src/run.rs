@@ -37,6 +37,12 @@ pub struct Run {
     /// The patterns of `--except`.
     #[serde(default)]
     pub except: Vec<String>,
+    /// The group of `--metrics`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metrics: Option<String>,
+    /// The group of `--sample`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sample: Option<String>,
     /// When recording was paused, in order.
     #[serde(default)]
     pub pauses: Vec<Pause>,
@@ -97,6 +103,8 @@ impl Run {
             notes: Vec::new(),
             only: Vec::new(),
             except: Vec::new(),
+            metrics: None,
+            sample: None,
             pauses: Vec::new(),
             files: 0,
             dropped: 0,

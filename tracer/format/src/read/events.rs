@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use super::metrics::MetricReader;
 use super::{Call, End, Process};
 use crate::layout::{Cursor, MAX_NAMES, MAX_TEXT, chunk, record, u32_at, u64_at};
-use crate::{Command, CommandKind, Schema, Timing};
+use crate::{Command, CommandKind, MetricEvent, Schema, Timing};
 
 /// Calls within calls. The recorder sees at most eight.
 const MAX_OPEN: usize = 64;
@@ -22,6 +23,8 @@ pub enum Event<'a> {
     Command(&'a Command),
     /// Something that the recorder wants a reader to be told.
     Note(Cow<'a, str>),
+    /// Hardware metrics, or what is needed to place them.
+    Metric(&'a MetricEvent),
 }
 
 /// A call that has started.
@@ -40,6 +43,7 @@ enum Found {
     Call(Open, End, Range<usize>),
     Command,
     Note(Range<usize>),
+    Metric,
 }
 
 /// Reads a thread's records. See [`Process::events`].
@@ -66,6 +70,7 @@ pub struct Events {
     open: Vec<Open>,
     names: Vec<Arc<str>>,
     command: Command,
+    metrics: MetricReader,
     damage: Option<String>,
 }
 
@@ -86,6 +91,7 @@ impl Events {
             open: Vec::new(),
             names: Vec::new(),
             command: Command::default(),
+            metrics: MetricReader::default(),
             damage: None,
         }
     }
@@ -111,6 +117,7 @@ impl Events {
                 Some(Found::Note(text)) => {
                     return Some(Event::Note(String::from_utf8_lossy(&self.buffer[text])));
                 }
+                Some(Found::Metric) => return self.metrics.event().map(Event::Metric),
                 None => self.skip_damage("has a broken record"),
             }
         }
@@ -178,6 +185,7 @@ impl Events {
         self.note_damage(what);
         self.position = self.buffer.len();
         self.open.clear();
+        self.metrics.forget_group();
         self.subject = None;
     }
 
@@ -290,6 +298,14 @@ impl Events {
                 Some(Found::Nothing)
             }
             record::NOTE => Some(Found::Note(left(content))),
+            record::METRIC_GROUP..=record::CODE => {
+                self.metrics.read(kind, content, &self.names, self.time)?;
+                Some(
+                    self.metrics
+                        .event()
+                        .map_or(Found::Nothing, |_| Found::Metric),
+                )
+            }
             0 => None,
             _ => Some(Found::Nothing),
         }

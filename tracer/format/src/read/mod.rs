@@ -2,6 +2,7 @@
 
 mod call;
 mod events;
+mod metrics;
 mod process;
 
 use std::collections::HashMap;

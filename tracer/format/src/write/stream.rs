@@ -1,5 +1,7 @@
 //! One thread's records.
 
+mod metrics;
+
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
@@ -11,7 +13,7 @@ use super::record::{Record, SHORT};
 use super::{Arguments, ProcessFile};
 use crate::guest::Mapping;
 use crate::layout::{BLOCK, MAX_CHUNK, MAX_NAMES, MAX_TEXT, chunk, difference, put, record};
-use crate::{Command, Timing};
+use crate::{Command, MetricGroup, Timing};
 
 /// A record's kind and length.
 const PREFIX: usize = 4;
@@ -65,6 +67,8 @@ pub struct Stream {
     device_name: (usize, u64),
     /// That of the last command with each name, by the index of the name.
     descriptions: Vec<Description>,
+    /// The group of the last values of metrics.
+    group: Option<Arc<MetricGroup>>,
 }
 
 impl Stream {
@@ -87,6 +91,7 @@ impl Stream {
             names: FxHashMap::default(),
             device_name: (0, 0),
             descriptions: Vec::new(),
+            group: None,
         }
     }
 
