@@ -16,6 +16,7 @@ pub mod abi;
 pub mod build;
 mod isolate;
 pub mod layer;
+pub mod papi;
 mod run;
 mod skip;
 pub mod softgpu;
@@ -79,6 +80,8 @@ mod manual {
     mod dispatch {}
     #[doc = include_str!("../../docs/event-cache.md")]
     mod event_cache {}
+    #[doc = include_str!("../../docs/metrics.md")]
+    mod metrics {}
     #[doc = include_str!("../../docs/softgpu.md")]
     mod softgpu {}
     #[doc = include_str!("../../docs/tracing.md")]

@@ -16,5 +16,6 @@ pub mod functions;
 pub mod mechanism;
 
 pub mod dispatch;
+pub mod metrics;
 pub mod timing;
 pub mod tracer;

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use level_zero::os::lock;
 use level_zero::ze;
+use level_zero_metrics::Queries;
 use level_zero_timing::{Kind, Record, Timing};
 
 use crate::arguments::{bad_handle, null_pointer, output, write_if_asked, write_names};
@@ -20,8 +21,40 @@ use crate::mechanism::{Choice, lzrs_mechanism_t};
 
 /// Device timing that is attached.
 pub struct lzrs_timing_t {
-    timing: Timing,
-    callback: Arc<Mutex<Option<Callback>>>,
+    attached: Attached,
+    /// Closes the gate of its callback.
+    close: Arc<dyn Fn() + Send + Sync>,
+}
+
+pub(crate) enum Attached {
+    Timing(Timing),
+    Queries(Queries),
+}
+
+impl lzrs_timing_t {
+    fn timing(&self) -> &Timing {
+        match &self.attached {
+            Attached::Timing(timing) => timing,
+            Attached::Queries(queries) => queries.timing(),
+        }
+    }
+}
+
+/// Lets one thread at a time run a callback, until the timing has been destroyed.
+pub(crate) struct Gate<C>(Arc<Mutex<Option<C>>>);
+
+impl<C> Gate<C> {
+    pub(crate) fn new(callback: C) -> Self {
+        Self(Arc::new(Mutex::new(Some(callback))))
+    }
+
+    pub(crate) fn share(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+
+    pub(crate) fn enter(&self, run: impl FnOnce(&mut C)) {
+        lock(&self.0).as_mut().map(run);
+    }
 }
 
 /// One execution of a command. It and its text last only for the callback. A later release may add members at the end.
@@ -94,48 +127,66 @@ thread_local! {
     static IS_IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
 }
 
-impl Callback {
-    fn run(&self, record: &Record) {
-        let (name, device_name) = (c_string(&record.name), c_string(&record.device_name));
-        let untimed = record
-            .span
-            .err()
-            .map(|it| [it.code(), it.reason()].map(c_string));
-        let untimed = |index: usize| untimed.as_ref().map_or(null(), |it| it[index].as_ptr());
-        let span = record.span.unwrap_or_default();
-        let record = lzrs_record_t {
-            name: name.as_ptr(),
-            function: record.function.c_name().as_ptr(),
-            command: match record.kind {
-                Kind::Kernel => LZRS_COMMAND_LAUNCH,
-                Kind::Copy => LZRS_COMMAND_COPY,
-                Kind::Fill => LZRS_COMMAND_FILL,
-                _ => LZRS_COMMAND_OTHER,
-            },
-            thread: record.thread,
-            untimed_code: untimed(0),
-            untimed_reason: untimed(1),
-            start_ns: span.start_ns,
-            end_ns: span.end_ns,
-            ticks: record.ticks.unwrap_or_default(),
-            append_start_ns: record.append.start_ns,
-            append_end_ns: record.append.end_ns,
-            submit_ns: record.submit_ns,
-            append_id: record.append_id,
-            context: record.context,
-            device: record.device,
-            device_name: device_name.as_ptr(),
-            queue: std::ptr::with_exposed_provenance_mut(record.queue),
-            kernel: record.kernel,
-            bytes: record.bytes,
-            groups: record.groups,
-            group_size: record.group_size,
-        };
-        IS_IN_CALLBACK.set(true);
-        // SAFETY: the promise of whoever made the timing, and the text outlives the call.
-        unsafe { (self.function)(&record, self.user_data) };
-        IS_IN_CALLBACK.set(false);
-    }
+/// Gives a callback the record as C has it.
+pub(crate) fn in_callback(record: &Record, callback: impl FnOnce(&lzrs_record_t)) {
+    let (name, device_name) = (c_string(&record.name), c_string(&record.device_name));
+    let untimed = record
+        .span
+        .err()
+        .map(|it| [it.code(), it.reason()].map(c_string));
+    let untimed = |index: usize| untimed.as_ref().map_or(null(), |it| it[index].as_ptr());
+    let span = record.span.unwrap_or_default();
+    let record = lzrs_record_t {
+        name: name.as_ptr(),
+        function: record.function.c_name().as_ptr(),
+        command: match record.kind {
+            Kind::Kernel => LZRS_COMMAND_LAUNCH,
+            Kind::Copy => LZRS_COMMAND_COPY,
+            Kind::Fill => LZRS_COMMAND_FILL,
+            _ => LZRS_COMMAND_OTHER,
+        },
+        thread: record.thread,
+        untimed_code: untimed(0),
+        untimed_reason: untimed(1),
+        start_ns: span.start_ns,
+        end_ns: span.end_ns,
+        ticks: record.ticks.unwrap_or_default(),
+        append_start_ns: record.append.start_ns,
+        append_end_ns: record.append.end_ns,
+        submit_ns: record.submit_ns,
+        append_id: record.append_id,
+        context: record.context,
+        device: record.device,
+        device_name: device_name.as_ptr(),
+        queue: std::ptr::with_exposed_provenance_mut(record.queue),
+        kernel: record.kernel,
+        bytes: record.bytes,
+        groups: record.groups,
+        group_size: record.group_size,
+    };
+    IS_IN_CALLBACK.set(true);
+    callback(&record);
+    IS_IN_CALLBACK.set(false);
+}
+
+/// Gives the handle of a new timing.
+///
+/// # Safety
+///
+/// `used` must be null, or valid for the write.
+pub(crate) unsafe fn publish<C: Send + 'static>(
+    attached: Attached,
+    gate: Gate<C>,
+    choice: &Choice,
+    used: *mut lzrs_mechanism_t,
+) -> *mut lzrs_timing_t {
+    let close = Arc::new(move || drop(lock(&gate.0).take()));
+    let timing = Arc::new(lzrs_timing_t { attached, close });
+    // SAFETY: the caller's promise.
+    unsafe { write_if_asked(used, choice.constant(timing.timing().mechanism())) };
+    let handle = Arc::as_ptr(&timing).cast_mut();
+    lock(&LIVE).insert(handle.addr(), timing);
+    handle
 }
 
 fn find(handle: *mut lzrs_timing_t) -> Result<Arc<lzrs_timing_t>, Failure> {
@@ -166,22 +217,26 @@ pub unsafe extern "C" fn lzrs_timing_create(
         let out = unsafe { output(timing, "timing") }?;
         let function = callback.ok_or_else(|| null_pointer("callback"))?;
         let choice = Choice::new(mechanism)?;
+        let gate = Gate::new(Callback {
+            function,
+            user_data,
+        });
+        let shared = gate.share();
+        let sink = move |record: &Record| {
+            shared.enter(|it| {
+                // SAFETY: the promise of whoever made the timing, and the text outlives the call.
+                in_callback(record, |record| unsafe {
+                    (it.function)(record, it.user_data)
+                })
+            });
+        };
         let builder = match choice.mechanism {
             Some(mechanism) => Timing::builder().mechanism(mechanism),
             None => Timing::builder().whole_process(),
         };
-        let callback = Arc::new(Mutex::new(Some(Callback {
-            function,
-            user_data,
-        })));
-        let shared = Arc::clone(&callback);
-        let sink = move |record: &Record| lock(&shared).iter().for_each(|it| it.run(record));
-        let timing = builder.attach(&choice.lz, sink)?;
+        let attached = Attached::Timing(builder.attach(&choice.lz, sink)?);
         // SAFETY: the caller's promise.
-        unsafe { write_if_asked(used, choice.constant(timing.mechanism())) };
-        let timing = Arc::new(lzrs_timing_t { timing, callback });
-        let handle = out.write(Arc::as_ptr(&timing).cast_mut());
-        lock(&LIVE).insert(handle.addr(), timing);
+        out.write(unsafe { publish(attached, gate, &choice, used) });
         Ok(())
     })
 }
@@ -192,7 +247,10 @@ pub unsafe extern "C" fn lzrs_timing_create(
 #[unsafe(no_mangle)]
 pub extern "C" fn lzrs_timing_flush(timing: *mut lzrs_timing_t, timeout_ns: u64) -> ze::Result {
     boundary("lzrs_timing_flush", || {
-        match find(timing)?.timing.flush(Duration::from_nanos(timeout_ns)) {
+        match find(timing)?
+            .timing()
+            .flush(Duration::from_nanos(timeout_ns))
+        {
             true => Ok(()),
             false => Err(Failure::new(
                 ze::Result::NOT_READY,
@@ -211,25 +269,27 @@ pub unsafe extern "C" fn lzrs_timing_get_unseen(
 ) -> ze::Result {
     // SAFETY: the caller's promise.
     boundary("lzrs_timing_get_unseen", || unsafe {
-        write_names(find(timing)?.timing.unseen(), count, names)
+        write_names(find(timing)?.timing().unseen(), count, names)
     })
 }
 
 /// As `lzrs_tracer_check`.
 #[unsafe(no_mangle)]
 pub extern "C" fn lzrs_timing_check(timing: *mut lzrs_timing_t) -> ze::Result {
-    boundary("lzrs_timing_check", || Ok(find(timing)?.timing.check()?))
+    boundary("lzrs_timing_check", || {
+        Ok(find(timing)?.timing().check()?)
+    })
 }
 
 /// Waits briefly for work in flight, reports the rest as unfinished, and ends the timing. Afterwards the callback never runs.
 #[unsafe(no_mangle)]
 pub extern "C" fn lzrs_timing_destroy(timing: *mut lzrs_timing_t) -> ze::Result {
     boundary("lzrs_timing_destroy", || {
-        let callback = Arc::clone(&find(timing)?.callback);
+        let close = Arc::clone(&find(timing)?.close);
         let timing = lock(&LIVE).remove(&timing.addr());
         // With nothing locked, since this runs the callback.
         drop(timing);
-        lock(&callback).take();
+        close();
         Ok(())
     })
 }

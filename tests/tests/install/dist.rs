@@ -132,7 +132,7 @@ fn assert_c_tools_work(prefix: &Path) -> Result<(), Missing> {
     );
     let headers = headers.parent().unwrap();
     program("pkg-config")?;
-    for name in ["count_launches", "kernel_times", "launch"] {
+    for name in ["count_launches", "kernel_metrics", "kernel_times", "launch"] {
         let source = read(&examples.join(name).with_extension("c"));
         assert!(source.lines().count() < 80, "{name}");
         let command = source.lines().find_map(|it| it.strip_prefix("//   cc "));

@@ -57,6 +57,7 @@ fn no_crate_has_an_import_cycle() {
         "runtime",
         "compute",
         "tracer/timing",
+        "tracer/metrics",
         "tracer/cli",
         "capi/library",
     ] {

@@ -25,7 +25,7 @@ impl Reasons {
     }
 }
 
-fn fill(command: &mut Command, record: &Record, reasons: &mut Reasons) {
+pub(crate) fn fill(command: &mut Command, record: &Record, reasons: &mut Reasons) {
     rename(&mut command.name, &record.name);
     command.kind = match record.kind {
         Kind::Kernel => CommandKind::Kernel,

@@ -8,7 +8,9 @@ mod clock;
 mod device;
 mod failure;
 mod inject;
+mod metrics;
 mod output;
+mod sampling;
 mod unseen;
 
 use std::error::Error;
@@ -17,6 +19,7 @@ use std::io::{self, Write};
 use std::sync::OnceLock;
 
 use level_zero::{LevelZero, Mechanism, Tracer};
+use level_zero_metrics::Queries;
 use level_zero_timing::Timing;
 use zetrace_format::Config;
 
@@ -97,8 +100,32 @@ fn start(lz: LevelZero, mechanism: Mechanism) -> Result<(), Box<dyn Error>> {
     }
     // Last, so that a call that was made to fail gets no event of ours.
     if !config.host_only {
-        let timing = Timing::builder().mechanism(mechanism);
-        timing.attach(&lz, device::Recorder)?.keep();
+        time(&lz, mechanism, config.metrics.as_deref())?;
+    }
+    if let Some(request) = &config.sample {
+        sampling::start(&lz, mechanism, config, request)?;
     }
     Ok(unseen::watch(&lz, mechanism, config)?)
+}
+
+/// Attaches the timing, with queries of this group if they can be had.
+fn time(
+    lz: &LevelZero,
+    mechanism: Mechanism,
+    group: Option<&str>,
+) -> Result<(), level_zero::Error> {
+    let queries = group.map(|it| Queries::builder(it).mechanism(mechanism));
+    match queries.map(|it| it.attach(lz, metrics::QueryRecorder)) {
+        Some(Ok(queries)) => {
+            queries.keep();
+            return Ok(());
+        }
+        Some(Err(error)) => {
+            let note = format!("a process has no metrics: {error}").replace("\n ", ";");
+            output::with(|output| output.stream.note(&note));
+        }
+        None => {}
+    }
+    let timing = Timing::builder().mechanism(mechanism);
+    timing.attach(lz, device::Recorder).map(Timing::keep)
 }

@@ -13,6 +13,7 @@ use zetrace_format::{Command, Config, Control, Loss};
 
 use crate::clock::Clock;
 use crate::device::Reasons;
+use crate::metrics::Known;
 
 static LAUNCH: OnceLock<(Config, Arc<Control>)> = OnceLock::new();
 
@@ -51,6 +52,7 @@ pub(crate) struct Output {
     /// The last one written, which the next is made from.
     pub(crate) command: Command,
     pub(crate) reasons: Reasons,
+    pub(crate) metrics: Known,
 }
 
 thread_local! {
@@ -174,6 +176,7 @@ fn new_output(file: &Arc<ProcessFile>) -> &'static RefCell<Output> {
         clock: Clock::new(),
         command: Command::default(),
         reasons: Reasons::default(),
+        metrics: Known::default(),
     };
     let output = Box::into_raw(Box::new(RefCell::new(output)));
     let slot = OUTPUTS.claim();

@@ -5,6 +5,7 @@ mod c_tools;
 mod compute;
 mod descriptors;
 mod measure;
+mod metrics;
 mod record;
 mod regen;
 mod report;
@@ -34,6 +35,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("timed-launch", timing::launch::rows),
     ("timed-scale", timing::scale::rows),
     ("timed-scenarios", timing::scenarios::rows),
+    ("metrics", metrics::rows),
     ("report", report::rows),
 ];
 

@@ -5,11 +5,13 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use level_zero::ApiId;
-use zetrace_format::{Config, Control, Ending, Injection, RankVariables, Run, Schema, Unseen};
+use zetrace_format::{
+    Config, Control, Ending, Injection, RankVariables, Run, SampleRequest, Schema, Unseen,
+};
 
-use super::{log, report};
+use super::{doctor, log, report};
 use crate::launch::child::{self, Pausing, Signals};
 use crate::launch::destination::{self, Claim};
 use crate::launch::inner_launcher::{self, InnerLauncher};
@@ -45,6 +47,12 @@ pub(crate) struct Args {
     /// Record calls only, and time nothing on the device
     #[arg(long)]
     host_only: bool,
+    /// Query this group of hardware metrics around each kernel, which serialises kernels. `doctor` lists the groups
+    #[arg(long, value_name = "GROUP", conflicts_with = "host_only")]
+    metrics: Option<String>,
+    /// Sample this group of hardware metrics over time, as in ComputeBasic:1ms [default period: 50us]
+    #[arg(long, value_name = "GROUP[:PERIOD]", value_parser = rules::sample)]
+    sample: Option<SampleRequest>,
     /// Record only these functions, as in 'zeMem*,zeKernelCreate'
     #[arg(long, value_name = "PATTERNS", value_delimiter = ',', value_parser = rules::pattern)]
     only: Vec<String>,
@@ -110,12 +118,16 @@ impl Args {
             "--layer and --zet-tracer need --mechanism layer"
         );
         let mut run = self.manifest(plan);
+        self.check_metrics(plan, &run, &mut config)?;
         let signals = Signals::hold();
         let (folder, mut variables) = UnpackDir::create(|folder| {
             let mut variables = plan.unpack(folder)?;
             layers::unpack(&config.layers, folder, &mut variables)?;
             Ok(variables)
         })?;
+        if config.metrics.is_some() || config.sample.is_some() {
+            variables.set(doctor::METRICS_VARIABLE, "1");
+        }
         config.control = folder.path("control");
         let control = Control::create(&config.control)?;
 
@@ -214,6 +226,30 @@ impl Args {
         Ok(ending)
     }
 
+    /// Fails unless the metrics that were asked for can be had.
+    fn check_metrics(&self, plan: &Plan<'_>, run: &Run, config: &mut Config) -> Result<()> {
+        if self.metrics.is_none() && self.sample.is_none() {
+            return Ok(());
+        }
+        let stack = Stack {
+            loader: plan.loader.as_ref().map(|it| it.0.path.clone()),
+            softgpu: self.stack.softgpu.clone(),
+        };
+        let request = doctor::Request {
+            queries: self.metrics.clone(),
+            sample: self.sample.clone(),
+            may_try: destination::is_alone(run),
+        };
+        let support = doctor::check_metrics(&stack, &request)
+            .context("cannot record metrics, so the program was not started")?;
+        config.metrics = request.queries;
+        config.sample = request.sample.map(|it| SampleRequest {
+            has_stalls: support.has_stalls,
+            ..it
+        });
+        Ok(())
+    }
+
     fn config(&self) -> Result<Config> {
         let mut config = Config::default();
         config.layers = self.layers.check()?;
@@ -239,6 +275,12 @@ impl Args {
         }
         run.notes = plan.notes.clone();
         (run.only, run.except) = (self.only.clone(), self.except.clone());
+        run.metrics = self.metrics.clone();
+        run.sample = self.sample.as_ref().map(|it| it.group.clone());
+        if self.metrics.is_some() {
+            let note = "--metrics puts a query around each kernel, which serialises kernels: they do not overlap as they do without it";
+            run.notes.push(note.into());
+        }
         for rule in &self.inject {
             run.notes
                 .push(format!("--inject applied to {}", rule.function));
@@ -246,6 +288,10 @@ impl Args {
         if self.stack.softgpu.is_some() {
             run.notes
                 .push("run on the software GPU, whose times are simulated".into());
+            if run.metrics.is_some() || run.sample.is_some() {
+                run.notes
+                    .push("the software GPU's metrics are simulated".into());
+            }
         }
         run
     }

@@ -1,8 +1,8 @@
-//! The values of `--inject`, `--only`, `--except` and `--max-size`.
+//! The values of `--inject`, `--only`, `--except`, `--max-size` and `--sample`.
 
 use level_zero::api::describe::Type;
 use level_zero::{ApiId, ze};
-use zetrace_format::Injection;
+use zetrace_format::{Injection, SampleRequest};
 
 use crate::text::names;
 
@@ -82,6 +82,23 @@ fn when(text: &str) -> Result<(u64, Option<u64>), String> {
 }
 
 fn delay(text: &str) -> Result<u64, String> {
+    nanos(text).ok_or_else(|| format!("delay={text:?} is not a time such as 250us, 5ms or 1.5s"))
+}
+
+/// Reads a request such as `ComputeBasic:100us`.
+pub(crate) fn sample(text: &str) -> Result<SampleRequest, String> {
+    let (group, period) = text.split_once(':').unwrap_or((text, "50us"));
+    // The driver takes the period as 32 bits of nanoseconds.
+    let period_ns = nanos(period).filter(|it| (1000..=4_000_000_000).contains(it));
+    Ok(SampleRequest {
+        group: group.to_owned(),
+        period_ns: period_ns
+            .ok_or_else(|| format!("the period {period:?} is not a time from 1us to 4s"))?,
+        has_stalls: false,
+    })
+}
+
+fn nanos(text: &str) -> Option<u64> {
     let units = [
         ("ns", 1),
         ("us", 1_000),
@@ -90,7 +107,6 @@ fn delay(text: &str) -> Result<u64, String> {
         ("s", 1_000_000_000),
     ];
     quantity(text, &units)
-        .ok_or_else(|| format!("delay={text:?} is not a time such as 250us, 5ms or 1.5s"))
 }
 
 /// Checks that a pattern fits some function.

@@ -1,7 +1,7 @@
 //! What a command does with the records of one process.
 
 use anyhow::Result;
-use zetrace_format::{Call, Command};
+use zetrace_format::{Call, Command, MetricEvent};
 
 /// The thread whose records are being read.
 #[derive(Clone, Copy)]
@@ -35,6 +35,11 @@ pub(crate) trait Analysis {
 
     /// An execution on a device. `thread` recorded it, and `command.thread` appended it.
     fn command(&mut self, _thread: ThreadRef, _command: &Command) -> Result<()> {
+        Ok(())
+    }
+
+    /// A record about hardware metrics.
+    fn metric(&mut self, _event: &MetricEvent) -> Result<()> {
         Ok(())
     }
 

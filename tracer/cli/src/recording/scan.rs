@@ -13,7 +13,7 @@ use std::sync::{Mutex, OnceLock};
 
 use anyhow::Result;
 use indicatif::ProgressBar;
-use zetrace_format::{Command, Event, Process, Recording, Run};
+use zetrace_format::{Event, Process, Recording, Run};
 
 use super::analysis::{Analysis, ThreadRef};
 use super::damage::{partly_read, readable};
@@ -175,6 +175,7 @@ impl Scan {
                     Event::Call(call) => analysis.call(thread, &call)?,
                     Event::Command(command) => analysis.command(thread, command)?,
                     Event::Note(note) => analysis.note(&note),
+                    Event::Metric(event) => analysis.metric(event)?,
                     _ => {}
                 }
                 progress.tick(&events);
@@ -193,19 +194,25 @@ impl Scan {
         Ok(())
     }
 
-    /// A second pass over a thread's commands. [`read`](Self::read) has already reported its damage.
-    pub(crate) fn reread_commands(
+    /// A second pass over the thread with this index. [`read`](Self::read) has already reported its damage.
+    pub(crate) fn reread(
         process: &Process,
-        thread: ThreadRef,
-        mut take: impl FnMut(&Command) -> Result<()>,
+        thread: usize,
+        mut take: impl FnMut(Event<'_>) -> Result<()>,
     ) -> Result<()> {
-        let mut events = process.events(thread.index);
+        let mut events = process.events(thread);
         while let Some(event) = events.next(process) {
-            if let Event::Command(command) = event {
-                take(command)?;
-            }
+            take(event)?;
         }
         Ok(())
+    }
+
+    /// As [`reread`](Self::reread), for each thread in turn.
+    pub(crate) fn reread_all(
+        process: &Process,
+        mut take: impl FnMut(Event<'_>) -> Result<()>,
+    ) -> Result<()> {
+        (0..process.threads().len()).try_for_each(|it| Self::reread(process, it, &mut take))
     }
 
     /// Adds a warning that does not mean damage.

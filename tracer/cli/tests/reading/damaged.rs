@@ -11,7 +11,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 use zetrace_format::write::Stream;
-use zetrace_format::{CommandKind, Schema, Timing};
+use zetrace_format::{CommandKind, MetricGroup, Number, Schema, Timing};
 
 use crate::made::*;
 
@@ -43,8 +43,9 @@ static FILES: LazyLock<Files> = LazyLock::new(|| {
     (identity.run, identity.schema) = ("app".into(), "app.schema".into());
     let file = made.file(&identity);
     record_calls(&mut Stream::new(file.clone(), 7));
-    record_commands(&mut Stream::new(file, 8));
-    let run = r#"{"version":1,"id":"app","host":"node","rank":3,"job":null,"command":["app"],"mechanism":"layer","notes":["a note"],"ending":{"exit":0}}"#;
+    record_commands(&mut Stream::new(file.clone(), 8));
+    record_metrics(&mut Stream::new(file, 9));
+    let run = r#"{"version":1,"id":"app","host":"node","rank":3,"job":null,"command":["app"],"mechanism":"layer","notes":["a note"],"metrics":"g","sample":"g","ending":{"exit":0}}"#;
     Files::from([
         ("app.calls", fs::read(made.path_of("calls")).unwrap()),
         ("app.run", run.into()),
@@ -131,6 +132,21 @@ fn record_commands(stream: &mut Stream) {
     }
 }
 
+/// Each kind of record about metrics, for the commands of the other thread.
+fn record_metrics(stream: &mut Stream) {
+    let json = r#"{"name":"g","period_ns":100,"gpu":"00","metrics":[{"name":"a","unit":"ns","summary":"elapsed"},{"name":"b","unit":"%","summary":"mean"}]}"#;
+    let group = std::sync::Arc::new(serde_json::from_str::<MetricGroup>(json).unwrap());
+    let values = || [Number::Integer(7), Number::Float(0.1)].into_iter();
+    let command = kernel("_Z4tickPi", 450, 700);
+    stream.device(command.device, None, "00");
+    stream.code(300, 0x1000, &command.name);
+    stream.query(&command, Ok((&group, values())));
+    stream.query(&command, Err::<(_, std::iter::Empty<_>), _>(&"lost".into()));
+    stream.sample(&group, (500, 1), None, values());
+    stream.sample(&group, (600, 0), Some(0x1010), values());
+    stream.gap(650);
+}
+
 /// Runs each command on the files, and gives `check` how it ended. A hang ends in a panic here.
 fn run_all(files: &Files, check: impl Fn(&str, &Outcome)) {
     let work = scratch();
@@ -184,7 +200,7 @@ fn kinds(file: &[u8]) -> BTreeSet<u8> {
 
 #[test]
 fn the_whole_recording_has_every_kind_of_record_and_reads_as_undamaged() {
-    assert_eq!(kinds(&FILES["app.calls"]), (1..=7).collect());
+    assert_eq!(kinds(&FILES["app.calls"]), (1..=13).collect());
     run_all(&FILES, |command, outcome| {
         let shown = match command {
             "report" => "8 submitted = 4 timed + 4 untimed",

@@ -1,5 +1,6 @@
 //! `zetrace doctor`. Whatever touches Level Zero runs in a child, which may crash or hang.
 
+mod metrics;
 mod probe;
 
 use std::io::{self, Write};
@@ -8,22 +9,30 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use level_zero::api::SPEC_RELEASE;
 use zetrace_format::Recording;
 
 use crate::launch::loader::{INSTALL, LOADER, Loader, Search};
 use crate::launch::setup::Stack;
 use crate::text::escape_controls;
+use metrics::Answer;
+pub(crate) use metrics::Request;
 use probe::Probe;
 
-/// Check the loader, drivers, devices and tracing mechanisms of this machine
+/// Intel's driver reads this when it starts. If a device then has no metrics, `zeInit` fails or crashes.
+pub(crate) const METRICS_VARIABLE: &str = "ZET_ENABLE_METRICS";
+const METRICS_HELP: &str = "install Intel's libigdmd.so.1 (metrics-discovery) and libigdml.so.1 (metrics-library), join the group `render`, and run `sysctl dev.i915.perf_stream_paranoid=0` or `sysctl dev.xe.observation_paranoid=0` as root";
+
+/// Check the loader, drivers, devices, tracing mechanisms and metric groups of this machine
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
     stack: Stack,
     #[arg(long, hide = true)]
     probe: Option<Probe>,
+    #[arg(long, hide = true, value_parser = Request::parse)]
+    request: Option<Request>,
 }
 
 /// What a child found out.
@@ -39,7 +48,7 @@ struct Finding {
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
         if let Some(probe) = self.probe {
-            return probe.run();
+            return probe.run(&self.request.unwrap_or_default());
         }
         let version = env!("CARGO_PKG_VERSION");
         print(&format!("zetrace {version}, for spec {SPEC_RELEASE}"))?;
@@ -95,6 +104,10 @@ impl Args {
             "the functions of 1.0; zetrace does not use it",
         );
         print(&verdict("zet", zet.failure, sees))?;
+        print(&match check_metrics(&self.stack, &Request::default()) {
+            Ok(support) => format!("Metrics:\n{}", support.listing),
+            Err(error) => format!("Metrics: none: {error}"),
+        })?;
         ensure!(
             is_usable,
             "zetrace cannot record with this loader; try another with --loader"
@@ -102,60 +115,112 @@ impl Args {
         Ok(())
     }
 
-    /// Runs a probe exactly as `zetrace run` would run a program.
     fn ask(&self, mechanism: &str, probe: &str) -> Result<Finding> {
-        let (zetrace, dir) = (env::current_exe()?, tempfile::tempdir()?);
-        let mut command = Command::new(&zetrace);
-        command.args([
-            "run",
-            "--quiet",
-            "--host-only",
-            "--mechanism",
-            mechanism,
-            "-o",
-        ]);
-        command.arg(dir.path());
-        if let Some(loader) = &self.stack.loader {
-            command.arg("--loader").arg(std::path::absolute(loader)?);
-        }
-        match &self.stack.softgpu {
-            Some(Some(persona)) => _ = command.arg(format!("--softgpu={persona}")),
-            Some(None) => _ = command.arg("--softgpu"),
-            None => {}
-        }
-        if probe == "zet" {
-            command.env("ZET_ENABLE_API_TRACING_EXP", "1");
-        }
-        command
-            .arg("--")
-            .arg(&zetrace)
-            .args(["doctor", "--probe", probe]);
-        let output = command
-            .stdin(Stdio::null())
-            .output()
-            .context("cannot start a probe")?;
-
-        let stderr = String::from_utf8_lossy(&output.stderr);
-        let said = stderr.trim().trim_start_matches("error: ");
-        let failure = match output.status.signal() {
-            Some(libc::SIGALRM) => Some(format!(
-                "the loader or a driver hung for {} s",
-                probe::PATIENCE
-            )),
-            Some(_) => Some(format!(
-                "the loader or a driver crashed, with {}\n{said}",
-                output.status
-            )),
-            None => (!output.status.success()).then(|| said.to_owned()),
-        };
-        Ok(Finding {
-            text: String::from_utf8_lossy(&output.stdout).into(),
-            failure: failure.map(|it| it.trim_end().to_owned()),
-            was_recorded: has_calls(dir.path()),
-            is_loader_newer: Recording::open(dir.path())
-                .is_ok_and(|it| it.unseen().flatten().any(|it| !it.functions.is_empty())),
-        })
+        let variable = (probe == "zet").then_some(("ZET_ENABLE_API_TRACING_EXP", "1"));
+        run_probe(&self.stack, mechanism, &[probe], variable)
     }
+}
+
+/// What a stack has, once it has been seen to do what was asked.
+pub(crate) struct MetricSupport {
+    pub(crate) has_stalls: bool,
+    listing: String,
+}
+
+/// Tries a request in a child. On success, every device has been seen to start under [`METRICS_VARIABLE`].
+pub(crate) fn check_metrics(stack: &Stack, request: &Request) -> Result<MetricSupport> {
+    let ask = |request, value| -> Result<Answer> {
+        let probe = ["metrics", "--request", &serde_json::to_string(request)?];
+        let finding = run_probe(stack, "none", &probe, Some((METRICS_VARIABLE, value)))?;
+        if let Some(failure) = finding.failure {
+            bail!("{failure}");
+        }
+        let mut lines = finding.text.lines().rev();
+        let answer = lines.find_map(|line| serde_json::from_str(line).ok());
+        answer.context("the probe gave no answer")
+    };
+    let refuse = |cause: &str| anyhow!("{cause}\n  help: for metrics, {METRICS_HELP}");
+    let nothing = Request::default();
+    let without = ask(&nothing, "0").map_err(|it| refuse(&it.to_string()))?;
+    let under = |cause: &str| refuse(&format!("under {METRICS_VARIABLE}=1 {cause}"));
+    let answer =
+        ask(request, "1").map_err(|it| under(it.to_string().lines().next().unwrap_or_default()))?;
+    if answer.devices < without.devices {
+        return Err(under(
+            "a driver does not start, so the program would lose a device",
+        ));
+    } else if !answer.has_groups {
+        return Err(under("no device lists a metric group"));
+    }
+    if let Some(failure) = answer.failure {
+        bail!(
+            "{}",
+            Vec::from_iter(failure.lines().map(escape_controls)).join("\n")
+        );
+    }
+    Ok(MetricSupport {
+        has_stalls: answer.has_stalls,
+        listing: answer.listing,
+    })
+}
+
+/// Runs a probe exactly as `zetrace run` would run a program, with one more variable.
+fn run_probe(
+    stack: &Stack,
+    mechanism: &str,
+    probe: &[&str],
+    variable: Option<(&str, &str)>,
+) -> Result<Finding> {
+    let (zetrace, dir) = (env::current_exe()?, tempfile::tempdir()?);
+    let mut command = Command::new(&zetrace);
+    command.args([
+        "run",
+        "--quiet",
+        "--host-only",
+        "--mechanism",
+        mechanism,
+        "-o",
+    ]);
+    command.arg(dir.path());
+    if let Some(loader) = &stack.loader {
+        command.arg("--loader").arg(std::path::absolute(loader)?);
+    }
+    match &stack.softgpu {
+        Some(Some(persona)) => _ = command.arg(format!("--softgpu={persona}")),
+        Some(None) => _ = command.arg("--softgpu"),
+        None => {}
+    }
+    command.envs(variable);
+    command
+        .arg("--")
+        .arg(&zetrace)
+        .args(["doctor", "--probe"])
+        .args(probe);
+    let output = command
+        .stdin(Stdio::null())
+        .output()
+        .context("cannot start a probe")?;
+
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let said = stderr.trim().trim_start_matches("error: ");
+    let failure = match output.status.signal() {
+        Some(libc::SIGALRM) => Some(format!(
+            "the loader or a driver hung for {} s",
+            probe::PATIENCE
+        )),
+        Some(_) => Some(format!(
+            "the loader or a driver crashed, with {}\n{said}",
+            output.status
+        )),
+        None => (!output.status.success()).then(|| said.to_owned()),
+    };
+    Ok(Finding {
+        text: String::from_utf8_lossy(&output.stdout).into(),
+        failure: failure.map(|it| it.trim_end().to_owned()),
+        was_recorded: has_calls(dir.path()),
+        is_loader_newer: Recording::open(dir.path())
+            .is_ok_and(|it| it.unseen().flatten().any(|it| !it.functions.is_empty())),
+    })
 }
 
 fn has_calls(dir: &Path) -> bool {

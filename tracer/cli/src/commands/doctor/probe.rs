@@ -6,6 +6,7 @@ use anyhow::Result;
 use level_zero::api::{SPEC_RELEASE, Table};
 use level_zero::{ApiId, Driver, LevelZero, Mechanism, Route, Version};
 
+use super::metrics::{Answer, Request};
 use crate::text;
 
 /// The seconds after which a probe counts as hung.
@@ -22,10 +23,12 @@ pub(super) enum Probe {
     Call,
     /// Set up a driver's own tracer.
     Zet,
+    /// List the metric groups, and try those of `--request`.
+    Metrics,
 }
 
 impl Probe {
-    pub(super) fn run(self) -> Result<()> {
+    pub(super) fn run(self, request: &Request) -> Result<()> {
         // SAFETY: neither touches memory. A crash here is a finding, and needs no core file.
         unsafe {
             libc::alarm(PATIENCE);
@@ -55,6 +58,10 @@ impl Probe {
                 }
             }
             Self::Call => _ = LevelZero::load()?.drivers()?[0].properties()?,
+            // On a line of its own, since a loader may print too.
+            Self::Metrics => {
+                writeln!(out, "\n{}", serde_json::to_string(&Answer::find(request)?)?)?
+            }
             Self::Zet => _ = LevelZero::load()?.traceable(Mechanism::Zet)?,
         }
         Ok(())

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
-use super::{Sink, Slice, Track};
+use super::{Counter, Sink, Slice, Track};
 use crate::text::write_json;
 
 pub(super) struct Chrome<W> {
@@ -93,6 +93,26 @@ impl<W: Write> Sink for Chrome<W> {
             )?;
         }
         Ok(())
+    }
+
+    fn counter(&mut self, counter: &Counter<'_>) -> io::Result<()> {
+        // A counter is its process's, and a viewer would make a thread of any other id.
+        let process = counter.track.process;
+        self.begin(
+            'C',
+            Track {
+                process,
+                id: process,
+            },
+            counter.name,
+        )?;
+        write!(
+            self.out,
+            r#","ts":{},"args":{{"value":"#,
+            Micros(counter.time)
+        )?;
+        write_json(&mut self.out, &counter.value)?;
+        self.out.write_all(b"}}")
     }
 
     fn finish(&mut self) -> io::Result<()> {

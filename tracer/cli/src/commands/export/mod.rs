@@ -1,6 +1,7 @@
 //! `zetrace export`: a recording as a timeline for Perfetto.
 
 mod chrome;
+mod counters;
 mod lanes;
 mod perfetto;
 mod timeline;
@@ -70,6 +71,16 @@ struct Slice<'a> {
     details: &'a [(&'a str, String)],
 }
 
+/// A value that a counter has from this time on.
+struct Counter<'a> {
+    track: Track,
+    name: &'a str,
+    /// Whether the file does not have the track yet.
+    is_first: bool,
+    time: u64,
+    value: f64,
+}
+
 /// A file format. Slices may come in any order, but those of one track must nest.
 trait Sink {
     fn process(&mut self, id: u32, name: &str) -> io::Result<()>;
@@ -77,6 +88,7 @@ trait Sink {
     fn thread(&mut self, track: Track, name: &str) -> io::Result<()>;
     /// With `from`, an arrow leads to it from the slice that is at that track and time.
     fn slice(&mut self, slice: &Slice<'_>, from: Option<(Track, u64)>) -> io::Result<()>;
+    fn counter(&mut self, counter: &Counter<'_>) -> io::Result<()>;
     fn finish(&mut self) -> io::Result<()>;
 }
 

@@ -5,10 +5,11 @@ use std::io::{self, Write};
 
 use prost::Message;
 
-use super::{Sink, Slice, Track};
+use super::{Counter, Sink, Slice, Track};
 
 const SLICE_BEGIN: u32 = 1;
 const SLICE_END: u32 = 2;
+const COUNTER: u32 = 4;
 const STATE_CLEARED: u32 = 1;
 const NEEDS_STATE: u32 = 2;
 /// The most bytes of names to keep. With more, the tables start again.
@@ -44,6 +45,8 @@ struct TrackEvent {
     name_iid: u64,
     #[prost(uint64, tag = "11")]
     track_uuid: u64,
+    #[prost(double, optional, tag = "44")]
+    double_counter_value: Option<f64>,
 }
 
 /// An end of an arrow. Unlike `flow_ids`, it can be written long after the slice that it is in.
@@ -91,7 +94,17 @@ struct TrackDescriptor {
     process: Option<ProcessDescriptor>,
     #[prost(message, optional, tag = "4")]
     thread: Option<ThreadDescriptor>,
+    #[prost(string, optional, tag = "2")]
+    name: Option<String>,
+    #[prost(uint64, optional, tag = "5")]
+    parent_uuid: Option<u64>,
+    #[prost(message, optional, tag = "8")]
+    counter: Option<CounterDescriptor>,
 }
+
+/// That a track has one makes it a counter.
+#[derive(Message)]
+struct CounterDescriptor {}
 
 #[derive(Message)]
 struct ProcessDescriptor {
@@ -271,6 +284,24 @@ impl<W: Write> Sink for Perfetto<W> {
                 ..Default::default()
             },
         )
+    }
+
+    fn counter(&mut self, counter: &Counter<'_>) -> io::Result<()> {
+        if counter.is_first {
+            self.describe(TrackDescriptor {
+                uuid: counter.track.id.into(),
+                name: Some(counter.name.to_owned()),
+                parent_uuid: Some(process_uuid(counter.track.process)),
+                counter: Some(CounterDescriptor {}),
+                ..Default::default()
+            })?;
+        }
+        let event = TrackEvent {
+            r#type: COUNTER,
+            double_counter_value: Some(counter.value),
+            ..Default::default()
+        };
+        self.event(counter.track, counter.time, event)
     }
 
     fn finish(&mut self) -> io::Result<()> {

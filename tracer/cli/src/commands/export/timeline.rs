@@ -6,8 +6,9 @@ use std::io;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use zetrace_format::{Call, Command, CommandKind, Process, Timing};
+use zetrace_format::{Call, Command, CommandKind, Event, MetricEvent, Process, Summary, Timing};
 
+use super::counters::Counters;
 use super::lanes::Lanes;
 use super::{Sink, Slice, Track};
 use crate::recording::{Analysis, Scan, ThreadRef, clocks};
@@ -59,6 +60,7 @@ pub(super) fn write(scan: Scan, sink: &mut dyn Sink) -> Result<CappedSet<String>
             queues: HashMap::new(),
             demangled: HashMap::new(),
             with_commands: Vec::new(),
+            counters: Counters::default(),
         };
         tracks.write()?;
     }
@@ -104,6 +106,7 @@ struct Tracks<'a> {
     demangled: HashMap<Arc<str>, Arc<str>>,
     /// The threads that recorded commands.
     with_commands: Vec<ThreadRef>,
+    counters: Counters,
 }
 
 impl Analysis for Tracks<'_> {
@@ -126,6 +129,31 @@ impl Analysis for Tracks<'_> {
         Ok(())
     }
 
+    fn metric(&mut self, event: &MetricEvent) -> Result<()> {
+        match event {
+            // Stalls have no time of their own.
+            MetricEvent::Sample {
+                time_ns,
+                tile,
+                address: None,
+                values,
+                ..
+            } => {
+                let (place, process) = ((self.time(*time_ns), *tile), self.id);
+                let new_track = || Track {
+                    process,
+                    id: self.ids.next_synthetic(),
+                };
+                self.counters.write(self.sink, new_track, place, values)?;
+            }
+            MetricEvent::Gap { .. } => self.note(
+                "the device has dropped samples, so counters hold their last values across a gap",
+            ),
+            _ => {}
+        }
+        Ok(())
+    }
+
     fn note(&mut self, note: &str) {
         self.scan.warn(note.to_owned());
     }
@@ -137,7 +165,17 @@ impl Tracks<'_> {
         scan.read(process, self)?;
         // A command's arrow can start in any thread, so commands are written after all calls.
         for thread in std::mem::take(&mut self.with_commands) {
-            Scan::reread_commands(process, thread, |command| Ok(self.write_command(command)?))?;
+            let mut query = None;
+            Scan::reread(process, thread.index, |event| {
+                match event {
+                    Event::Metric(it @ MetricEvent::Query { .. }) => query = Some(it.clone()),
+                    Event::Command(command) => {
+                        self.write_command(command, query.take().as_ref())?
+                    }
+                    _ => {}
+                }
+                Ok(())
+            })?;
         }
         Ok(())
     }
@@ -227,7 +265,7 @@ impl Tracks<'_> {
         Ok(tracks[lane])
     }
 
-    fn write_command(&mut self, command: &Command) -> io::Result<()> {
+    fn write_command(&mut self, command: &Command, query: Option<&MetricEvent>) -> io::Result<()> {
         if self.demangled.len() > 1000 {
             self.demangled.clear();
         }
@@ -251,6 +289,24 @@ impl Tracks<'_> {
             ("group size", command.group_size),
         ] {
             details.extend((x > 0).then(|| (label, format!("{x} × {y} × {z}"))));
+        }
+        if let Some(MetricEvent::Query {
+            append_ns, values, ..
+        }) = query
+            && *append_ns == command.append_ns
+        {
+            match values {
+                Ok(values) => {
+                    let all = values.group.metrics.iter().zip(&values.numbers);
+                    let shown = all.filter(|it| it.0.summary != Summary::None);
+                    details.extend(
+                        shown.map(|(it, value)| {
+                            (&*it.name, format!("{} {}", value.to_f64(), it.unit))
+                        }),
+                    );
+                }
+                Err(reason) => details.push(("no metrics", reason.to_string())),
+            }
         }
         let (category, start_ns, end_ns) = match (&command.timing, command.kind) {
             (Timing::Untimed { reason }, _) => {

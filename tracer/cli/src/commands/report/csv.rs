@@ -6,6 +6,7 @@ use csv::{ErrorKind, Writer, WriterBuilder};
 
 use super::figures::{Api, Device, Line, percent, total};
 use super::gather::{Lines, Owner, Report};
+use super::metric_figures::MetricTotals;
 use crate::text::guard_formula;
 
 const HEADS: &str = "table,name,calls,total_ns,percent,average_ns,min_ns,max_ns,errors,untimed,\
@@ -25,13 +26,16 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn write_report(report: &Report, out: &mut Writer<impl Write>) -> csv::Result<()> {
+    // Each metric has a column, behind all others.
+    let metrics = Vec::from_iter(report.metrics.iter().flat_map(MetricTotals::names));
+    let owner_heads = report.groups.iter().flat_map(|_| OWNER_HEADS);
+    let heads = HEADS.split(',').chain(owner_heads).map(str::to_owned);
+    out.write_record(heads.chain(metrics.iter().map(|it| guard_formula(it))))?;
     let Some(groups) = &report.groups else {
-        out.write_record(HEADS.split(','))?;
-        return write_lines(&report.lines, &[], out);
+        return write_lines(&report.lines, &[], &metrics, out);
     };
-    out.write_record(HEADS.split(',').chain(OWNER_HEADS))?;
     for group in groups {
-        write_lines(&group.lines, &owner_cells(&group.owner), out)?;
+        write_lines(&group.lines, &owner_cells(&group.owner), &metrics, out)?;
     }
     Ok(())
 }
@@ -47,9 +51,14 @@ fn owner_cells(owner: &Owner) -> [String; 5] {
     ]
 }
 
-fn write_lines(lines: &Lines, owner: &[String], out: &mut Writer<impl Write>) -> csv::Result<()> {
+fn write_lines(
+    lines: &Lines,
+    owner: &[String],
+    metrics: &[&str],
+    out: &mut Writer<impl Write>,
+) -> csv::Result<()> {
     let api = |it: &Api| [Some(it.errors), None, None, None, None];
-    write_table("api", &lines.api, api, owner, out)?;
+    write_table("api", &lines.api, api, owner, metrics, out)?;
     let device = |it: &Device| {
         [
             None,
@@ -59,7 +68,7 @@ fn write_lines(lines: &Lines, owner: &[String], out: &mut Writer<impl Write>) ->
             Some(it.bytes),
         ]
     };
-    write_table("device", &lines.device, device, owner, out)
+    write_table("device", &lines.device, device, owner, metrics, out)
 }
 
 /// `own` gives the columns from `errors` to `bytes`, which differ between the tables.
@@ -68,6 +77,7 @@ fn write_table<T>(
     lines: &[Line<T>],
     own: impl Fn(&T) -> [Option<u64>; 5],
     owner: &[String],
+    metrics: &[&str],
     out: &mut Writer<impl Write>,
 ) -> csv::Result<()> {
     let whole = total(lines);
@@ -86,7 +96,11 @@ fn write_table<T>(
         cells.extend(own(&line.own).map(cell));
         cells.push(cell(ranks.map(|it| it.slowest)));
         cells.push(cell(ranks.map(|it| format!("{:.3}", it.imbalance))));
-        out.write_record(cells.iter().chain(owner))?;
+        cells.extend_from_slice(owner);
+        let figures = line.metrics.as_ref().map_or(&[][..], |it| &it.metrics.0);
+        let figure = |name: &&str| figures.iter().find(|it| it.0.name == *name).map(|it| it.1);
+        cells.extend(metrics.iter().map(figure).map(cell));
+        out.write_record(&cells)?;
     }
     Ok(())
 }

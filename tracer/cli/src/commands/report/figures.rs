@@ -6,6 +6,8 @@ use std::sync::Arc;
 use serde::Serialize;
 use zetrace_format::{Command, CommandKind, Timing};
 
+use super::metric_figures::MetricLine;
+
 pub(super) fn add(sum: &mut u64, more: u64) {
     *sum = sum.saturating_add(more);
 }
@@ -172,6 +174,8 @@ pub(super) struct Line<T> {
     pub(super) own: T,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) ranks: Option<Box<Balance>>,
+    #[serde(flatten)]
+    pub(super) metrics: Option<Box<MetricLine>>,
 }
 
 /// The time of all lines.
@@ -213,6 +217,7 @@ impl<T: Merge> Rows<T> {
             times,
             own,
             ranks: spread.balance(ranks).map(Box::new),
+            metrics: None,
         };
         let mut lines: Vec<_> = self.0.into_iter().map(line).collect();
         lines.sort_by_key(|line| std::cmp::Reverse(line.times.total_ns));

@@ -1,16 +1,18 @@
 //! Summing up a recording. Each rank is merged once it is read, so memory hardly grows with the ranks.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::Result;
 use serde::Serialize;
-use zetrace_format::{Ending, Losses, Process, Run};
+use zetrace_format::{Ending, Identity, Losses, Process, Run};
 
 use super::By;
 use super::busy::Use;
 use super::figures::{Api, Balance, Device, Line, Spread, Tables, add};
+use super::metric_figures::{MetricRow, MetricTotals};
+use super::metrics::Metrics;
 use super::tally::{Commands, InProgress, Remark, Tally};
 use crate::recording::{self, Scan};
 use crate::text::{self, CappedSet};
@@ -35,6 +37,8 @@ pub(super) struct Report {
     pub(super) ranks: Option<Ranks>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) groups: Option<Vec<Group>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) metrics: Option<MetricTotals>,
 }
 
 #[derive(Default, Serialize)]
@@ -68,13 +72,34 @@ pub(super) struct Group {
     pub(super) lines: Lines,
 }
 
-#[derive(Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(super) struct Owner {
     pub(super) rank: Option<u32>,
     pub(super) host: Option<String>,
     pub(super) pid: Option<u32>,
     pub(super) program: Option<String>,
     pub(super) thread: Option<u32>,
+}
+
+impl Owner {
+    /// Whose tables get what a thread of a process has done.
+    fn of(by: Option<By>, process: &Identity, thread: Option<u32>) -> Self {
+        let rank = process.rank;
+        match by {
+            None => Self::default(),
+            Some(By::Rank) => Self {
+                rank,
+                ..Self::default()
+            },
+            Some(By::Process | By::Thread) => Self {
+                rank,
+                host: Some(process.host.clone()),
+                pid: Some(process.pid),
+                program: Some(process.program.clone()),
+                thread: thread.filter(|_| by == Some(By::Thread)),
+            },
+        }
+    }
 }
 
 #[derive(Default)]
@@ -102,7 +127,10 @@ impl Report {
     pub(super) fn read(dir: &Path, by: Option<By>) -> Result<Self> {
         let scan = Scan::open(dir)?;
         let (mut sums, mut endings) = (Sums::default(), HashMap::new());
+        let (mut has_queries, mut has_samples) = (false, false);
         let losses = scan.each_run(|run| {
+            has_queries |= run.metrics.is_some();
+            has_samples |= run.sample.is_some();
             sums.losses.extend(run.losses);
             sums.report.take_run(&run);
             endings.insert(run.id, run.ending);
@@ -120,6 +148,12 @@ impl Report {
         };
         let scan = &reader.scan;
         scan.each_rank_in_parallel(|rank, files| reader.read_rank(rank, files))?;
+        let metrics = match has_queries || has_samples {
+            true => Some(Metrics::read(scan, &|it, thread| {
+                Owner::of(by, it, thread)
+            })?),
+            false => None,
+        };
 
         let Sums {
             mut report,
@@ -145,9 +179,12 @@ impl Report {
             .busy
             .sort_by(|a, b| (a.rank, &a.host, a.pid).cmp(&(b.rank, &b.host, b.pid)));
         report.take_losses(dropped, losses);
+        report.lines = Lines::new(tables, ranks);
+        if let Some(metrics) = metrics {
+            report.take_metrics(metrics, &mut groups, has_samples);
+        }
         Ok(Self {
             complete: report.incomplete.is_empty(),
-            lines: Lines::new(tables, ranks),
             ranks: (ranks > 0).then(|| Ranks {
                 count: ranks,
                 elapsed: elapsed.balance(ranks),
@@ -155,6 +192,33 @@ impl Report {
             groups: by.map(|_| groups),
             ..report
         })
+    }
+
+    fn take_metrics(&mut self, metrics: Metrics<Owner>, groups: &mut [Group], has_samples: bool) {
+        let Metrics { totals, rows } = metrics;
+        let mut by_name = BTreeMap::<_, MetricRow>::new();
+        for ((_, name), row) in &rows {
+            by_name.entry(name).or_default().merge(row);
+        }
+        for line in &mut self.lines.device {
+            line.metrics = by_name.get(&line.name).map(|it| it.line().into());
+        }
+        for Group { owner, lines } in groups {
+            for line in &mut lines.device {
+                let row = rows.get(&(owner.clone(), line.name.clone()));
+                line.metrics = row.map(|it| it.line().into());
+            }
+        }
+        if totals.gaps > 0 {
+            let gaps = text::counted(totals.gaps, "gap");
+            self.incomplete.insert(format!(
+                "the samples have {gaps}, in which the device dropped some; choose a longer period"
+            ));
+        } else if has_samples && totals.samples == 0 {
+            let note = "there is no sample; sampling begins with the first command list, and needs a whole period";
+            self.notes.insert(note.into());
+        }
+        self.metrics = Some(totals);
     }
 
     fn take_run(&mut self, run: &Run) {
@@ -257,15 +321,8 @@ impl Reader {
         for (thread, tables) in tally.tables {
             rank_tables.merge(&tables, None);
             if matches!(self.by, Some(By::Process | By::Thread)) {
-                let owner = Owner {
-                    rank: identity.rank,
-                    host: Some(identity.host.clone()),
-                    pid: Some(identity.pid),
-                    program: Some(identity.program.clone()),
-                    thread,
-                };
                 groups.push(Group {
-                    owner,
+                    owner: Owner::of(self.by, identity, thread),
                     lines: Lines::new(tables, 0),
                 });
             }

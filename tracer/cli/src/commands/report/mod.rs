@@ -4,6 +4,9 @@ mod busy;
 mod csv;
 mod figures;
 mod gather;
+mod metric_figures;
+mod metric_table;
+mod metrics;
 mod table;
 mod tally;
 

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use super::busy::Use;
 use super::figures::{Api, Device, Line, percent, total};
 use super::gather::{Lines, Owner, Report};
+use super::metric_table;
 use crate::text::{self, Table, count, counted, duration};
 
 /// With more, only the least and the most busy are shown.
@@ -27,6 +28,7 @@ pub(super) fn write(report: &Report, rows: usize, out: &mut dyn Write) -> io::Re
     }
     write_busy(&report.busy, out)?;
     write_totals(report, out)?;
+    (report.metrics.iter()).try_for_each(|it| metric_table::write_totals(it, out))?;
     report.in_progress.write(out, "in progress", |it| {
         let rank = it
             .rank
@@ -97,7 +99,9 @@ fn write_lines(lines: &Lines, rows: usize, out: &mut dyn Write) -> io::Result<()
         own,
         rows,
         out,
-    )
+    )?;
+    // A summary has room for the metrics of a few.
+    metric_table::write_lines(&lines.device, rows.div_ceil(4), out)
 }
 
 /// What was never timed has no time, which is not the same as zero.
