@@ -80,6 +80,7 @@ static void finish(void) { CHECK(zeCommandListHostSynchronize(list, UINT64_MAX))
 static void start(void) {
     set_up();
     CHECK(build(source("kernels.spv"), &module));
+    REQUIRE(log_text[0] == 0);
     list = new_immediate(IN_ORDER);
     data = allocate(COUNT * sizeof *data);
 }
@@ -226,6 +227,12 @@ static void failed_builds(void) {
     REQUIRE(build(flagged, &none) == ZE_RESULT_ERROR_MODULE_BUILD_FAILURE && strstr(log_text, "no-such-option"));
     cut.inputSize -= 40;
     REQUIRE(build(cut, &none) == ZE_RESULT_ERROR_MODULE_BUILD_FAILURE && strstr(log_text, "cut short"));
+    // The last instruction but one gets an opcode that does not exist, and then one for graphics.
+    ze_module_desc_t damaged = source("kernels.spv");
+    TIMES(2) {
+        ((uint16_t *)(damaged.pInputModule + damaged.inputSize))[-4] = i ? 252 : 30000;
+        REQUIRE(build(damaged, &none) == ZE_RESULT_ERROR_MODULE_BUILD_FAILURE && strstr(log_text, i ? "opcode 252" : "opcode 30000"));
+    }
     REQUIRE(build(other, &none) == ZE_RESULT_ERROR_MODULE_BUILD_FAILURE && strstr(log_text, "not SPIR-V"));
     other.format = ZE_MODULE_FORMAT_NATIVE;
     REQUIRE(build(other, &none) == ZE_RESULT_ERROR_INVALID_NATIVE_BINARY);
@@ -263,6 +270,31 @@ static void linking(void) {
     REQUIRE(strstr(log_text, "twice"));
     CHECK(zeModuleDynamicLink(2, parts, NULL));
     expect_linked(parts[0]);
+
+    // Both modules have the same globals. That cannot be once the callee is in use, and the driver says so.
+    kernel = kernel_in(parts[1], "calls_made");
+    SET(kernel, 0, data);
+    launch(list, kernel, NULL, NULL);
+    finish();
+    EXPECT(1, 1);
+    CHECK(build(caller, &parts[0]));
+    CHECK(zeModuleDynamicLink(2, parts, NULL));
+}
+
+// A kernel calls a function through its address.
+static void function_pointers(void) {
+    ze_module_handle_t module;
+    void *address = NULL;
+    CHECK(build(source("pointers.spv"), &module));
+    REQUIRE(zeModuleGetFunctionPointer(module, "absent", &address) == ZE_RESULT_ERROR_INVALID_FUNCTION_NAME);
+    CHECK(zeModuleGetFunctionPointer(module, "square", &address));
+    ze_kernel_handle_t kernel = kernel_in(module, "apply");
+    SET(kernel, 0, data);
+    SET(kernel, 1, address);
+    data[0] = 7;
+    launch(list, kernel, NULL, NULL);
+    finish();
+    EXPECT(1, 49);
 }
 
 // Prints the counter, which the host sets first if the runtime tells where it is.
@@ -386,6 +418,31 @@ static void fork_and_exit(void) {
     TIMES(2000) append(list, add);
 }
 
+static void *last_thread(void *unused) {
+    usleep(600000);
+    append(list, arithmetic("add", 1));
+    return NULL;
+}
+
+static void print_first(void) { printf("%d\n", data[0]); }
+
+// The process ends after its last thread, and after that thread's kernel.
+static void main_thread_exits(void) {
+    pthread_t thread;
+    atexit(print_first);
+    REQUIRE(pthread_create(&thread, NULL, last_thread, NULL) == 0);
+    pthread_exit(NULL);
+}
+
+static void endless_kernel(void) {
+    ze_kernel_handle_t kernel = kernel_in(module, "spin");
+    SET(kernel, 0, data);
+    launch(list, kernel, NULL, NULL);
+    while (!((volatile int *)data)[1]) usleep(100);
+    puts("giving up");
+    exit(3);
+}
+
 static void launches(void) {
     launch_functions();
     mutable_lists();
@@ -398,6 +455,7 @@ static void all(void) {
     arguments();
     offsets_and_required_sizes();
     subgroups();
+    TIMES(2) kernel_in(module, "sixteen");
     specialisation_constants();
     failed_builds();
     linking();
@@ -406,7 +464,8 @@ static void all(void) {
 }
 
 int main(int argc, char **argv) {
-    static const case_t cases[] = {{"all", all}, {"launches", launches}, {"times", times}, {0}};
+    static const case_t cases[] = {{"all", all}, {"launches", launches}, {"times", times}, {"function-pointers", function_pointers},
+                                   {"pthread-exit", main_thread_exits}, {"endless", endless_kernel}, {0}};
     start();
     run_case(cases, argc, argv);
 }

@@ -42,3 +42,10 @@ kernel void churn(global uint *to, uint rounds) {
     for (uint i = 0; i < rounds; i++) state = (state ^ state >> 7) * 69069 + i;
     *to = state;
 }
+
+__attribute__((intel_reqd_sub_group_size(16))) kernel void sixteen() {}
+
+kernel void spin(volatile global int *data) {
+    data[1] = 1;
+    while (!data[0]) {}
+}

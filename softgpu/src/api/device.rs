@@ -72,6 +72,10 @@ fn register_properties(h: &mut Handlers) {
             ip_version: 0x030f_0007,
             ..Default::default()
         });
+        out.extend(ze::DeviceReadonlyMemoryExtProperties {
+            readonly_capability: ze::DeviceReadonlyMemoryCapability::ENFORCED,
+            ..Default::default()
+        });
         if mutable::is_announced(d) {
             out.extend(ze::MutableCommandListExpProperties {
                 mutable_command_flags: List::USUAL_PARTS

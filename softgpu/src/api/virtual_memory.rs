@@ -27,9 +27,9 @@ fn access(attribute: Attribute) -> Result<Access> {
 }
 
 pub(super) fn register(h: &mut Handlers) {
-    h.add(|_, p: &ze::VirtualMemQueryPageSize| {
+    h.add(|d, p: &ze::VirtualMemQueryPageSize| {
         ensure(
-            p.size.get() > 0,
+            p.size.get() > 0 || d.persona().lenient,
             refuse(ze::Result::ERROR_UNSUPPORTED_SIZE, "the size is zero"),
         )?;
         p.pagesize.write(VIRTUAL_PAGE)

@@ -68,10 +68,7 @@ pub(crate) fn start(driver: Driver) -> Result<(), String> {
 
 impl Driver {
     pub(crate) fn new(persona: Persona, offers: Offers, position: u8) -> Result<Self, String> {
-        let runtime = persona.execute.then(Runtime::open).transpose()?;
-        if runtime.is_some() {
-            process::finish_kernels_at_exit();
-        }
+        let runtime = persona.execute.then(process::open_runtime).transpose()?;
         let (handle, state) = State::new(&persona, offers.handle_header(&persona))?;
         process::survive_forks();
         let driver = Self {

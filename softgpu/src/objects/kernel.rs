@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::ffi::CStr;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Once};
 
 use level_zero_api::ze;
 
@@ -104,6 +104,15 @@ impl Kernel {
                     "OpenCL refuses the kernel",
                 )
             })?;
+            if subgroup_size.is_some() && !kernel.runtime().has_subgroup_sizes() {
+                static WARNED: Once = Once::new();
+                WARNED.call_once(|| {
+                    warn(format_args!(
+                        "the kernel {name:?} requires a size of sub-group, and this OpenCL runtime may compute \
+                         wrong results for such kernels\n  help: set SOFTGPU_OPENCL to Intel's libintelocl.so"
+                    ))
+                });
+            }
             subgroup_size = subgroup_size.or_else(|| kernel.subgroup_size(MAX_GROUP_SIZE as usize));
             (memory, program.sizes) = (kernel.memory(), sizes);
             program.compiled = Some(Arc::new(Compiled {

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use level_zero_api::ze;
 
 use crate::opencl::{NoSymbol, Program, Runtime, Source};
-use crate::refusal::{Refusal, Result, refuse, unsupported};
+use crate::refusal::{Refusal, Result, refuse, unsupported, warn};
 use crate::spirv::{EntryPoint, Spirv};
 
 /// One of the inputs of `zeModuleCreate`.
@@ -27,9 +27,24 @@ pub(crate) struct Module {
 struct Code {
     runtime: &'static Runtime,
     sources: Vec<Source>,
-    /// Empty until `zeModuleDynamicLink`, if the module needs another.
+    /// The module by itself, or `None` if it needs another.
+    alone: Option<Arc<Program>>,
+    /// What its kernels and globals come from. Its first use or `zeModuleDynamicLink` settles that.
     program: OnceLock<Arc<Program>>,
-    has_imports: bool,
+}
+
+impl Code {
+    fn program(&self) -> Option<&Arc<Program>> {
+        match &self.alone {
+            Some(alone) => Some(self.program.get_or_init(|| Arc::clone(alone))),
+            None => self.program.get(),
+        }
+    }
+
+    fn has_globals(&self) -> bool {
+        let mut modules = self.sources.iter().flat_map(|it| Spirv::split(&it.spirv));
+        modules.any(|it| it.has_globals())
+    }
 }
 
 impl Module {
@@ -69,8 +84,9 @@ impl Module {
                     return Err(format!("the module has no specialisation constant {id}"));
                 }
             }
-            for module in modules {
+            for mut module in modules {
                 module.check()?;
+                module.keep_function_addresses();
                 kernels.extend(module.entry_points());
                 imports.extend(module.imports());
                 let (spirv, flags) = (module.bytes(), input.flags.clone());
@@ -82,9 +98,9 @@ impl Module {
             let mut words = log.split(|it: char| !it.is_alphanumeric() && it != '_');
             words.any(|word| imports.iter().any(|it| it.to_bytes() == word.as_bytes()))
         };
-        let (log, program) = match Program::build(runtime, &sources) {
-            Ok(program) => (program.log(), Arc::new(program).into()),
-            Err(log) if names_an_import(&log) => (log, OnceLock::new()),
+        let (log, alone) = match Program::build(runtime, &sources) {
+            Ok(program) => (program.warnings(), Some(Arc::new(program))),
+            Err(log) if names_an_import(&log) => (log, None),
             Err(log) => return Err(log),
         };
         let module = Self {
@@ -93,14 +109,14 @@ impl Module {
             code: Some(Code {
                 runtime,
                 sources,
-                has_imports: program.get().is_none(),
-                program,
+                alone,
+                program: OnceLock::new(),
             }),
         };
         Ok((module, log))
     }
 
-    /// Gives those modules that need others one program, made of all. The error is the compiler's log.
+    /// If a module needs others, gives all that are not yet in use one program, made of all. The error is the compiler's log.
     pub(crate) fn link(modules: &[Arc<Self>]) -> std::result::Result<(), String> {
         let mut all = Vec::<&Code>::new();
         for code in modules.iter().filter_map(|it| it.code.as_ref()) {
@@ -108,13 +124,18 @@ impl Module {
                 all.push(code);
             }
         }
-        let Some(unlinked) = all.iter().find(|it| it.program.get().is_none()) else {
+        let is_unlinked = |it: &&&Code| it.alone.is_none() && it.program.get().is_none();
+        let Some(unlinked) = all.iter().find(is_unlinked) else {
             return Ok(());
         };
         let sources: Vec<_> = all.iter().flat_map(|it| &it.sources).cloned().collect();
         let program = Arc::new(Program::build(unlinked.runtime, &sources)?);
         for code in all {
-            code.program.get_or_init(|| Arc::clone(&program));
+            if code.program.set(Arc::clone(&program)).is_err() && code.has_globals() {
+                warn(
+                    "zeModuleDynamicLink: a module is in use already, so the others get their own copy of its globals",
+                );
+            }
         }
         Ok(())
     }
@@ -129,7 +150,7 @@ impl Module {
     }
 
     pub(crate) fn has_imports(&self) -> bool {
-        self.code.as_ref().is_some_and(|it| it.has_imports)
+        self.code.as_ref().is_some_and(|it| it.alone.is_none())
     }
 
     /// `None` without the option `execute`.
@@ -137,7 +158,7 @@ impl Module {
         let reason = "the module has imports, and zeModuleDynamicLink has not resolved them";
         let unlinked = refuse(ze::Result::ERROR_INVALID_MODULE_UNLINKED, reason);
         let code = self.code.as_ref();
-        code.map(|it| it.program.get().ok_or(unlinked)).transpose()
+        code.map(|it| it.program().ok_or(unlinked)).transpose()
     }
 
     fn symbol<T>(

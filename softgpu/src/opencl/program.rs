@@ -83,7 +83,17 @@ impl Program {
         }
     }
 
-    pub(crate) fn log(&self) -> String {
+    /// The warnings of a build that has succeeded. Intel's runtime also logs its progress, and a GPU's driver does not.
+    pub(crate) fn warnings(&self) -> String {
+        let log = self.log();
+        let is_warning = |line: &&str| line.to_lowercase().contains("warning:");
+        log.lines()
+            .filter(is_warning)
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+
+    fn log(&self) -> String {
         if self.object == Object::NULL {
             return String::new();
         }
@@ -160,7 +170,7 @@ impl Kernel {
         Ok(Self { program, object })
     }
 
-    pub(super) fn runtime(&self) -> &'static Runtime {
+    pub(crate) fn runtime(&self) -> &'static Runtime {
         self.program.runtime
     }
 

@@ -132,6 +132,15 @@ impl Runtime {
         }
     }
 
+    /// Whether a kernel that requires a size of sub-group gets sub-groups that can branch on their own.
+    pub(crate) fn has_subgroup_sizes(&self) -> bool {
+        !self.subgroup_sizes.is_empty()
+    }
+
+    pub(crate) fn is_running_kernel(&self) -> bool {
+        self.queue.try_lock().is_err()
+    }
+
     /// Waits until no kernel runs. The driver's lock must not be held.
     pub(crate) fn take_turn(&self) -> Turn<'_> {
         Turn(self.queue.lock().unwrap_or_else(PoisonError::into_inner))

@@ -46,7 +46,7 @@ impl Spirv {
         self.0.iter().flat_map(|word| word.to_le_bytes()).collect()
     }
 
-    /// Fails if the module is cut short or out of step. Compilers tend to end the process on such input.
+    /// Fails if the module is cut short, is out of step or has a bad opcode. Compilers tend to end the process on such input.
     pub(crate) fn check(&self) -> Result<(), String> {
         let (mut end, mut is_in_function, mut ids) = (HEADER_WORDS, false, HashSet::new());
         for (at, opcode, operands) in instructions(&self.0) {
@@ -55,6 +55,11 @@ impl Spirv {
                 (OP_ENTRY_POINT, [_, id, ..]) => _ = ids.insert(*id),
                 (OP_FUNCTION, [_, id, ..]) => (is_in_function, _) = (true, ids.remove(id)),
                 (OP_FUNCTION_END, _) => is_in_function = false,
+                _ if is_bad_opcode(opcode) => {
+                    return Err(format!(
+                        "the SPIR-V has the opcode {opcode} at word {at}, which no kernel can have"
+                    ));
+                }
                 _ => {}
             }
         }
@@ -64,12 +69,49 @@ impl Spirv {
         Ok(())
     }
 
+    /// Whether it has variables that kernels can write and that outlive a launch.
+    pub(crate) fn has_globals(&self) -> bool {
+        instructions(&self.0).any(|it| matches!(it, (_, OP_VARIABLE, [_, _, GLOBAL_STORAGE, ..])))
+    }
+
     /// The names of what it needs from other modules, or from the compiler.
     pub(crate) fn imports(&self) -> impl Iterator<Item = CString> {
         instructions(&self.0).filter_map(|(_, opcode, operands)| match (opcode, operands) {
             (OP_DECORATE, [_, LINKAGE, name @ .., IMPORT]) => string(name),
             _ => None,
         })
+    }
+
+    /// If the module calls through pointers, marks its exported functions as possible callees.
+    /// Intel's OpenCL runtime gives the address of no other function.
+    pub(crate) fn keep_function_addresses(&mut self) {
+        if !instructions(&self.0).any(|it| matches!(it, (_, OP_CAPABILITY, [FUNCTION_POINTERS]))) {
+            return;
+        }
+        let (mut kernels, mut exports) = (HashSet::new(), Vec::new());
+        let (mut functions, mut marked) = (HashSet::new(), HashSet::new());
+        for (at, opcode, operands) in instructions(&self.0) {
+            match (opcode, operands) {
+                (OP_ENTRY_POINT, [_, _, name @ ..]) => _ = kernels.insert(string(name)),
+                (OP_DECORATE, [id, LINKAGE, name @ .., EXPORT]) => {
+                    exports.push((at, *id, string(name)))
+                }
+                (OP_DECORATE, [id, REFERENCED_INDIRECTLY]) => _ = marked.insert(*id),
+                (OP_FUNCTION, [_, id, ..]) => _ = functions.insert(*id),
+                _ => {}
+            }
+        }
+        exports.retain(|(_, id, name)| {
+            functions.contains(id) && !marked.contains(id) && !kernels.contains(name)
+        });
+        if let Some(&(at, ..)) = exports.first() {
+            let marks = exports
+                .iter()
+                .flat_map(|it| [3 << 16 | OP_DECORATE, it.1, REFERENCED_INDIRECTLY]);
+            self.0.splice(at..at, marks);
+            let capability = [2 << 16 | OP_CAPABILITY, INDIRECT_REFERENCES];
+            self.0.splice(HEADER_WORDS..HEADER_WORDS, capability);
+        }
     }
 
     /// Gives a specialisation constant the value that `read` has of the given size. Tells whether it exists.

@@ -122,3 +122,31 @@ fn access_attributes_hold_for_each_page_and_misuse_is_refused() {
         API.ze_context_system_barrier(context, rig.device)
     });
 }
+
+#[test]
+fn the_device_tells_that_it_enforces_read_only_pages() {
+    on("", |rig| unsafe {
+        let mut read_only = ze::DeviceReadonlyMemoryExtProperties::default();
+        let mut properties = ze::DeviceProperties {
+            p_next: (&raw mut read_only).cast(),
+            ..Default::default()
+        };
+        API.ze_device_get_properties(rig.device, &mut properties)?;
+        assert_eq!(
+            read_only.readonly_capability,
+            ze::DeviceReadonlyMemoryCapability::ENFORCED
+        );
+        let refused = API.ze_virtual_mem_query_page_size(rig.context, rig.device, 0, &mut 0);
+        assert_eq!(refused, Err(ze::Result::ERROR_UNSUPPORTED_SIZE));
+        Ok(())
+    });
+}
+
+#[test]
+fn lenient_gives_the_page_size_for_no_bytes() {
+    on("+lenient", |rig| unsafe {
+        let size = out(|it| API.ze_virtual_mem_query_page_size(rig.context, rig.device, 0, it));
+        assert_eq!(size, PAGE);
+        Ok(())
+    });
+}

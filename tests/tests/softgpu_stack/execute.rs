@@ -15,7 +15,11 @@ const MODULES: [(&str, &str); 3] = [
         "caller",
         "int twice(int); kernel void caller(global int *to) { *to = twice(21); }",
     ),
-    ("callee", "int twice(int it) { return 2 * it; }"),
+    (
+        "callee",
+        "global int calls = 0; int twice(int it) { calls++; return 2 * it; } \
+         kernel void calls_made(global int *to) { *to = calls; }",
+    ),
 ];
 
 /// `execute.c` on this runtime. It lives as long as the folder.
@@ -32,13 +36,28 @@ fn program(runtime: &OpenCl) -> Result<(Run, TempDir), Missing> {
 }
 
 /// The program checks its results itself, and prints only through its kernels.
-fn assert_kernels_run(run: &Run, printed: &str) {
+fn assert_kernels_run(run: &Run, printed: &str, subgroup_warnings: usize) {
     let outcome = run.clone().softgpu("+execute").arg("all").success();
     assert_eq!(outcome.stdout, printed, "{outcome}");
     assert!(
         outcome.stderr.contains("in the child of a fork"),
         "{outcome}"
     );
+
+    let count = |part| outcome.stderr.matches(part).count();
+    assert_eq!(count("own copy of its globals"), 1, "{outcome}");
+    assert_eq!(
+        count("\"sixteen\" requires a size of sub-group"),
+        subgroup_warnings,
+        "{outcome}"
+    );
+
+    let ended = run
+        .clone()
+        .softgpu("+execute")
+        .arg("pthread-exit")
+        .success();
+    assert_eq!(ended.stdout, "1\n", "{ended}");
 
     let times = |persona| -> [u64; 3] {
         let printed = run.clone().softgpu(persona).arg("times").success().stdout;
@@ -64,7 +83,7 @@ fn kernels_run_on_pocl() {
     let runtime = need!(OpenCl::pocl());
     let (run, _dir) = need!(program(&runtime));
     // PoCL keeps a module's globals, and does not tell where.
-    assert_kernels_run(&run, "counter is 8\ncounter is 9\n");
+    assert_kernels_run(&run, "counter is 8\ncounter is 9\n", 1);
 
     let run = run.arg("launches");
     for persona in ["+execute+clock=virtual", "+execute+overlap+kernel-time=0"] {
@@ -79,7 +98,33 @@ fn kernels_run_on_pocl() {
 #[test]
 fn kernels_run_on_intels_runtime() {
     let (run, _dir) = need!(program(&need!(OpenCl::intel())));
-    assert_kernels_run(&run, "counter is 8\ncounter is 101\n");
+    assert_kernels_run(&run, "counter is 8\ncounter is 101\n", 0);
+}
+
+#[test]
+fn a_kernel_calls_a_function_through_its_address() {
+    let (run, dir) = need!(program(&need!(OpenCl::intel())));
+    let assembler = need!(OpenCl::pocl())
+        .library
+        .with_file_name("../bin/spirv-as");
+    Run::new(assembler)
+        .args(["--target-env", "spv1.2", "-o", "pointers.spv"])
+        .arg(level_zero_tests::root().join("tests/programs/pointers.spvasm"))
+        .dir(dir.path())
+        .success();
+    run.softgpu("+execute").arg("function-pointers").success();
+}
+
+#[test]
+fn a_kernel_that_never_ends_does_not_hang_the_exit() {
+    let (run, _dir) = need!(program(&need!(OpenCl::intel())));
+    let outcome = run.softgpu("+execute").arg("endless").output();
+    assert_eq!(outcome.status.code(), Some(3), "{outcome}");
+    assert_eq!(outcome.stdout, "giving up\n", "{outcome}");
+    assert!(
+        outcome.stderr.contains("a kernel does not end"),
+        "{outcome}"
+    );
 }
 
 #[test]
