@@ -65,6 +65,7 @@ pub(super) fn install(sh: &Shell, dest: &Path) -> Result<()> {
         "../../../libpapi.a",
         "../../../papi.h",
         "../../../papiStdEventDefs.h",
+        "../../../papi_components_config_event_defs.h",
     ];
     for file in PROGRAMS.into_iter().chain(["gemm.spv"]).chain(for_clients) {
         sh.copy_file(file, dest)?;
