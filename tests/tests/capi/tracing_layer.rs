@@ -118,23 +118,23 @@ fn ours_exports_all_that_any_of_intels_does() {
     }
 }
 
-/// A tool that prints the name of each call and its result, or only of the calls that are `wanted`.
-fn printer(loader: &Loader, wanted: impl Fn(ApiId) -> bool) -> Result<String, Missing> {
+/// A tool that prints the name of each call and its result.
+fn printer(loader: &Loader) -> Result<String, Missing> {
     let known = exports(&loader.library())?;
     let (mut callbacks, mut registers) = (String::new(), String::new());
-    for &id in ApiId::ALL.iter().filter(|&&id| wanted(id)) {
+    for &id in ApiId::ALL {
         let register = id.zel_register().map(|it| it.to_str().unwrap());
         if let Some(register) = register.filter(|&it| known.contains(it)) {
             writeln!(callbacks, "static void on_{id}(void *p, int r, void *d, void **s) {{ printf(\"{id} %#x\\n\", r); }}").unwrap();
             writeln!(
                 registers,
-                "{register}(tracer, ZEL_REGISTER_EPILOGUE, (void *)on_{id});"
+                "int {register}(void *, int, void *); {register}(tracer, 1, on_{id});"
             )
             .unwrap();
         }
     }
     Ok(format!(
-        "{WORKLOAD}\n#include <layers/zel_tracing_api.h>\n#include <layers/zel_tracing_register_cb.h>\n{callbacks}
+        "{WORKLOAD}\n#include <layers/zel_tracing_api.h>\n{callbacks}
         __attribute__((constructor)) static void start(void) {{
             zel_tracer_desc_t desc = {{.pUserData = &desc}};
             zel_tracer_handle_t tracer;
@@ -149,12 +149,7 @@ fn printer(loader: &Loader, wanted: impl Fn(ApiId) -> bool) -> Result<String, Mi
 fn a_tool_sees_the_same_calls_on_both_layers() {
     let dir = scratch();
     for loader in need!(stack::loaders()) {
-        // Intel's headers declare what their release of the spec has.
-        let is_declared = |id: ApiId| id.availability().since().minor <= 17;
-        let program = need!(stack::compile_c(
-            &need!(printer(&loader, is_declared)),
-            dir.path()
-        ));
+        let program = need!(stack::compile_c(&need!(printer(&loader)), dir.path()));
         for personas in [&["newest"][..], &["25.40", "24.35"]] {
             let run = with_zel(Run::new(&program).loader(&loader).softgpus(personas));
             let (intels, ours) = (
