@@ -25,6 +25,7 @@ impl Reasons {
     }
 }
 
+#[inline(always)]
 pub(crate) fn fill(command: &mut Command, record: &Record, reasons: &mut Reasons) {
     rename(&mut command.name, &record.name);
     command.kind = match record.kind {
