@@ -22,6 +22,8 @@ mod args;
 
 mod module;
 
+mod spirv;
+
 mod buffer;
 
 mod uses;

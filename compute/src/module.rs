@@ -8,11 +8,11 @@ use level_zero::{query, ze};
 use crate::error::{Error, Result};
 use crate::generated::objects;
 use crate::gpu::Gpu;
+use crate::spirv;
 use crate::uses::{InUse, Uses};
 
 /// How many of a module's kernels an error lists.
 const LISTED: usize = 20;
-const SPIRV_MAGIC: u32 = 0x0723_0203;
 
 /// Compiled kernels for one [`Gpu`].
 #[derive(Clone, Debug)]
@@ -25,16 +25,25 @@ impl Module {
     /// Compiles SPIR-V, or loads a native binary for this device. If that fails, the error has the build log.
     ///
     /// [`objects::Module::native_binary`] gives a binary to keep for the next run.
+    ///
+    /// The code is trusted, as a library that the program links is. SPIR-V that was cut short is refused, but
+    /// other damage can crash Intel's driver. Check code that is not your own with `spirv-val` first.
     pub fn new(gpu: &Gpu, code: &[u8]) -> Result<Self> {
         Self::with_flags(gpu, code, "")
     }
 
     /// As [`new`](Self::new), with build flags such as `-ze-opt-disable`.
     pub fn with_flags(gpu: &Gpu, code: &[u8], flags: &str) -> Result<Self> {
-        let starts = [SPIRV_MAGIC.to_le_bytes(), SPIRV_MAGIC.to_be_bytes()];
-        let format = match starts.iter().any(|start| code.starts_with(start)) {
-            true => ze::ModuleFormat::IL_SPIRV,
-            false => ze::ModuleFormat::NATIVE,
+        let format = if spirv::is_spirv(code) {
+            spirv::check_whole(code).map_err(|why| {
+                Error::refused(
+                    format_args!("the SPIR-V of {} bytes {why}", code.len()),
+                    "the file is cut short or damaged; compile it again",
+                )
+            })?;
+            ze::ModuleFormat::IL_SPIRV
+        } else {
+            ze::ModuleFormat::NATIVE
         };
         let flags = c_string("the build flags", flags)?;
         let desc = ze::ModuleDesc {

@@ -148,6 +148,36 @@ fn failures_name_their_subject_and_a_cure() {
 }
 
 #[test]
+fn spirv_that_is_not_whole_never_reaches_the_driver() {
+    on("newest", |rig| {
+        let header = [0x0723_0203_u32, 0x0001_0000, 0, 9, 0];
+        let entry_point = [4 << 16 | 15, 6, 7, 0];
+        let (function, end) = ([5 << 16 | 54, 1, 7, 0, 2], [1 << 16 | 56]);
+        let call = [4 << 16 | 57, 1, 3, 8];
+        let cases: [(&[&[u32]], &str); 6] = [
+            (&[&header[..4]], "of 16 bytes ends within its header"),
+            (&[&header, &[0]], "no whole instruction at byte 20"),
+            (
+                &[&header, &function[..4]],
+                "no whole instruction at byte 20",
+            ),
+            (&[&header, &entry_point], "the function %7"),
+            (&[&header, &function], "the function %7"),
+            (&[&header, &function, &call, &end], "the function %8"),
+        ];
+        for encode in [u32::to_le_bytes, u32::to_be_bytes] {
+            for (words, why) in cases {
+                let code: Vec<_> = words.concat().into_iter().flat_map(encode).collect();
+                assert_fails(Module::new(&rig.gpu, &code), &[why]);
+            }
+        }
+        let odd = [&SPIRV[..], &[0]].concat();
+        assert_fails(Module::new(&rig.gpu, &odd), &["ends within a word"]);
+        assert_eq!(rig.calls("zeModuleCreate"), 0);
+    });
+}
+
+#[test]
 fn a_driver_from_before_in_order_lists_is_refused() {
     on("23.05", |rig| {
         assert_fails(

@@ -177,18 +177,11 @@ fn safe_methods_survive_extreme_numbers() {
             }
             assert_eq!(worked, [number == 0; 6], "{number}");
 
-            let memory = ze::DeviceMemAllocDesc {
-                ordinal: number,
-                ..Default::default()
-            };
-            assert!(context.mem_alloc_device(&memory, size, 0, device).is_err());
-            assert!(
-                context
-                    .mem_alloc_host(&Default::default(), size, 0)
-                    .is_err()
+            assert_eq!(HostBuffer::<u8>::zeros(gpu, size / 2).is_ok(), number == 0);
+            assert_eq!(
+                SharedBuffer::<u8>::zeros(gpu, size / 2).is_ok(),
+                number == 0
             );
-            let _ = context.mem_alloc_device(&memory, 64, number as usize, device);
-            let _ = context.mem_alloc_host(&Default::default(), 64, size);
             let _ = context.virtual_mem_query_page_size(device, size);
             let _ = kernel.suggest_group_size(number, number, number);
             let _ = kernel.suggest_max_cooperative_group_count();
@@ -202,6 +195,18 @@ fn safe_methods_survive_extreme_numbers() {
                 },
                 &[],
             );
+        }
+    });
+}
+
+/// Intel's compiler crashes on some of these, and calls `exit` on others.
+#[test]
+fn spirv_that_is_cut_short_gives_no_kernel_and_no_crash() {
+    with_shapes(|gpu, _| {
+        let code = std::fs::read(std::env::var_os("SPIRV").unwrap()).unwrap();
+        for len in 0..code.len() {
+            let kernel = Module::new(gpu, &code[..len]).and_then(|it| it.kernel("shapes"));
+            assert!(kernel.is_err(), "{len} of {} bytes", code.len());
         }
     });
 }
