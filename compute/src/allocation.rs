@@ -42,11 +42,14 @@ impl Allocation {
         let (size, alignment) = (layout.size().max(1), layout.align().max(ALIGNMENT));
         let (context, device) = (gpu.context(), gpu.device());
         let (on_device, on_host) = (Default::default(), Default::default());
-        let address = match place {
-            Place::Device => context.mem_alloc_device(&on_device, size, alignment, device),
-            Place::Host => context.mem_alloc_host(&on_host, size, alignment),
-            Place::Shared => {
-                context.mem_alloc_shared(&on_device, &on_host, size, alignment, Some(device))
+        // SAFETY: the descriptors are the defaults, and a type's alignment is a power of two of at most 2^29.
+        let address = unsafe {
+            match place {
+                Place::Device => context.mem_alloc_device(&on_device, size, alignment, device),
+                Place::Host => context.mem_alloc_host(&on_host, size, alignment),
+                Place::Shared => {
+                    context.mem_alloc_shared(&on_device, &on_host, size, alignment, Some(device))
+                }
             }
         };
         let subject = || format!("a {kind} buffer of {size} bytes");

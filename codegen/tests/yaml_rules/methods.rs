@@ -98,6 +98,14 @@ fn an_unsafe_method_has_its_forms_and_its_reasons() {
 }
 
 #[test]
+fn an_unsafe_method_states_the_checks_that_it_skips() {
+    let straw = "{type: 'const $x_straw_t*', name: pStraw, desc: '[in]'}";
+    let number = "{type: uint32_t, name: sips, desc: '[in]'}";
+    let states = |param| cup(&[("Drink", ANY_THREAD, param)]).contains("`pNext` chain, enum value");
+    assert_eq!([straw, number].map(states), [true, false]);
+}
+
+#[test]
 fn results_that_are_no_errors_are_values() {
     let level = "{type: 'float*', name: pLevel, desc: '[out]'}";
     let text = cup(&[

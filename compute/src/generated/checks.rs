@@ -8,11 +8,9 @@ checks! {
     enum ze::CommandQueueMode {}
     enum ze::CommandQueuePriority {}
     chainable ze::ContextDesc { }
-    chainable ze::DeviceMemAllocDesc { }
     chainable ze::EventCounterBasedDesc { }
     chainable ze::EventPoolDesc { }
     chainable ze::FenceDesc { }
-    chainable ze::HostMemAllocDesc { }
     chainable ze::RtasBuilderExpDesc { builder_version }
     enum ze::RtasBuilderExpVersion {}
     chainable ze::RtasBuilderExtDesc { builder_version }

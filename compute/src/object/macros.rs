@@ -54,6 +54,7 @@ macro_rules! object {
             /// `parent` must be the object that the handle was created on or listed by, or for a device its driver.
             /// The handle must stay valid while this object or a child lives, and its owner's calls must not
             /// conflict with theirs: a type that is not `Sync` is for one thread at a time.
+            /// A context that was created for some devices must be used only with those.
             pub unsafe fn borrow_raw(parent: &impl $crate::object::Object, handle: $raw) -> Self {
                 let parent = $crate::object::Sealed::node(parent);
                 // SAFETY: the caller's promise.
@@ -72,6 +73,7 @@ macro_rules! destroyed_by {
             ///
             /// The handle must be valid, the caller's to destroy, and not opened from an IPC handle.
             /// `parent` must be the object that it was created on. Work that uses it must finish before the drop.
+            /// After `into_raw`, no clone or child of the earlier object may outlive the new object.
             pub unsafe fn from_raw(parent: &impl $crate::object::Object, handle: $raw) -> Self {
                 let parent = $crate::object::Sealed::node(parent);
                 // SAFETY: the caller's promise.

@@ -127,6 +127,7 @@ impl CommandList {
     ///
     /// - `srcptr` must be valid for all that the driver does with it.
     /// - The device works after the call has returned. Until it has finished, no command list, event, kernel, image or memory that the work uses may be destroyed, reset or changed, and the host must not read what the work writes.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeCommandListAppendImageCopyFromMemory")]
     pub unsafe fn append_image_copy_from_memory(
         &self,
@@ -162,6 +163,7 @@ impl CommandList {
     /// # Safety
     ///
     /// - The device works after the call has returned. Until it has finished, no command list, event, kernel, image or memory that the work uses may be destroyed, reset or changed, and the host must not read what the work writes.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeCommandListAppendImageCopyRegion")]
     pub unsafe fn append_image_copy_region(
         &self,
@@ -202,6 +204,7 @@ impl CommandList {
     ///
     /// - `dstptr` must be valid for all that the driver does with it.
     /// - The device works after the call has returned. Until it has finished, no command list, event, kernel, image or memory that the work uses may be destroyed, reset or changed, and the host must not read what the work writes.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeCommandListAppendImageCopyToMemory")]
     pub unsafe fn append_image_copy_to_memory(
         &self,
@@ -237,6 +240,7 @@ impl CommandList {
     /// # Safety
     ///
     /// - The device works after the call has returned. Until it has finished, no command list, event, kernel, image or memory that the work uses may be destroyed, reset or changed, and the host must not read what the work writes.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeCommandListAppendLaunchCooperativeKernel")]
     pub unsafe fn append_launch_cooperative_kernel(
         &self,
@@ -273,6 +277,7 @@ impl CommandList {
     /// # Safety
     ///
     /// - The device works after the call has returned. Until it has finished, no command list, event, kernel, image or memory that the work uses may be destroyed, reset or changed, and the host must not read what the work writes.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeCommandListAppendLaunchKernel")]
     pub unsafe fn append_launch_kernel(
         &self,
@@ -381,6 +386,7 @@ impl CommandList {
     ///
     /// - `ptr` must be valid for all that the driver does with it.
     /// - The device works after the call has returned. Until it has finished, no command list, event, kernel, image or memory that the work uses may be destroyed, reset or changed, and the host must not read what the work writes.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeCommandListAppendMemAdvise")]
     pub unsafe fn append_mem_advise(
         &self,
@@ -484,6 +490,7 @@ impl CommandList {
     /// - `dstptr` must be valid for all that the driver does with it.
     /// - `srcptr` must be valid for all that the driver does with it.
     /// - The device works after the call has returned. Until it has finished, no command list, event, kernel, image or memory that the work uses may be destroyed, reset or changed, and the host must not read what the work writes.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeCommandListAppendMemoryCopyRegion")]
     pub unsafe fn append_memory_copy_region(
         &self,
@@ -1068,6 +1075,7 @@ impl CommandList {
     ///
     /// - `srcptr` must be valid for all that the driver does with it.
     /// - The device works after the call has returned. Until it has finished, no command list, event, kernel, image or memory that the work uses may be destroyed, reset or changed, and the host must not read what the work writes.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeCommandListAppendImageCopyFromMemoryExt")]
     pub unsafe fn append_image_copy_from_memory_ext(
         &self,
@@ -1108,6 +1116,7 @@ impl CommandList {
     ///
     /// - `dstptr` must be valid for all that the driver does with it.
     /// - The device works after the call has returned. Until it has finished, no command list, event, kernel, image or memory that the work uses may be destroyed, reset or changed, and the host must not read what the work writes.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeCommandListAppendImageCopyToMemoryExt")]
     pub unsafe fn append_image_copy_to_memory_ext(
         &self,
@@ -1209,6 +1218,7 @@ impl CommandList {
     /// # Safety
     ///
     /// - The command list must be mutable and open, and the kernels must outlive it.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeCommandListGetNextCommandIdExp")]
     pub unsafe fn next_command_id_exp(
         &self,
@@ -1364,6 +1374,7 @@ impl CommandList {
     /// # Safety
     ///
     /// - The device works after the call has returned. Until it has finished, no command list, event, kernel, image or memory that the work uses may be destroyed, reset or changed, and the host must not read what the work writes.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeCommandListUpdateMutableCommandsExp")]
     pub unsafe fn update_mutable_commands_exp(
         &self,
@@ -1386,6 +1397,7 @@ impl CommandList {
     /// # Safety
     ///
     /// - The command list must be mutable and open, and the kernels must outlive it.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeCommandListGetNextCommandIdWithKernelsExp")]
     pub unsafe fn next_command_id_with_kernels_exp(
         &self,
@@ -1450,6 +1462,7 @@ impl CommandList {
     /// # Safety
     ///
     /// - The device works after the call has returned. Until it has finished, no command list, event, kernel, image or memory that the work uses may be destroyed, reset or changed, and the host must not read what the work writes.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeCommandListAppendSignalExternalSemaphoreExt")]
     pub unsafe fn append_signal_external_semaphore_ext(
         &self,
@@ -1489,6 +1502,7 @@ impl CommandList {
     /// # Safety
     ///
     /// - The device works after the call has returned. Until it has finished, no command list, event, kernel, image or memory that the work uses may be destroyed, reset or changed, and the host must not read what the work writes.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeCommandListAppendWaitExternalSemaphoreExt")]
     pub unsafe fn append_wait_external_semaphore_ext(
         &self,
@@ -1584,6 +1598,7 @@ impl CommandList {
     ///
     /// - `pArguments` must be valid for all that the driver does with it.
     /// - The device works after the call has returned. Until it has finished, no command list, event, kernel, image or memory that the work uses may be destroyed, reset or changed, and the host must not read what the work writes.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - `pNext` must be null, or a valid chain.
     #[doc(alias = "zeCommandListAppendLaunchKernelWithArguments")]
     pub unsafe fn append_launch_kernel_with_arguments(
@@ -1626,6 +1641,7 @@ impl CommandList {
     /// # Safety
     ///
     /// - The device works after the call has returned. Until it has finished, no command list, event, kernel, image or memory that the work uses may be destroyed, reset or changed, and the host must not read what the work writes.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - `pNext` must be null, or a valid chain.
     #[doc(alias = "zeCommandListAppendLaunchKernelWithParameters")]
     pub unsafe fn append_launch_kernel_with_parameters(

@@ -220,6 +220,7 @@ impl Context {
     /// # Safety
     ///
     /// - `hIpc` holds bytes that only a driver can make, which must be valid.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeEventPoolOpenIpcHandle")]
     pub unsafe fn event_pool_open_ipc_handle(
         &self,
@@ -263,6 +264,7 @@ impl Context {
     /// # Safety
     ///
     /// - The format and the sizes must be within the device's image properties, and those of a view within its image.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeImageCreate")]
     pub unsafe fn create_image(
         &self,
@@ -287,16 +289,20 @@ impl Context {
     }
 
     /// Calls [`zeMemAllocDevice`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememallocdevice), since 1.0.
+    ///
+    /// # Safety
+    ///
+    /// - The alignment must be zero, or a power of two of at most 2^31. Intel's driver crashes on a huge one.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeMemAllocDevice")]
-    pub fn mem_alloc_device(
+    pub unsafe fn mem_alloc_device(
         &self,
         device_desc: &ze::DeviceMemAllocDesc,
         size: usize,
         alignment: usize,
         h_device: &objects::Device,
     ) -> Result<*mut c_void> {
-        let call = Call::safe(self, ApiId::zeMemAllocDevice);
-        call.check("device_desc", &device_desc)?;
+        let call = Call::vouched(self, ApiId::zeMemAllocDevice);
         let mut device_desc = *device_desc;
         let h_device = call.handle("hDevice", h_device)?;
         let mut pptr = <*mut c_void>::default();
@@ -316,15 +322,19 @@ impl Context {
     }
 
     /// Calls [`zeMemAllocHost`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememallochost), since 1.0.
+    ///
+    /// # Safety
+    ///
+    /// - The alignment must be zero, or a power of two of at most 2^31. Intel's driver crashes on a huge one.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeMemAllocHost")]
-    pub fn mem_alloc_host(
+    pub unsafe fn mem_alloc_host(
         &self,
         host_desc: &ze::HostMemAllocDesc,
         size: usize,
         alignment: usize,
     ) -> Result<*mut c_void> {
-        let call = Call::safe(self, ApiId::zeMemAllocHost);
-        call.check("host_desc", &host_desc)?;
+        let call = Call::vouched(self, ApiId::zeMemAllocHost);
         let mut host_desc = *host_desc;
         let mut pptr = <*mut c_void>::default();
         let result = unsafe {
@@ -342,8 +352,13 @@ impl Context {
     }
 
     /// Calls [`zeMemAllocShared`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/core/api.html#zememallocshared), since 1.0.
+    ///
+    /// # Safety
+    ///
+    /// - The alignment must be zero, or a power of two of at most 2^31. Intel's driver crashes on a huge one.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeMemAllocShared")]
-    pub fn mem_alloc_shared(
+    pub unsafe fn mem_alloc_shared(
         &self,
         device_desc: &ze::DeviceMemAllocDesc,
         host_desc: &ze::HostMemAllocDesc,
@@ -351,10 +366,8 @@ impl Context {
         alignment: usize,
         h_device: Option<&objects::Device>,
     ) -> Result<*mut c_void> {
-        let call = Call::safe(self, ApiId::zeMemAllocShared);
-        call.check("device_desc", &device_desc)?;
+        let call = Call::vouched(self, ApiId::zeMemAllocShared);
         let mut device_desc = *device_desc;
-        call.check("host_desc", &host_desc)?;
         let mut host_desc = *host_desc;
         let h_device = call.optional_handle("hDevice", h_device)?;
         let mut pptr = <*mut c_void>::default();
@@ -480,6 +493,7 @@ impl Context {
     /// # Safety
     ///
     /// - `handle` holds bytes that only a driver can make, which must be valid.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeMemOpenIpcHandle")]
     pub unsafe fn mem_open_ipc_handle(
         &self,
@@ -510,6 +524,7 @@ impl Context {
     ///
     /// - `desc` holds a pointer, which must be valid.
     /// - `phBuildLog` must be valid for all that the driver does with it.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeModuleCreate")]
     pub unsafe fn create_module(
         &self,
@@ -540,6 +555,7 @@ impl Context {
     /// # Safety
     ///
     /// - The size must be a multiple of the page size, and within the device's memory. Intel's driver aborts on a huge one.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zePhysicalMemCreate")]
     pub unsafe fn create_physical_mem(
         &self,
@@ -645,6 +661,7 @@ impl Context {
     /// # Safety
     ///
     /// - `ptr` must be valid for all that the driver does with it.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeVirtualMemMap")]
     pub unsafe fn virtual_mem_map(
         &self,
@@ -719,6 +736,7 @@ impl Context {
     /// # Safety
     ///
     /// - `ptr` must be valid for all that the driver does with it.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeVirtualMemSetAccessAttribute")]
     pub unsafe fn virtual_mem_set_access_attribute(
         &self,
@@ -785,6 +803,7 @@ impl Context {
     /// # Safety
     ///
     /// - The metric groups must be the device's, and must live and stay activated while they are in use.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zetMetricQueryPoolCreate")]
     pub unsafe fn create_metric_query_pool(
         &self,
@@ -823,6 +842,7 @@ impl Context {
     /// # Safety
     ///
     /// - The metric groups must be the device's, and must live and stay activated while they are in use.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetMetricStreamerOpen")]
     pub unsafe fn metric_streamer_open(
@@ -862,6 +882,7 @@ impl Context {
     /// # Safety
     ///
     /// - `desc` holds a pointer, which must be valid.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zetTracerExpCreate")]
     pub unsafe fn create_tracer_exp(
         &self,
@@ -912,6 +933,7 @@ impl Context {
     /// # Safety
     ///
     /// - The format and the sizes must be within the device's image properties, and those of a view within its image.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeImageViewCreateExp")]
     pub unsafe fn create_image_view_exp(
         &self,
@@ -964,6 +986,7 @@ impl Context {
     /// # Safety
     ///
     /// - `ptr` must be the caller's to release, and not be in use now or later.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zeMemFreeExt")]
     pub unsafe fn mem_free_ext(
@@ -984,6 +1007,7 @@ impl Context {
     /// # Safety
     ///
     /// - The format and the sizes must be within the device's image properties, and those of a view within its image.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeImageViewCreateExt")]
     pub unsafe fn create_image_view_ext(
         &self,
@@ -1015,6 +1039,7 @@ impl Context {
     /// # Safety
     ///
     /// - `hIpc` holds bytes that only a driver can make, which must be valid.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zeEventPoolPutIpcHandle")]
     pub unsafe fn event_pool_put_ipc_handle(
@@ -1033,6 +1058,7 @@ impl Context {
     /// # Safety
     ///
     /// - `ipcHandle` holds bytes that only a driver can make, which must be valid.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeMemGetFileDescriptorFromIpcHandleExp")]
     pub unsafe fn mem_file_descriptor_from_ipc_handle_exp(
         &self,
@@ -1081,6 +1107,7 @@ impl Context {
     /// # Safety
     ///
     /// - `handle` holds bytes that only a driver can make, which must be valid.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zeMemPutIpcHandle")]
     pub unsafe fn mem_put_ipc_handle(&self, handle: ze::IpcMemHandle) -> Result<()> {
@@ -1186,6 +1213,7 @@ impl Context {
     /// # Safety
     ///
     /// - The metric groups must be the device's, and must live and stay activated while they are in use.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetMetricTracerCreateExp")]
     pub unsafe fn create_metric_tracer_exp(
@@ -1257,6 +1285,7 @@ impl Context {
     /// # Safety
     ///
     /// - `hIpc` holds bytes that only a driver can make, which must be valid.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zeEventCounterBasedOpenIpcHandle")]
     pub unsafe fn event_counter_based_open_ipc_handle(

@@ -385,6 +385,7 @@ impl Device {
     /// # Safety
     ///
     /// - The format and the sizes must be within the device's image properties, and those of a view within its image.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeImageGetProperties")]
     pub unsafe fn ze_image_get_properties(
         &self,
@@ -410,6 +411,7 @@ impl Device {
     /// # Safety
     ///
     /// - The process to debug must be another one.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetDebugAttach")]
     pub unsafe fn debug_attach(
@@ -429,12 +431,15 @@ impl Device {
 
     /// Calls [`zetDebugGetRegisterSetProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdebuggetregistersetproperties), since 1.0.
     ///
-    /// The spec does not let threads make this call at once, so they take turns.
+    /// # Safety
+    ///
+    /// - The device must have a kernel driver, and the driver its compiler. Intel's 24.35 crashes where it has neither.
+    /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetDebugGetRegisterSetProperties")]
-    pub fn debug_register_set_properties(
+    pub unsafe fn debug_register_set_properties(
         &self,
     ) -> Result<Vec<zet::DebugRegsetProperties>> {
-        let call = Call::safe(self, ApiId::zetDebugGetRegisterSetProperties).in_turn();
+        let call = Call::vouched(self, ApiId::zetDebugGetRegisterSetProperties);
         let mut p_register_set_properties = List::<zet::DebugRegsetProperties, _>::new();
         let result = loop {
             let result = unsafe {
@@ -455,10 +460,13 @@ impl Device {
 
     /// Calls [`zetDeviceGetDebugProperties`](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/tools/api.html#zetdevicegetdebugproperties), since 1.0.
     ///
-    /// The spec does not let threads make this call at once, so they take turns.
+    /// # Safety
+    ///
+    /// - The device must have a kernel driver, and the driver its compiler. Intel's 24.35 crashes where it has neither.
+    /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetDeviceGetDebugProperties")]
-    pub fn debug_properties(&self) -> Result<zet::DeviceDebugProperties> {
-        let call = Call::safe(self, ApiId::zetDeviceGetDebugProperties).in_turn();
+    pub unsafe fn debug_properties(&self) -> Result<zet::DeviceDebugProperties> {
+        let call = Call::vouched(self, ApiId::zetDeviceGetDebugProperties);
         let mut p_debug_properties = <zet::DeviceDebugProperties>::default();
         let result = unsafe {
             call.driver()
@@ -542,6 +550,7 @@ impl Device {
     /// # Safety
     ///
     /// - `ptr` must be valid for all that the driver does with it.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zeDeviceSetCacheAdviceExt")]
     pub unsafe fn set_cache_advice_ext(
@@ -609,7 +618,7 @@ impl Device {
     ///
     /// # Safety
     ///
-    /// - The name and the description must fit the arrays of the properties. A metric must outlive each metric group that has it.
+    /// - The name and the description must fit the arrays of the properties. A metric must outlive each metric group that has ever had it.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetMetricGroupCreateExp")]
     pub unsafe fn create_metric_group_exp(
@@ -669,7 +678,7 @@ impl Device {
     ///
     /// # Safety
     ///
-    /// - The name and the description must fit the arrays of the properties. A metric must outlive each metric group that has it.
+    /// - The name and the description must fit the arrays of the properties. A metric must outlive each metric group that has ever had it.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetDeviceCreateMetricGroupsFromMetricsExp")]
     pub unsafe fn create_metric_groups_from_metrics_exp(
@@ -751,6 +760,7 @@ impl Device {
     /// # Safety
     ///
     /// - The file descriptor or the system's handle must be open, of the right kind, and the caller's to pass on.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeDeviceImportExternalSemaphoreExt")]
     pub unsafe fn import_external_semaphore_ext(
         &self,

@@ -203,6 +203,7 @@ impl Driver {
     /// # Safety
     ///
     /// - The context must be used only with these devices and their sub-devices.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeContextCreateEx")]
     pub unsafe fn create_context_ex(
         &self,
@@ -251,6 +252,7 @@ impl Driver {
     /// # Safety
     ///
     /// - `phLog` must be valid for all that the driver does with it.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zeModuleInspectLinkageExt")]
     pub unsafe fn module_inspect_linkage_ext(
@@ -319,6 +321,7 @@ impl Driver {
     /// # Safety
     ///
     /// - The data must be what the driver gave for the metric group.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zetMetricGroupCalculateMetricExportDataExp")]
     pub unsafe fn metric_group_calculate_metric_export_data_exp(
         &self,
@@ -431,6 +434,7 @@ impl Driver {
     /// # Safety
     ///
     /// - Under a loader before 1.29, every driver must have this function.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeInitDrivers")]
     pub unsafe fn init_drivers(
         &self,

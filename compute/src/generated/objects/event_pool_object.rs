@@ -18,6 +18,7 @@ impl EventPool {
     /// # Safety
     ///
     /// - The index must be below the pool's count, and no living object of the pool may have it.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeEventCreate")]
     pub unsafe fn create_event(&self, desc: &ze::EventDesc) -> Result<objects::Event> {
         let call = Call::vouched(self, ApiId::zeEventCreate).creating();

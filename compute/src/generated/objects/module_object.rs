@@ -17,6 +17,7 @@ impl Module {
     /// # Safety
     ///
     /// - `desc` holds a pointer, which must be valid.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeKernelCreate")]
     pub unsafe fn create_kernel(
         &self,

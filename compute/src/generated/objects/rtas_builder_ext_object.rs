@@ -23,6 +23,7 @@ impl RtasBuilderExt {
     /// - `pRtasBuffer` must be valid for all that the driver does with it.
     /// - `pBuildUserPtr` must be valid for all that the driver does with it.
     /// - `pRtasBufferSizeBytes` must be valid for all that the driver does with it.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zeRTASBuilderBuildExt")]
     pub unsafe fn build_ext(
@@ -65,6 +66,7 @@ impl RtasBuilderExt {
     /// # Safety
     ///
     /// - `pBuildOpDescriptor` holds a pointer, which must be valid.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zeRTASBuilderGetBuildPropertiesExt")]
     pub unsafe fn build_properties_ext(
         &self,

@@ -804,6 +804,7 @@ impl Device {
     /// # Safety
     ///
     /// - The call may reset the device. No object of the device may be used or dropped during the call or after it.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zesDeviceResetExt")]
     pub unsafe fn reset_ext(&self, p_properties: &zes::ResetProperties) -> Result<()> {

@@ -71,6 +71,7 @@ impl Fan {
     /// # Safety
     ///
     /// - `speedTable` holds an array and a number that may count its elements, which must be valid.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zesFanSetSpeedTableMode")]
     pub unsafe fn set_speed_table_mode(
         &self,

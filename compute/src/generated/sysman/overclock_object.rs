@@ -134,6 +134,7 @@ impl Overclock {
     /// # Safety
     ///
     /// - The index must be below the number of points of the curve.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zesOverclockGetVFPointValues")]
     pub unsafe fn vf_point_values(
         &self,
@@ -185,6 +186,7 @@ impl Overclock {
     /// # Safety
     ///
     /// - The index must be below the number of points of the curve.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zesOverclockSetVFPointValues")]
     pub unsafe fn set_vf_point_values(
         &self,

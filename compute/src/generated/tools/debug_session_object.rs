@@ -17,6 +17,7 @@ impl DebugSession {
     /// # Safety
     ///
     /// - `event` holds a union, which must be valid.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetDebugAcknowledgeEvent")]
     pub unsafe fn acknowledge_event(&self, event: &zet::DebugEvent) -> Result<()> {
@@ -33,6 +34,7 @@ impl DebugSession {
     /// # Safety
     ///
     /// - The thread must exist on the device, or stand for all as the spec says.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetDebugInterrupt")]
     pub unsafe fn interrupt(&self, thread: ze::DeviceThread) -> Result<()> {
@@ -66,6 +68,7 @@ impl DebugSession {
     /// # Safety
     ///
     /// - `buffer` must be valid for all that the driver does with it.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetDebugReadMemory")]
     pub unsafe fn read_memory(
@@ -95,6 +98,7 @@ impl DebugSession {
     /// # Safety
     ///
     /// - `pRegisterValues` must be valid for all that the driver does with it.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetDebugReadRegisters")]
     pub unsafe fn read_registers(
@@ -125,6 +129,7 @@ impl DebugSession {
     /// # Safety
     ///
     /// - The thread must exist on the device, or stand for all as the spec says.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetDebugResume")]
     pub unsafe fn resume(&self, thread: ze::DeviceThread) -> Result<()> {
@@ -138,6 +143,7 @@ impl DebugSession {
     /// # Safety
     ///
     /// - `buffer` must be valid for all that the driver does with it.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetDebugWriteMemory")]
     pub unsafe fn write_memory(
@@ -167,6 +173,7 @@ impl DebugSession {
     /// # Safety
     ///
     /// - `pRegisterValues` must be valid for all that the driver does with it.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetDebugWriteRegisters")]
     pub unsafe fn write_registers(
@@ -197,6 +204,7 @@ impl DebugSession {
     /// # Safety
     ///
     /// - The thread must exist on the device, or stand for all as the spec says.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetDebugGetThreadRegisterSetProperties")]
     pub unsafe fn thread_register_set_properties(

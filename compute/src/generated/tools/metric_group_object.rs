@@ -39,6 +39,7 @@ impl MetricGroup {
     /// # Safety
     ///
     /// - The data must be what the driver gave for the metric group.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zetMetricGroupCalculateMetricValues")]
     pub unsafe fn calculate_metric_values(
         &self,
@@ -113,6 +114,7 @@ impl MetricGroup {
     /// # Safety
     ///
     /// - The data must be what the driver gave for the metric group.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zetMetricGroupCalculateMultipleMetricValuesExp")]
     pub unsafe fn calculate_multiple_metric_values_exp(
         &self,
@@ -208,7 +210,7 @@ impl MetricGroup {
     ///
     /// - `pErrorStringSize` must be valid for all that the driver does with it.
     /// - `pErrorString` must be valid for all that the driver does with it.
-    /// - The program must have created the metric group, and no other thread may use it. A metric must outlive each metric group that has it.
+    /// - The program must have created the metric group, and no other thread may use it. A metric must outlive each metric group that has ever had it.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetMetricGroupAddMetricExp")]
     pub unsafe fn add_metric_exp(
@@ -235,7 +237,7 @@ impl MetricGroup {
     ///
     /// # Safety
     ///
-    /// - The program must have created the metric group, and no other thread may use it. A metric must outlive each metric group that has it.
+    /// - The program must have created the metric group, and no other thread may use it. A metric must outlive each metric group that has ever had it.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetMetricGroupCloseExp")]
     pub unsafe fn close_exp(&self) -> Result<()> {
@@ -248,7 +250,7 @@ impl MetricGroup {
     ///
     /// # Safety
     ///
-    /// - The program must have created the metric group, and no other thread may use it. A metric must outlive each metric group that has it.
+    /// - The program must have created the metric group, and no other thread may use it. A metric must outlive each metric group that has ever had it.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetMetricGroupRemoveMetricExp")]
     pub unsafe fn remove_metric_exp(&self, h_metric: &tools::Metric) -> Result<()> {

@@ -14,7 +14,8 @@ impl MetricProgrammableExp {
     /// # Safety
     ///
     /// - `pParameterValues` holds a union, which must be valid.
-    /// - The name and the description must fit the arrays of the properties. A metric must outlive each metric group that has it.
+    /// - The name and the description must fit the arrays of the properties. A metric must outlive each metric group that has ever had it.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetMetricCreateFromProgrammableExp")]
     pub unsafe fn create_metric_from_programmable_exp(
@@ -133,7 +134,8 @@ impl MetricProgrammableExp {
     /// # Safety
     ///
     /// - `pParameterValues` holds a union, which must be valid.
-    /// - The name and the description must fit the arrays of the properties. A metric must outlive each metric group that has it.
+    /// - The name and the description must fit the arrays of the properties. A metric must outlive each metric group that has ever had it.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     /// - No other thread may be in this function, except as the spec allows.
     #[doc(alias = "zetMetricCreateFromProgrammableExp2")]
     pub unsafe fn create_metric_from_programmable_exp2(

@@ -32,6 +32,7 @@ impl TracerExp {
     /// # Safety
     ///
     /// - `pCoreCbs` holds a callback, which must be valid.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zetTracerExpSetEpilogues")]
     pub unsafe fn set_epilogues(&self, p_core_cbs: &zet::CoreCallbacks) -> Result<()> {
         let call = Call::vouched(self, ApiId::zetTracerExpSetEpilogues);
@@ -48,6 +49,7 @@ impl TracerExp {
     /// # Safety
     ///
     /// - `pCoreCbs` holds a callback, which must be valid.
+    /// - Each `stype`, `pNext` chain, enum value and fixed string in the inputs must be valid. Only a safe method checks those.
     #[doc(alias = "zetTracerExpSetPrologues")]
     pub unsafe fn set_prologues(&self, p_core_cbs: &zet::CoreCallbacks) -> Result<()> {
         let call = Call::vouched(self, ApiId::zetTracerExpSetPrologues);

@@ -18,6 +18,8 @@ const IN_USE: &str = "The device works after the call has returned. Until it has
 const UNREVIEWED: &str = "Nobody has yet checked that every call of this function is sound, so the call \
     must meet all of the spec's rules for it.";
 const MAY_BLOCK: &str = "No other thread may be in this function, except as the spec allows.";
+const NOT_CHECKED: &str = "Each `stype`, `pNext` chain, enum value and fixed string in the inputs must \
+    be valid. Only a safe method checks those.";
 
 /// The rows of `safety.tsv`.
 pub(super) struct Verdicts(Vec<Row<2>>);
@@ -84,6 +86,9 @@ pub(super) fn add(model: &Model, verdicts: &Verdicts, method: &mut Method<'_>) {
     }
 
     // The caller vouches for the call, and so may pass chains, and values of a newer spec.
+    if params().any(|(param, &form)| needs_check(model, param, form)) {
+        conditions.push(NOT_CHECKED.to_owned());
+    }
     for (param, form) in function.fields().iter().zip(&mut method.passing) {
         if matches!(form, Passing::Null) && !method.awaits_review {
             *form = Passing::Raw;
@@ -94,6 +99,17 @@ pub(super) fn add(model: &Model, verdicts: &Verdicts, method: &mut Method<'_>) {
         conditions.push(MAY_BLOCK.to_owned());
     }
     method.conditions = conditions;
+}
+
+/// Whether the parameter is an enum or a struct that the caller fills in.
+fn needs_check(model: &Model, param: &Field, form: Passing<'_>) -> bool {
+    use Passing::{In, InBehind, InOut, Slice, SliceInOut};
+    match form {
+        In(it) | InBehind(it) | InOut(it) | Slice(it, _) | SliceInOut(it, _) => {
+            matches!(it, Element::Checked(_)) || !is_no_struct(model, param)
+        }
+        _ => false,
+    }
 }
 
 fn starts_work(model: &Model, function: &Item) -> bool {
