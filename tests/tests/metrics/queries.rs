@@ -278,3 +278,67 @@ fn execution_with_no_values_has_its_reason_and_still_runs() {
         );
     });
 }
+
+/// A root device and its tiles share their counters, and each activation replaces the whole set.
+#[test]
+fn end_of_a_context_leaves_the_queries_of_a_root_device_and_of_its_tile_alone() {
+    on(KERNELS, |r| unsafe {
+        let (_queries, taken) = attach(r);
+        let (ze, tile) = (r.ze, r.device.sub_devices().unwrap()[1]);
+        let create = |out| ze.ze_context_create(ze.handle(), &Default::default(), out);
+        let launch = |context, device| {
+            let rig = Rig { context, ..*r };
+            let list = rig.immediate(device);
+            rig.launch(list, rig.kernel(c"b"));
+            rig.wait(list);
+        };
+        for [kept, ended] in [[r.device, tile], [tile, r.device]] {
+            let [first, second] = [(); 2].map(|()| query(create).unwrap());
+            launch(first, kept);
+            launch(second, ended);
+            ze.ze_context_destroy(second).unwrap();
+            launch(first, kept);
+            ze.ze_context_destroy(first).unwrap();
+            assert_eq!(taken(), [B; 3]);
+        }
+        // No group is left active.
+        ze.zet_device_disable_metrics_exp(r.device.handle())
+            .unwrap();
+    });
+}
+
+#[test]
+fn report_of_one_tile_does_not_pass_for_the_whole_device() {
+    on(KERNELS, |r| unsafe {
+        let (_queries, taken) = attach(r);
+        let (b, list) = (r.kernel(c"b"), r.immediate(r.device));
+        r.launch(list, b);
+        r.wait(list);
+        let tile = r.device.sub_devices().unwrap()[1].handle();
+        r.ze.zet_context_activate_metric_groups(r.context, tile, 0, null_mut())
+            .unwrap();
+        r.launch(list, b);
+        r.wait(list);
+        assert_eq!(taken(), [B, Err(NoValues::NoReport)]);
+    });
+}
+
+#[test]
+fn query_of_a_refused_launch_in_a_regular_command_list_is_used_again() {
+    on(KERNELS, |r| unsafe {
+        let (_queries, taken) = attach(r);
+        let (a, list) = (r.kernel(c"a"), r.regular(&Default::default()));
+        for _ in 0..3 {
+            let launch = ApiId::zeCommandListAppendLaunchKernel;
+            r.gpu.fail(launch, ze::Result::ERROR_UNKNOWN, 1).unwrap();
+            r.ze.ze_command_list_append_launch_kernel(list, a, &ONE, NONE, 0, null_mut())
+                .unwrap_err();
+            r.launch(list, a);
+            r.ze.ze_command_list_close(list).unwrap();
+            r.execute(list, 1);
+            r.ze.ze_command_list_reset(list).unwrap();
+        }
+        assert_eq!(taken(), [A; 3]);
+        assert_eq!(r.calls("zetMetricQueryCreate"), 2);
+    });
+}

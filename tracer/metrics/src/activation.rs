@@ -8,8 +8,8 @@ use level_zero::{CallError, Device, untraced, ze};
 use crate::error::Error;
 use crate::group::{Group, Sampling};
 
-/// An entry for each [`Activation`].
-static ACTIVE: Mutex<Vec<Group>> = Mutex::new(Vec::new());
+/// The group and the context of each [`Activation`].
+static ACTIVE: Mutex<Vec<(Group, ze::ContextHandle)>> = Mutex::new(Vec::new());
 
 /// Keeps a group active until it is dropped.
 #[derive(Debug)]
@@ -24,7 +24,7 @@ impl Activation {
     /// The context must be of the group's driver, and live until the activation is dropped.
     pub(crate) unsafe fn new(group: &Group, context: ze::ContextHandle) -> Result<Self, Error> {
         let mut active = lock(&ACTIVE);
-        let mut rivals = (active.iter())
+        let mut rivals = (active.iter().map(|it| &it.0))
             .filter(|it| (it.device(), it.domain()) == (group.device(), group.domain()));
         match rivals.next() {
             Some(other) if other.handle() != group.handle() => {
@@ -33,12 +33,12 @@ impl Activation {
             }
             Some(_) => {}
             None => {
-                let groups = active.iter().chain([group]);
+                let groups = active.iter().map(|it| &it.0).chain([group]);
                 // SAFETY: the caller's promise.
                 unsafe { activate(context, group.device(), groups) }.map_err(Error::Refused)?;
             }
         }
-        active.push(group.clone());
+        active.push((group.clone(), context));
         let group = group.clone();
         Ok(Self { group, context })
     }
@@ -47,16 +47,30 @@ impl Activation {
 impl Drop for Activation {
     fn drop(&mut self) {
         let mut active = lock(&ACTIVE);
-        let is_own = |it: &Group| it.handle() == self.group.handle();
+        let (device, handle) = (self.group.device(), self.group.handle());
+        let is_own = |it: &(Group, _)| (it.0.handle(), it.1) == (handle, self.context);
         if let Some(index) = active.iter().position(is_own) {
-            active.swap_remove(index);
+            active.remove(index);
         }
-        if !active.iter().any(is_own) {
-            // SAFETY: the constructor's promise.
-            let _ =
-                untraced(|| unsafe { activate(self.context, self.group.device(), active.iter()) });
+        if active.iter().any(|it| it.0.handle() == handle) {
+            return;
         }
+        let groups = || active.iter().map(|it| &it.0);
+        // SAFETY: the constructor's promise, for this activation and for each that is still listed.
+        untraced(|| unsafe {
+            let _ = activate(self.context, device, groups());
+            // That has also deactivated the groups of the device's tiles, or of its root device.
+            for (group, context) in active.iter() {
+                if is_tile_of(group.device(), device) || is_tile_of(device, group.device()) {
+                    let _ = activate(*context, group.device(), groups());
+                }
+            }
+        });
     }
+}
+
+fn is_tile_of(tile: Device, root: Device) -> bool {
+    root.sub_devices().is_ok_and(|it| it.contains(&tile))
 }
 
 fn describe(group: &Group) -> String {

@@ -75,7 +75,9 @@ pub enum NoValues {
     #[error("it is untimed, because {0}")]
     Untimed(Untimed),
     /// Nothing may be appended around it.
-    #[error("it is part of a graph, or has a command id")]
+    #[error(
+        "it is part of a graph, has a command id, or waits for events in a function fetched by name"
+    )]
     Unqueried,
     /// The later execution has overwritten its query.
     #[error("its command list was submitted again before its query could be read")]
@@ -89,7 +91,7 @@ pub enum NoValues {
     /// The driver has refused a call.
     #[error("{0}")]
     Refused(CallError),
-    /// Its query did not end soon after the kernel, or its report is all zeros.
+    /// Its query did not end soon after the kernel, or the report of a tile is all zeros.
     #[error("the device wrote no report")]
     NoReport,
     /// The child of a fork cannot use its parent's queries.

@@ -144,13 +144,16 @@ unsafe fn begin(tracker: &Tracker, call: &Call<'_>, site: LaunchSite) -> Outcome
 unsafe fn end(tracker: &Tracker, call: &Call<'_>, site: LaunchSite, query: Outcome) {
     // SAFETY: the caller's promise.
     let query = query.and_then(|it| unsafe { it.end(site.list) }.map(|()| it));
-    if site.is_immediate && !was_taken(call) {
+    let is_refused = !was_taken(call);
+    if site.is_immediate && is_refused {
         return query.iter().for_each(|it| it.abandon());
     }
     // A regular command list keeps the query even if the launch was refused.
     // SAFETY: the program is in a call on the list.
     let own_handle = || unsafe { own_handle(tracker, site.list) };
-    tracker.ledger().add(append_id(), site, query, own_handle);
+    tracker
+        .ledger()
+        .add(append_id(), site, query, is_refused, own_handle);
 }
 
 /// # Safety

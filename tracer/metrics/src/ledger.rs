@@ -29,6 +29,8 @@ struct Launch {
     context: ze::ContextHandle,
     /// How many regular command lists have it.
     lists: u32,
+    /// Whether the driver has refused the launch, so that its query is there with no kernel and no record.
+    is_refused: bool,
     /// How many records are still to come.
     records: u64,
     /// When it was submitted before last, and last. On an immediate command list, it has neither.
@@ -57,6 +59,7 @@ impl Ledger {
         append_id: u64,
         site: LaunchSite,
         query: Outcome,
+        is_refused: bool,
         own_handle: impl FnOnce() -> ze::CommandListHandle,
     ) {
         let (context, is_regular) = (site.context, !site.is_immediate);
@@ -64,6 +67,7 @@ impl Ledger {
             query,
             context,
             lists: is_regular.into(),
+            is_refused,
             records: 0,
             submissions: is_regular.then_some([0; 2]),
         };
@@ -132,7 +136,7 @@ impl Ledger {
         for id in ids {
             if let Some(launch) = self.launches.get_mut(id) {
                 launch.submissions = launch.submissions.map(|[_, last]| [last, now_ns]);
-                launch.records += u64::from(!is_paused);
+                launch.records += u64::from(!is_paused && !launch.is_refused);
             }
         }
         if is_paused { &[] } else { ids }

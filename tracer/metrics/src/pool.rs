@@ -13,6 +13,7 @@ use crate::activation::Activation;
 use crate::calculate::Calculator;
 use crate::error::{Error, NoValues};
 use crate::group::Group;
+use crate::metric::Value;
 use crate::values::Values;
 
 /// The queries in each of the driver's pools.
@@ -235,11 +236,12 @@ pub(crate) struct Reading<'a> {
 
 impl Reading<'_> {
     pub(crate) fn values(&self) -> Result<Values<'_>, NoValues> {
-        let reports = self.calculator.values();
-        // That is what a query gives whose group somebody has deactivated.
-        let is_blank = reports.iter().all(|it| it.to_f64() == 0.0);
-        let values = Values::new(&self.pool.group, reports);
-        values.filter(|_| !is_blank).ok_or(NoValues::NoReport)
+        // That is what a tile gives on which somebody has deactivated the group.
+        let is_blank = |report: &[Value]| report.iter().all(|it| it.to_f64() == 0.0);
+        match Values::new(&self.pool.group, self.calculator.values()) {
+            Some(values) if !values.tiles().any(is_blank) => Ok(values),
+            _ => Err(NoValues::NoReport),
+        }
     }
 }
 
