@@ -2,6 +2,7 @@
 // It then prints its CPU time and its wall time in the loop, in ns, and its peak resident set in KiB.
 // With -DWITH_PAPI, PAPI's query mode measures each launch, and its total GpuTime is printed too.
 // With END_MAIN_THREAD set, it ends with pthread_exit. With FORK set, a child exits after the loop.
+// With SECOND_GPU set, it makes a command list on the second device too.
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -63,6 +64,12 @@ int main(int argc, char **argv) {
     ze_command_queue_desc_t queue = {ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC, .flags = ZE_COMMAND_QUEUE_FLAG_IN_ORDER,
                                      .mode = ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS};
     CHECK(zeCommandListCreateImmediate(context, device, &queue, &list));
+    if (getenv("SECOND_GPU")) {
+        ze_device_handle_t gpus[2];
+        ze_command_list_handle_t unused;
+        CHECK(zeDeviceGet(driver, &two, gpus));
+        CHECK(zeCommandListCreateImmediate(context, gpus[1], &queue, &unused));
+    }
 
     long long cpu = now(CLOCK_PROCESS_CPUTIME_ID), wall = now(CLOCK_MONOTONIC);
     for (int launched = 1; launched <= launches; launched++) {

@@ -20,6 +20,7 @@ const INTERVAL: Duration = Duration::from_millis(10);
 const PATIENCE: Duration = Duration::from_secs(2);
 
 static IS_ENDING: AtomicBool = AtomicBool::new(false);
+static THREADS: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
 
 struct Sampling {
     lz: LevelZero,
@@ -87,6 +88,15 @@ impl Sampling {
         if devices.contains(&device) {
             return None;
         }
+        if devices.is_empty() {
+            // One handler for all GPUs, since a later one would run before the timing's.
+            let process = self.process;
+            at_exit(move || {
+                if std::process::id() == process {
+                    stop();
+                }
+            });
+        }
         devices.push(device);
         let (root, tile) = root_of(device);
         let uuid = root.properties().ok()?.uuid.id;
@@ -116,11 +126,7 @@ impl Sampling {
             record(sampler, &Arc::new(group));
             drop(claim);
         })?;
-        let process = self.process;
-        at_exit(move || match std::process::id() == process {
-            true => stop(thread),
-            false => std::mem::forget(thread),
-        });
+        lock(&THREADS).push(thread);
         Ok(())
     }
 
@@ -178,16 +184,19 @@ fn record(mut sampler: Sampler, group: &Arc<MetricGroup>) {
     }
 }
 
-/// It gives up after a while: a signal handler may have called `exit` while the driver's lock is held.
-fn stop(thread: JoinHandle<()>) {
+/// It gives up after a while: a signal handler may have called `exit` while the driver's lock is held, or ours.
+fn stop() {
     IS_ENDING.store(true, Relaxed);
-    thread.thread().unpark();
+    let Ok(threads) = THREADS.try_lock().map(|mut it| std::mem::take(&mut *it)) else {
+        return;
+    };
+    threads.iter().for_each(|it| it.thread().unpark());
     let start = Instant::now();
-    while !thread.is_finished() {
+    while !threads.iter().all(JoinHandle::is_finished) {
         if start.elapsed() > PATIENCE {
             return;
         }
         std::thread::sleep(Duration::from_micros(100));
     }
-    let _ = thread.join();
+    threads.into_iter().for_each(|it| _ = it.join());
 }
