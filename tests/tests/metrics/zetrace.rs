@@ -246,3 +246,28 @@ fn doctor_lists_the_groups() {
         assert_has(&said, "EuStallSampling, for --sample, has 10 metrics");
     }
 }
+
+#[test]
+fn sampling_outlasts_the_kernels_that_the_exit_waits_for_on_two_gpus() {
+    let run = need!(program("metric_loop"))
+        .args(["5", "100"])
+        .env("SECOND_GPU", "1");
+    let persona = "--softgpu=+devices=2+kernel-time=100000000";
+    let (_, report) = record(run, &[persona, "--sample=MemoryProfile:1ms"]);
+    // Two tiles, for 500 ms.
+    let samples = row(&report, "tick")["samples"].as_u64().unwrap_or(0);
+    assert!(samples >= 980, "{report}");
+}
+
+/// The id in a link that a killed process has left may be another process's by now.
+#[test]
+fn force_removes_an_earlier_runs_claim_to_a_gpu() {
+    let dir = scratch();
+    let links = [&"0".repeat(32), "mine"].map(|it| dir.path().join(format!("host-{it}.sampler")));
+    for link in &links {
+        std::os::unix::fs::symlink("1", link).unwrap();
+    }
+    let run = zetrace(["run", "--softgpu", "--force", "-o"]).arg(dir.path());
+    run.args(["--", "true"]).loader(&need!(loader())).success();
+    assert_eq!(links.map(|it| it.is_symlink()), [false, true]);
+}

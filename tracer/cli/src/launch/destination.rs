@@ -120,7 +120,7 @@ impl Claim {
                 return Ok(None);
             }
             if force {
-                for path in files(dir, &["run", "calls", "schema", "unseen", "ack"])? {
+                for path in files(dir, &["run", "calls", "schema", "unseen", "ack", "sampler"])? {
                     fs::remove_file(&path).with_context(|| format!("cannot remove {path:?}"))?;
                 }
             }
@@ -218,8 +218,13 @@ fn files(dir: &Path, kinds: &'static [&str]) -> io::Result<impl Iterator<Item = 
 fn is_ours(path: &Path) -> bool {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let last = stem.rsplit('-').next().unwrap_or_default();
-    let is_random = last.len() == 16 && u64::from_str_radix(last, 16).is_ok();
-    is_random
+    // A random number, or the UUID of a GPU.
+    let digits = match path.extension() {
+        Some(extension) if extension == "sampler" => 32,
+        _ => 16,
+    };
+    let has_id = last.len() == digits && u128::from_str_radix(last, 16).is_ok();
+    has_id
         || stem
             .strip_prefix("rank-")
             .is_some_and(|it| it.parse::<u32>().is_ok())

@@ -1,11 +1,12 @@
 //! `zetrace report`.
 
+use std::fs;
 use std::sync::Arc;
 
 use level_zero_timing::Untimed;
 use serde_json::json;
 use zetrace_format::write::Stream;
-use zetrace_format::{CommandKind, Ending, Timing};
+use zetrace_format::{CommandKind, Ending, MetricGroup, Number, Run, Timing};
 
 use crate::made::*;
 
@@ -251,5 +252,59 @@ fn ranks_are_compared_with_their_children_and_with_few_files() {
     assert!(
         table.contains("The slowest of 100 ranks is rank 42, with 2.50 µs."),
         "{table}"
+    );
+}
+
+/// The main thread of a launch with `--metrics` and `--sample`, which has named the device of `kernel`.
+fn measured_thread(made: &Made) -> Stream {
+    let mut stream = made.thread(None);
+    let mut run: Run = serde_json::from_slice(&fs::read(made.path_of("run")).unwrap()).unwrap();
+    (run.metrics, run.sample) = (Some("g".into()), Some("g".into()));
+    run.store(made.dir()).unwrap();
+    stream.device(kernel("", 0, 0).device, None, "00");
+    stream
+}
+
+fn group(names: &[&str]) -> Arc<MetricGroup> {
+    let metric = |name| json!({"name": name, "unit": "", "summary": "sum"});
+    let metrics = Vec::from_iter(names.iter().map(metric));
+    let group = json!({"name": "g", "period_ns": 100, "gpu": "00", "metrics": metrics});
+    Arc::new(serde_json::from_value(group).unwrap())
+}
+
+/// Groups of two domains may both have a metric such as `GpuTime`.
+#[test]
+fn metric_that_queries_and_samples_both_have_counts_once() {
+    let values = |both, own| [both, own].map(Number::Integer).into_iter();
+    let (made, command) = (Made::new(), kernel("tick", 100, 300));
+    let mut stream = measured_thread(&made);
+    stream.query(&command, Ok((&group(&["both", "queried"]), values(200, 1))));
+    submit(&mut stream, &command);
+    stream.sample(&group(&["both", "sampled"]), (150, 0), None, values(100, 2));
+    assert_eq!(
+        made.json(&["report"])["device"][0]["metrics"],
+        json!({"both": 200, "queried": 1, "sampled": 2})
+    );
+}
+
+#[test]
+fn stall_belongs_to_the_kernel_that_had_its_address_at_the_time() {
+    let (made, stalls) = (Made::new(), group(&["SendStall"]));
+    let mut stream = measured_thread(&made);
+    for (time, address, name) in [(100, 0x100, "a"), (200, 0x100, "b"), (300, 0x120, "c")] {
+        stream.code(time, address, name);
+        submit(&mut stream, &kernel(name, time, time + 50 - time / 10));
+        let count = [Number::Integer(time)].into_iter();
+        stream.sample(&stalls, (time + 60, 0), Some(0x128), count);
+    }
+    let stall =
+        |offset, count| json!([{"offset": offset, "count": count, "kinds": {"SendStall": count}}]);
+    assert_eq!(
+        columns(&made.json(&["report"])["device"], &["name", "stalls"]),
+        json!([
+            ["a", stall(40, 100)],
+            ["b", stall(40, 200)],
+            ["c", stall(8, 300)]
+        ])
     );
 }

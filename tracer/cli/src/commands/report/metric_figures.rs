@@ -125,7 +125,8 @@ impl Sums {
 /// The metrics of one kernel, copy or fill.
 #[derive(Clone, Default)]
 pub(super) struct MetricRow {
-    sums: Sums,
+    queried: Sums,
+    sampled: Sums,
     measured: u64,
     unmeasured: u64,
     samples: u64,
@@ -138,7 +139,7 @@ impl MetricRow {
         match values {
             Ok(values) => {
                 self.measured += 1;
-                self.sums.add_all(&values.group, numbers(values), false);
+                self.queried.add_all(&values.group, numbers(values), false);
             }
             Err(_) => self.unmeasured += 1,
         }
@@ -151,7 +152,7 @@ impl MetricRow {
         is_further_tile: bool,
     ) {
         self.samples += 1;
-        self.sums.add_all(group, numbers, is_further_tile);
+        self.sampled.add_all(group, numbers, is_further_tile);
     }
 
     pub(super) fn add_stalls(&mut self, offset: u64, values: &MetricValues) {
@@ -160,7 +161,8 @@ impl MetricRow {
     }
 
     pub(super) fn merge(&mut self, other: &Self) {
-        self.sums.merge(&other.sums);
+        self.queried.merge(&other.queried);
+        self.sampled.merge(&other.sampled);
         self.measured += other.measured;
         self.unmeasured += other.unmeasured;
         self.samples += other.samples;
@@ -183,8 +185,12 @@ impl MetricRow {
         let mut stalls = Vec::from_iter(self.stalls.iter().map(address).filter(|it| it.count > 0));
         stalls.sort_by_key(|it| std::cmp::Reverse(it.count));
         stalls.truncate(TOP_ADDRESSES);
+        // Both groups may have a metric such as `GpuTime`, and the queries' value is the exact one.
+        let (Figures(queried), Figures(mut sampled)) =
+            (self.queried.figures(), self.sampled.figures());
+        sampled.retain(|it| queried.iter().all(|other| other.0.name != it.0.name));
         MetricLine {
-            metrics: self.sums.figures(),
+            metrics: Figures([queried, sampled].concat()),
             measured: self.measured,
             unmeasured: self.unmeasured,
             samples: self.samples,

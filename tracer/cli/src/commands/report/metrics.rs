@@ -54,14 +54,15 @@ struct Reader<'a, O> {
 struct Names {
     devices: HashMap<u64, (String, Option<u32>)>,
     /// By address, and then by the time from which the kernel was there.
-    kernels: BTreeMap<(u64, u64), Arc<str>>,
+    kernels: BTreeMap<u64, BTreeMap<u64, Arc<str>>>,
 }
 
 impl Names {
     fn kernel_at(&self, address: u64, time_ns: u64) -> Option<(u64, &Arc<str>)> {
-        let mut below = self.kernels.range(..=(address, u64::MAX)).rev();
-        let found = below.find(|((_, made_ns), _)| *made_ns <= time_ns);
-        found.map(|((start, _), name)| (address - start, name))
+        let mut below = self.kernels.range(..=address).rev();
+        below.find_map(|(start, made)| {
+            Some((address - start, made.range(..=time_ns).next_back()?.1))
+        })
     }
 }
 
@@ -136,9 +137,8 @@ impl<O: Ord + Clone> Reader<'_, O> {
                     name,
                     ..
                 }) => {
-                    names
-                        .kernels
-                        .insert((*address, *time_ns), name.as_str().into());
+                    let made = names.kernels.entry(*address).or_default();
+                    made.insert(*time_ns, name.as_str().into());
                 }
                 Event::Metric(MetricEvent::Query {
                     name,
