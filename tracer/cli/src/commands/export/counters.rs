@@ -8,8 +8,8 @@ use zetrace_format::{MetricGroup, MetricValues, Summary};
 
 use super::{Counter, Sink, Track};
 
-/// A counter's track and name, and its last value.
-type Last = (Track, String, f64);
+/// A counter's track, and its last value. Its name, which may be long, is not kept for each tile.
+type Last = (Track, f64);
 
 /// The counters of one process.
 #[derive(Default)]
@@ -40,15 +40,13 @@ impl Counters {
             if metric.summary == Summary::None || !value.is_finite() {
                 continue;
             }
-            let (track, name, last) = self.tracks.entry((gpu, tile, index)).or_insert_with(|| {
-                let name = format!("GPU {gpu} tile {tile} {} ({})", metric.name, metric.unit);
-                (new_track(), name, f64::NAN)
-            });
+            let entry = self.tracks.entry((gpu, tile, index));
+            let (track, last) = entry.or_insert_with(|| (new_track(), f64::NAN));
             let previous = std::mem::replace(last, value);
             if previous != value {
                 sink.counter(&Counter {
                     track: *track,
-                    name,
+                    name: &format!("GPU {gpu} tile {tile} {} ({})", metric.name, metric.unit),
                     is_first: previous.is_nan(),
                     time,
                     value,
