@@ -51,7 +51,8 @@ fn json_has_the_sums() {
     assert_eq!(
         report["device"][0],
         json!({"name": "_ZTSN3app5scaleE", "calls": 1, "total_ns": 3000, "min_ns": 3000, "max_ns": 3000,
-               "kind": "kernel", "untimed": 1, "append_ns": 10, "submit_ns": 1000, "bytes": 0})
+               "kind": "kernel", "untimed": 1, "append_ns": 10, "append_once_ns": 10,
+               "submit_ns": 1000, "bytes": 0})
     );
     let counts = ["submitted", "timed", "untimed"].map(|key| &report["commands"][key]);
     assert_eq!(counts, [5, 2, 3]);
@@ -145,6 +146,88 @@ fn kernel_filter_takes_either_name_and_leaves_the_totals() {
             .2
             .contains("no kernel or copy has \"scael\"")
     );
+}
+
+#[test]
+fn row_keeps_its_share_when_others_are_left_out() {
+    let made = small();
+    for (option, value, share) in [("--kernel", "Copy", "25.0"), ("--top", "1", "75.0")] {
+        let table = made.text(&["report", option, value]);
+        assert!(table.contains(&format!("µs  {share}  ")), "{table}");
+        assert!(
+            table.contains("4 calls with 1 error took 3.00 µs"),
+            "{table}"
+        );
+        assert!(!table.contains("100.0"), "{table}");
+        let csv = made.text(&["report", "--format", "csv", option, value]);
+        let rows = csv.lines().filter(|it| it.starts_with("device,"));
+        let shares = Vec::from_iter(rows.map(|it| it.split(',').nth(4).unwrap()));
+        assert_eq!(shares, [format!("{share}0")]);
+    }
+}
+
+#[test]
+fn top_keeps_the_rows_with_the_most_time_in_each_table() {
+    let made = small();
+    let table = made.text(&["report", "--top", "1"]);
+    assert_eq!(table.matches("(first 1 of 2)").count(), 2, "{table}");
+    let report = made.json(&["report", "--top", "1", "--by", "process"]);
+    for lines in [&report, &report["groups"][0]] {
+        assert_eq!(columns(&lines["api"], &["total_ns"]), json!([[2400]]));
+        assert_eq!(columns(&lines["device"], &["total_ns"]), json!([[3000]]));
+    }
+}
+
+#[test]
+fn append_counts_once_however_often_its_command_runs() {
+    // The larger one does not fit in memory at once.
+    for executions in [3, 30_000] {
+        let made = Made::new();
+        let mut main = made.thread(None);
+        let mut streams = [8, 9].map(|id| Stream::new(Arc::clone(main.file()), id));
+        for execution in 0..executions {
+            for (name, thread, append_ns) in
+                [("a", 7, 20), ("b", 7, 40), ("a", 8, 20), ("a", 7, 60)]
+            {
+                let mut command = kernel(name, 500, 502);
+                (command.thread, command.append_ns) = (thread, append_ns);
+                command.submit_ns = 100 + execution as u64;
+                submit(&mut streams[execution % 2], &command);
+            }
+        }
+        submit(&mut main, &kernel("b", 500, 502));
+        let report = made.json(&["report", "--by", "thread"]);
+        assert_eq!(
+            columns(&report["device"], &["name", "append_once_ns", "append_ns"]),
+            json!([["a", 30, 30 * executions], ["b", 20, 10 * executions + 10]])
+        );
+        let of_thread_8 = columns(&report["groups"][1]["device"], &["append_once_ns"]);
+        assert_eq!(of_thread_8, json!([[10]]));
+        let table = made.text(&["report"]);
+        assert!(table.contains("2 ns   30 ns  "), "{table}");
+    }
+}
+
+#[test]
+fn slowest_rank_has_the_most_device_work_and_not_the_longest_wait() {
+    for (is_timed, expected) in [
+        (
+            true,
+            "is rank 1, with 900 ns of device work. The mean is 500 ns",
+        ),
+        (false, "is rank 0, with 1.01 µs of elapsed time."),
+    ] {
+        let made = Made::new();
+        for (rank, work_ns, end_ns) in [(0, 100, 1_010), (1, 900, 1_000)] {
+            let mut stream = made.thread(Some(rank));
+            is_timed.then(|| submit(&mut stream, &kernel("k", 0, work_ns)));
+            call(&mut stream, "zeCommandListClose", (990, end_ns), 1, 0);
+        }
+        let (table, ranks) = (made.text(&["report"]), &made.json(&["report"])["ranks"]);
+        assert!(table.contains(expected), "{table}");
+        assert_eq!(ranks["elapsed"]["slowest"], 0);
+        assert_eq!(ranks["device"]["slowest"], json!(is_timed.then_some(1)));
+    }
 }
 
 #[test]
@@ -250,7 +333,7 @@ fn ranks_are_compared_with_their_children_and_with_few_files() {
         "{table}"
     );
     assert!(
-        table.contains("The slowest of 100 ranks is rank 42, with 2.50 µs."),
+        table.contains("The slowest of 100 ranks is rank 42, with 700 ns of device work."),
         "{table}"
     );
 }

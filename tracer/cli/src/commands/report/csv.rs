@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use csv::{ErrorKind, Writer, WriterBuilder};
 
-use super::figures::{Api, Device, Line, percent, total};
+use super::figures::{Api, Device, Line, percent};
 use super::gather::{Lines, Owner, Report};
 use super::metric_figures::MetricTotals;
 use crate::text::guard_formula;
@@ -58,7 +58,7 @@ fn write_lines(
     out: &mut Writer<impl Write>,
 ) -> csv::Result<()> {
     let api = |it: &Api| [Some(it.errors), None, None, None, None];
-    write_table("api", &lines.api, api, owner, metrics, out)?;
+    write_table("api", (&lines.api, lines.api_ns), api, owner, metrics, out)?;
     let device = |it: &Device| {
         [
             None,
@@ -68,19 +68,25 @@ fn write_lines(
             Some(it.bytes),
         ]
     };
-    write_table("device", &lines.device, device, owner, metrics, out)
+    write_table(
+        "device",
+        (&lines.device, lines.device_ns),
+        device,
+        owner,
+        metrics,
+        out,
+    )
 }
 
 /// `own` gives the columns from `errors` to `bytes`, which differ between the tables.
 fn write_table<T>(
     table: &str,
-    lines: &[Line<T>],
+    (lines, total_ns): (&[Line<T>], u64),
     own: impl Fn(&T) -> [Option<u64>; 5],
     owner: &[String],
     metrics: &[&str],
     out: &mut Writer<impl Write>,
 ) -> csv::Result<()> {
-    let whole = total(lines);
     for line in lines {
         let (times, ranks) = (&line.times, line.ranks.as_ref());
         let mut cells = vec![
@@ -88,7 +94,7 @@ fn write_table<T>(
             guard_formula(&line.name),
             times.calls.to_string(),
             times.total_ns.to_string(),
-            format!("{:.2}", percent(times.total_ns, whole)),
+            format!("{:.2}", percent(times.total_ns, total_ns)),
             times.each(times.total_ns).to_string(),
             times.min_ns.to_string(),
             times.max_ns.to_string(),

@@ -60,6 +60,8 @@ pub(super) struct Device {
     pub(super) kind: &'static str,
     pub(super) untimed: u64,
     pub(super) append_ns: u64,
+    /// Here an append counts once, however often its command ran.
+    pub(super) append_once_ns: u64,
     pub(super) submit_ns: u64,
     pub(super) bytes: u64,
 }
@@ -79,6 +81,7 @@ impl Merge for Device {
         self.kind = self.kind.max(other.kind);
         self.untimed += other.untimed;
         add(&mut self.append_ns, other.append_ns);
+        add(&mut self.append_once_ns, other.append_once_ns);
         add(&mut self.submit_ns, other.submit_ns);
         add(&mut self.bytes, other.bytes);
     }
@@ -97,6 +100,11 @@ impl<T: Merge> Row<T> {
     }
 }
 
+/// Whether another execution may have the same append. On an immediate command list, the append is the submission.
+pub(super) fn may_repeat(command: &Command) -> bool {
+    command.submit_ns != command.append_ns
+}
+
 impl Row<Device> {
     pub(super) fn push(&mut self, command: &Command) {
         self.own.kind = match command.kind {
@@ -111,6 +119,9 @@ impl Row<Device> {
         };
         self.times.push(end_ns - start_ns);
         add(&mut self.own.append_ns, command.append_duration_ns);
+        if !may_repeat(command) {
+            add(&mut self.own.append_once_ns, command.append_duration_ns);
+        }
         add(
             &mut self.own.submit_ns,
             start_ns.saturating_sub(command.submit_ns),
@@ -178,14 +189,6 @@ pub(super) struct Line<T> {
     pub(super) metrics: Option<Box<MetricLine>>,
 }
 
-/// The time of all lines.
-pub(super) fn total<T>(lines: &[Line<T>]) -> u64 {
-    lines
-        .iter()
-        .map(|line| line.times.total_ns)
-        .fold(0, u64::saturating_add)
-}
-
 pub(super) fn percent(part: u64, whole: u64) -> f64 {
     100.0 * part as f64 / whole.max(1) as f64
 }
@@ -197,6 +200,12 @@ pub(super) struct Rows<T>(BTreeMap<Arc<str>, (Row<T>, Spread)>);
 impl<T: Merge> Rows<T> {
     pub(super) fn add(&mut self, name: Arc<str>, row: &Row<T>) {
         self.0.entry(name).or_default().0.merge(row);
+    }
+
+    /// The time of all rows.
+    pub(super) fn total_ns(&self) -> u64 {
+        let times = self.0.values().map(|(row, _)| row.times.total_ns);
+        times.fold(0, u64::saturating_add)
     }
 
     /// With a rank, `other` is all that the rank has.

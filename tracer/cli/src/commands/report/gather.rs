@@ -45,11 +45,18 @@ pub(super) struct Report {
 pub(super) struct Lines {
     pub(super) api: Vec<Line<Api>>,
     pub(super) device: Vec<Line<Device>>,
+    /// The time of each table before any line was left out, of which a line's share is taken.
+    #[serde(skip)]
+    pub(super) api_ns: u64,
+    #[serde(skip)]
+    pub(super) device_ns: u64,
 }
 
 impl Lines {
     fn new(tables: Tables, ranks: u64) -> Self {
         Self {
+            api_ns: tables.api.total_ns(),
+            device_ns: tables.device.total_ns(),
             api: tables.api.lines(ranks),
             device: tables.device.lines(ranks),
         }
@@ -61,6 +68,8 @@ pub(super) struct Ranks {
     pub(super) count: u64,
     /// From the start of a rank's recording to the end of its last call or command.
     pub(super) elapsed: Option<Balance>,
+    /// The time of a rank's kernels and copies.
+    pub(super) device: Option<Balance>,
 }
 
 /// The lines of one thread, process or rank.
@@ -112,6 +121,7 @@ struct Sums {
     losses: Losses,
     ranks: u64,
     elapsed: Spread,
+    device: Spread,
     /// The tables of the processes that have no rank, for `--by rank`.
     unranked: Option<Tables>,
 }
@@ -163,6 +173,7 @@ impl Report {
             losses,
             ranks,
             elapsed,
+            device,
             unranked,
         } = std::mem::take(&mut *reader.sums());
         if reader.scan.found_damage() {
@@ -188,10 +199,17 @@ impl Report {
             ranks: (ranks > 0).then(|| Ranks {
                 count: ranks,
                 elapsed: elapsed.balance(ranks),
+                device: device.balance(ranks),
             }),
             groups: by.map(|_| groups),
             ..report
         })
+    }
+
+    /// The lines of the whole recording, and of each group.
+    pub(super) fn all_lines(&mut self) -> impl Iterator<Item = &mut Lines> {
+        let groups = self.groups.iter_mut().flatten().map(|it| &mut it.lines);
+        groups.chain([&mut self.lines])
     }
 
     fn take_metrics(&mut self, metrics: Metrics<Owner>, groups: &mut [Group], has_samples: bool) {
@@ -289,6 +307,7 @@ impl Reader {
         if let Some(rank) = rank {
             sums.ranks += 1;
             sums.elapsed.push(rank, last_ns.saturating_sub(first_ns));
+            sums.device.push(rank, tables.device.total_ns());
         }
         match (self.by, rank) {
             (Some(By::Rank), None) => sums.unranked.get_or_insert_default().merge(&tables, None),

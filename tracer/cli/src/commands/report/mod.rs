@@ -1,5 +1,6 @@
 //! `zetrace report`: where the time went.
 
+mod appends;
 mod busy;
 mod csv;
 mod figures;
@@ -12,6 +13,7 @@ mod tally;
 
 use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -34,6 +36,9 @@ pub(crate) struct Args {
     /// Show only the kernels and copies whose name, mangled or not, contains this; `*` and `?` are wildcards
     #[arg(long, value_name = "FILTER")]
     kernel: Vec<String>,
+    /// Show only this many rows of each table, those with the most time
+    #[arg(long, value_name = "ROWS")]
+    top: Option<NonZeroUsize>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -56,10 +61,18 @@ impl Args {
         if !self.kernel.is_empty() {
             keep_kernels(&mut report, &self.kernel);
         }
+        let rows = self.top.map_or(usize::MAX, NonZeroUsize::get);
+        // The table counts the rows that it leaves out.
+        if !matches!(self.format, Format::Table) {
+            for lines in report.all_lines() {
+                lines.api.truncate(rows);
+                lines.device.truncate(rows);
+            }
+        }
         report.warnings.warn();
         let mut out = BufWriter::new(io::stdout().lock());
         match self.format {
-            Format::Table => table::write(&report, usize::MAX, &mut out)?,
+            Format::Table => table::write(&report, rows, rows, &mut out)?,
             Format::Json => {
                 text::write_json(&mut out, &report)?;
                 writeln!(out)?;
@@ -89,12 +102,7 @@ fn keep_kernels(report: &mut Report, filters: &[String]) {
         }
         wanted.extend(found.cloned());
     }
-    let groups = report
-        .groups
-        .iter_mut()
-        .flatten()
-        .map(|group| &mut group.lines);
-    for lines in groups.chain([&mut report.lines]) {
+    for lines in report.all_lines() {
         lines.device.retain(|line| wanted.contains(&line.name));
     }
 }
@@ -103,7 +111,7 @@ fn keep_kernels(report: &mut Report, filters: &[String]) {
 pub(crate) fn summary(dir: &Path) -> Result<()> {
     let report = Report::read(dir, None)?;
     let mut out = BufWriter::new(io::stderr().lock());
-    table::write(&report, 10, &mut out)?;
+    table::write(&report, 10, 3, &mut out)?;
     report.warnings.write(&mut out, "warning", String::clone)?;
     Ok(out.flush()?)
 }

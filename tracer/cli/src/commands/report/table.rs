@@ -3,18 +3,23 @@
 use std::io::{self, Write};
 
 use super::busy::Use;
-use super::figures::{Api, Device, Line, percent, total};
-use super::gather::{Lines, Owner, Report};
+use super::figures::{Api, Device, Line, percent};
+use super::gather::{Lines, Owner, Ranks, Report};
 use super::metric_table;
 use crate::text::{self, Table, count, counted, duration};
 
 /// With more, only the least and the most busy are shown.
 const MAX_DEVICES: usize = 16;
 
-/// Writes at most `rows` rows of each table.
-pub(super) fn write(report: &Report, rows: usize, out: &mut dyn Write) -> io::Result<()> {
+/// Writes at most `rows` rows of each table, and the metrics of at most `metric_rows` of those.
+pub(super) fn write(
+    report: &Report,
+    rows: usize,
+    metric_rows: usize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     match &report.groups {
-        None => write_lines(&report.lines, rows, out)?,
+        None => write_lines(&report.lines, rows, metric_rows, out)?,
         Some(groups) => {
             for group in groups {
                 writeln!(
@@ -22,7 +27,7 @@ pub(super) fn write(report: &Report, rows: usize, out: &mut dyn Write) -> io::Re
                     "== {} ==\n",
                     text::escape_controls(&title(&group.owner))
                 )?;
-                write_lines(&group.lines, rows, out)?;
+                write_lines(&group.lines, rows, metric_rows, out)?;
             }
         }
     }
@@ -65,7 +70,12 @@ fn title(owner: &Owner) -> String {
         .unwrap_or("no rank".to_owned())
 }
 
-fn write_lines(lines: &Lines, rows: usize, out: &mut dyn Write) -> io::Result<()> {
+fn write_lines(
+    lines: &Lines,
+    rows: usize,
+    metric_rows: usize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let unless_zero = |number| {
         if number == 0 {
             String::new()
@@ -75,7 +85,7 @@ fn write_lines(lines: &Lines, rows: usize, out: &mut dyn Write) -> io::Result<()
     };
     let errors = |line: &Line<Api>| [count(line.own.errors)];
     write_table(
-        &lines.api,
+        (&lines.api, lines.api_ns),
         ["Time", "Function"],
         ["Errors"],
         errors,
@@ -83,7 +93,8 @@ fn write_lines(lines: &Lines, rows: usize, out: &mut dyn Write) -> io::Result<()
         out,
     )?;
     let own = |Line { times, own, .. }: &Line<Device>| {
-        let [append, submit] = [own.append_ns, own.submit_ns].map(|sum| timed(times.calls, sum));
+        let [append, submit] =
+            [own.append_once_ns, own.submit_ns].map(|sum| timed(times.calls, sum));
         [
             append,
             submit,
@@ -93,15 +104,14 @@ fn write_lines(lines: &Lines, rows: usize, out: &mut dyn Write) -> io::Result<()
     };
     let heads = ["Append", "Submit", "Bandwidth", "Untimed"];
     write_table(
-        &lines.device,
+        (&lines.device, lines.device_ns),
         ["Execute", "Kernel or copy"],
         heads,
         own,
         rows,
         out,
     )?;
-    // A summary has room for the metrics of a few.
-    metric_table::write_lines(&lines.device, rows.div_ceil(4), out)
+    metric_table::write_lines(&lines.device, metric_rows, out)
 }
 
 /// What was never timed has no time, which is not the same as zero.
@@ -114,7 +124,7 @@ fn timed(calls: u64, nanos: u64) -> String {
 }
 
 fn write_table<T, const N: usize>(
-    lines: &[Line<T>],
+    (lines, total_ns): (&[Line<T>], u64),
     [time, name]: [&str; 2],
     heads: [&str; N],
     cells: impl Fn(&Line<T>) -> [String; N],
@@ -128,7 +138,6 @@ fn write_table<T, const N: usize>(
     let common = ["Calls", time, "%", "Average", "Min", "Max"];
     let mut table =
         Table::new(&[&common[..], &heads, &["Slowest rank", "Imbalance", &name]].concat());
-    let whole = total(lines);
     for line in lines.iter().take(rows) {
         let times = &line.times;
         let [time, average, min, max] = [
@@ -140,7 +149,7 @@ fn write_table<T, const N: usize>(
         .map(|nanos| timed(times.calls, nanos));
         let share = match times.calls {
             0 => String::new(),
-            _ => format!("{:.1}", percent(times.total_ns, whole)),
+            _ => format!("{:.1}", percent(times.total_ns, total_ns)),
         };
         let ranks = line
             .ranks
@@ -182,6 +191,21 @@ fn write_busy(uses: &[Use], out: &mut dyn Write) -> io::Result<()> {
     table.write(out)
 }
 
+/// Collectives make the ranks' elapsed times equal, so those count only where nothing was timed on a device.
+fn write_slowest_rank(ranks: &Ranks, out: &mut dyn Write) -> io::Result<()> {
+    let (times, measure) = match (ranks.device, ranks.elapsed) {
+        (Some(device), _) => (device, "device work"),
+        (None, Some(elapsed)) => (elapsed, "elapsed time"),
+        (None, None) => return Ok(()),
+    };
+    let [min, mean, max] = [times.min_ns, times.mean_ns, times.max_ns].map(duration);
+    let (ranks, slowest) = (count(ranks.count), times.slowest);
+    writeln!(
+        out,
+        "The slowest of {ranks} ranks is rank {slowest}, with {max} of {measure}. The mean is {mean}, and the least {min}."
+    )
+}
+
 fn write_totals(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let api = &report.lines.api;
     writeln!(
@@ -189,22 +213,11 @@ fn write_totals(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         "{} with {} took {}, in {} of {}.",
         counted(api.iter().map(|line| line.times.calls).sum(), "call"),
         counted(api.iter().map(|line| line.own.errors).sum(), "error"),
-        duration(total(api)),
+        duration(report.lines.api_ns),
         counted(report.threads, "thread"),
         counted(report.processes, "process"),
     )?;
-    if let Some((ranks, elapsed)) = report
-        .ranks
-        .as_ref()
-        .and_then(|it| Some((it.count, it.elapsed?)))
-    {
-        let [min, mean, max] = [elapsed.min_ns, elapsed.mean_ns, elapsed.max_ns].map(duration);
-        let (ranks, slowest) = (count(ranks), elapsed.slowest);
-        writeln!(
-            out,
-            "The slowest of {ranks} ranks is rank {slowest}, with {max}. The mean is {mean}, and the least {min}."
-        )?;
-    }
+    (report.ranks.iter()).try_for_each(|it| write_slowest_rank(it, out))?;
     let commands = &report.commands;
     if commands.submitted > 0 {
         let [submitted, timed, untimed] =

@@ -9,8 +9,9 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use zetrace_format::{Call, Command, Process, Timing};
 
+use super::appends::Appends;
 use super::busy::Busy;
-use super::figures::{Api, Device, Row, Tables, add};
+use super::figures::{Api, Device, Row, Tables, add, may_repeat};
 use crate::recording::{Analysis, Scan, ThreadRef};
 
 /// The reason for a command that was counted as submitted, and has no record.
@@ -92,6 +93,7 @@ pub(super) struct Tally {
     /// The threads that made calls. Device timing's helper threads record only commands.
     pub(super) threads: u64,
     by_thread: bool,
+    appends: Appends,
     recent: FxHashMap<RowKey, (Arc<str>, Row<Device>)>,
 }
 
@@ -115,6 +117,11 @@ impl Tally {
         scan.read(process, &mut reader)?;
         let mut tally = reader.tally;
         tally.flush_recent();
+        if let Err(error) = tally.add_appends() {
+            scan.warn(format!(
+                "the time of appends to regular command lists is left out: {error:#}"
+            ));
+        }
         let unrecorded = process.submitted.saturating_sub(tally.commands.submitted);
         if unrecorded > 0 {
             tally.commands.push_untimed(&NO_RECORD.into(), unrecorded);
@@ -129,6 +136,9 @@ impl Tally {
                 self.commands.timed += 1;
                 self.busy.push(command, start_ns, end_ns);
                 self.last_ns = self.last_ns.max(end_ns);
+                if may_repeat(command) {
+                    self.appends.push(command);
+                }
             }
             Timing::Untimed { ref reason } => self.commands.push_untimed(reason, 1),
         }
@@ -141,6 +151,15 @@ impl Tally {
         if self.recent.len() > 1024 {
             self.flush_recent();
         }
+    }
+
+    fn add_appends(&mut self) -> Result<()> {
+        std::mem::take(&mut self.appends).finish(|thread, name, duration_ns| {
+            let mut row = Row::<Device>::default();
+            row.own.append_once_ns = duration_ns;
+            let tables = self.tables.entry(self.by_thread.then_some(thread));
+            tables.or_default().device.add(Arc::clone(name), &row);
+        })
     }
 
     fn flush_recent(&mut self) {
