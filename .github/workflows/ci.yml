@@ -1,4 +1,4 @@
-# Checks each push and pull request. See docs/testing.md.
+# Checks each push and pull request. See docs/design/testing.md.
 name: CI
 
 on:

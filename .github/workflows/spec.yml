@@ -1,4 +1,4 @@
-# Proposes each new release of the spec as a pull request. See docs/new-spec-release.md.
+# Proposes each new release of the spec as a pull request. See docs/guides/new-spec-release.md.
 name: New spec release
 
 on:

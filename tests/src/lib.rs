@@ -16,6 +16,8 @@ pub mod abi;
 pub mod build;
 mod isolate;
 pub mod layer;
+#[cfg(doctest)]
+mod manual;
 pub mod papi;
 mod run;
 mod skip;
@@ -63,27 +65,4 @@ pub fn files(dir: &Path) -> Vec<PathBuf> {
     }
     found.sort();
     found
-}
-
-/// The examples in the manual, as tests.
-#[cfg(doctest)]
-mod manual {
-    #[doc = include_str!("../../README.md")]
-    mod readme {}
-    #[doc = include_str!("../../docs/bindings.md")]
-    mod bindings {}
-    #[doc = include_str!("../../docs/compute.md")]
-    mod compute {}
-    #[doc = include_str!("../../docs/device-timing.md")]
-    mod device_timing {}
-    #[doc = include_str!("../../docs/dispatch.md")]
-    mod dispatch {}
-    #[doc = include_str!("../../docs/event-cache.md")]
-    mod event_cache {}
-    #[doc = include_str!("../../docs/metrics.md")]
-    mod metrics {}
-    #[doc = include_str!("../../docs/softgpu.md")]
-    mod softgpu {}
-    #[doc = include_str!("../../docs/tracing.md")]
-    mod tracing {}
 }

@@ -136,9 +136,11 @@ impl Args {
 
         let texts = share.join("doc/level-zero");
         for (from, to) in [("docs", "docs"), ("capi/library/examples", "examples")] {
-            let to = sh.create_dir(texts.join(to))?;
-            for file in sh.read_dir(from)? {
-                sh.copy_file(file, &to)?;
+            let from = crate::root().join(from);
+            for file in level_zero_tests::files(&from) {
+                let copy = texts.join(to).join(&file);
+                sh.create_dir(copy.parent().unwrap_or(&texts))?;
+                sh.copy_file(from.join(file), copy)?;
             }
         }
         for text in TEXTS {

@@ -64,7 +64,7 @@ fn the_examples_are_short() {
         assert!(source.lines().count() <= most_lines, "{file}");
         assert_eq!(source.matches("unsafe").count(), unsafe_blocks, "{file}");
     }
-    let manual = std::fs::read_to_string(root().join("docs/compute.md")).unwrap();
+    let manual = std::fs::read_to_string(root().join("docs/guides/compute.md")).unwrap();
     assert!(manual.contains(source("saxpy.rs").split_once("\n\n").unwrap().1));
 }
 

@@ -37,7 +37,7 @@ fn tarball_unpacks_into_a_prefix_that_works() {
     need!(assert_c_tools_work(prefix));
 
     let share = |path: &str| read(&prefix.join("share").join(path));
-    for text in TEXTS.into_iter().chain(["docs/zetrace.md"]) {
+    for text in TEXTS.into_iter().chain(["docs/reference/zetrace.md"]) {
         assert_eq!(
             share(&format!("doc/level-zero/{text}")),
             read(&level_zero_tests::root().join(text))

@@ -1,4 +1,4 @@
-//! Reads the recordings of zetrace. `docs/recording-format.md` describes the bytes.
+//! Reads the recordings of zetrace. `docs/reference/recording-format.md` describes the bytes.
 //!
 //! A recording is a folder. Each launch of `zetrace run` puts a [`Run`] and a [`Schema`] there, and
 //! each traced process a file of its own, so that any number of hosts can share the folder with no

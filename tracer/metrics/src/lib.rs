@@ -19,7 +19,7 @@
 //! | The values of each kernel | [`Queries`], [`Values`], [`Totals`] |
 //! | Values over time, and stalls | [`Sampler`], [`kernel_address`] |
 //!
-//! It is tested on simulated metrics, and has not read a real counter. `docs/metrics.md` has the limits.
+//! It is tested on simulated metrics, and has not read a real counter. `docs/guides/metrics.md` has the limits.
 
 // Imports point only down this list.
 mod queries;

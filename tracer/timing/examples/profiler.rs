@@ -1,6 +1,6 @@
 //! A layer that sums up an unmodified program's calls, kernels and copies when it exits.
 //!
-//! Build it with `cargo build -p level-zero-timing --example profiler`. `docs/tracing.md` tells how to
+//! Build it with `cargo build -p level-zero-timing --example profiler`. `docs/guides/tracing.md` tells how to
 //! put a layer in place.
 
 use std::collections::BTreeMap;

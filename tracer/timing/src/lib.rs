@@ -16,7 +16,7 @@
 //!
 //! A device reports a command's start and end through the command's signal event. The timing reads
 //! the program's event where that has timestamps, and otherwise lends the command an event.
-//! `docs/device-timing.md` has the limits, and `docs/architecture.md` the method and a code map.
+//! `docs/guides/device-timing.md` has the limits, and `docs/design/architecture.md` the method and a code map.
 
 mod cache;
 mod clock;
