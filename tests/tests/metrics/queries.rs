@@ -5,7 +5,7 @@ use std::sync::mpsc;
 
 use level_zero::{ApiId, query, ze};
 use level_zero_metrics::{Group, NoValues, Queries, Sampling, Summary, Totals, Value, Values};
-use level_zero_timing::{Record, Untimed};
+use level_zero_timing::{Kind, Record, Untimed};
 
 use crate::assert_has;
 use crate::rig::{NONE, ONE, Rig, on};
@@ -340,5 +340,30 @@ fn query_of_a_refused_launch_in_a_regular_command_list_is_used_again() {
         }
         assert_eq!(taken(), [A; 3]);
         assert_eq!(r.calls("zetMetricQueryCreate"), 2);
+    });
+}
+
+#[test]
+fn barrier_has_a_record_and_no_query() {
+    on(KERNELS, |r| unsafe {
+        let (sender, records) = mpsc::channel();
+        let sink = move |record: &Record, values: Result<Values<'_>, NoValues>| {
+            _ = sender.send((record.kind, record.span.is_ok(), values.err()))
+        };
+        let builder = Queries::builder("ComputeBasic").barriers();
+        let (queries, list) = (builder.attach(&r.lz, sink).unwrap(), r.immediate(r.device));
+        r.launch(list, r.kernel(c"a"));
+        r.ze.ze_command_list_append_barrier(list, NONE, 0, null_mut())
+            .unwrap();
+        r.wait(list);
+        assert_eq!(
+            Vec::from_iter(records.try_iter()),
+            [
+                (Kind::Kernel, true, None),
+                (Kind::Barrier, true, Some(NoValues::NoKernel))
+            ]
+        );
+        assert_eq!(r.calls("zetCommandListAppendMetricQueryBegin"), 1);
+        assert_eq!(queries.counts().missing, []);
     });
 }

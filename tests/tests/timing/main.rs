@@ -4,6 +4,7 @@
     reason = "each block makes valid calls on the rig's live handles"
 )]
 
+mod barriers;
 mod cache;
 mod calls;
 mod command_lists;

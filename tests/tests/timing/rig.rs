@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use level_zero::{Call, Driver, LevelZero, Tracer, query, ze};
 use level_zero_tests::{Outcome, Run, isolated, need, stack};
-use level_zero_timing::{Record, Sink, Timing, TimingBuilder, Untimed};
+use level_zero_timing::{Kind, Record, Sink, Timing, TimingBuilder, Untimed};
 use ze_softgpu::SoftGpu;
 
 pub(crate) type List = ze::CommandListHandle;
@@ -200,6 +200,11 @@ impl Rig {
 
     pub(crate) fn records(&self) -> Vec<Record> {
         self.recorder.records.lock().unwrap().clone()
+    }
+
+    pub(crate) fn take_records(&self, kind: Kind) -> Vec<Record> {
+        let mut records = self.recorder.records.lock().unwrap();
+        records.extract_if(.., |it| it.kind == kind).collect()
     }
 
     pub(crate) fn names(&self) -> Vec<String> {

@@ -33,6 +33,7 @@ macro_rules! ensure {
 pub(crate) struct Tally {
     /// For each kind of command list, the records by their reason. A timed record has none.
     records: BTreeMap<&'static str, BTreeMap<Option<Untimed>, usize>>,
+    pub(crate) barriers: BTreeMap<Option<Untimed>, usize>,
     pub(crate) own_stamps: usize,
     pub(crate) strikes: usize,
 }
@@ -45,7 +46,7 @@ impl Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (list_kind, counts) in &self.records {
+        for (list_kind, counts) in self.records.iter().chain([(&"barriers", &self.barriers)]) {
             write!(f, "tally: {list_kind}")?;
             for (reason, count) in counts {
                 write!(f, ", {} {count}", reason.map_or("timed", Untimed::code))?;
@@ -194,7 +195,12 @@ impl Bench {
         let executions = gpu.take_executions().len();
 
         let heard = Arc::new(Mutex::default());
-        let timing = Timing::builder()
+        let has_barriers = seed % 2 == 1;
+        let builder = match has_barriers {
+            true => Timing::builder().barriers(),
+            false => Timing::builder(),
+        };
+        let timing = builder
             .attach(&self.lz, Listener(Arc::clone(&heard)))
             .unwrap();
         if let Some(Fault::Loss(nth)) = fault {
@@ -204,7 +210,7 @@ impl Bench {
         faults::set(fault);
         let seen = run("with");
         // All of this has to hold when the context has gone, with no help from a flush or a drop.
-        let (live, ran, early) = (
+        let (live, ran, mut early) = (
             gpu.live_objects(),
             gpu.take_executions(),
             std::mem::take(&mut *heard.lock().unwrap()),
@@ -217,6 +223,10 @@ impl Bench {
         for (thread, (expected, seen)) in expected.iter().zip(&seen).enumerate() {
             self.compare(expected, seen, is_lost)
                 .map_err(|error| format!("thread {thread}, {error}"))?;
+        }
+        if has_barriers {
+            let barriers = early.records.extract_if(.., |it| it.kind == Kind::Barrier);
+            self.check_barriers(&seen, &Vec::from_iter(barriers), is_lost)?;
         }
         let limits = Limits::of(&program);
         self.account(&seen, &ran, &early, &limits, |id, reason| match reason {
@@ -264,6 +274,29 @@ impl Bench {
                     "step {step}: the program sees {with:?} with timing, and {without:?} without"
                 ),
             }
+        }
+        Ok(())
+    }
+
+    /// The driver's log has no barriers. They take no time there, so any duration is another command's.
+    fn check_barriers(
+        &mut self,
+        seen: &[Seen],
+        records: &[Record],
+        is_lost: bool,
+    ) -> Result<(), String> {
+        let (submitted, reported) = (seen.iter().map(|it| it.barriers).sum(), records.len());
+        ensure!(
+            reported == submitted || is_lost && reported > submitted,
+            "{submitted} barriers were submitted, and {reported} reported"
+        );
+        for record in records {
+            let is_right = |it: Span| record.submit_ns <= it.start_ns && it.start_ns == it.end_ns;
+            ensure!(
+                record.span.map_or(true, is_right),
+                "a barrier has the wrong time: {record:?}"
+            );
+            *self.tally.barriers.entry(record.span.err()).or_default() += 1;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Random valid programs, each run without and with timing on the software driver.
 //!
 //! `TIMING_SEEDS=FIRST..END` runs those seeds in place of the quick default, on each persona.
+//! With an odd seed, the timing reports barriers too.
 
 mod cases;
 mod check;
@@ -73,7 +74,10 @@ fn the_program_sees_the_same_and_every_execution_within_the_limits_is_timed() {
             seeds.clone().for_each(|seed| bench.prove(seed, None));
             let tally = &bench.tally;
             assert!(
-                chosen_seeds().is_some() || tally.count(None) > 300 && tally.own_stamps > 10,
+                chosen_seeds().is_some()
+                    || tally.count(None) > 300
+                        && tally.own_stamps > 10
+                        && tally.barriers.contains_key(&None),
                 "{tally:?}"
             );
         });

@@ -68,7 +68,7 @@ fn advice(status: ze::Result) -> &'static str {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum NoValues {
-    /// It is a copy or a fill. [`Counts`](crate::Counts) leaves these out.
+    /// It is a copy, a fill or a barrier. [`Counts`](crate::Counts) leaves these out.
     #[error("it is no kernel")]
     NoKernel,
     /// It has no time, so nothing tells that its query has ended.

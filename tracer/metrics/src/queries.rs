@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use level_zero::os::lock;
 use level_zero::{Device, LevelZero, Mechanism, Tracer, TracerBuilder, query, untraced};
-use level_zero_timing::{Record, Sink, Timing};
+use level_zero_timing::{Record, Sink, Timing, TimingBuilder};
 
 use crate::error::{Error, NoValues};
 use crate::group::{Group, Sampling};
@@ -18,7 +18,7 @@ use crate::values::Values;
 ///
 /// The rules of a [`Sink`] hold, and several threads may be in it at once.
 pub trait QuerySink: Send + Sync + 'static {
-    /// One execution has ended, or has been given up. A copy or a fill has [`NoValues::NoKernel`].
+    /// One execution has ended, or has been given up. A copy, a fill or a barrier has [`NoValues::NoKernel`].
     fn record(&self, record: &Record, values: Result<Values<'_>, NoValues>);
 
     /// As [`Sink::submitted`].
@@ -53,6 +53,7 @@ pub struct Queries {
 pub struct QueriesBuilder {
     group: String,
     tracer: TracerBuilder,
+    timing: TimingBuilder,
 }
 
 impl QueriesBuilder {
@@ -68,6 +69,12 @@ impl QueriesBuilder {
         self
     }
 
+    /// As [`TimingBuilder::barriers`]. A barrier gets no query.
+    pub fn barriers(mut self) -> Self {
+        self.timing = self.timing.barriers();
+        self
+    }
+
     /// Attaches a [`Timing`], and gives `sink` each of its records, with the kernel's values.
     ///
     /// It fails if no device has the group. In a layer, where Level Zero has not started, [`Queries::error`] tells that later.
@@ -76,11 +83,7 @@ impl QueriesBuilder {
         let (tracker, sink) = (Arc::new(Tracker::new(*lz, &self.group)), Arc::new(sink));
         let ends = hooks::ends(self.tracer, Arc::clone(&tracker)).attach(lz)?;
         let reader = Reader(Arc::clone(&tracker), Arc::clone(&sink));
-        let timing = Arc::new(
-            Timing::builder()
-                .mechanism(ends.mechanism())
-                .attach(lz, reader)?,
-        );
+        let timing = Arc::new(self.timing.mechanism(ends.mechanism()).attach(lz, reader)?);
         let builder = || Tracer::builder().innermost().mechanism(ends.mechanism());
         let is_paused: hooks::IsPaused = Arc::new(move || sink.is_paused());
         let lists = hooks::lists(builder(), Arc::clone(&tracker), Arc::clone(&is_paused));
@@ -105,6 +108,7 @@ impl Queries {
         QueriesBuilder {
             group: group.to_owned(),
             tracer: Tracer::builder().innermost(),
+            timing: Timing::builder(),
         }
     }
 

@@ -142,7 +142,7 @@ impl Tracker {
 
     /// Gives `take` the values of a record, and counts it.
     pub(crate) fn read(&self, record: &Record, take: impl FnOnce(Result<Values<'_>, NoValues>)) {
-        if matches!(record.kind, Kind::Copy | Kind::Fill) {
+        if matches!(record.kind, Kind::Copy | Kind::Fill | Kind::Barrier) {
             return take(Err(NoValues::NoKernel));
         } else if self.is_forked() {
             return take(Err(NoValues::Forked));

@@ -52,6 +52,7 @@ fn unwrap(timestamp: u64, mask: u64, floor: i64) -> i64 {
     floor.wrapping_add((timestamp.wrapping_sub(floor as u64) & mask) as i64)
 }
 
+#[derive(Clone)]
 pub(crate) struct Clock {
     /// Ticks per second.
     frequency: u64,

@@ -9,7 +9,7 @@ use level_zero::LevelZero;
 
 use crate::clock::now;
 use crate::delivery::Delivery;
-use crate::record::{Records, Sink};
+use crate::record::{Kind, Records, Sink};
 use crate::registry::Registry;
 use crate::track::{Progress, Queue, Scan, Submission};
 
@@ -24,17 +24,19 @@ pub(crate) struct Collector {
     lz: LevelZero,
     registry: Registry,
     delivery: Delivery,
+    has_barriers: bool,
     is_finished: AtomicBool,
     is_watched: AtomicBool,
     child: OnceLock<Arc<Self>>,
 }
 
 impl Collector {
-    pub(crate) fn new(lz: LevelZero, sink: Arc<dyn Sink>) -> Arc<Self> {
+    pub(crate) fn new(lz: LevelZero, sink: Arc<dyn Sink>, has_barriers: bool) -> Arc<Self> {
         Arc::new(Self {
             lz,
             registry: Registry::default(),
             delivery: Delivery::new(sink),
+            has_barriers,
             is_finished: AtomicBool::new(false),
             is_watched: AtomicBool::new(false),
             child: OnceLock::new(),
@@ -45,7 +47,7 @@ impl Collector {
     /// parent's locks may be held by threads that the child does not have.
     pub(crate) fn restart_in_child(&self) {
         if !self.is_finished() {
-            let child = Self::new(self.lz, self.delivery.sink());
+            let child = Self::new(self.lz, self.delivery.sink(), self.has_barriers);
             child.mark_watched();
             let _ = self.child.set(child);
         }
@@ -72,6 +74,11 @@ impl Collector {
         &self.registry
     }
 
+    /// Whether the program's barriers get records.
+    pub(crate) fn has_barriers(&self) -> bool {
+        self.has_barriers
+    }
+
     pub(crate) fn is_paused(&self) -> bool {
         self.delivery.is_paused()
     }
@@ -85,7 +92,8 @@ impl Collector {
     #[inline(always)]
     pub(crate) fn report_untimed(&self, mut records: Records) {
         if !records.is_empty() {
-            self.delivery.submitted(records.len());
+            let counted = records.iter().filter(|it| it.kind != Kind::Barrier);
+            self.delivery.submitted(counted.count());
             self.delivery.deliver(&mut records);
         }
     }

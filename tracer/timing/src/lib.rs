@@ -49,25 +49,38 @@ use collect::Collector;
 /// How a [`Timing`] gets to see the program's calls.
 #[derive(Debug)]
 #[must_use]
-pub struct TimingBuilder(TracerBuilder);
+pub struct TimingBuilder {
+    tracer: TracerBuilder,
+    has_barriers: bool,
+}
 
 impl TimingBuilder {
     /// As [`TracerBuilder::whole_process`].
-    pub fn whole_process(self) -> Self {
-        Self(self.0.whole_process())
+    pub fn whole_process(mut self) -> Self {
+        self.tracer = self.tracer.whole_process();
+        self
     }
 
     /// As [`TracerBuilder::mechanism`].
-    pub fn mechanism(self, mechanism: Mechanism) -> Self {
-        Self(self.0.mechanism(mechanism))
+    pub fn mechanism(mut self, mechanism: Mechanism) -> Self {
+        self.tracer = self.tracer.mechanism(mechanism);
+        self
+    }
+
+    /// Also gives the sink one [`Record`] of [`Kind::Barrier`] for each execution of the program's barriers.
+    ///
+    /// [`Sink::submitted`] does not count them. No command is added for a barrier, so many have no time.
+    pub fn barriers(mut self) -> Self {
+        self.has_barriers = true;
+        self
     }
 
     /// Gives `sink` one [`Record`] for each execution of a kernel, a copy or a fill.
     ///
     /// It is [innermost](TracerBuilder::innermost), so ordinary tracers on its mechanism see the program's own arguments.
     pub fn attach(self, lz: &LevelZero, sink: impl Sink) -> Result<Timing, Error> {
-        let collector = Collector::new(*lz, Arc::new(sink));
-        let tracer = intercept::hooks(self.0, &collector).attach(lz)?;
+        let collector = Collector::new(*lz, Arc::new(sink), self.has_barriers);
+        let tracer = intercept::hooks(self.tracer, &collector).attach(lz)?;
         // Intel's own tracers cannot answer for the driver.
         let refusals = match tracer.mechanism() {
             Mechanism::Wrappers => Some(intercept::refusals(Arc::clone(&collector)).attach(lz)?),
@@ -94,7 +107,10 @@ pub struct Timing {
 impl Timing {
     /// Starts on a timing.
     pub fn builder() -> TimingBuilder {
-        TimingBuilder(Tracer::builder().innermost())
+        TimingBuilder {
+            tracer: Tracer::builder().innermost(),
+            has_barriers: false,
+        }
     }
 
     /// The mechanism in use.

@@ -113,6 +113,8 @@ pub enum Kind {
     Graph,
     /// Whatever a regular list held before the timing first saw it. It is never timed.
     List,
+    /// A barrier of the program's, if the tool has [asked for those](crate::TimingBuilder::barriers).
+    Barrier,
 }
 
 macro_rules! reasons {
@@ -170,6 +172,7 @@ reasons! {
     /// copies or on an out-of-order immediate command list.
     ExecutedAgain "executed-again" "its command list was submitted again before its timestamps could be read";
     /// It signals an event that cannot have timestamps, on an out-of-order command list or with a command id.
+    /// Or it is a barrier that has no event with timestamps, and cannot be lent one.
     EventWithoutTimestamps "event-without-timestamps" "its event has no timestamps, and cannot be replaced";
     /// Its device has no kernel timestamps, as an NPU has none.
     DeviceWithoutTimestamps "device-without-timestamps" "its device has no kernel timestamps";
@@ -209,7 +212,7 @@ pub trait Sink: Send + Sync + 'static {
     /// It gets one record at a time. While it runs, other threads leave their records for later.
     fn record(&self, record: &Record);
 
-    /// This many commands were handed to a device.
+    /// This many commands were handed to a device. Barriers are not counted.
     fn submitted(&self, _commands: u64) {}
 
     /// Whether what is submitted now is neither counted nor reported.

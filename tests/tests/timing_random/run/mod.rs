@@ -47,6 +47,8 @@ pub(crate) struct Seen {
     pub(crate) submitted: Vec<Id>,
     /// The work of a call that has failed. On a synchronous queue, some of it may have run.
     pub(crate) refused: Vec<Id>,
+    /// The executions of barriers in the calls that the driver has accepted.
+    pub(crate) barriers: usize,
 }
 
 #[derive(Clone)]
@@ -151,22 +153,28 @@ impl<'a> Runner<'a> {
                 }
                 seen.received.push(runner.received());
                 seen.submitted.extend(runner.work(step));
+                let commands = runner.commands(step).into_iter();
+                seen.barriers += commands.filter(|it| matches!(it.op, Op::Barrier)).count();
             }
             own(|| runner.tear_down()).unwrap();
         }
         seen
     }
 
-    fn work(&self, step: &Step) -> Vec<Id> {
-        let commands = match step {
+    /// The commands that the step submits.
+    fn commands(&self, step: &'a Step) -> Vec<&'a Command> {
+        match step {
             Step::Append(_, command) => vec![command],
             Step::Execute { slots, .. } | Step::AppendLists { slots, .. } => slots
                 .iter()
                 .flat_map(|&slot| &self.recorded(slot).list.commands)
                 .collect(),
             _ => Vec::new(),
-        };
-        commands
+        }
+    }
+
+    fn work(&self, step: &'a Step) -> Vec<Id> {
+        self.commands(step)
             .into_iter()
             .filter(|it| it.is_work())
             .map(|it| it.id)

@@ -8,7 +8,7 @@ use level_zero::{ze, zel};
 use super::args::{Args, has_chain};
 use super::{Epilogue, describe, lists};
 use crate::clock::now;
-use crate::record::Untimed;
+use crate::record::{Kind, Untimed};
 use crate::track::{Change, Command, ListDesc, Submission, Target};
 
 /// What the call appends, apart from whether it is counted.
@@ -31,6 +31,7 @@ pub(super) fn command(args: Args<'_>) -> Command {
     };
     Command {
         is_counted: false,
+        is_barrier: false,
         is_empty,
         is_launch: action == Action::Launch,
         signal: signal.flatten(),
@@ -55,9 +56,20 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
     // A sequence may be executed after a pause has ended.
     let runs_now =
         matches!(target, Target::List) && list.as_ref().is_none_or(|it| it.queue().is_some());
-    let is_work = describe::kind(args.id().meaning().action()).is_some();
-    command.is_counted = is_work && !(runs_now && collector.is_paused());
-    let start_ns = command.is_counted.then_some(start_ns);
+    let is_wanted = || !(runs_now && collector.is_paused());
+    match describe::kind(args.id().meaning().action()) {
+        Some(Kind::Barrier) if collector.has_barriers() => {
+            command.is_barrier = is_wanted();
+            if args.index(Purpose::SignalEvent).is_none() {
+                command
+                    .refusal
+                    .get_or_insert(Untimed::EventWithoutTimestamps);
+            }
+        }
+        Some(Kind::Barrier) | None => {}
+        Some(_) => command.is_counted = is_wanted(),
+    }
+    let start_ns = (command.is_counted || command.is_barrier).then_some(start_ns);
 
     let Some(list) = list.filter(|_| !matches!(target, Target::UnknownGraph)) else {
         // Its events may now be written at any time.

@@ -23,6 +23,7 @@ pub(super) fn kind(action: Action) -> Option<Kind> {
         Action::Launch => Some(Kind::Kernel),
         Action::Copy => Some(Kind::Copy),
         Action::Fill => Some(Kind::Fill),
+        Action::Barrier => Some(Kind::Barrier),
         _ => None,
     }
 }

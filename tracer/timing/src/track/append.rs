@@ -6,6 +6,9 @@
 //! | an event whose timestamps the program asked for | that event |
 //! | any other event, on an in-order list | an event of ours, and a barrier behind it signals the program's |
 //! | an event of a plain pool, to which we added timestamps | that event |
+//!
+//! A barrier keeps its event, and is lent one only on an out-of-order list. On an in-order list,
+//! Intel's driver drops a barrier that signals no timestamps, so our event would cause what it measures.
 
 use std::sync::Arc;
 
@@ -55,6 +58,11 @@ impl ListDesc {
         self.in_order == Some(true)
     }
 
+    /// Whether Intel's driver may spin in a query of an event that the list has yet to signal.
+    pub(super) fn may_spin(&self) -> bool {
+        self.is_immediate && self.is_in_order()
+    }
+
     /// Whether a query of ours may run on its engine.
     pub(super) fn can_save(&self) -> bool {
         self.refusal.is_none() && self.device.computes(self.ordinal)
@@ -96,6 +104,8 @@ impl ListDesc {
 pub(super) enum Effect {
     /// A launch, a copy or a fill signals the event.
     Timed,
+    /// A barrier of the program's signals the event, which is read if that needs no command of ours.
+    Barrier,
     /// A barrier of ours behind the next step's command signals the event.
     Marker,
     /// The event is signalled, and not read.
@@ -128,6 +138,11 @@ impl Step {
         }
     }
 
+    /// Whether it is a barrier of the program's that signals an event of ours.
+    pub(super) fn is_lent_to_barrier(&self) -> bool {
+        matches!((&self.effect, &self.event), (Effect::Barrier, Ok(it)) if it.lease().is_some())
+    }
+
     /// A command that is only counted. The span of its record is the reason.
     pub(crate) fn untimed(record: Record) -> Self {
         let mut step = Self::new(Effect::Timed, Err(Untimed::Unfinished));
@@ -139,8 +154,10 @@ impl Step {
 /// A command that the program is about to append.
 #[derive(Default)]
 pub(crate) struct Command {
-    /// Whether it gets a record: it is a launch, a copy or a fill.
+    /// Whether it is a launch, a copy or a fill that gets a record.
     pub(crate) is_counted: bool,
+    /// Whether it is a barrier that gets a record.
+    pub(crate) is_barrier: bool,
     pub(crate) is_launch: bool,
     /// Whether it is a copy or a fill of no bytes.
     pub(crate) is_empty: bool,
@@ -148,6 +165,50 @@ pub(crate) struct Command {
     pub(crate) resets: Option<Arc<Event>>,
     /// Why it is left alone, if it is.
     pub(crate) refusal: Option<Untimed>,
+}
+
+impl Command {
+    /// Fails if the command has to be left alone.
+    #[inline(always)]
+    fn check(&self, list: &ListDesc) -> Result<(), Untimed> {
+        let desc = self.signal.as_ref().map(|it| it.desc());
+        let refusal = list.refusal.or(self.refusal);
+        if let Some(reason) = refusal.or(desc.and_then(|it| it.refusal)) {
+            return Err(reason);
+        } else if desc.is_some_and(|it| !list.is_of(it.context)) {
+            // An event that the driver would refuse has to reach it, so that the program gets the error.
+            return Err(Untimed::UnknownObject);
+        }
+        Ok(())
+    }
+
+    /// The event that times a barrier. The arguments are those of [`Append::choose`].
+    fn barrier_event(
+        &self,
+        list: &ListDesc,
+        may_inject: bool,
+        runs_now: bool,
+        lend: impl Fn() -> Result<Arc<Event>, Untimed>,
+    ) -> Result<Arc<Event>, Untimed> {
+        self.check(list)?;
+        let is_out_of_order = list.in_order == Some(false);
+        let Some(event) = &self.signal else {
+            return match is_out_of_order && may_inject {
+                true => lend(),
+                false => Err(Untimed::EventWithoutTimestamps),
+            };
+        };
+        match event.desc().timestamps {
+            HasTimestamps::No => Err(Untimed::EventWithoutTimestamps),
+            HasTimestamps::Added if !is_out_of_order => Err(Untimed::EventWithoutTimestamps),
+            // In a sequence, only a query could read a counter-based event. With a command id, an
+            // update could replace the event.
+            _ if !runs_now && (event.desc().is_counter_based || !may_inject) => {
+                Err(Untimed::EventObserved)
+            }
+            _ => Ok(Arc::clone(event)),
+        }
+    }
 }
 
 /// The steps of one append, and what the timing changes in it.
@@ -187,13 +248,7 @@ impl Append {
         let (Self { steps, change }, mut signal) = (self, command.signal.clone());
         let mut choose = || {
             let desc = signal.as_ref().map(|it| it.desc());
-            let refusal = list.refusal.or(command.refusal);
-            if let Some(reason) = refusal.or(desc.and_then(|it| it.refusal)) {
-                return Err(reason);
-            } else if desc.is_some_and(|it| !list.is_of(it.context)) {
-                // An event that the driver would refuse has to reach it, so that the program gets the error.
-                return Err(Untimed::UnknownObject);
-            }
+            command.check(list)?;
             let is_kept = match desc.map(|it| it.timestamps) {
                 None => false,
                 Some(HasTimestamps::Requested) => true,
@@ -224,6 +279,16 @@ impl Append {
             let mut step = Step::new(Effect::Timed, choose());
             let is_replaced = change.signal.and(change.signal_behind).is_some();
             step.is_substituted = command.is_launch && is_replaced;
+            step.is_lent = runs_now && change.signal.is_some();
+            steps.push(step);
+        } else if command.is_barrier {
+            let event = command.barrier_event(list, may_inject, runs_now, &lend);
+            if let Ok(event) = &event
+                && signal.take().is_none()
+            {
+                change.signal = Some(event.handle());
+            }
+            let mut step = Step::new(Effect::Barrier, event);
             step.is_lent = runs_now && change.signal.is_some();
             steps.push(step);
         }

@@ -58,6 +58,8 @@ struct State {
     previous: Option<Arc<Signal>>,
     /// The signal before that, whose memory the next signal takes.
     spare: Option<Arc<Signal>>,
+    /// The signal of a barrier that wrote it last. For all other purposes that is one of the `writers`.
+    barrier: Option<Arc<Signal>>,
     /// The last unfinished write on each queue, but for `latest`.
     writers: Vec<Position>,
     may_be_signalled: bool,
@@ -109,6 +111,16 @@ impl Undo {
 }
 
 impl State {
+    /// Reads or loses a barrier's signal, before the event is written again.
+    #[inline(always)]
+    fn end_barrier(&mut self) {
+        if let Some(signal) = self.barrier.take() {
+            signal.poll();
+            signal.lose(Untimed::EventObserved);
+            self.spare = Some(signal);
+        }
+    }
+
     fn add_writer(&mut self, position: Position) {
         self.writers
             .retain(|it| !it.shares_queue(&position) && !it.is_finished());
@@ -180,6 +192,7 @@ impl Event {
     #[inline(always)]
     fn change(self: &Arc<Self>, writer: &mut Writer) -> MutexGuard<'_, State> {
         let mut state = lock(&self.state);
+        state.end_barrier();
         let has_write =
             state.may_be_signalled || state.latest.is_some() || !state.writers.is_empty();
         let earlier = || Box::new((state.clone(), state.latest.as_ref().map(|it| it.get())));
@@ -257,6 +270,24 @@ impl Event {
         let mut state = self.change(writer);
         let _ = self.overwrite(&mut state, writer, false);
         state.add_writer(writer.position.clone());
+    }
+
+    /// As [`signal_unread`](Self::signal_unread), with a signal that the next write loses.
+    ///
+    /// If the driver `may_spin` in an early query, the event is read once the queue has passed the step.
+    pub(super) fn signal_by_barrier(
+        self: &Arc<Self>,
+        writer: &mut Writer,
+        may_spin: bool,
+    ) -> Result<Arc<Signal>, Untimed> {
+        let mut state = self.change(writer);
+        let is_clear = !state.may_be_signalled && !self.desc.is_shared;
+        let ready = self.overwrite(&mut state, writer, is_clear && !may_spin);
+        state.add_writer(writer.position.clone());
+        let stage = Stage::Pending(Source::Event(writer.driver, self.handle), ready?);
+        // SAFETY: `release` ends the signal.
+        let signal = unsafe { Signal::new(&writer.position, stage, state.spare.take()) };
+        Ok(Arc::clone(state.barrier.insert(signal)))
     }
 
     /// Notes a step that resets it.
@@ -348,6 +379,7 @@ impl Event {
     pub(crate) fn write_by_host(&self, is_reset: bool) {
         let mut state = lock(&self.state);
         state.version += 1;
+        state.end_barrier();
         // A command whose signal is lost may not have run yet.
         let mut is_lost = false;
         if let Some(unread) = &state.latest

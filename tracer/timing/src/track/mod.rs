@@ -15,6 +15,7 @@
 //! No lock is held while the program's own call or the sink runs.
 
 mod append;
+mod barrier;
 mod busy;
 mod event;
 mod graph;

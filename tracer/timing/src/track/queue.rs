@@ -9,10 +9,11 @@ use level_zero::os::lock;
 use level_zero::ze;
 
 use super::append::{Change, ListDesc};
+use super::barrier::{Barrier, Barriers, SPIN_NS};
 use super::event::{Event, Writer};
 use super::signal::{Position, Signal};
 use crate::clock::{ClockSync, UNWRITTEN, now};
-use crate::record::{Record, Records, Untimed};
+use crate::record::{Kind, Record, Records, Untimed};
 
 /// More than any ring buffer holds. It bounds our memory where events are never signalled.
 const MAX_IN_FLIGHT: usize = 1 << 16;
@@ -23,8 +24,6 @@ const MAX_FREE: usize = 1024;
 /// The queries that we append to an immediate command list itself. Intel's driver keeps 130 KiB
 /// for each until the list is destroyed.
 const MAX_DIRECT_QUERIES: usize = 256;
-/// Intel's driver gives up its spin after 5 s.
-const SPIN_NS: u64 = 4_000_000_000;
 
 /// Which entries a poll reads, besides those at the front that have ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,6 +51,7 @@ pub(super) struct Entry {
 pub(super) struct Draft {
     pub(super) writer: Writer,
     pub(super) entries: Vec<Entry>,
+    pub(super) barriers: Vec<Barrier>,
     /// How many entries are of commands that we have appended ourselves, and so cannot be refused.
     pub(super) appended: usize,
     /// The entry of the last launch, copy or fill, or why it has none.
@@ -90,6 +90,7 @@ pub(crate) struct Queue {
 #[derive(Default)]
 struct State {
     entries: VecDeque<Entry>,
+    barriers: Barriers,
     free_events: Vec<Arc<Event>>,
     draft: Option<Box<Draft>>,
     /// What the poll in progress has found. Between polls it is empty, and keeps its memory.
@@ -116,6 +117,25 @@ struct State {
     /// Whether the driver has spun in a query of unwritten timestamps. It would for each command.
     has_spun: bool,
     is_destroyed: bool,
+}
+
+impl State {
+    fn has_entries(&self) -> bool {
+        !self.entries.is_empty() || !self.barriers.is_empty()
+    }
+
+    #[inline(never)]
+    fn poll_barriers(&mut self, scan: Scan) {
+        if self.has_spun {
+            self.barriers.lose(Untimed::BadTimestamps);
+        }
+        let (is_full_scan, free) = (scan == Scan::All, &mut self.free_events);
+        self.barriers.poll(is_full_scan, &mut self.polled, |event| {
+            if free.len() < MAX_FREE {
+                free.push(event);
+            }
+        });
+    }
 }
 
 impl Queue {
@@ -160,6 +180,7 @@ impl Queue {
                 undo: Vec::new(),
             },
             entries: Vec::new(),
+            barriers: Vec::new(),
             appended: 0,
             last_command: Err(Untimed::Unfinished),
             submit_ns: None,
@@ -208,6 +229,10 @@ impl Queue {
         match draft.entries.len() {
             1 => state.entries.push_back(draft.entries.swap_remove(0)),
             _ => state.entries.extend(draft.entries.drain(..)),
+        }
+        if !draft.barriers.is_empty() {
+            state.since_poll += draft.barriers.len();
+            state.barriers.add(&mut draft.barriers);
         }
         state.draft = Some(draft);
         let needs_poll = state.since_poll >= POLL_INTERVAL || state.entries.len() >= MAX_IN_FLIGHT;
@@ -270,7 +295,7 @@ impl Queue {
             return;
         }
         // With nothing to read, the answer only tells that the queue's signals are over.
-        let timeout_ns = timeout_ns * u64::from(!state.entries.is_empty());
+        let timeout_ns = timeout_ns * u64::from(state.has_entries());
         // SAFETY: the constructor's promise, and it is not marked destroyed.
         let answer = unsafe {
             match self.command_queue {
@@ -284,13 +309,14 @@ impl Queue {
         } else if answer.map_err(Untimed::of) == Err(Untimed::DeviceLost) {
             let pending = state.entries.iter().filter(|it| it.signal.poll().is_none());
             pending.for_each(|it| it.signal.lose(Untimed::DeviceLost));
+            state.barriers.lose(Untimed::DeviceLost);
         }
     }
 
     /// The records of the commands that have ended. Each has its ticks, or a reason why not.
     pub(crate) fn poll(&self, scan: Scan) -> Records {
         let state = &mut *lock(&self.state);
-        let may_spin = self.list.is_immediate && self.list.is_in_order();
+        let may_spin = self.list.may_spin();
         (state.since_poll, state.poll_ns) = (0, if may_spin { now() } else { u64::MAX });
         while self.take_if_ended(state, 0) {}
         if let Scan::Also(number) = scan {
@@ -310,6 +336,9 @@ impl Queue {
             state.full_scan_at = usize::MAX;
         }
         state.full_scan_at = state.full_scan_at.min(2 * state.entries.len());
+        if !state.barriers.is_empty() {
+            state.poll_barriers(scan);
+        }
         match state.polled.is_empty() {
             true => Records::new(),
             false => take(&mut state.polled),
@@ -359,7 +388,12 @@ impl Queue {
         let (last_end, mut clock) = (&mut lock(&self.state).last_end, self.list.device.clock());
         for record in records {
             if let Some(ticks) = record.ticks.take() {
-                record.span = clock.span(ticks.global, record.submit_ns, read_ns, last_end);
+                let (global, submit_ns) = (ticks.global, record.submit_ns);
+                record.span = match record.kind {
+                    // It is read out of turn, so it must not move the starts of other commands.
+                    Kind::Barrier => clock.clone().span(global, submit_ns, read_ns, &mut None),
+                    _ => clock.span(global, submit_ns, read_ns, last_end),
+                };
                 record.ticks = record.span.is_ok().then_some(ticks);
             }
         }
@@ -381,10 +415,16 @@ impl Queue {
     /// The records of all that is in flight, as unfinished. The device may still run it.
     pub(crate) fn give_up(&self) -> Records {
         let mut state = lock(&self.state);
+        state.barriers.lose(Untimed::Unfinished);
+        state.poll_barriers(Scan::All);
         state.free_events.clear();
+        let mut records = take(&mut state.polled);
         let entries = state.entries.drain(..);
         let entries = entries.inspect(|it| it.signal.lose(Untimed::Unfinished));
-        entries.filter_map(|it| it.record).collect()
+        records.extend(entries.filter_map(|it| it.record));
+        // A barrier may have been read since the last poll, and there is no conversion for its ticks.
+        records.iter_mut().for_each(|it| it.ticks = None);
+        records
     }
 
     /// Its handle is about to be destroyed, or that was refused after all.
@@ -393,14 +433,16 @@ impl Queue {
     }
 
     pub(crate) fn has_entries(&self) -> bool {
-        !lock(&self.state).entries.is_empty()
+        lock(&self.state).has_entries()
     }
 
     /// Whether it has surely ended all that it was given. With `unlist`, it is then no longer busy.
     pub(super) fn is_idle(&self, unlist: bool) -> bool {
         self.state.try_lock().is_ok_and(|mut state| {
             let has_ended = state.seen >= state.submitted || state.is_destroyed;
-            let is_idle = has_ended && state.entries.is_empty() && state.submitting == 0;
+            // An unread barrier keeps the queue listed, but does not keep the device's clock from being read.
+            let is_empty = state.entries.is_empty() && (!unlist || state.barriers.is_empty());
+            let is_idle = has_ended && is_empty && state.submitting == 0;
             state.is_listed &= !(is_idle && unlist);
             is_idle
         })

@@ -124,11 +124,15 @@ impl Sequence {
         let mut state = lock(&self.0);
         for mut step in append.steps {
             let (is_timed, index) = (matches!(step.effect, Effect::Timed), state.steps.len());
-            step.record = record.take_if(|_| is_timed).map(Box::new);
+            let is_barrier = matches!(step.effect, Effect::Barrier);
+            step.record = record.take_if(|_| is_timed || is_barrier).map(Box::new);
             if step.record.as_ref().is_some_and(|it| !it.kernel.is_null())
                 && let Some(id) = state.next_id.take()
             {
                 state.ids.insert(id, index);
+            }
+            if step.is_lent_to_barrier() {
+                step.event.iter().for_each(|it| it.note_in_sequence());
             }
             let event = step.event.clone().ok().filter(|_| is_timed);
             Arc::make_mut(&mut state.steps).push(step);

@@ -10,12 +10,13 @@ use level_zero::ze;
 use rustc_hash::FxHashSet;
 
 use super::append::{Append, Change, Command, Effect, ListDesc, Step};
+use super::barrier::Barrier;
 use super::event::{Event, Undo};
 use super::queue::{Draft, Ended, Entry, Queue};
 use super::signal::{Ready, Signal, Source};
 use crate::inject::Injector;
 use crate::lease::Request;
-use crate::record::{Record, Untimed};
+use crate::record::{Kind, Record, Untimed};
 
 /// How a command list of ours may get in front of the work.
 #[derive(Clone, Copy)]
@@ -108,6 +109,10 @@ impl Submission {
         for (number, step) in (writer.first..).zip(steps) {
             let writer = &mut self.draft.writer;
             writer.position.number = number;
+            if let Effect::Barrier = step.effect {
+                self.add_barrier(step);
+                continue;
+            }
             let signal = step.event.as_ref().map_err(|it| *it).and_then(|event| {
                 match &step.effect {
                     _ if step.is_lent => return Ok(event.signal_lent(writer)),
@@ -127,11 +132,32 @@ impl Submission {
         self.draft.writer.save_failure = None;
     }
 
+    #[inline(never)]
+    fn add_barrier(&mut self, step: &Step) {
+        let (writer, list) = (&mut self.draft.writer, self.queue.list());
+        let signal = step.event.clone().and_then(|event| {
+            let signal = match event.lease() {
+                Some(_) if step.is_lent => event.signal_lent(writer),
+                Some(_) => event.signal(writer, None, None)?,
+                None => event.signal_by_barrier(writer, list.may_spin())?,
+            };
+            Ok((signal, event))
+        });
+        self.draft.barriers.push(Barrier {
+            record: None,
+            signal,
+            is_lent: step.is_lent,
+        });
+        self.copy_record(step);
+    }
+
     /// The events of these steps whose unread signals are of this queue. It reads those that have arrived.
     fn unread<'a>(&self, steps: &'a [Step]) -> Unread<'a> {
         let (mut unread, mut seen) = (Vec::new(), FxHashSet::default());
-        for event in steps.iter().flat_map(|it| &it.event) {
-            if let Some((source, position)) = event.unread()
+        for step in steps {
+            if let Ok(event) = &step.event
+                && let Some((source, position)) = event.unread()
+                && !step.is_lent_to_barrier()
                 && position.shares_queue(&self.draft.writer.position)
                 && !event.desc().is_counter_based
                 && seen.insert(event.handle())
@@ -165,9 +191,15 @@ impl Submission {
                 is_substituted: step.is_substituted,
             });
         }
-        if let (Some(submit_ns), Some(record)) = (draft.submit_ns, &step.record) {
+        self.copy_record(step);
+    }
+
+    /// Gives this execution of a sequence's step its record.
+    #[inline(always)]
+    fn copy_record(&mut self, step: &Step) {
+        if let (Some(submit_ns), Some(record)) = (self.draft.submit_ns, &step.record) {
             let mut record = Record::clone(record);
-            (record.queue, record.submit_ns) = (writer.queue, submit_ns);
+            (record.queue, record.submit_ns) = (self.draft.writer.queue, submit_ns);
             self.set_record(record);
         }
     }
@@ -227,16 +259,23 @@ impl Submission {
         self.add(&[Step::new(Effect::Signal, Ok(event))], true);
     }
 
-    /// Gives the last launch, copy or fill its record. Any further record is only counted.
+    /// Gives the last command its record. Any further record of a launch is only counted.
     #[inline(always)]
     pub(crate) fn set_record(&mut self, record: Record) {
         let draft = &mut *self.draft;
-        match std::mem::replace(&mut draft.last_command, Err(Untimed::Batched)) {
-            Err(reason) => draft.untimed.push(record.untimed(reason)),
-            Ok(index) => match draft.free_records.pop() {
-                Some(free) => **draft.entries[index].record.insert(free) = record,
-                None => draft.entries[index].record = Some(Box::new(record)),
-            },
+        let place = if record.kind == Kind::Barrier
+            && let Some(barrier) = draft.barriers.last_mut()
+        {
+            &mut barrier.record
+        } else {
+            match std::mem::replace(&mut draft.last_command, Err(Untimed::Batched)) {
+                Err(reason) => return draft.untimed.push(record.untimed(reason)),
+                Ok(index) => &mut draft.entries[index].record,
+            }
+        };
+        match draft.free_records.pop() {
+            Some(free) => **place.insert(free) = record,
+            None => *place = Some(Box::new(record)),
         }
     }
 
@@ -247,6 +286,9 @@ impl Submission {
         let refused = draft.entries.drain(draft.appended..);
         for entry in refused.filter(|it| it.is_lent) {
             entry.event.take_back();
+        }
+        for barrier in draft.barriers.drain(..).filter(|it| it.is_lent) {
+            barrier.signal.iter().for_each(|(_, it)| it.take_back());
         }
         draft.untimed.clear();
     }
