@@ -4,6 +4,7 @@
 
 mod abi;
 mod bench;
+mod check_gpu;
 mod coverage;
 mod demo;
 mod diff;
@@ -33,6 +34,7 @@ enum Command {
     Coverage(coverage::Args),
     Lint(lint::Args),
     Test(test::Args),
+    CheckGpu(check_gpu::Args),
     Stack(stack::Args),
     Bench(bench::Args),
     Dist(dist::Args),
@@ -47,6 +49,7 @@ fn main() -> ExitCode {
         Command::Coverage(args) => args.run(),
         Command::Lint(args) => args.run(),
         Command::Test(args) => args.run(),
+        Command::CheckGpu(args) => args.run(),
         Command::Stack(args) => args.run(),
         Command::Bench(args) => args.run(),
         Command::Dist(args) => args.run(),

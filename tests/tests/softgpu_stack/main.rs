@@ -1,5 +1,6 @@
 //! The software driver against Intel's software: loaders, layers, clients and drivers.
 
+mod check_gpu;
 mod clients;
 mod execute;
 mod loaders;
