@@ -18,3 +18,5 @@ mod metrics {}
 mod softgpu {}
 #[doc = include_str!("../../docs/guides/tracing.md")]
 mod tracing {}
+#[doc = include_str!("../../compute/README.md")]
+mod compute_readme {}

@@ -55,8 +55,12 @@ pub(super) fn queries(lz: &LevelZero, device: Device) -> Result<Verdict> {
         total += Duration::from_nanos(time.to_f64() as u64);
         count += 1;
     }
-    ensure!(count == LAUNCHES, "{count} of {LAUNCHES} kernels have a record");
-    let text = format!("{count} kernels have a {GPU_TIME} of {total:.2?}, in {host:.2?} on the host");
+    ensure!(
+        count == LAUNCHES,
+        "{count} of {LAUNCHES} kernels have a record"
+    );
+    let text =
+        format!("{count} kernels have a {GPU_TIME} of {total:.2?}, in {host:.2?} on the host");
     ensure!(!total.is_zero() && total <= host, text);
     let groups = Group::all(device)?;
     let groups = groups.iter().filter(|it| it.supports(Sampling::EventBased));

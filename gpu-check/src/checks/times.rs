@@ -130,7 +130,8 @@ pub(super) fn durations(lz: &LevelZero, device: Device) -> Result<Verdict> {
         }
         let (host, device) = best;
         if host >= LONG_KERNEL {
-            let text = format!("a kernel took {device:.2?} on the device, and {host:.2?} on the host");
+            let text =
+                format!("a kernel took {device:.2?} on the device, and {host:.2?} on the host");
             ensure!(device >= host / 2, text);
             return Ok(Verdict::Pass(text));
         }
@@ -161,7 +162,11 @@ pub(super) fn timing_events(lz: &LevelZero, device: Device) -> Result<Verdict> {
     let (timed, gpu) = (Timed::attach(lz)?, Gpu::on(device)?);
     let mut cases = 0;
     for list in [ImmediateInOrder, ImmediateOutOfOrder, Regular] {
-        for event in [SignalEvent::None, SignalEvent::Plain, SignalEvent::Timestamps] {
+        for event in [
+            SignalEvent::None,
+            SignalEvent::Plain,
+            SignalEvent::Timestamps,
+        ] {
             time_a_fill(&timed, &gpu, list, event)
                 .with_context(|| format!("command list {list:?}, signal event {event:?}"))?;
             cases += 1;

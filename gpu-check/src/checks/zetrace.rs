@@ -60,7 +60,9 @@ pub(super) fn record(zetrace: &Path, mechanism: &str, traced: &Command) -> Resul
     ensure!(output.status.success(), "`zetrace report` failed: {stderr}");
     let report: Value = serde_json::from_slice(&output.stdout)?;
 
-    let rows = report["api"].as_array().context("the report has no calls")?;
+    let rows = report["api"]
+        .as_array()
+        .context("the report has no calls")?;
     for (function, &count) in &made {
         let row = rows.iter().find(|row| row["name"] == **function);
         let recorded = row.and_then(|row| row["calls"].as_u64()).unwrap_or(0);

@@ -10,7 +10,11 @@ use serde_json::Value;
 use crate::{TEXTS, assert_tools_work, read, traced};
 
 const TOOLS: [&str; 2] = ["zetrace", "level-zero-codegen"];
-const UNPUBLISHED: [&str; 3] = ["--exclude=xtask", "--exclude=level-zero-tests", "--exclude=level-zero-gpu-check"];
+const UNPUBLISHED: [&str; 3] = [
+    "--exclude=xtask",
+    "--exclude=level-zero-tests",
+    "--exclude=level-zero-gpu-check",
+];
 
 /// One test, because the steps share what they build, and all of that must be gone for the last.
 #[test]

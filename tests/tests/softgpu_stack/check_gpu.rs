@@ -73,13 +73,37 @@ fn a_fault_of_the_driver_fails_its_check_with_the_cause() {
     for (fault, check, cause) in [
         ("lose=2", "copies", "DEVICE_LOST"),
         ("clock=virtual", "clock", "the device counted"),
-        ("clock=virtual+kernel-time=9000000000", "timing", "the host measured only"),
-        ("bits=8/8+kernel-time=30000000", "durations", "a kernel took"),
-        ("fail=zeEventQueryKernelTimestamp:UNKNOWN", "timing-events", "is untimed"),
-        ("fail=zeEventQueryKernelTimestamp:UNKNOWN", "zetrace-layer", "22 submitted and 0 timed"),
+        (
+            "clock=virtual+kernel-time=9000000000",
+            "timing",
+            "the host measured only",
+        ),
+        (
+            "bits=8/8+kernel-time=30000000",
+            "durations",
+            "a kernel took",
+        ),
+        (
+            "fail=zeEventQueryKernelTimestamp:UNKNOWN",
+            "timing-events",
+            "is untimed",
+        ),
+        (
+            "fail=zeEventQueryKernelTimestamp:UNKNOWN",
+            "zetrace-layer",
+            "22 submitted and 0 timed",
+        ),
         ("fail=zesDeviceGet:UNKNOWN", "sysman", "zesDeviceGet"),
-        ("fail=zetMetricQueryGetData:UNKNOWN", "metric-queries", "no values"),
-        ("fail=zetMetricStreamerReadData:UNKNOWN", "metric-samples", "ERROR_UNKNOWN"),
+        (
+            "fail=zetMetricQueryGetData:UNKNOWN",
+            "metric-queries",
+            "no values",
+        ),
+        (
+            "fail=zetMetricStreamerReadData:UNKNOWN",
+            "metric-samples",
+            "ERROR_UNKNOWN",
+        ),
     ] {
         let run = need!(executing(checks(), &format!("newest+{fault}")));
         assert_fails(run, check, cause);
@@ -108,7 +132,11 @@ fn a_hang_and_a_crash_are_findings() {
             return result;
         }"#;
     let dir = scratch();
-    let driver = need!(stack::compile_driver(source, &softgpu::library(), dir.path()));
+    let driver = need!(stack::compile_driver(
+        source,
+        &softgpu::library(),
+        dir.path()
+    ));
     // Newer loaders take the tables from the driver's handles, and would pass over the replacement.
     let run = checks().loader(&need!(stack::loader("1.21.2")));
     let outcome = run.drivers([driver]).args(["--only=kernel,clock"]).output();
@@ -123,7 +151,9 @@ fn the_result_has_no_path_and_no_name() {
     let host = host.trim();
     let missing = "/home/alice/Top Secret Project/libdriver.so";
     let run = checks().loader(&need!(newest_loader()));
-    let run = run.env("USER", "alice").drivers([missing, "alice.so", host]);
+    let run = run
+        .env("USER", "alice")
+        .drivers([missing, "alice.so", host]);
     let outcome = run.env("ZE_AFFINITY_MASK", "0").output();
     assert_eq!(verdicts(&outcome), [("start", "FAIL")].into(), "{outcome}");
     for public in ["no Level Zero driver", "<path>", "ZE_AFFINITY_MASK=0"] {

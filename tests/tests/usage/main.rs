@@ -1,9 +1,10 @@
-//! How the generated crates behave for someone who uses them.
+//! The generated crates and the manual, as a user meets them.
 
 mod availability;
 mod descriptors;
 mod getters;
 mod hooks;
 mod imports;
+mod manual;
 mod meanings;
 mod types;
