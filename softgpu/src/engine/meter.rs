@@ -32,7 +32,7 @@ pub(crate) struct Meter {
     queries: Vec<OpenQuery>,
     /// By the address of the handle.
     streamers: BTreeMap<usize, Streamer>,
-    /// When to look whether a streamer's event is due.
+    /// When to check next whether a streamer's event must be signalled.
     next_notification: Option<u64>,
 }
 
@@ -160,7 +160,7 @@ impl Meter {
     /// The events of the streamers that are half full.
     #[cold]
     pub(super) fn notify(&mut self, known_until: u64, clock: &Clock) -> Vec<Arc<Signal>> {
-        /// How soon to look again while a kernel that really runs holds the reports back.
+        /// How soon to check again while a running kernel delays the reports.
         const RETRY_NS: u64 = 1_000_000;
         let mut due = Vec::new();
         for streamer in self.streamers.values_mut() {

@@ -1,4 +1,4 @@
-//! What a kernel does, and one launch of it.
+//! A [`Program`] is what a kernel does. A [`Dispatch`] is one launch of it, with its arguments and sizes.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ pub(crate) const MAX_GROUP_SIZE: u32 = 1024;
 /// The size of a sub-group, unless the kernel or the OpenCL runtime has another.
 pub(crate) const SUBGROUP_SIZE: u32 = 32;
 pub(crate) const MAX_LOCAL_MEMORY: u32 = 64 << 10;
-/// What a kernel takes whose arguments nobody has described.
+/// The limits for a kernel whose arguments are unknown.
 const MAX_ARGUMENTS: usize = 1024;
 const MAX_ARGUMENT_SIZE: usize = 4096;
 

@@ -1,4 +1,4 @@
-//! A metric query, as the commands that begin and end it share it with its handle.
+//! The state of a metric query. Its handle shares this state with the commands that begin and end the query.
 
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};

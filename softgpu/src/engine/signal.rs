@@ -1,4 +1,4 @@
-//! What events and fences hold: whether they are set, and their timestamps.
+//! A *signal* is the state of an event or a fence: whether it is set, and its timestamps.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -115,7 +115,7 @@ impl Signal {
         self.shared.get().is_some()
     }
 
-    /// Its record, and what that holds for the time zero.
+    /// The signal's record, and the value that stands for time zero in that record.
     #[inline]
     fn record(&self) -> (&Record, u64) {
         let Some(shared) = self.shared.get() else {

@@ -1,7 +1,8 @@
-//! A stream runs one command at a time.
+//! A *stream* is a sequence of submitted commands, which run one at a time.
 //!
-//! Each queue that has work has a main stream. When a command that overlaps reaches the front of the
-//! main stream, it moves to a side stream of its own.
+//! Each queue that has work has a *main stream*. When a command that may overlap others reaches the front of the
+//! main stream, it moves to a *side stream* of its own. A stream is *moving* if its first command will end
+//! without any action of the program.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use super::work::{Action, Order, Unit, Work};
 const MAX_BATCH: usize = 256;
 const SPARE_COMMANDS: usize = 16;
 
-/// While a command holds it, memory that is freed after its submission stays.
+/// A command holds a ticket to keep alive any memory that the program frees after the submission.
 pub(super) type Ticket = Arc<()>;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -56,7 +57,7 @@ impl Pending {
         }
     }
 
-    /// Whether its kernel may run right after that of `previous`, with no look at the engine in between.
+    /// Whether this command's kernel may run in the same batch as the kernel of `previous`.
     fn can_follow(&self, previous: &Self) -> bool {
         let (own, previous) = (&self.work, &previous.work);
         let is_unobserved = previous.signal.is_none()
@@ -89,9 +90,9 @@ enum Phase {
     },
 }
 
-/// What came of trying to start a stream's first command.
+/// The result of trying to start a stream's first command.
 pub(super) enum Attempt {
-    /// It has none, the command has started before, or it waits for side streams.
+    /// The stream is empty, its first command has already started, or that command waits for side streams.
     Nothing,
     Blocked(Arc<Signal>),
     /// Its kernel has to run before its end is known.
@@ -108,9 +109,9 @@ pub(super) enum Attempt {
 #[derive(Default)]
 struct Sides {
     alive: usize,
-    /// How many of those will end a command with no help from the program.
+    /// How many of the side streams are moving.
     moving: usize,
-    /// When the latest of the others ended.
+    /// When the last finished side stream ended.
     ended_at: u64,
 }
 
@@ -135,7 +136,7 @@ impl Stream {
         }
     }
 
-    /// Makes a stream that has ended as good as new. It keeps room for a few commands.
+    /// Resets a stream that has ended, for reuse. It keeps the capacity for a few commands.
     #[inline]
     pub(super) fn restart(&mut self, device: u32) {
         (self.device, self.free_at, self.sides) = (device, 0, Sides::default());

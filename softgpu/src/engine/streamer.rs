@@ -1,4 +1,5 @@
-//! A streamer: a buffer that gets a report of each tile in each period. It is filled when somebody looks.
+//! A metric streamer: a buffer that gets one report for each tile and period. Reports are computed only when
+//! they are needed.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -100,7 +101,7 @@ impl Streamer {
         self.sample_at = MAX_UNSAMPLED.max(2 * self.unsampled.len());
     }
 
-    /// When to look whether its event is due.
+    /// When to check next whether the streamer's event must be signalled.
     pub(super) fn next_notification(&self) -> Option<u64> {
         self.notification.as_ref().filter(|it| !it.is_set())?;
         let lacking = (self.capacity / 2).saturating_sub(self.fullest()) as u64;

@@ -1,4 +1,4 @@
-//! What a queue can run, and what running it does.
+//! [`Work`] is a submitted command, and its [`Action`] is what it does.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -175,8 +175,8 @@ impl Action {
 }
 
 impl Work {
-    /// Has its effect on memory and events. That happens at its end, so a program that looks too
-    /// early sees nothing yet.
+    /// Applies the command's effect on memory and events. That happens at the command's end, so a program that
+    /// reads too early sees the old data.
     pub(super) fn take_effect(&self, clock: &Clock, end: u64) {
         // SAFETY: each place was checked for its size if it is an allocation, which it then keeps
         // alive. The program keeps any other memory valid until the command has run.
