@@ -2,6 +2,7 @@
 
 #[test]
 fn unsound_uses_do_not_compile() {
+    level_zero_tests::need!(level_zero_tests::slow_tests());
     trybuild::TestCases::new().compile_fail("tests/unsound/*.rs");
 }
 

@@ -11,6 +11,18 @@
 //!     });
 //! }
 //! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Skip when something is absent | [`need!`] with [`stack`], [`spec::release`], [`program`] or [`slow_tests`] |
+//! | Run a program with a timeout, an empty folder and none of your `ZE_*` variables | [`Run`] |
+//! | Pick its loader or driver | [`Run::loader`], [`Run::drivers`], [`Run::real_driver`] |
+//! | Run it on the software GPU, and see what ran | [`Run::softgpu`], [`softgpu::LogFile`] |
+//! | Have its kernels run | [`stack::compile_spirv`], [`Run::opencl`] |
+//! | Start it with `zetrace run` or `exec` | [`Run::recorded`], [`Run::exec`] |
+//! | Run part of a test in its own process | [`isolated`] |
+//! | Get a fresh binary or library of the workspace | [`build::debug`] |
+//! | Compile C against Intel's headers | [`stack::compile_c`] |
 
 pub mod abi;
 pub mod build;
@@ -19,6 +31,7 @@ pub mod layer;
 #[cfg(doctest)]
 mod manual;
 pub mod papi;
+pub mod readme;
 mod run;
 mod skip;
 pub mod softgpu;
@@ -30,7 +43,7 @@ use std::path::{Path, PathBuf};
 
 pub use isolate::{isolated, pass};
 pub use run::{Outcome, Run};
-pub use skip::{Missing, SKIP_LOG, program};
+pub use skip::{Missing, SKIP_LOG, program, slow_tests};
 pub use tempfile::TempDir;
 
 /// The root of the workspace.

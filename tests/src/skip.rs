@@ -4,7 +4,9 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::{env, fmt, fs, io, thread};
 
-/// The variable that names a file to which each skip adds a line. `cargo xtask test` sets it.
+/// The variable that names a file to which each skip adds a line: the test, a tab, and what it needs.
+///
+/// `cargo xtask test` sets it, and sums the file up. Without it, each skip prints a line.
 pub const SKIP_LOG: &str = "LEVEL_ZERO_SKIP_LOG";
 
 /// Something that this machine lacks, and how to get it.
@@ -26,16 +28,20 @@ impl Missing {
     pub fn skip(&self) {
         let thread = thread::current();
         let file = std::panic::Location::caller().file();
-        let line = format!("{} ({file}): {self}\n", thread.name().unwrap_or("a test"));
-        let in_ci = env::var_os("CI").is_some_and(|value| !value.is_empty());
-        assert!(!in_ci, "CI is set, so no test may be skipped: {line}");
+        let test = format!("{} ({file})", thread.name().unwrap_or("a test"));
+        assert!(
+            !is_set("CI"),
+            "CI is set, so no test may be skipped: {test}: {self}"
+        );
 
-        // The runner hides what a passing test prints with `eprintln!`, but not a direct write.
-        let _ = io::stderr().write_all(format!("SKIPPED {line}").as_bytes());
         if let Some(log) = env::var_os(SKIP_LOG) {
+            let line = format!("{test}\t{}\n", self.0);
             let log = fs::File::options().create(true).append(true).open(log);
             log.and_then(|mut log| log.write_all(line.as_bytes()))
                 .expect("cannot record the skip");
+        } else {
+            // The runner hides what a passing test prints with `eprintln!`, but not a direct write.
+            let _ = io::stderr().write_all(format!("SKIPPED {test}: {self}\n").as_bytes());
         }
     }
 }
@@ -57,6 +63,18 @@ macro_rules! need {
             Err(missing) => return $crate::Missing::skip(&missing),
         }
     };
+}
+
+/// Whether slow tests are wanted: `need!(slow_tests())` starts a test that runs a long build of its own.
+pub fn slow_tests() -> Result<(), Missing> {
+    match is_set("CI") || is_set("LEVEL_ZERO_SLOW_TESTS") {
+        true => Ok(()),
+        false => Err(Missing::new("LEVEL_ZERO_SLOW_TESTS=1, for a slow build")),
+    }
+}
+
+fn is_set(variable: &str) -> bool {
+    env::var_os(variable).is_some_and(|value| !value.is_empty())
 }
 
 /// Finds a program on `PATH`.

@@ -28,8 +28,7 @@ pub fn pinned() -> String {
 pub fn release(release: &str) -> Result<PathBuf, Missing> {
     let dir = stack::dir().join(format!("spec/v{release}"));
     if !dir.is_dir() {
-        let what = format!("spec {release}, from `cargo xtask stack spec`");
-        return Err(Missing::new(what));
+        return Err(Missing::new("`cargo xtask stack spec`"));
     }
     Ok(dir)
 }

@@ -1,4 +1,4 @@
-//! Intel's real software, as `cargo xtask stack` installs it. None of it needs a GPU.
+//! The *stack* is Intel's real software, as `cargo xtask stack` installs it, one *part* at a time. None of it needs a GPU.
 
 use std::env;
 use std::path::{Path, PathBuf};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use level_zero_tests::build::{self, Artefact};
-use level_zero_tests::{Missing, Run, files, need, program, root, scratch, spec};
+use level_zero_tests::{Missing, Run, files, need, program, root, scratch, slow_tests, spec};
 
 const DESCRIBED: &str = "\
 before zeGizmoCreate 7
@@ -44,6 +44,7 @@ groups None, waits []
 
 #[test]
 fn the_workspace_compiles_after_regen_and_knows_the_new_functions() {
+    need!(slow_tests());
     // The workspace may use all that the pin has. A pin that is no tag of upstream has no YAML here.
     let real = spec::release(&spec::pinned()).or_else(|_| spec::release(spec::OF_HEADERS));
     let (real, sources) = (need!(real), need!(sources()));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use level_zero_tests::build::{self, Artefact};
-use level_zero_tests::{Run, abi, need, root, spec};
+use level_zero_tests::{Run, abi, need, root, slow_tests, spec};
 
 #[test]
 fn spec_1_17_24_gives_the_abi_of_its_headers() {
@@ -27,6 +27,7 @@ fn assert_abi(release: &str, rows: usize) {
     let xtask = Run::new(build::debug(Artefact::Bin("xtask"))).dir(root());
     let mut measure = xtask.arg("abi").timeout(Duration::from_secs(600));
     if release != spec::pinned() {
+        need!(slow_tests());
         measure = measure.arg("--spec").arg(need!(spec::release(release)));
     }
     let printed = measure.success().stdout;

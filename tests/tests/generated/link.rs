@@ -3,10 +3,11 @@
 use std::fs;
 
 use level_zero_tests::stack::{self, LOADERS};
-use level_zero_tests::{Run, need, root, scratch};
+use level_zero_tests::{Run, need, root, scratch, slow_tests};
 
 #[test]
 fn linked_program_reads_a_device_through_a_real_loader() {
+    need!(slow_tests());
     let newest = need!(stack::loader(LOADERS[LOADERS.len() - 1]));
     let drivers = need!(stack::real_drivers());
     let dir = scratch();

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use level_zero_tests::build::{self, Artefact};
-use level_zero_tests::{Run, files, need, root, scratch, spec};
+use level_zero_tests::{Run, files, need, root, scratch, slow_tests, spec};
 
 #[test]
 fn every_release_generates_crates_without_warnings() {
+    need!(slow_tests());
     for release in spec::RELEASES {
         let (spec, dir) = (need!(spec::release(release)), scratch());
         let out = dir.path().join(release);

@@ -2,7 +2,7 @@
 
 use level_zero_tests::build::{self, Artefact};
 use level_zero_tests::stack::{self, THIRTY_TWO_BIT, WINDOWS};
-use level_zero_tests::{Run, need, scratch};
+use level_zero_tests::{Run, need, scratch, slow_tests};
 
 #[test]
 fn crates_check_for_windows() {
@@ -15,6 +15,7 @@ fn crates_check_for_a_32_bit_target() {
 }
 
 fn check_for(target: &str) {
+    need!(slow_tests());
     let sysroot = format!("--sysroot={}", need!(stack::sysroot(target)).display());
     let dir = scratch();
     let out = dir.path().join("out");

@@ -4,7 +4,9 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use level_zero_tests::{Missing, Run, TempDir, build, need, program, root, scratch};
+use level_zero_tests::{
+    Missing, Run, TempDir, build, need, program, readme, root, scratch, slow_tests,
+};
 use serde_json::Value;
 
 use crate::{TEXTS, assert_tools_work, read, traced};
@@ -19,6 +21,7 @@ const UNPUBLISHED: [&str; 3] = [
 /// One test, because the steps share what they build, and all of that must be gone for the last.
 #[test]
 fn git_and_packages_give_tools_that_outlive_their_sources() {
+    need!(slow_tests());
     need!(packages_workspaces(
         &build::cargo().arg("--version").success().stdout
     ));
@@ -178,14 +181,15 @@ impl Stranger {
         let dir = self.path("profiler");
         let mut manifest =
             "[package]\nname = 'profiler'\nedition = '2024'\n[dependencies]\n".to_owned();
-        for name in ["level-zero", "level-zero-softgpu", "zetrace-embed"] {
+        let dependencies = readme::dependencies("Write a tracer");
+        for name in dependencies
+            .keys()
+            .map(String::as_str)
+            .chain(["zetrace-embed"])
+        {
             manifest += &format!("{name} = {{ git = {:?} }}\n", self.url());
         }
-        let readme = read(&self.path("clone/README.md"));
-        let (_, rest) = readme
-            .split_once("```rust\n")
-            .expect("the README has no tracer");
-        let (tracer, _) = rest.split_once("```").unwrap();
+        let tracer = readme::block("Write a tracer", "rust");
         let hollow = "fn main() { let _: &[u8] = zetrace_embed::cdylib!(absent); }";
         fs::create_dir_all(dir.join("src/bin")).unwrap();
         fs::write(dir.join("Cargo.toml"), manifest).unwrap();

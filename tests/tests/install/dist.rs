@@ -4,12 +4,13 @@ use std::path::Path;
 
 use level_zero_tests::build::{self, Artefact};
 use level_zero_tests::stack::{self, LOADERS};
-use level_zero_tests::{Missing, Run, files, need, program, scratch};
+use level_zero_tests::{Missing, Run, files, need, program, readme, scratch, slow_tests};
 
 use crate::{TEXTS, assert_tools_work, read, traced};
 
 #[test]
 fn tarball_unpacks_into_a_prefix_that_works() {
+    need!(slow_tests());
     let (work, out, prefix) = (scratch(), scratch(), scratch());
     let (traced, tar, bash) = (
         need!(traced(work.path())),
@@ -35,6 +36,7 @@ fn tarball_unpacks_into_a_prefix_that_works() {
         .success();
 
     need!(assert_c_tools_work(prefix));
+    need!(assert_readmes_path_for_c_works(printed.trim_end()));
 
     let share = |path: &str| read(&prefix.join("share").join(path));
     for text in TEXTS.into_iter().chain(["docs/reference/zetrace.md"]) {
@@ -67,6 +69,16 @@ fn tarball_unpacks_into_a_prefix_that_works() {
         echo "${COMPREPLY[@]}""#;
     let offered = Run::new(bash).args(["-c", complete]).dir(prefix).success();
     assert_eq!(offered.stdout, "--softgpu\n--api-version\n");
+}
+
+fn assert_readmes_path_for_c_works(tarball: &str) -> Result<(), Missing> {
+    let clone = readme::FakeClone::default().with_app()?;
+    let script = readme::block("Use it from C", "sh");
+    let run = clone.shell(&script, "xtask dist", r#"echo "$TARBALL""#);
+    let run = run.env("CPATH", stack::headers()?.parent().unwrap());
+    let outcome = run.env("TARBALL", tarball).success();
+    assert!(outcome.stderr.contains("tick: 10 us\n"), "{outcome}");
+    Ok(())
 }
 
 /// `kernel void tick(global uint *, uint) {}`

@@ -7,4 +7,6 @@ mod hooks;
 mod imports;
 mod manual;
 mod meanings;
+mod readme;
+mod skips;
 mod types;
