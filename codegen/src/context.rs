@@ -13,7 +13,7 @@ use crate::names::{self, Scope};
 pub(crate) struct Context<'a> {
     pub(crate) model: &'a Model,
     names: HashMap<&'a str, String>,
-    /// For each function that a driver can offer: its type, and its method.
+    /// For each function that a driver can offer: the names of its marker type and of its method.
     markers: HashMap<&'a str, (String, String)>,
     extensions: HashMap<&'a str, &'a Item>,
     /// For each function with a `pNext` parameter: the structs that it takes there.
@@ -31,7 +31,7 @@ pub(crate) fn ident(name: &str) -> Ident {
     Ident::new(name, Span::call_site())
 }
 
-/// The model's enums are open, but this crate takes exactly one version of it and handles all of that.
+/// The model's enums are non-exhaustive. This crate pins one version of the model, and so handles every variant.
 #[track_caller]
 pub(crate) fn unhandled(part: impl std::fmt::Debug) -> ! {
     unreachable!("no emitter handles {part:?}")
@@ -39,8 +39,8 @@ pub(crate) fn unhandled(part: impl std::fmt::Debug) -> ! {
 
 impl<'a> Context<'a> {
     pub(crate) fn new(model: &'a Model) -> Self {
-        // Older items choose first, so that a new release takes no name away. Before all come
-        // those that the templates name.
+        // Older items choose first, so that a new release takes no name away. The items that the templates name
+        // come before all others.
         let is_fixed = |item: &Item| matches!(&*item.name, "ze_result_t" | "ze_api_version_t");
         let mut items: Vec<&Item> = model.items().iter().collect();
         items.sort_by_key(|item| (!is_fixed(item), item.availability.since));

@@ -1,4 +1,4 @@
-//! From C names to Rust names. Any identifier of C gives an identifier of Rust that no lint minds.
+//! From C names to Rust names. Every C identifier gives a Rust identifier that triggers no lint.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -58,14 +58,14 @@ pub(crate) fn of_item(item: &Item) -> String {
     }
 }
 
-/// Modules share a scope with types, so neither may escape a leading digit as the other does.
+/// Modules share a scope with types, so a module must escape a leading digit differently from a type.
 pub(crate) fn of_module(file: &str) -> String {
     let name = snake(file);
     let prefix = if name.starts_with('_') { "file" } else { "" };
     format!("{prefix}{name}")
 }
 
-/// The type that stands for a function.
+/// The name of a function's *marker*, the type that stands for the function.
 pub(crate) fn of_marker(function: &Item) -> String {
     camel(stem(&function.name))
 }

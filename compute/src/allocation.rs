@@ -1,4 +1,4 @@
-//! Memory of a driver, which is freed on drop. Its owner sees to it that the device has finished with it.
+//! Memory of a driver, which is freed on drop. Its owner must ensure that the device has finished with it.
 
 use std::alloc::Layout;
 use std::ptr::NonNull;

@@ -127,7 +127,7 @@ impl<A: Args> Operands for Launch<'_, A> {
     }
 }
 
-/// A queue. Only this crate has one, so only it can call the methods that take one.
+/// Wraps a queue. Only this crate can create the wrapper, so only this crate can call the methods that take it.
 #[derive(Clone, Copy)]
 pub struct On<'a>(&'a Queue);
 
@@ -182,7 +182,7 @@ pub trait Pass {
 
 /// Keeps [`Args`] to tuples, and does for each argument what [`Pass`] does.
 pub trait PassAll {
-    /// Holds the arguments to the number and the sizes that the driver has told.
+    /// Checks the number and the sizes of the arguments against what the driver reports.
     #[doc(hidden)]
     fn check(&self, kernel: &Kernel) -> Result<()>;
 

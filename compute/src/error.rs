@@ -55,7 +55,7 @@ impl Error {
         }))
     }
 
-    /// Names a better subject than the handle, such as `a buffer of 64 bytes`.
+    /// Replaces the handle in the message by a clearer subject, such as `a buffer of 64 bytes`.
     #[cold]
     pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
         match self.0.call {

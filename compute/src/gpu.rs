@@ -63,7 +63,7 @@ impl Gpu {
     }
 
     /// Refuses `what`, which belongs to `owner`, unless that is the same device in the same context.
-    pub(crate) fn admit(&self, what: &str, owner: &Self) -> Result<()> {
+    pub(crate) fn ensure_same(&self, what: &str, owner: &Self) -> Result<()> {
         let identity = |it: &Self| (it.context.driver(), it.context.as_raw(), it.device.as_raw());
         if identity(self) == identity(owner) {
             return Ok(());

@@ -318,7 +318,7 @@ impl Stream {
 
     /// Has later commands wait for an event of the same [`Gpu`]. The host does not wait.
     pub fn wait(&self, event: &Event) -> Result<()> {
-        self.gpu().admit("an event", event.queue.gpu())?;
+        self.gpu().ensure_same("an event", event.queue.gpu())?;
         self.queue.follow_mark(&event.mark).map(drop)
     }
 
@@ -391,7 +391,7 @@ impl Event {
     /// The events must be closer than half the range of the device's clock: half an hour with 36 bits.
     pub fn elapsed_since(&self, start: &Self) -> Result<Duration> {
         let gpu = self.queue.gpu();
-        gpu.admit("an event", start.queue.gpu())?;
+        gpu.ensure_same("an event", start.queue.gpu())?;
         let ticks = self.mark.timestamp()?.wrapping_sub(start.mark.timestamp()?);
 
         // This structure type asks for ticks per second, where the usual one gives rounded nanoseconds.

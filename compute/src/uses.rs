@@ -1,10 +1,10 @@
-//! Which queues use a buffer or a kernel, and up to which positions.
+//! Which queues use a *resource*, which is a buffer or a kernel, and up to which positions.
 //!
-//! Before a command is appended, and under its queue's lock, `note_…` records the command's position in
-//! each thing that it uses. That fails if the queue does not yet wait for the thing's uses on other queues.
-//! `prepare_…` then sees to that, with no lock held, and the command tries again.
+//! Before a command is appended, `note_…` records the command's position in each resource, under the queue's
+//! lock. That fails if the queue does not yet wait for the resource's uses on other queues. `prepare_…` then
+//! appends those waits, with no lock held, and the command tries again.
 //!
-//! The record lives in the thing itself, so no value that safe code can forget or unwind past holds it.
+//! The record lives in the resource itself, so there is no guard that safe code could forget or unwind past.
 
 use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicU64;
@@ -19,7 +19,7 @@ use crate::queue::Queue;
 /// Each queue that is listed here already waits for the last write.
 pub(crate) struct Uses {
     gpu: Gpu,
-    /// The name of the thing, for errors.
+    /// The name of the resource, for errors.
     what: &'static str,
     /// The queue of the last write, and the first other queue that has read since. They need no lock.
     first: [OnceLock<Use>; 2],
@@ -30,7 +30,7 @@ pub(crate) struct Uses {
 
 struct Use {
     queue: Arc<Queue>,
-    /// It is stored under the queue's lock, and read by who has the thing for itself.
+    /// Written under the queue's lock, and read by whoever has exclusive access to the resource.
     last: AtomicU64,
 }
 
@@ -104,7 +104,7 @@ impl Uses {
         if is_among_first || lock(&self.others).iter().any(|it| it.is_on(queue)) {
             return Ok(());
         }
-        queue.gpu().admit(self.what, &self.gpu)?;
+        queue.gpu().ensure_same(self.what, &self.gpu)?;
         if let Some(writer) = self.first[0].get() {
             queue.follow(&writer.queue, self.written)?;
         }
@@ -112,7 +112,7 @@ impl Uses {
         if places.any(|it| it.get_or_init(|| Use::new(queue, 0)).is_on(queue)) {
             return Ok(());
         }
-        // Streams that come and go must not pile up. A queue's drop waits, so it comes after the lock's.
+        // Remove streams that have ended. Dropping a queue waits, so that happens after the lock is released.
         let mut others = lock(&self.others);
         let is_done = |it: &mut Use| it.queue.has_reached(*it.last.get_mut());
         let done: Vec<_> = others.extract_if(.., is_done).collect();
@@ -122,9 +122,9 @@ impl Uses {
         Ok(())
     }
 
-    /// Has the queue wait for every use. A position of its own then stands for them all.
+    /// Makes the queue wait for every use. One position on that queue then covers all those uses.
     pub(crate) fn prepare_write(&mut self, queue: &Arc<Queue>) -> Result<()> {
-        queue.gpu().admit(self.what, &self.gpu)?;
+        queue.gpu().ensure_same(self.what, &self.gpu)?;
         let mut position = 0;
         self.for_each(|other, last| {
             position = position.max(queue.follow(other, last)?);
@@ -149,14 +149,14 @@ impl Uses {
         all.try_for_each(|it| visit(&it.queue, it.last.load(Relaxed)))
     }
 
-    /// Waits until no command writes the thing.
+    /// Waits until no command writes the resource.
     pub(crate) fn wait_for_write(&self) -> Result<()> {
         self.first[0]
             .get()
             .map_or(Ok(()), |writer| writer.queue.wait_for(self.written))
     }
 
-    /// Waits until no command uses the thing.
+    /// Waits until no command uses the resource.
     pub(crate) fn wait_for_all(&mut self) -> Result<()> {
         self.for_each(Queue::wait_for)
     }

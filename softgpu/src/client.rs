@@ -1,4 +1,4 @@
-//! A test's hold on the driver.
+//! [`SoftGpu`], with which a test controls the driver.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
@@ -45,7 +45,7 @@ impl SoftGpu {
         persona.parse::<Persona>().map(drop).map_err(Error)
     }
 
-    /// Starts the driver in a `libze_softgpu.so`. A loader that loads that file later finds it so.
+    /// Starts the driver in a `libze_softgpu.so`. A loader that loads that file later gets this started driver.
     ///
     /// # Safety
     ///
@@ -88,12 +88,12 @@ impl SoftGpu {
         self.tell(&Request::Configure("lose=0".to_owned()))
     }
 
-    /// Says what a kernel does. It holds for kernels that are created afterwards.
+    /// Defines what a kernel does. It applies to kernels that are created afterwards.
     pub fn define(&self, kernel: Kernel) {
         unsafe extern "C" fn run(body: *mut c_void, launch: *const c_char) {
             // SAFETY: `body` is the box that was leaked below, and `launch` is a string.
             let (body, launch) = unsafe { (&*body.cast::<Body>(), CStr::from_ptr(launch)) };
-            // The panic hook has told of a panic, and the driver must go on.
+            // The panic hook has already reported the panic, and the driver must keep running.
             let _ = catch_unwind(AssertUnwindSafe(|| {
                 serde_json::from_slice(launch.to_bytes()).map(|it| body(&it))
             }));

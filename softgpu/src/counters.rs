@@ -1,4 +1,5 @@
-//! The simulated metrics: their groups, what a command adds to them, and the bytes of a report.
+//! The simulated metrics and their groups. A *report* is the raw data of one query or period on one tile. It is
+//! an array of 64-bit *words*.
 
 use level_zero_api::zet::{MetricType, ValueType};
 

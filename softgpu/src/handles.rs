@@ -1,4 +1,5 @@
-//! Handles that can be checked without being followed, and that a loader can follow.
+//! Each handle is the address of a *slot* in a static array. So the driver can validate a handle by its address
+//! alone, and a loader can read the dispatch tables at its start.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_void;
@@ -16,7 +17,7 @@ pub(crate) type Header = [usize; 4];
 
 /// The most objects that can be alive at once. Slots cost memory only once they are used.
 const CAPACITY: usize = 1 << 20;
-/// A released slot rests until this many others have been, so that a stale handle is noticed.
+/// A released slot is reused only after this many other releases, so that a stale handle is detected.
 const QUARANTINE: usize = 1 << 14;
 
 #[repr(C, align(64))]

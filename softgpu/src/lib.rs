@@ -1,5 +1,6 @@
-//! A software driver for oneAPI Level Zero. It moves real bytes and keeps a clock, and with the
-//! persona option `execute` it runs SPIR-V kernels on the CPU.
+//! A software driver for oneAPI Level Zero. It moves real bytes and keeps a clock, and with the option `execute`
+//! it runs SPIR-V kernels on the CPU. A *persona*, such as `25.40+log`, is the release of Intel's driver to
+//! imitate, followed by options.
 //!
 //! As `libze_softgpu.so`, any loader loads it through `ZE_ENABLE_ALT_DRIVERS`. As a Rust library, it
 //! gives tests a [`SoftGpu`], which moves the clock, injects faults and tells what really ran.

@@ -1,4 +1,4 @@
-//! The truth about what the driver was asked and what it ran.
+//! The log of the driver's calls, and of the commands that it ran. Tests compare a tool's results with it.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -96,7 +96,8 @@ impl Log {
     pub(crate) fn execution(&mut self, execution: Execution) {
         self.write(|| serde_json::json!({ "ran": execution }));
         if self.kept {
-            // One that runs the program's code is finished late, when that has returned.
+            // A command that runs the program's code is logged late, when that code returns. So insert it by its
+            // end time.
             let index = self
                 .executions
                 .partition_point(|it| it.end_ns <= execution.end_ns);

@@ -1,4 +1,4 @@
-//! Which driver to act as, and how: the language of `SOFTGPU_PERSONA`.
+//! A *persona* is the release of Intel's driver to imitate, with options. This module parses `SOFTGPU_PERSONA`.
 
 use std::str::FromStr;
 

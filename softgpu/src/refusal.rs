@@ -1,4 +1,4 @@
-//! Why a call fails: the code that the program gets, and a reason for the option `explain`.
+//! A *refusal* is a failed call's result code, with the reason that the option `explain` prints.
 
 use level_zero_api::ze;
 

@@ -23,7 +23,7 @@ pub(crate) struct Threads {
     pub(crate) is_started: bool,
     /// Whether a thread exists that only runs kernels.
     pub(crate) has_executor: bool,
-    /// When the driver's thread will look next by itself, if ever.
+    /// When the driver's thread will next wake by itself, if ever.
     pub(crate) wakes_at: Option<u64>,
     /// How many of the program's threads wait for progress.
     pub(crate) waiters: usize,

@@ -72,21 +72,21 @@ impl Diagnostic {
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", Inert(&self.message))?;
+        write!(f, "{}", Escaped(&self.message))?;
         if let Some(Location { file, line }) = &self.location {
-            write!(f, "\n  --> {}:{line}", Inert(file))?;
+            write!(f, "\n  --> {}:{line}", Escaped(file))?;
         }
         if let Some(help) = &self.help {
-            write!(f, "\n   = help: {}", Inert(help))?;
+            write!(f, "\n   = help: {}", Escaped(help))?;
         }
         Ok(())
     }
 }
 
-/// Text that quotes the input, and so must neither drive a terminal nor flood it.
-struct Inert<'a>(&'a str);
+/// Text that quotes the input. It prints with control characters escaped, and is cut if it is long.
+struct Escaped<'a>(&'a str);
 
-impl fmt::Display for Inert<'_> {
+impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut chars = self.0.chars();
         for c in chars.by_ref().take(1000) {

@@ -1,4 +1,5 @@
-//! Reads the oneAPI Level Zero specification into a resolved [`Model`].
+//! Reads the oneAPI Level Zero specification into a resolved [`Model`]. An *item* is one constant, type or
+//! function. An *overlay* is a file of corrections and additions in this crate's folder `data`.
 //!
 //! [`read`] turns a release's YAML into a [`Snapshot`], which holds facts only. [`Model::new`]
 //! corrects a snapshot with this crate's overlays, adds what Intel's headers derive from it

@@ -1,4 +1,5 @@
-//! The facts of one release, and the file that stores them.
+//! A *snapshot* is the facts of one release, before any overlay. The *pin* is the snapshot in this crate's
+//! folder `data`.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;

@@ -167,7 +167,7 @@ impl Tree<'_> {
         Ok(())
     }
 
-    /// Accounts for a copy of `node` at the current place.
+    /// Counts a copy of `node` against the limits on alias expansion and depth.
     fn charge(&mut self, node: &Node) -> Result<()> {
         let (bytes, depth) = node.extent();
         self.expansion += bytes;

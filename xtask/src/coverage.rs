@@ -1,4 +1,4 @@
-//! `cargo xtask coverage`: the model, held against the text of the generated crates.
+//! `cargo xtask coverage`: looks up each item of the model in the text of the generated crates.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::{pin, print, root};
 
-/// Show what the pinned release has, and what of it is bound, wrapped, traceable and a method
+/// Count the items of the pinned release, and how many are bound, wrapped, traceable and methods
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Print JSON, with a row for each function

@@ -149,7 +149,7 @@ impl Args {
 
         let file = format!("{name}.tar.gz");
         let (staged, tarball) = (stage.join(&file), out.join(file));
-        // Whoever unpacks it as root must not get files that the builder's id may change.
+        // If root unpacks the tarball, its files must not belong to the builder's user id.
         let neutral = ["--sort=name", "--owner=0", "--group=0", "--mode=a+rX,go-w"];
         // Unoptimised builds are large.
         let gzip = if self.debug { "gzip -1" } else { "gzip" };

@@ -10,7 +10,8 @@ use level_zero_spec::{Diagnostic, Item, Kind, Location, Model, Origin, Snapshot,
 
 use crate::{pin, print};
 
-/// List the faults of a release of the spec, and what needs a person. Of a snapshot, such as the pin, fewer can be seen
+/// List the faults of a spec release, and the reviews that it needs. A snapshot, such as the pin, shows fewer
+/// faults than YAML
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The same as --spec
@@ -33,7 +34,8 @@ impl Args {
         let release = snapshot.name();
         let model = Model::new(snapshot.clone());
         for (name, fault) in check(snapshot, pin::read()?)? {
-            // What has no place in the YAML is either stored, or gone since the pin.
+            // A fault with no place in the YAML is in the stored snapshot, or concerns something of the pin that
+            // the release has removed.
             let file = stored.clone().unwrap_or_else(pin::path);
             let place = fault.location.clone().or_else(|| line_of(&name, file));
             faults.push(fault.at(place.or_else(|| line_of(&name, pin::path()))));
@@ -152,7 +154,7 @@ fn functions<'a>(model: &'a Model, table: &Table) -> Vec<&'a Item> {
 
 const APPEND: &str = "drivers and loaders that were built before would call the wrong function";
 
-/// A slot that is newer than a later one pushed that one aside when it came.
+/// Reports a slot that is newer than a later slot, since its insertion must have moved the later slot.
 fn slot_order(model: &Model, table: &Table) -> Vec<Fault> {
     let (functions, table) = (functions(model, table), table.name());
     let misplaced = |(slot, item): (usize, &&Item)| {
@@ -168,7 +170,7 @@ fn slot_order(model: &Model, table: &Table) -> Vec<Fault> {
     functions.iter().enumerate().filter_map(misplaced).collect()
 }
 
-/// Whatever happened to a table of the pin, other than growing at its end.
+/// Reports each change to a table of the pin, except for new slots at its end.
 fn changes(model: &Model, pin: &Model, old: &Table) -> Vec<Fault> {
     let (name, release, mut faults) = (old.name(), pin.release(), Vec::new());
     for (slot, before) in functions(pin, old).into_iter().enumerate() {

@@ -1,7 +1,12 @@
-//! `liblevel_zero_rs`: dispatch, tracers and device timing for C and C++.
+//! `liblevel_zero_rs`: dispatch, tracers, device timing and metrics for C and C++.
 //!
-//! The docs of the items below become `include/level_zero_rs.h`, so they are written for C.
-//! Each function is unsafe to call on one condition: a pointer is null, or valid for what the docs say.
+//! The docs of the items below become `include/level_zero_rs.h`, so they are written for C. Each function
+//! requires that every pointer is null, or valid for what its docs say. This example is
+//! `examples/kernel_times.c`:
+//!
+//! ```c
+#![doc = include_str!("../examples/kernel_times.c")]
+//! ```
 
 #![allow(non_camel_case_types, reason = "these are the names in C")]
 #![allow(

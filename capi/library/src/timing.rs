@@ -22,7 +22,7 @@ use crate::mechanism::{Choice, lzrs_mechanism_t};
 /// Device timing that is attached.
 pub struct lzrs_timing_t {
     attached: Attached,
-    /// Closes the gate of its callback.
+    /// Stops the callback from running again.
     close: Arc<dyn Fn() + Send + Sync>,
 }
 

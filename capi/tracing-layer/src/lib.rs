@@ -2,6 +2,12 @@
 //!
 //! The loader's `zelTracer…` functions only pass their calls on to this library. It exports what
 //! Intel's does, and has no interface of its own.
+//!
+//! To run a program with it:
+//!
+//! ```sh
+//! zetrace exec --tracing-layer -- ./app
+//! ```
 
 mod tracer;
 

@@ -1,4 +1,4 @@
-//! The functions of `zelTracer`. Each is unsafe to call on the terms of Intel's header.
+//! The functions of `zelTracer`. A caller must meet the conditions of Intel's header.
 
 use std::sync::OnceLock;
 

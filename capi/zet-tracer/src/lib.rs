@@ -2,6 +2,12 @@
 //!
 //! A loader offers the table of `zetTracerExp` only to its validation layer, so this library takes that place.
 //! It has no interface of its own.
+//!
+//! To run a program with it:
+//!
+//! ```sh
+//! zetrace exec --zet-tracer -- ./app
+//! ```
 
 mod tracer;
 

@@ -1,4 +1,4 @@
-//! The five functions of `zetTracerExp`. Each is unsafe to call on the terms of the spec.
+//! The five functions of `zetTracerExp`. A caller must meet the conditions of the spec.
 //!
 //! A driver that still has the tracer gets the calls for its contexts, and those for the tracers that it has made.
 
@@ -55,7 +55,7 @@ pub(crate) unsafe fn take(slot: &Slot<'_>) {
     }
 }
 
-/// Undoes [`take`]. A loader brings a table again, with the slots that no driver fills as we left them.
+/// Undoes [`take`]. A loader passes each table several times, and does not reset the slots that no driver fills.
 ///
 /// # Safety
 ///
@@ -145,7 +145,8 @@ unsafe extern "C" fn create(
 unsafe extern "C" fn destroy(tracer: zet::TracerExpHandle) -> ze::Result {
     result_of(|| {
         let below = below::<zet::TracerExpDestroy>()?;
-        // First, because another thread may get the handle at once.
+        // Remove the handle before destroying the tracer, because another thread may get the same handle at
+        // once.
         if !lock(&OF_DRIVERS).remove(&tracer) {
             return CallbackTracer::from_handle(tracer.0)?.destroy();
         }

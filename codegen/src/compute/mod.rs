@@ -1,6 +1,7 @@
-//! The generated part of `level-zero-compute`: a type for each class, and a method for each function.
+//! The generated part of `level-zero-compute`: a type for each *class*, which is a type of handle, and a method
+//! for each function.
 //!
-//! The code leans on that crate's module `object`, which has the macros and the steps of a call.
+//! The generated code uses the macros and helpers of that crate's module `object`.
 
 mod checks;
 mod method;

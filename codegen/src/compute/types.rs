@@ -10,7 +10,7 @@ use crate::context::{Context, ident};
 use crate::names::{self, Scope};
 
 pub(super) const MODULES: [&str; 3] = ["objects", "sysman", "tools"];
-/// What the files of a module import or define, and so no class may be called.
+/// The names that a module's files import or define, which no class may have.
 const TAKEN: &str =
     "Call Exclusive Extends Extension List Result Sealed Shared String Vec Ok Err E";
 

@@ -34,7 +34,7 @@ pub(crate) fn file(cx: &Context<'_>, group: &Group<'_>) -> (String, String) {
         }
     }
     if !declarations.is_empty() {
-        // The params struct of a function with no parameters is empty, and the lint minds that.
+        // The params struct of a function with no parameters is empty, which the lint for FFI types reports.
         text.item(quote! {
             #[cfg(feature = "link")]
             #[allow(improper_ctypes)]

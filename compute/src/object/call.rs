@@ -20,14 +20,14 @@ const EARLY_FALSE: ze::Result = ze::Result(0x7fff_0001);
 pub(crate) struct Call<'a> {
     receiver: &'a Arc<Node>,
     function: ApiId,
-    /// Whether the caller has vouched for nothing.
+    /// Whether the method is safe, so that its inputs must be checked.
     is_safe: bool,
     /// The objects that the call has taken, if it creates a child of theirs.
     parents: Option<RefCell<Vec<Arc<Node>>>>,
     _turn: Option<Turn>,
 }
 
-/// A thread's right to make calls that the spec does not allow from several threads at once.
+/// A held lock, for calls that the spec does not allow from several threads at once.
 struct Turn {
     _guard: MutexGuard<'static, ()>,
 }
@@ -35,7 +35,7 @@ struct Turn {
 thread_local!(static HAS_TURN: Cell<bool> = const { Cell::new(false) });
 
 impl Turn {
-    /// Gives `None` to a tracer's hook that runs within its thread's turn.
+    /// Returns `None` if this thread already holds the lock, as it does in a tracer's hook.
     fn take() -> Option<Self> {
         static TURN: Mutex<()> = Mutex::new(());
         (!HAS_TURN.replace(true)).then(|| Self {
@@ -105,11 +105,11 @@ impl<'a> Call<'a> {
     }
 
     pub(crate) fn handle<T: Sealed>(&self, parameter: &str, object: &T) -> Result<T::Raw> {
-        self.admit(parameter, object.node())?;
+        self.check_object(parameter, object.node())?;
         Ok(object.node().handle())
     }
 
-    fn admit(&self, parameter: &str, node: &Arc<Node>) -> Result<()> {
+    fn check_object(&self, parameter: &str, node: &Arc<Node>) -> Result<()> {
         if node.driver() != self.driver() {
             return Err(self.refuse(
                 parameter,

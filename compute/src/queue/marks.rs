@@ -1,4 +1,4 @@
-//! Marks: events that tell when a queue has reached a position.
+//! A *mark* is an event that a queue signals when it reaches a position.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -15,7 +15,7 @@ use crate::object::lock;
 /// The events of one pool.
 const POOL_SIZE: u32 = 32;
 
-/// How far a queue is known to have got, and the events that its marks have given back.
+/// The position that a queue is known to have reached, and the events that its marks have released.
 #[derive(Default)]
 pub(super) struct Progress {
     completed: AtomicU64,
@@ -29,8 +29,8 @@ struct Slot {
     index: usize,
 }
 
-/// The event that a queue signals at one position. Each queue that signals the event or waits for
-/// it holds the mark until it has done so. So the event of a dropped mark is free.
+/// The event that a queue signals at one position. Each queue that signals or waits for the event holds the mark
+/// until that command has ended. So once a mark is dropped, its event can be reused.
 pub(crate) struct Mark {
     progress: Arc<Progress>,
     position: u64,

@@ -113,7 +113,8 @@ impl Queue {
         self.handle
     }
 
-    /// Takes the next position, and records it in the operands. It does no harm if no command comes to have it.
+    /// Reserves the next position, and records it in the operands. It is harmless if no command is then
+    /// appended.
     #[inline(always)]
     pub(crate) fn append(self: &Arc<Self>, mut operands: impl Operands) -> Result<Append<'_>> {
         match self.try_append(&mut operands) {
@@ -175,7 +176,8 @@ impl Queue {
         match unsafe { self.append_mark(&pending, is_timed) } {
             Ok(()) => state.pending.push_back(pending),
             Err(error) => {
-                // Its first commands may be running, and its event will never tell when they end.
+                // Earlier commands may be running, and the mark's event will never be signalled. So leak what
+                // they use.
                 mem::forget(pending);
                 return Err(Error::failed(error, "an event of a stream"));
             }

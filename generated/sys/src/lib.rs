@@ -4,6 +4,14 @@
 //! [release 1.17.24 of its specification](https://oneapi-src.github.io/level-zero-spec/level-zero/1.17.24/),
 //! up to API version 1.17.
 //!
+//! ```
+//! use level_zero_sys::ze;
+//!
+//! let properties = ze::DeviceProperties::default();
+//! assert_eq!(properties.stype, ze::StructureType::DEVICE_PROPERTIES);
+//! assert!(ze::Result::ERROR_DEVICE_LOST.check().is_err());
+//! ```
+//!
 //! Names lose their prefix and their `_t`, and follow Rust's casing: `ze_device_properties_t` is
 //! `ze::DeviceProperties`. A search of these docs finds the C names too. A keyword gains a trailing
 //! underscore, and a leading digit a leading one.

@@ -9,7 +9,7 @@ use level_zero_api::{Action, Meaning, Purpose};
 use super::{Call, memory};
 use level_zero_api::ze;
 
-/// The arguments of a call that appends a command, whichever function it is of.
+/// The arguments of any call that appends a command.
 ///
 /// A struct that is not readable is `None`, and such an array is empty. That can happen only behind a
 /// pointer that [may be unreadable](crate::api::describe::Field::may_be_unreadable).
@@ -82,7 +82,7 @@ impl<'a> Append<'a> {
         unsafe { self.structure(Purpose::GroupCount) }
     }
 
-    /// The size of a work-group, if the call sets it. Otherwise `zeKernelSetGroupSize` has.
+    /// The size of a work-group, if the call has it as an argument. Otherwise `zeKernelSetGroupSize` has set it.
     #[inline]
     pub fn group_size(self) -> Option<[u32; 3]> {
         // SAFETY: `ze_group_size_t` is three `uint32_t`. Specs before 1.14 do not have the struct.
@@ -103,7 +103,7 @@ impl<'a> Append<'a> {
         unsafe { self.value(Purpose::Destination) }
     }
 
-    /// The bytes that a copy or a fill writes. A copy of an image does not tell.
+    /// The bytes that a copy or a fill writes. It is `None` for a copy of an image.
     #[inline]
     pub fn bytes(self) -> Option<u64> {
         // SAFETY: the purposes imply the types.

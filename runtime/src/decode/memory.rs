@@ -1,4 +1,4 @@
-//! Reading a caller's memory, some of which no driver would ever look at.
+//! Reading a caller's memory without faulting. A valid call may hold wild pointers that the driver ignores.
 
 /// The smallest page of any target.
 const PAGE: usize = 4096;
@@ -22,7 +22,7 @@ pub(super) unsafe fn integer(at: *const u8, size: usize) -> u64 {
     }
 }
 
-/// Asks the kernel whether memory is readable, and remembers the last pages that were.
+/// Checks through the kernel whether memory is readable, and caches the last pages that were.
 #[derive(Default)]
 pub(super) struct Pages([usize; 2]);
 
@@ -129,7 +129,7 @@ fn read_through_kernel(at: *const u8, to: &mut [u8]) -> bool {
         iov_base: at.cast_mut().cast(),
         iov_len: to.len(),
     };
-    // The process's id stops naming its memory once the main thread has ended.
+    // Not the process's id, which stops working here once the main thread has ended.
     let thread = crate::os::thread_id() as libc::pid_t;
     // SAFETY: the kernel writes only `to`, and checks the other address itself. The program must not
     // see `errno` change.

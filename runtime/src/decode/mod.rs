@@ -33,7 +33,7 @@ pub struct Call<'a> {
     /// Exclusively ours for as long as this exists.
     raw: NonNull<api::Call<'a>>,
     handles: Handles,
-    /// What the caller gave as the lengths of the arrays that the driver fills.
+    /// The capacities of the caller's arrays that the driver fills.
     room: [usize; 2],
 }
 
@@ -66,7 +66,8 @@ impl<'a> Call<'a> {
         self.room
     }
 
-    /// Whether its handles are the driver's own, because it does not pass through the loader here.
+    /// Whether the call's handles are the driver's own, because the call is intercepted below or beside the
+    /// loader.
     ///
     /// With several drivers, those differ from the loader's: see [`translate`](crate::LevelZero::translate).
     pub fn has_driver_handles(&self) -> bool {
@@ -136,7 +137,7 @@ impl Counts {
         Self([first, counts.find(|&count| Some(count) != first)])
     }
 
-    /// Their values now. Inlined, it costs nothing for a hook that never decodes.
+    /// The current values of those lengths. It is inlined, so it costs nothing for a hook that never decodes.
     #[inline]
     fn read(&self, call: &api::Call<'_>) -> [usize; 2] {
         // SAFETY: the argument is a pointer. Unless it is null or guarded, it points at an integer

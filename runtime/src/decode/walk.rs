@@ -1,4 +1,4 @@
-//! One walker for every argument of every function.
+//! Walking a call's arguments. The walker follows the descriptors, and turns each argument into [`Token`]s.
 
 use level_zero_api::describe::{Count, Direction, Field, Kind, Shape, Type};
 
@@ -32,7 +32,7 @@ impl Default for Limits {
     }
 }
 
-/// A piece of a value. A value is one token, or a `Struct` or an `Array` with all up to its `End`.
+/// A piece of a value. A value is either one token, or a `Struct` or `Array` with all tokens up to its `End`.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Token<'a> {
@@ -48,7 +48,7 @@ pub enum Token<'a> {
     Struct(Type),
     /// The member that the next value belongs to.
     Member(Field),
-    /// An array of this many. The first of them follow.
+    /// An array of this length. Its first elements follow.
     Array(usize),
     /// The end of a struct or an array.
     End,
@@ -154,7 +154,7 @@ impl<V: FnMut(Token<'_>)> Walker<'_, V> {
             // SAFETY: the caller's promise.
             _ => unsafe { at.cast::<*const u8>().read_unaligned() },
         };
-        // Of what both sides write, only a plain number, such as a count, is the caller's in full.
+        // In an in-out field, the caller must initialise only a plain number, such as a count.
         let is_number =
             field.shape() == Shape::Pointer && matches!(ty.kind(), Kind::Unsigned | Kind::Signed);
         let is_written = match field.direction() {
@@ -182,7 +182,7 @@ impl<V: FnMut(Token<'_>)> Walker<'_, V> {
         if field.may_be_unreadable() {
             return self.copied_target(ty, pointer, length, depth);
         }
-        // A driver reads what a parameter points at, so that is there. It may ignore all the rest.
+        // The driver reads what a parameter points at, so that memory is valid. It may ignore deeper pointers.
         let is_trusted = depth == 0 && field.shape() != Shape::Chain;
         if is_trusted || self.pages.are_readable(pointer, self.extent(ty, length)) {
             // SAFETY: as much as will be read is there.

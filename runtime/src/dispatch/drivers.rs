@@ -1,4 +1,4 @@
-//! The drivers of one library, and their end with the process.
+//! The drivers of one library, and stopping calls to them when the process exits.
 
 use std::sync::{Mutex, Once, OnceLock};
 
@@ -10,14 +10,14 @@ use crate::os::{exit, lock};
 
 pub(crate) struct Drivers {
     library: &'static Library,
-    /// Those that initialisation reported. A layer has no such fixed list.
+    /// The drivers that initialisation reported. In a layer this stays empty, because the list can grow.
     listed: OnceLock<Vec<Driver>>,
     /// Every driver that has been asked for.
     known: Mutex<Vec<Driver>>,
     watched: Once,
 }
 
-/// Those that have a driver, and so must stop calling it when the process ends.
+/// Each `Drivers` that has a driver, and so must stop its calls when the process exits.
 static WATCHED: Mutex<Vec<&Drivers>> = Mutex::new(Vec::new());
 
 impl Drivers {
@@ -108,7 +108,7 @@ impl Drivers {
         for driver in known.iter().chain(self.listed.get()).flatten() {
             driver.dispatcher().close();
         }
-        // In a layer, the program's threads and its way of ending are its own affair.
+        // A layer must not delay the exit of someone else's program.
         if self.library.kind() != Kind::Layer {
             exit::let_calls_return();
         }

@@ -1,4 +1,6 @@
-//! A function that was fetched by name bypasses the loader, so it needs the driver's own handles.
+//! *Translation* replaces the loader's handles among a call's arguments by the driver's own handles.
+//!
+//! A function that was fetched by name bypasses the loader, so it needs this wherever the loader wraps handles.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -34,7 +36,8 @@ pub(crate) fn kind(handle: Type) -> Option<zel::HandleType> {
 impl Translation {
     /// What a call of this function needs where handles are wrapped, or `None` if that cannot be done.
     pub(super) fn of(library: &Library, id: ApiId) -> Option<Self> {
-        // There is no way back: the loader would not know a handle that the driver has made.
+        // Translation works in one direction only, so the loader would not know a handle that the driver
+        // creates.
         library
             .translator()
             .filter(|_| id.returns().kind() != Kind::Handle)?;

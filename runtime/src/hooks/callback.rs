@@ -28,7 +28,7 @@ unsafe impl Send for Callbacks {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Callbacks {}
 
-/// Tells whether the callbacks are to run for a call.
+/// Decides whether the callbacks run for a call.
 pub(crate) type Filter = Arc<dyn Fn(&Call<'_>) -> bool + Send + Sync>;
 
 /// What a callback gets as the call's result: a `u32`, or a `usize` for a handle.
@@ -60,7 +60,7 @@ struct CallbackPair<R, W> {
     _result: PhantomData<fn(R)>,
 }
 
-/// The word that the prologue leaves for the epilogue, unless the call is not wanted.
+/// The word that the prologue passes to the epilogue, or `None` if the filter rejected the call.
 type State = Option<*mut c_void>;
 
 impl Hook {

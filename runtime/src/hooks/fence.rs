@@ -1,6 +1,9 @@
-//! A pair of fences that order memory as two full ones do, with all the cost on the side that is rare.
+//! An asymmetric memory fence. A *light* fence on one thread and a *heavy* fence on another order memory as two
+//! full fences do.
 //!
-//! Two full fences would take most of the time of a hooked call.
+//! Calls run the light fence, and changes of tracers run the heavy fence, which is `membarrier`. Where the
+//! kernel has `membarrier`, the light fence is *free*: it only restrains the compiler. A full fence would take
+//! most of the time of a hooked call.
 
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::SeqCst;
@@ -20,13 +23,13 @@ pub(super) fn kernel_helps() -> bool {
     *ANSWER
 }
 
-/// The frequent side, where the [kernel helps](kernel_helps).
+/// The light fence, for callers that know that the [kernel helps](kernel_helps).
 #[inline(always)]
 pub(super) fn free_fence() {
     compiler_fence(SeqCst);
 }
 
-/// The frequent side, anywhere.
+/// The light fence, on any kernel.
 #[inline]
 pub(super) fn light_fence() {
     if kernel_helps() {
@@ -36,11 +39,11 @@ pub(super) fn light_fence() {
     }
 }
 
-/// The rare side. Tells whether it has worked: a sandbox may take away what the kernel had offered.
+/// The heavy fence. Returns false if it failed, as when a sandbox has forbidden `membarrier` since the start.
 #[must_use]
 pub(super) fn heavy_fence(is_alone: impl FnOnce() -> bool) -> bool {
     fence(SeqCst);
-    // Registering takes milliseconds the first time, which a tool that is just starting is spared.
+    // The first registration takes milliseconds, so skip it while no other thread makes hooked calls.
     !kernel_helps()
         || is_alone()
         || membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0

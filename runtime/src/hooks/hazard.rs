@@ -1,4 +1,5 @@
-//! Values that readers use with no lock while a writer replaces them. Nobody ever waits for a reader.
+//! Hazard pointers: readers use values with no lock while a writer replaces them, and nobody waits for a reader.
+//! A *hazard* is a slot in which a reader publishes the value that it is using.
 //!
 //! An old value is freed by whoever is last to let go of it: the writer, or a reader that finds it
 //! replaced. So a reader that blocks for long costs the other readers nothing.
@@ -19,7 +20,7 @@ impl Hazard {
         Self(AtomicPtr::new(null_mut()))
     }
 
-    /// Lets go of the value. Whoever collects next frees it, if it has been replaced.
+    /// Releases the value. If it has been replaced, the next `collect` frees it.
     #[inline(always)]
     pub(super) fn clear(&self) {
         self.0.store(null_mut(), Release);
@@ -53,7 +54,8 @@ impl<T: Send + Sync, const N: usize> Published<T, N> {
 
     /// The current value at `index`, or null. It stays valid until `hazard` is [released](Self::release).
     ///
-    /// With `None` a writer came between. The caller has to [collect](Self::collect), and try again.
+    /// `None` means that a writer replaced the value meanwhile. The caller must [collect](Self::collect), and
+    /// try again.
     #[inline(always)]
     pub(super) fn protect(
         &self,
@@ -73,7 +75,7 @@ impl<T: Send + Sync, const N: usize> Published<T, N> {
         Some(now)
     }
 
-    /// Lets go of the value, and tells whether the caller has to [collect](Self::collect).
+    /// Releases the value, and returns whether the caller must [collect](Self::collect).
     #[inline(always)]
     #[must_use]
     pub(super) fn release(&self, index: usize, hazard: &Hazard, light_fence: impl Fn()) -> bool {
@@ -91,7 +93,7 @@ impl<T: Send + Sync, const N: usize> Published<T, N> {
             (!old.is_null()).then_some(Retired(old))
         };
         let old: Vec<_> = values.into_iter().filter_map(swap).collect();
-        // With no fence a reader's hazard may be out of sight, so then the values are never freed.
+        // If the fence fails, a reader's hazard may not be visible here, so the old values are leaked.
         if heavy_fence() {
             let mut retired = self.retired.lock().unwrap_or_else(PoisonError::into_inner);
             retired.extend(old);
@@ -116,7 +118,7 @@ impl<T: Send + Sync, const N: usize> Published<T, N> {
             .collect()
     }
 
-    /// Whether one of the hazards protects an earlier value that is wanted.
+    /// Whether one of the hazards protects a replaced value that the predicate accepts.
     pub(super) fn holds_earlier<'a>(
         &self,
         hazards: impl Iterator<Item = &'a Hazard>,

@@ -2,6 +2,8 @@
 //!
 //! A [`Hook`] is a prologue and an epilogue. A [`HookSet`] is one tracer's hooks. A [`HookRegistry`] has the
 //! sets of one mechanism, and publishes for each function a plan: the hooks in the order in which they run.
+//!
+//! A thread is *silent* while its calls are not traced, as they are not inside a hook.
 
 mod callback;
 mod fence;

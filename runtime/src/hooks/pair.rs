@@ -1,4 +1,4 @@
-//! A prologue and an epilogue with their types erased. Those that are closures have their panics caught.
+//! A *pair* is a prologue and its epilogue, with their types erased. Panics of closures are caught here.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -26,13 +26,14 @@ pub(super) trait Pair: Around + Send + Sync {
     /// `state` must be as `before` left it, on the same thread. It is used up.
     unsafe fn after(&self, call: &mut Call<'_>, state: *mut u8);
 
-    /// Has it do nothing from now on, if it calls C.
+    /// If the pair calls C, stops it from doing so from now on.
     fn close(&self) {}
 }
 
 /// One pair, or all the pairs of a function.
 pub(super) trait Around {
-    /// A whole outermost call, which needs only a free fence. In one function, a pair's state can stay in registers.
+    /// Runs the prologues, the call and the epilogues, for a thread's outermost call where the fence is free. It
+    /// is one function so that a pair's state can stay in registers.
     ///
     /// # Safety
     ///
@@ -65,7 +66,7 @@ struct Closures<B, A, S, F = ()> {
 }
 
 impl Hook {
-    /// `after` is passed over where `before` gives nothing, or panics.
+    /// `after` is skipped if `before` returns `None` or panics.
     pub(crate) fn new<S: 'static>(
         function: Option<ApiId>,
         panics: &Arc<AtomicU64>,

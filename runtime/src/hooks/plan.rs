@@ -1,4 +1,5 @@
-//! The hooks of one tracer, and the order in which all tracers' hooks run around one function.
+//! A [`HookSet`] is the hooks of one tracer. A [`Plan`] is all tracers' hooks on one function, in the order in
+//! which they run.
 
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ pub(crate) struct HookSet {
 }
 
 impl HookSet {
-    /// The hooks on every function apply to those that are selected.
+    /// A hook on every function applies only to the functions in `selected`.
     pub(crate) fn new(hooks: Vec<Hook>, selected: &[ApiId], is_innermost: bool) -> Self {
         let mut uses = Vec::new();
         for (index, hook) in hooks.iter().enumerate() {
@@ -44,10 +45,11 @@ impl HookSet {
             .collect()
     }
 
-    /// Has its C callbacks do nothing. From now on, a thread either starts none, or can be seen to be in a hook.
+    /// Stops the set's C callbacks. Afterwards each thread either starts no callback, or is visibly inside a
+    /// hook.
     pub(crate) fn close(&self) {
         self.hooks.iter().for_each(|hook| hook.pair.close());
-        // Without the fence, a callback could start only in the nanoseconds until the stores arrive.
+        // If the fence fails, a callback can still start for the nanoseconds until the stores are visible.
         let _ = heavy_fence();
     }
 
@@ -63,7 +65,7 @@ impl HookSet {
 }
 
 impl Drop for HookSet {
-    /// The last user may be a call of someone else's, on any thread.
+    /// This may run on any thread, inside the program's call, so a closure's drop must not unwind.
     fn drop(&mut self) {
         for hook in self.hooks.drain(..) {
             catch_panic(|| Thread::silenced(ALL_SILENT, || drop(hook)));
@@ -80,7 +82,7 @@ struct Half {
     offset: usize,
 }
 
-/// The prologue and the epilogue that come at each place in their orders.
+/// Element `n` holds the nth prologue to run and the nth epilogue to run.
 struct Steps(Box<[[Half; 2]]>);
 
 // SAFETY: a `Pair` is `Send` and `Sync`.

@@ -20,7 +20,7 @@ use crate::slots::Slot;
 struct Tracers {
     /// In the order of attaching, each with whether it is enabled.
     sets: Vec<(Arc<HookSet>, bool)>,
-    /// The slots through which calls bypass this registry, because they have no hook.
+    /// The slots that let calls bypass this registry while their function has no hook.
     shortcuts: Vec<(ApiId, &'static Slot)>,
     is_closed: bool,
 }
@@ -42,7 +42,7 @@ pub(crate) struct HookRegistry {
     tracers: Mutex<Tracers>,
 }
 
-/// A call whose prologues have run. As a word, it is never null.
+/// A call whose prologues have run. It converts to a pointer that is never null.
 #[derive(Clone, Copy)]
 pub(crate) struct OpenCall(&'static Frame);
 
@@ -64,7 +64,7 @@ impl OpenCall {
 pub(crate) enum Entered {
     Traced(OpenCall),
     Unhooked,
-    /// The call is one of a hook's own.
+    /// A hook made the call, so it is not traced.
     Silent,
 }
 
@@ -199,7 +199,7 @@ impl HookRegistry {
         std::ptr::from_ref(self).addr()
     }
 
-    /// Runs `body` with this registry alone blind to the thread's calls.
+    /// Runs `body` with this thread's calls hidden from this registry only.
     pub(crate) fn muted<T>(&self, body: impl FnOnce() -> T) -> T {
         Thread::silenced(self.address(), body)
     }
@@ -217,7 +217,7 @@ impl HookRegistry {
         slot: &'static Slot,
         function: impl FnOnce() -> Option<RawFn>,
     ) {
-        // A call never waits. The next one will try again.
+        // A call must not wait for this lock. The next call tries again.
         let Ok(mut tracers) = self.tracers.try_lock() else {
             return;
         };
@@ -234,7 +234,7 @@ impl HookRegistry {
         lock(&self.tracers).forget_shortcuts(|_| true);
     }
 
-    /// As `forget_shortcuts`, for good. It is for the end of the process, and does not wait.
+    /// As `forget_shortcuts`, but permanent. It runs at the exit, so it does not wait for the lock.
     pub(crate) fn close_shortcuts(&self) {
         if let Ok(mut tracers) = self.tracers.try_lock() {
             tracers.is_closed = true;
@@ -273,7 +273,7 @@ impl HookRegistry {
         self.change(set, |sets| sets.retain(|it| !Arc::ptr_eq(&it.0, set)));
     }
 
-    /// Changes the place of one set among the tracers, and makes new plans for its functions.
+    /// Applies a change to the list of tracers, and rebuilds the plans of the set's functions.
     fn change<T>(
         &self,
         set: &HookSet,

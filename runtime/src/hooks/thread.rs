@@ -1,4 +1,7 @@
-//! What each thread needs for tracing. It is allocated on the thread's first hooked call.
+//! Each thread's *record*: its stack of [`Frame`]s, one for each traced call in progress, and whether it is
+//! silent.
+//!
+//! The record is allocated at the thread's first hooked call, and reused after the thread has ended.
 
 use std::cell::{Cell, UnsafeCell};
 use std::ffi::c_void;
@@ -11,20 +14,21 @@ use super::fence::{self, kernel_helps};
 use super::hazard::Hazard;
 use crate::os::dl::stay_loaded;
 
-/// Traced calls inside traced calls, such as those of a callback. Deeper ones are not traced.
+/// How deeply traced calls may nest, as they do in a host function. Deeper calls are not traced.
 const DEPTH: usize = 8;
 /// The bytes of state that all hooks of one function may pass from prologue to epilogue.
 pub(super) const STATE: usize = 2048;
 pub(super) const STATE_ALIGN: usize = 16;
 
-/// No call of this thread is traced. Any other value but zero is the address of the one silent registry.
+/// The value of `silence` that hides calls from all registries. Zero hides none, and any other value is the
+/// address of one registry.
 pub(super) const ALL_SILENT: usize = 1;
 
 /// A call between its prologues and its epilogues.
 #[repr(C, align(16))]
 pub(super) struct Frame {
     pub(super) state: UnsafeCell<MaybeUninit<[u8; STATE]>>,
-    /// It keeps the plan whose prologues ran.
+    /// Keeps alive the plan whose prologues ran.
     pub(super) hazard: Hazard,
     /// The counts that the caller passed for arrays that the driver fills.
     pub(super) room: Cell<[usize; 2]>,
@@ -45,15 +49,15 @@ static THREADS: AtomicPtr<Thread> = AtomicPtr::new(std::ptr::null_mut());
 
 thread_local! {
     static CURRENT: Cell<Option<&'static Thread>> = const { Cell::new(None) };
-    /// The same where the kernel helps with fences, so that the usual call need not ask.
+    /// The thread's record again, but set only if the fence is free, so that the fast path checks one value.
     static FAST: Cell<Option<&'static Thread>> = const { Cell::new(None) };
 }
 
-/// Has the C library give this thread's record back when the thread ends.
+/// Registers a destructor that releases this thread's record when the thread ends.
 ///
 /// Other destructors make calls too. A key's runs after those of thread-locals, and again if a later
 /// call sets it again.
-fn give_back_at_the_end(thread: &'static Thread) {
+fn release_at_thread_exit(thread: &'static Thread) {
     extern "C" fn give_back(_: *mut c_void) {
         if let Some(thread) = CURRENT.get() {
             // A thread that was cancelled inside a traced call has left frames open, to which it never returns.
@@ -90,7 +94,8 @@ pub(super) fn hazards() -> impl Iterator<Item = &'static Hazard> {
         .map(|frame| &frame.hazard)
 }
 
-/// As [`fence::heavy_fence`], for the threads that have a record. One that gets its first will see all that came before.
+/// As [`fence::heavy_fence`], for the threads that have a record. A thread that gets its record later sees all
+/// earlier writes.
 #[must_use]
 pub(super) fn heavy_fence() -> bool {
     fence::heavy_fence(|| all().all(|it| CURRENT.get().is_some_and(|own| std::ptr::eq(own, it))))
@@ -148,7 +153,7 @@ impl Thread {
         let thread = free.unwrap_or_else(Self::add);
         CURRENT.set(Some(thread));
         FAST.set(kernel_helps().then_some(thread));
-        give_back_at_the_end(thread);
+        release_at_thread_exit(thread);
         thread
     }
 

@@ -1,4 +1,5 @@
-//! A function that is fetched by name passes through no table, so the program gets a wrapper in its place.
+//! Tracing functions that are fetched by name. Their calls pass through no dispatch table, so we make
+//! `zeDriverGetExtensionFunctionAddress` return a wrapper in place of the function.
 
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
@@ -11,7 +12,7 @@ use crate::decode::Handles;
 use crate::hooks::HookRegistry;
 use crate::slots::Slots;
 
-/// What stands behind one set of wrappers.
+/// The driver's functions that one set of wrappers calls.
 struct Targets {
     hooks: AtomicPtr<HookRegistry>,
     functions: Slots,
@@ -25,7 +26,7 @@ static TARGETS: [Targets; 2] = [const {
     }
 }; 2];
 
-/// What a third driver has given.
+/// The functions that a third driver has returned. There is no set of wrappers left for them.
 static UNWRAPPED: Slots = Slots::new();
 
 /// Whether the program has got this function by name with no wrapper.
@@ -33,7 +34,7 @@ pub(crate) fn is_unwrapped(id: ApiId) -> bool {
     UNWRAPPED[id].get().is_some()
 }
 
-/// If the call has fetched a function that we know, has it give a wrapper that runs these hooks.
+/// If the call has fetched a function that we know, replaces its output by a wrapper that runs these hooks.
 pub(super) fn wrap_fetched(call: &api::Call<'_>, hooks: &'static HookRegistry) {
     let params = call.params::<ze::DriverGetExtensionFunctionAddress>();
     let Some(params) = params.filter(|_| call.status() == Some(ze::Result::SUCCESS)) else {

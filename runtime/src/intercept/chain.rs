@@ -1,7 +1,8 @@
-//! The layers that share a loader's one place with ours.
+//! A loader has room for only one validation layer, so our layer chains the others.
 //!
-//! The layer below ours, which zetrace hands over or `LEVEL_ZERO_NEXT_LAYER` names, gets all that a loader
-//! gives a layer. The layers above ours, which zetrace hands over, get the tables.
+//! The layer *below* ours is nearer to the driver. It comes from zetrace or `LEVEL_ZERO_NEXT_LAYER`, and gets
+//! every call that a loader makes to a layer. The layers *above* ours are nearer to the program. They come from
+//! zetrace, and get only the dispatch tables.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::Ordering::SeqCst;
@@ -44,7 +45,7 @@ pub unsafe fn put_above(layers: &[*mut c_void]) {
     ABOVE.get_or_init(|| layers.iter().map(|it| it.expose_provenance()).collect());
 }
 
-/// Null, or the handle of a layer that wins over the variable's.
+/// The handle of the layer below that zetrace has passed, or null. It overrides `LEVEL_ZERO_NEXT_LAYER`.
 static GIVEN: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
 
 /// Takes this layer as the next one, and closes the layer that was given before.
@@ -62,7 +63,7 @@ pub(super) unsafe fn replace(layer: *mut c_void) {
 
 static IS_CHAINED: AtomicBool = AtomicBool::new(false);
 
-/// Notes that another layer hands us the tables, in the loader's stead.
+/// Notes that another layer, and not the loader, passes us the tables.
 pub(super) fn note_chained() {
     IS_CHAINED.store(true, SeqCst);
 }
@@ -116,7 +117,7 @@ unsafe fn symbol_of<T: Copy>(layer: *mut c_void, name: &CStr) -> Option<T> {
     unsafe {
         let address = libc::dlsym(layer, name.as_ptr());
         if address.is_null() {
-            // The program must not find an error of ours.
+            // Clear our error, so that the program's own `dlerror` does not find it.
             libc::dlerror();
             return None;
         }
@@ -227,7 +228,7 @@ pub unsafe fn set_logger(logger: *mut c_void) {
     }
 }
 
-/// A loader lists among its parts each layer that answers.
+/// The body of `zelLoaderGetVersion`. A loader lists each layer that answers among its components.
 ///
 /// # Safety
 ///

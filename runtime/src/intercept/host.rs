@@ -1,11 +1,12 @@
-//! The loader that has opened our layer.
+//! The *host* is the loader that has opened our layer.
 //!
-//! The layer meets its loader in the loader's first call. The program may still unload that loader, and
-//! the layer can then serve another. Once the layer needs to make calls of its own, it pins the loader.
+//! The layer finds its host on the stack, during the host's first call. The program may still unload the host,
+//! and the layer can then serve another loader. Once the layer makes calls of its own, it *pins* the host: it
+//! keeps the host loaded.
 //!
-//! A loader fails to start if its layer lacks one getter, and we cannot export a name that a later spec
-//! will invent. So in a loader that has such a table, we answer its `dlsym` for that getter ourselves.
-//! A tracing layer does the same for the functions that register a callback.
+//! A loader fails to start if its layer lacks a getter, and we cannot export names that a later spec will add.
+//! So in a loader that has a newer table, we redirect `dlsym` and supply that getter. Our tracing layer does the
+//! same for newer `RegisterCallback` functions.
 
 use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
@@ -25,7 +26,7 @@ use crate::os::image::Image;
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 static IS_MET: AtomicBool = AtomicBool::new(false);
 static IS_TRACING_LAYER: AtomicBool = AtomicBool::new(false);
-/// What the loader called for `dlsym` before we redirected it, or zero. It may be our other layer's.
+/// The loader's `dlsym` before we redirected it, or zero. It may be the redirection of our other layer.
 static EARLIER_DLSYM: AtomicUsize = AtomicUsize::new(0);
 static IS_PINNED: AtomicBool = AtomicBool::new(false);
 /// An address inside the loader, or zero.
@@ -45,8 +46,9 @@ pub unsafe fn claim(next: *mut c_void) -> bool {
     is_free
 }
 
-/// Finds the loader that is calling us, and has it accept our layer. Tells whether that loader is new.
-pub(super) fn meet() -> bool {
+/// Finds the loader that is calling us, and redirects its imports so that it accepts our layer. Returns whether
+/// the loader is new.
+pub(super) fn attach_to_loader() -> bool {
     if IS_MET.swap(true, SeqCst) {
         return false;
     }
@@ -54,7 +56,7 @@ pub(super) fn meet() -> bool {
     let (loader, is_caller) = find_loader();
     ADDRESS.store(loader, SeqCst);
 
-    // Below another layer, it is that layer which the loader asks and closes.
+    // If we are below another layer, the loader opens and closes that layer, and not ours.
     let mut will_hear_of_close = false;
     if is_caller {
         answer_for_unknown(loader, newer::is_unknown_getter);
@@ -71,8 +73,8 @@ pub(super) fn meet() -> bool {
     true
 }
 
-/// Has the loader that is calling us accept our tracing layer, which never needs to know more of it.
-pub(super) fn meet_as_tracing_layer() {
+/// As [`attach_to_loader`], for our tracing layer, which keeps no state about its loader.
+pub(super) fn attach_as_tracing_layer() {
     IS_TRACING_LAYER.store(true, SeqCst);
     let is_unknown =
         |name: &CStr| newer::is_unknown_getter(name) || newer::is_unknown_register(name);
@@ -88,7 +90,7 @@ pub(super) fn meet_as_tracing_layer() {
     }
 }
 
-/// An address inside the loader that this call comes from, or zero. It tells too whether the loader calls us directly.
+/// An address inside the loader that this call comes from, or zero, and whether the loader calls us directly.
 fn find_loader() -> (usize, bool) {
     // Loaders unload their layers while their tables, and our thread records, still point into them.
     stay_loaded();
@@ -148,7 +150,7 @@ fn return_addresses() -> Vec<usize> {
         fn _Unwind_Backtrace(step: Step, addresses: *mut c_void) -> c_int;
         fn _Unwind_GetIP(frame: *mut c_void) -> usize;
     }
-    /// Reaches the loader through two layers built with no optimisation.
+    /// Enough frames to reach the loader through two layers that were built with no optimisation.
     const FRAMES: usize = 48;
     unsafe extern "C" fn step(frame: *mut c_void, addresses: *mut c_void) -> c_int {
         let addresses = addresses.cast::<Vec<usize>>();
@@ -169,7 +171,7 @@ fn answer_for_unknown(loader: usize, is_unknown: impl Fn(&CStr) -> bool) {
         if !image.exports().any(&is_unknown) {
             return;
         }
-        // Only the first: by a later call, our other layer may be in front of us.
+        // Keep only the first value: at a later call, the import may already point at our other layer.
         let earlier = image
             .import(c"dlsym")
             .unwrap_or(libc::dlsym as *const () as usize);
@@ -181,7 +183,8 @@ fn answer_for_unknown(loader: usize, is_unknown: impl Fn(&CStr) -> bool) {
     });
 }
 
-/// `dlsym`, but our layer has every getter: the next layer's, or one that leaves the table as it is.
+/// Replaces the loader's `dlsym`. For a getter that our layer lacks, it returns the next layer's getter, or a
+/// getter that does nothing.
 ///
 /// # Safety
 ///

@@ -1,7 +1,7 @@
-//! The drivers that the program around a layer has initialised so far.
+//! The drivers that the traced program has initialised so far, as a layer sees them.
 //!
-//! They are asked for only in the ways that the program has opened. A loader drops for good each driver
-//! that is asked by `zeDriverGet` before `zeInit` has reached it.
+//! We list drivers only with the function that matches the program's own initialisation. A loader permanently
+//! drops a driver whose `zeDriverGet` is called before its `zeInit`.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
@@ -26,7 +26,7 @@ pub(super) fn is_initialised() -> bool {
     BY_ANY.load(SeqCst)
 }
 
-/// Starts anew, as the loader is being unloaded.
+/// Forgets everything, because the loader is being unloaded.
 pub(super) fn forget() {
     BY_ANY.store(false, SeqCst);
     BY_INIT.store(false, SeqCst);

@@ -1,8 +1,10 @@
-//! Intel's two tracers, `zelTracer` and `zetTracerExp`, as ways into a [`HookRegistry`].
+//! Running our hooks from Intel's two tracers, `zelTracer` and `zetTracerExp`.
 //!
-//! Each is created once, with a callback on all that it can see, and is never disabled or destroyed.
-//! That avoids their traps: one that is disabled during a call cannot be enabled again, and one that
-//! is destroyed from its own callback deadlocks.
+//! A [`Bridge`] is one tracer of Intel's whose callbacks enter a [`HookRegistry`]. It is created once, with a
+//! callback on every function that it can see. It is never disabled or destroyed: a tracer that is disabled
+//! during a call cannot be enabled again, and a tracer that is destroyed in its own callback deadlocks.
+//!
+//! A *gap* is a time in which the loader had switched its tracing layer off, so that calls were missed.
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -26,7 +28,7 @@ use crate::os::spawn;
 
 const ADVICE: &str = "set ZE_ENABLE_TRACING_LAYER=1 before Level Zero is initialised, and have libze_tracing_layer.so.1 beside the loader";
 
-/// For each of the two, the bridge or why there can be none.
+/// For each of Intel's two tracers, the bridge or the reason why it cannot be used.
 #[derive(Default)]
 pub(crate) struct IntelTracers {
     zel: OnceLock<Result<&'static Bridge, String>>,
@@ -38,15 +40,17 @@ pub(crate) struct Bridge {
     hooks: HookRegistry,
     handles: Handles,
     visible: OnceLock<Vec<ApiId>>,
-    /// Whether an initialisation may switch it off, as it does a tracing layer that a call has switched on.
+    /// Whether a later initialisation can switch the bridge off. That is so if `zelEnableTracingLayer` switched
+    /// it on.
     is_switchable: bool,
     /// How often it has been found switched off.
     gaps: AtomicUsize,
 }
 
 thread_local! {
-    /// The bridge that this thread is trying, until a callback crosses it. One call may cross several.
-    static AWAITED: Cell<*const Bridge> = const { Cell::new(std::ptr::null()) };
+    /// The bridge that this thread is testing, until one of that bridge's callbacks runs. One call may reach
+    /// several bridges.
+    static UNDER_TEST: Cell<*const Bridge> = const { Cell::new(std::ptr::null()) };
 }
 
 impl IntelTracers {
@@ -111,7 +115,7 @@ fn zel(library: &Library, driver: Driver) -> Result<&'static Bridge, String> {
             else {
                 return false;
             };
-            // The epilogue first: alone, a prologue would leave its frame open.
+            // Register the epilogue first: a prologue with no epilogue would leave its frame open.
             let [prologue, epilogue] = id.visit(Callbacks);
             register(tracer, zel::TracerReg::REGISTER_EPILOGUE, epilogue)
                 .check()
@@ -125,12 +129,12 @@ fn zel(library: &Library, driver: Driver) -> Result<&'static Bridge, String> {
             .get_or_init(|| ApiId::ALL.iter().copied().filter(registered).collect());
         enable(tracer, 1).check().map_err(failed)?;
     }
-    if !bridge.fires(driver) {
+    if !bridge.receives_a_call(driver) {
         library.switch_tracing_on();
     }
     // Newer loaders make a tracer whether or not the layer is on.
     bridge
-        .fires(driver)
+        .receives_a_call(driver)
         .then_some(bridge)
         .ok_or_else(|| format!("the tracing layer is off; {ADVICE}"))
 }
@@ -174,7 +178,7 @@ fn zet(drivers: &[Driver]) -> Result<&'static Bridge, String> {
         driver.zet_tracer_exp_set_prologues(tracer, &mut tables[0])?;
         driver
             .zet_tracer_exp_set_enabled(tracer, 1)
-            .map(|()| bridge.fires(*driver))
+            .map(|()| bridge.receives_a_call(*driver))
     };
     let outcomes: Vec<_> = drivers.iter().map(&mut attach).collect();
     if outcomes.contains(&Ok(true)) {
@@ -219,25 +223,28 @@ impl Bridge {
         self.gaps.load(Relaxed)
     }
 
-    /// Counts a gap if it has been switched off, and switches it on again. Tells whether it is now on.
+    /// If the bridge is off, counts a gap and switches it on again. Returns whether it is now on.
     pub(crate) fn keep_on(&'static self, library: &Library, driver: Driver) -> bool {
-        // Inside a call, Intel's layer passes calls by, so a try would tell nothing.
+        // Intel's layer does not trace a call inside a call, so a test would show nothing.
         if is_inside_call() || library.is_ending() || self.is_on(driver) {
             return true;
         }
         self.gaps.fetch_add(1, Relaxed);
         library.restore_tracing();
-        // While another tool wants the layer too, the loader's count keeps us from switching it.
+        // The loader counts who has enabled the layer, so switching fails while another tool has enabled it too.
         self.is_on(driver)
     }
 
-    /// Intel's layer also passes by a thread that is in a callback, or that has begun to exit. A new thread is neither.
+    /// Tests the bridge. Intel's layer does not trace a thread that is in a callback or is exiting, so a new
+    /// thread tests it too.
     fn is_on(&'static self, driver: Driver) -> bool {
-        if self.fires(driver) {
+        if self.receives_a_call(driver) {
             return true;
         }
         let (sender, answer) = mpsc::channel();
-        let _ = spawn("ze-probe", move || _ = sender.send(self.fires(driver)));
+        let _ = spawn("ze-probe", move || {
+            _ = sender.send(self.receives_a_call(driver))
+        });
         // The new thread needs the dynamic linker's lock, which a library's constructor holds.
         answer.recv_timeout(Duration::from_secs(1)) == Ok(true)
     }
@@ -246,11 +253,11 @@ impl Bridge {
         std::ptr::from_ref(self).cast_mut().cast()
     }
 
-    /// Whether a call really comes this way.
-    fn fires(&self, driver: Driver) -> bool {
-        AWAITED.set(self);
+    /// Makes a call, and returns whether it reached the bridge.
+    fn receives_a_call(&self, driver: Driver) -> bool {
+        UNDER_TEST.set(self);
         let _ = untraced(|| driver.api_version());
-        AWAITED.replace(std::ptr::null()).is_null()
+        UNDER_TEST.replace(std::ptr::null()).is_null()
     }
 
     #[inline(never)]
@@ -258,8 +265,8 @@ impl Bridge {
         match self.hooks.enter(&mut call, self.handles) {
             Entered::Traced(open) => open.to_word(),
             Entered::Silent => {
-                if std::ptr::eq(AWAITED.get(), self) {
-                    AWAITED.set(std::ptr::null());
+                if std::ptr::eq(UNDER_TEST.get(), self) {
+                    UNDER_TEST.set(std::ptr::null());
                 }
                 std::ptr::null_mut()
             }
@@ -272,7 +279,7 @@ impl Bridge {
     /// `word` must be what `enter` gave for this call.
     #[inline(never)]
     unsafe fn leave(&'static self, mut call: api::Call<'_>, word: *mut c_void) {
-        // What a driver or a hook of ours fetches stays as it is.
+        // Wrap only what the program fetches, and not what a `Driver` or a hook of ours fetches.
         if call.id() == ApiId::zeDriverGetExtensionFunctionAddress && !is_silent() {
             by_name::wrap_fetched(&call, &self.hooks);
         }

@@ -30,10 +30,10 @@ pub enum Place {
 static LAYER: Library = Library::of_layer(host::pin);
 pub(crate) static DRIVERS: Drivers = Drivers::new(&LAYER);
 static BYPASS: Slots = Slots::new();
-/// What the loader had in each slot, before any layer.
+/// The function that the loader had in each slot, before any layer.
 static BELOW: Slots = Slots::new();
-/// What we left in each slot, after all layers.
-static LEFT: Slots = Slots::new();
+/// The function in each slot after all layers have wrapped it.
+static WRAPPED: Slots = Slots::new();
 static IS_TRACING_LAYER: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
@@ -46,9 +46,9 @@ pub(crate) fn is_starting() -> bool {
 }
 
 fn meet_loader() {
-    if host::meet() {
+    if host::attach_to_loader() {
         // An earlier loader has been unloaded, and its drivers with it.
-        for slots in [LAYER.functions(), &BELOW, &LEFT] {
+        for slots in [LAYER.functions(), &BELOW, &WRAPPED] {
             slots.clear();
         }
         by_name::forget();
@@ -69,8 +69,8 @@ pub unsafe fn get_version(place: Place, version: *mut zel::ComponentVersion) -> 
         // SAFETY: the caller's promise.
         return unsafe { chain::get_version(version) };
     }
-    host::meet_as_tracing_layer();
-    // The loader is new, so its first table is not that of a driver on trial.
+    host::attach_as_tracing_layer();
+    // The loader is new, so `is_trial_of_a_driver` must not mistake its first table.
     BELOW[ApiId::zeInit].set(None);
     let number = |text: &str| text.parse().unwrap_or(0);
     let own = zel::ComponentVersion {
@@ -126,7 +126,7 @@ pub(crate) unsafe fn fill(
         }
         for slot in request.slots() {
             LAYER.functions()[slot.id()].set(slot.get());
-            // The loader refuses the calls of an empty slot by itself, and no tracer would see them.
+            // Wrap empty slots too. Otherwise the loader would refuse their calls before any tracer saw them.
             if place == Place::Validation || slot.get().is_some() {
                 slot.set(Some(wrapper(place, slot.id())));
             }
@@ -134,14 +134,15 @@ pub(crate) unsafe fn fill(
         chain::wrap_above(request);
         request
             .slots()
-            .for_each(|slot| LEFT[slot.id()].set(slot.get()));
+            .for_each(|slot| WRAPPED[slot.id()].set(slot.get()));
     }
     LAYER.hooks().forget_shortcuts();
 }
 
-/// A loader asks several times, and a slot that the driver does not fill comes back as the layers left it.
+/// Whether a slot still holds a wrapper from an earlier request. A loader asks several times, and does not reset
+/// a slot that the driver leaves empty.
 fn is_stale(id: ApiId, function: RawFn) -> bool {
-    LEFT[id]
+    WRAPPED[id]
         .get()
         .is_some_and(|left| std::ptr::fn_addr_eq(function, left))
 }
@@ -178,7 +179,7 @@ fn wrapper(place: Place, id: ApiId) -> RawFn {
         ApiId::zeInit => watched::<ze::Init>(),
         ApiId::zeInitDrivers => watched::<ze::InitDrivers>(),
         ApiId::zesInit => watched::<zes::Init>(),
-        // The loader makes calls of its own in it.
+        // The loader makes calls of its own inside `zeDriverGet`.
         ApiId::zeDriverGet if place == Place::Tracing => watched::<ze::DriverGet>(),
         ApiId::zeDriverGetExtensionFunctionAddress if place == Place::Validation => {
             watched::<ze::DriverGetExtensionFunctionAddress>()
@@ -223,7 +224,7 @@ unsafe impl Hooks for Layer {
     }
 }
 
-/// The hooks of a function that the layer itself needs to see, so that it is never bypassed.
+/// The hooks of a function that the layer itself must see. Such a function is never bypassed, even with no hook.
 struct Watched;
 
 // SAFETY: as for `Layer`.
@@ -267,7 +268,7 @@ unsafe fn trace(call: &mut api::Call<'_>, after: fn(&api::Call<'_>)) -> bool {
         perform(call);
         return true;
     }
-    // Hooks put the thread inside a call. Without any, `untraced` has to.
+    // Calls inside this call must not be traced. A hook ensures that, and with no hook `untraced` must.
     LAYER
         .hooks()
         .trace(call, Handles::Loader, |call| match is_inside_call() {

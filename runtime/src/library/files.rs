@@ -8,7 +8,7 @@ use libloading::os::unix::Library as Unix;
 
 use crate::os::dl::open_for_good;
 
-/// The only name that a system without the development package has.
+/// With its version, because `libze_loader.so` exists only with the development package.
 pub(crate) const LOADER: &str = "libze_loader.so.1";
 /// The drivers that a loader looks for by itself.
 const DRIVERS: &str =
@@ -20,7 +20,7 @@ pub(crate) type Getter = unsafe extern "C" fn(ze::ApiVersion, *mut c_void) -> ze
 
 /// The files that a loader opens as drivers.
 fn driver_files() -> Vec<OsString> {
-    // To a loader, an empty variable is a list too, and keeps it from its default drivers.
+    // A loader takes even an empty variable as the list, and then opens no default driver.
     let list = std::env::var_os(CHOSEN_DRIVERS).unwrap_or_else(|| DRIVERS.into());
     let names = list.as_bytes().split(|&byte| byte == b',');
     names.map(|name| OsStr::from_bytes(name).into()).collect()
@@ -39,7 +39,7 @@ fn tables_without_getter(file: &Unix) -> Vec<Table> {
 }
 
 /// The tables for which a driver that a loader has opened has no getter.
-pub(crate) fn doubtful_tables() -> Vec<Table> {
+pub(crate) fn tables_lacking_getter() -> Vec<Table> {
     let files = driver_files().into_iter().filter_map(|name| {
         // SAFETY: only a file that is loaded already is opened, so no initialiser runs.
         unsafe { Unix::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()
@@ -59,7 +59,8 @@ pub fn drivers_without_getters() -> Vec<(OsString, Vec<Table>)> {
     driver_files().into_iter().filter_map(check).collect()
 }
 
-/// A loader gives the same answer whether it found no driver, or its drivers found no device.
+/// Why there is no driver, or `None` if one is installed. A loader returns the same error for no driver and for
+/// no device.
 pub(crate) fn why_no_driver() -> Option<String> {
     let (chosen, mut causes) = (std::env::var_os(CHOSEN_DRIVERS), Vec::new());
     for name in &driver_files() {
@@ -74,7 +75,7 @@ pub(crate) fn why_no_driver() -> Option<String> {
             Err(cause) => cause,
         });
     }
-    // A default driver that is not installed is no news. One that lacks a library of its own is.
+    // Do not report default drivers that are not installed. Do report a driver that lacks a library of its own.
     causes.retain(|cause| chosen.is_some() || !DRIVERS.split(',').any(|it| cause.starts_with(it)));
     Some(match causes.is_empty() {
         true => "none was found".to_owned(),

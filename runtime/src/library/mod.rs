@@ -1,4 +1,5 @@
-//! An open loader or driver. It stays open until the process ends, as drivers assume.
+//! A *library* is an open loader or driver, or whatever lies below our layer. It stays open until the process
+//! ends, as drivers assume.
 
 pub(crate) mod files;
 pub(crate) mod listing;
@@ -37,9 +38,10 @@ pub(crate) struct Library {
     pin_loader: Option<fn() -> Option<libloading::Library>>,
     translator: OnceLock<Option<zel::PfnLoaderTranslateHandle>>,
     /// Under a loader, the tables for which one of its drivers has no getter.
-    doubtful_tables: OnceLock<Vec<Table>>,
+    tables_lacking_getter: OnceLock<Vec<Table>>,
     driver_count: AtomicUsize,
-    /// The tracers on the loader's tracing layer. Calls by name pass that layer by, so we bring them there.
+    /// The tracers on the loader's tracing layer. Calls by name bypass that layer, so we run these hooks
+    /// ourselves.
     zel_hooks: OnceLock<&'static HookRegistry>,
     /// Whether it was we who switched the loader's tracing layer on. It is locked while we switch.
     has_switched_on: Mutex<bool>,
@@ -60,7 +62,7 @@ impl Library {
             loader: OnceLock::new(),
             pin_loader,
             translator: OnceLock::new(),
-            doubtful_tables: OnceLock::new(),
+            tables_lacking_getter: OnceLock::new(),
             driver_count: AtomicUsize::new(0),
             zel_hooks: OnceLock::new(),
             has_switched_on: Mutex::new(false),
@@ -87,7 +89,7 @@ impl Library {
         self.kind
     }
 
-    /// Whoever fills a slot vouches that the function implements it.
+    /// Safety invariant: each slot holds a function with the signature and the behaviour of its `ApiId`.
     #[inline]
     pub(crate) fn functions(&self) -> &Slots {
         &self.functions
@@ -107,13 +109,13 @@ impl Library {
     }
 
     /// Whether one of the loader's drivers has no getter for the function's table.
-    pub(crate) fn is_doubtful(&self, id: ApiId) -> bool {
-        let mut tables = self.doubtful_tables.get().into_iter().flatten();
+    pub(crate) fn lacks_getter(&self, id: ApiId) -> bool {
+        let mut tables = self.tables_lacking_getter.get().into_iter().flatten();
         tables.any(|table| table.functions().contains(&id))
     }
 
-    pub(crate) fn set_doubtful_tables(&self, tables: Vec<Table>) {
-        self.doubtful_tables.get_or_init(|| tables);
+    pub(crate) fn set_tables_lacking_getter(&self, tables: Vec<Table>) {
+        self.tables_lacking_getter.get_or_init(|| tables);
     }
 
     /// How many drivers it had when they were last listed.
@@ -175,7 +177,7 @@ impl Library {
     /// Switches the tracing layer on again: initialising a loader silently switches it off.
     pub(crate) fn restore_tracing(&self) {
         let has_switched_on = lock(&self.has_switched_on);
-        // The loader counts those who want the layer, and switches only for the first.
+        // The loader counts enables, and switches only at the first. So disable before enabling again.
         if *has_switched_on && self.switch(c"zelDisableTracingLayer") {
             self.switch(c"zelEnableTracingLayer");
         }
@@ -194,7 +196,8 @@ impl Library {
         self.is_ending.load(Relaxed)
     }
 
-    /// No call of ours reaches the library from now on, unless it has a shortcut still.
+    /// Stops our calls to the library, because the process is exiting. Calls that still have a shortcut get
+    /// through.
     pub(crate) fn end(&self) {
         self.is_ending.store(true, Relaxed);
         self.hooks.close_shortcuts();

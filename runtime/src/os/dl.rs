@@ -18,7 +18,8 @@ pub(crate) fn stay_loaded() {
         if let Some(file) = file_of(stay_loaded as *const _)
             && libc::dlopen(file.dli_fname, RESIDENT).is_null()
         {
-            // It is the program itself, which must not find an error of ours.
+            // This code is in the program itself. Clear the error, so that the program's own `dlerror` does not
+            // find it.
             libc::dlerror();
         }
     }

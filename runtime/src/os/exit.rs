@@ -1,9 +1,10 @@
-//! The end of the process: a tool's last words, and letting calls return before the driver is destroyed.
+//! The end of the process: exit handlers for tools, and letting calls return before the driver is destroyed.
 //!
-//! A resolved call leaves no mark, since that would cost more than the call. So this asks the kernel
-//! instead: a thread that was inside a short call has left it once it has run for a while, or sleeps.
-//! That narrows the race and cannot close it: Intel's driver frees its objects without a lock, and a
-//! thread may also sleep inside a call, or get no processor for as long as the exit waits.
+//! Calls in progress are not counted, because counting would cost more than a call. So the exit asks the kernel
+//! instead: a thread that was inside a short call has left it once the thread sleeps or has run for a while.
+//!
+//! That narrows the race, but cannot close it. Intel's driver frees its objects with no lock, and a thread may
+//! sleep inside a call, or get no processor while the exit waits.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
@@ -13,9 +14,9 @@ use std::{fs, thread};
 /// Processor time, in hundredths of a second. Far more than a call needs, unless it waits or compiles.
 ///
 /// A thread's exact clock would not do: it also runs while a hypervisor holds the processor back.
-const ENOUGH: u64 = 2;
+const CALL_CPU_TIME: u64 = 2;
 /// The exit is never held up for longer.
-const PATIENCE: Duration = Duration::from_millis(500);
+const EXIT_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Runs `last` when the process exits, which is where a [layer](crate::layer!) prints its report.
 ///
@@ -41,14 +42,14 @@ pub fn at_exit<F: FnOnce() + Send + 'static>(last: F) {
     unsafe { __cxa_atexit(run::<F>, last.cast(), std::ptr::null_mut()) };
 }
 
-/// No new call may be able to start.
+/// Waits briefly for other threads to leave their calls. The caller must already have stopped new calls.
 pub(crate) fn let_calls_return() {
     let (start, mut first_seen) = (Instant::now(), BTreeMap::new());
     // Twice in a row, because a thread that leaves the driver may wake one that waits for its lock.
     let mut quiet_passes = 0;
-    while quiet_passes < 2 && start.elapsed() < PATIENCE {
+    while quiet_passes < 2 && start.elapsed() < EXIT_TIMEOUT {
         let is_behind = |&(id, used): &(u32, u64)| {
-            used.saturating_sub(*first_seen.entry(id).or_insert(used)) < ENOUGH
+            used.saturating_sub(*first_seen.entry(id).or_insert(used)) < CALL_CPU_TIME
         };
         if runnable_threads().filter(is_behind).count() == 0 {
             quiet_passes += 1;

@@ -178,7 +178,7 @@ impl TracerBuilder {
         .add(None, before, |_, ()| {})
     }
 
-    /// Narrows the hooks on every function to some. The others then cost next to nothing. It replaces an earlier choice.
+    /// Limits the hooks on every function to the functions that `wanted` accepts. It replaces an earlier choice.
     pub fn only(self, mut wanted: impl FnMut(ApiId) -> bool) -> Self {
         Self {
             selected: Some(
@@ -192,10 +192,12 @@ impl TracerBuilder {
         }
     }
 
-    /// Puts it next to the driver: its prologues run after those of other tracers, and its epilogues before theirs.
+    /// Puts the tracer next to the driver: its prologues run after those of other tracers, and its epilogues
+    /// before theirs.
     ///
-    /// If it changes an argument and puts it back, they see only the caller's. That holds among the tracers of
-    /// one mechanism. Several innermost ones run in the order of attaching, so only one should change an argument.
+    /// So if this tracer changes an argument and restores it, other tracers of the same mechanism see only the
+    /// caller's value. Several innermost tracers run in the order of attaching, so only one of them should
+    /// change arguments.
     pub fn innermost(self) -> Self {
         Self {
             innermost: true,
@@ -212,10 +214,11 @@ impl TracerBuilder {
         }
     }
 
-    /// Has [`LevelZero::owner`] know every object that is made from now on, as far as the mechanism sees that.
+    /// Makes [`LevelZero::owner`] know every object that is created from now on, if the mechanism sees its
+    /// creation.
     ///
-    /// That adds a hook to each function that makes or destroys an object, and goes on after the tracer has gone.
-    /// So the tracer needs no hook of its own.
+    /// This hooks each function that creates or destroys an object, and continues after the tracer is dropped.
+    /// The tracer needs no other hook.
     pub fn track_handles(self) -> Self {
         Self {
             tracks_handles: true,
@@ -250,7 +253,7 @@ impl TracerBuilder {
         let mut refusals = String::from("no mechanism works here");
         for &mechanism in Mechanism::ALL {
             match self.attach_by(*lz, mechanism, &set) {
-                // The fault is the tracer's own.
+                // This error does not depend on the mechanism, so do not try the others.
                 result @ (Ok(_)
                 | Err(Error::CannotTrace {
                     mechanism: None, ..

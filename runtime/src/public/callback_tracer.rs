@@ -17,7 +17,7 @@ use crate::hooks::{Callbacks, Filter, Hook, HookRegistry, HookSet, is_inside_cal
 use crate::os::lock;
 
 /// How long destroying waits for calls in flight. A call may be waiting for the very thread that destroys.
-const PATIENCE: Duration = Duration::from_secs(2);
+const DESTROY_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The tracers that have not been destroyed, by their handles.
 static LIVE: Mutex<BTreeMap<usize, CallbackTracer>> = Mutex::new(BTreeMap::new());
@@ -30,7 +30,7 @@ static LIVE: Mutex<BTreeMap<usize, CallbackTracer>> = Mutex::new(BTreeMap::new()
 pub struct CallbackTracer(Arc<Shared>);
 
 struct Shared {
-    /// What a function has before its first callback.
+    /// The initial callbacks and user data of each function.
     unset: Callbacks,
     filter: Option<Filter>,
     /// The process that made it.
@@ -42,14 +42,14 @@ struct Shared {
 struct State {
     callbacks: BTreeMap<ApiId, Callbacks>,
     is_enabled: bool,
-    /// An enabled tracer with no callback has none.
+    /// It is `None` while the tracer is disabled or has no callback.
     tracer: Option<Tracer>,
-    /// Its hooks from the times when it was enabled, which calls in flight may still have.
+    /// The hooks from earlier times when the tracer was enabled. Calls in flight may still be using them.
     detached: Vec<(&'static HookRegistry, Weak<HookSet>)>,
 }
 
 impl CallbackTracer {
-    /// Makes one with no callbacks. Those that it gets are given `user_data`.
+    /// Creates a tracer with no callbacks. Callbacks that are registered later receive `user_data`.
     pub fn create(user_data: *mut c_void) -> Self {
         Self::new(user_data, None)
     }
@@ -76,7 +76,7 @@ impl CallbackTracer {
         tracer
     }
 
-    /// What stands for it in C.
+    /// The tracer's handle, for C.
     pub fn handle(&self) -> *mut c_void {
         Arc::as_ptr(&self.0).cast_mut().cast()
     }
@@ -183,7 +183,7 @@ impl CallbackTracer {
         Ok(())
     }
 
-    /// Has calls that start from now pass it by. Calls in flight still get their epilogues.
+    /// Stops tracing calls that start from now on. Calls in flight still get their epilogues.
     pub fn disable(&self) {
         let mut state = lock(&self.0.state);
         state.is_enabled = false;
@@ -217,11 +217,11 @@ impl CallbackTracer {
         let detached = state.detached.clone();
         drop(state);
 
-        // The child of a fork has the calls of threads that it does not have.
+        // The child of a fork inherits calls in flight, but not their threads, so those calls never end.
         let may_wait = !is_inside_call() && std::process::id() == self.0.process;
         let is_in_flight = || detached.iter().any(|(_, set)| set.strong_count() > 0);
         if may_wait {
-            wait_while(PATIENCE, is_in_flight);
+            wait_while(DESTROY_TIMEOUT, is_in_flight);
         }
         for set in detached.iter().filter_map(|(_, set)| set.upgrade()) {
             set.close();
@@ -231,7 +231,14 @@ impl CallbackTracer {
                 .iter()
                 .any(|(hooks, set)| hooks.is_in_hook_of(set.as_ptr()))
         };
-        wait_while(if may_wait { Duration::MAX } else { PATIENCE }, is_running);
+        wait_while(
+            if may_wait {
+                Duration::MAX
+            } else {
+                DESTROY_TIMEOUT
+            },
+            is_running,
+        );
         Ok(())
     }
 }

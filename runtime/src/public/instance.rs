@@ -42,7 +42,7 @@ pub struct LevelZero(&'static Instance);
 
 impl LevelZero {
     pub(super) fn new(drivers: &'static Drivers) -> Self {
-        // Within reach, or a leak checker would report it as the program's fault.
+        // Kept reachable, so that a leak checker does not blame the program.
         static ALL: Mutex<Vec<&Instance>> = Mutex::new(Vec::new());
         let instance = Box::leak(Box::new(Instance::new(drivers)));
         lock(&ALL).push(instance);
@@ -84,7 +84,7 @@ impl LevelZero {
 
     /// The functions that a mechanism can see here, or why it cannot be used.
     ///
-    /// This sets the mechanism up and tries it. For `Zel` and `Zet`, calls are dearer from then on.
+    /// This sets the mechanism up and tests it. For `Zel` and `Zet`, that makes all later calls slower.
     pub fn traceable(&self, mechanism: Mechanism) -> Result<&'static [ApiId], Error> {
         Ok(self.bridge(mechanism)?.map_or(ApiId::ALL, Bridge::visible))
     }

@@ -53,7 +53,7 @@ pub fn in_constructor() -> Option<LevelZero> {
 ///
 /// It exports the same symbols as a driver, so it cannot be linked into one file with the software GPU.
 ///
-/// Run a program with it by `zetrace exec --layer FILE -- PROGRAM`. `docs/tracing.md` tells how to do without zetrace.
+/// Run a program with it by `zetrace exec --layer FILE -- PROGRAM`. `docs/guides/tracing.md` tells how to do without zetrace.
 #[macro_export]
 macro_rules! layer {
     ($start:expr) => {

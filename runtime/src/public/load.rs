@@ -123,7 +123,7 @@ unsafe fn open(
             IS_OPENING.set(false);
         }
     }
-    // The loader is in the middle of its own start, or this function is, and would wait for itself.
+    // Loading would deadlock, because this thread is inside the loader's start or inside this function.
     if layer::is_starting() || IS_OPENING.get() || chain::is_being_opened() {
         return Err(Error::NotInitialised);
     }
@@ -169,12 +169,12 @@ fn initialise(library: &'static Library) -> Result<LevelZero, Error> {
         return Err(match (absence, failure) {
             (Some(cause), _) => Error::no_driver(cause),
             (None, Some(status)) => Error::InitFailed(status),
-            // It is there, and has found nothing to drive.
+            // A driver is installed, but has found no device.
             (None, None) => Error::InitFailed(ze::Result::ERROR_UNINITIALIZED),
         });
     }
     if library.kind() == Kind::Loader {
-        library.set_doubtful_tables(files::doubtful_tables());
+        library.set_tables_lacking_getter(files::tables_lacking_getter());
     }
     known.set_listed(drivers);
     Ok(LevelZero::new(known))

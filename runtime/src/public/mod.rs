@@ -1,4 +1,4 @@
-//! The types that put the lower layers together for a tool.
+//! The public types, which combine the modules below.
 
 mod builder;
 mod callback_tracer;

@@ -1,4 +1,4 @@
-//! From a handle to its driver and its device.
+//! From a handle to its [`Owner`]: its driver, its device, and the handle that this driver's methods take.
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
@@ -49,7 +49,7 @@ pub(super) struct Entry {
     /// The addresses in the loader's handle, if there is one, and in the driver's own.
     loader_handle: Option<usize>,
     own_handle: usize,
-    /// Tells it from a later object with the same handle.
+    /// Distinguishes this object from a later object with the same handle.
     serial: u64,
 }
 

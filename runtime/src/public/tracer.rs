@@ -99,8 +99,9 @@ impl Tracer {
         self.mechanism
     }
 
-    /// The hooked functions whose calls it may miss. After a failed [`check`](Self::check), that is all of them.
-    /// So it is in a layer, once the program has fetched one of them by name from a third driver.
+    /// The hooked functions whose calls the tracer may miss. That is all of them after a failed
+    /// [`check`](Self::check), or in a layer once the program has fetched one of them by name from a third
+    /// driver.
     ///
     /// These are the functions that its mechanism cannot see. With Intel's tracers they include those that a
     /// driver gives by name, since other code may have fetched them earlier, and those that are emulated.
@@ -136,19 +137,20 @@ impl Tracer {
         }
     }
 
-    /// The functions of a [newer loader](LevelZero::unknown_functions) that pass its hooks on every function by.
+    /// The functions of a [newer loader](LevelZero::unknown_functions), whose calls bypass the tracer's hooks on
+    /// every function.
     ///
     /// It is empty if the tracer has no such hook, or sees only the calls of a [`Driver`](crate::Driver).
     pub fn unknown_functions(&self) -> &[String] {
         &self.unknown_functions
     }
 
-    /// Has its hooks run again.
+    /// Resumes tracing after [`disable`](Self::disable).
     pub fn enable(&self) {
         self.registry().set_enabled(&self.set, true);
     }
 
-    /// Has calls that start from now pass it by.
+    /// Stops tracing calls that start from now on.
     pub fn disable(&self) {
         self.registry().set_enabled(&self.set, false);
     }

@@ -1,4 +1,5 @@
-//! The hook that notes the owner of each new handle. A new handle belongs where the call's arguments do.
+//! The hook that records the owner of each new handle. A new handle has the same owner as the arguments of the
+//! call that created it.
 
 use std::ffi::c_void;
 use std::ptr::with_exposed_provenance_mut;
@@ -25,7 +26,7 @@ fn is_output(param: &Field) -> bool {
     param.direction() != Direction::In
 }
 
-/// The handles that a parameter is or leads to, but for null ones.
+/// The non-null handles that a parameter holds or points at.
 fn handles(call: &Call<'_>, param: Field) -> Vec<*mut c_void> {
     let (mut found, mut limits) = (Vec::new(), Limits::default());
     limits.elements = usize::MAX;
@@ -89,7 +90,8 @@ fn owner_of_inputs(lz: LevelZero, call: &Call<'_>) -> Option<(Driver, Option<Dev
 fn add(lz: LevelZero, call: &Call<'_>, param: Field) {
     let is_core = call.id().namespace() == Namespace::Ze;
     let mut new = handles(call, param);
-    // Drivers are found when they are first asked for. A function that only tells a handle changes nothing.
+    // Drivers are added when they are first asked for. A function that only returns a known handle changes
+    // nothing.
     new.retain(|&it| param.creates() || lz.owners().get(it).is_none());
     if new.is_empty() || (is_core && param.ty().name() == DRIVER) {
         return;

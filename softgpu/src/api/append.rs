@@ -46,7 +46,8 @@ fn fill(
     })
 }
 
-/// The first byte of a region, checked up to its last. A depth of zero marks a flat one.
+/// The first byte of a region, after checking that its last byte is valid too. A depth of zero means two
+/// dimensions.
 fn region(
     memory: &Memory,
     base: *const c_void,
@@ -115,7 +116,7 @@ pub(super) fn register(h: &mut Handlers) {
         let [into, out_of] = [p.dst_region.read()?, p.src_region.read()?];
         let extent = |it: ze::CopyRegion| [it.width, it.height, it.depth.max(1)].map(|n| n as usize);
         ensure(extent(into) == extent(out_of), invalid("the two regions differ in size"))?;
-        // Rows that land on each other would let a small region take for ever.
+        // Refuse rows that overlap: with those, a copy into a small allocation could run almost for ever.
         let rows_fit = into.height <= 1 || p.dst_pitch.get() >= into.width.max(1);
         let slice = u64::from(into.width.max(1)) * u64::from(into.height.max(1));
         let slices_fit = into.depth <= 1 || u64::from(p.dst_slice_pitch.get()) >= slice;

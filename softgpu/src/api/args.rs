@@ -12,7 +12,7 @@ use crate::refusal::{NULL, Refusal, Result, bad_size};
 
 const TOO_MANY: Refusal = bad_size("the count is too large");
 pub(super) const NO_ARRAY: Refusal = bad_size("the array is null, and its count is not zero");
-/// A longer chain is taken for a loop.
+/// A longer `pNext` chain is treated as a cycle.
 const MAX_CHAIN: usize = 64;
 /// The same for a chain in which a type of struct may come many times.
 const MAX_REPEATING_CHAIN: usize = 1 << 16;

@@ -52,8 +52,8 @@ fn extensions(driver: &Driver) -> Vec<ze::DriverExtensionProperties> {
             has(ApiId::zeGraphCreateExt),
         ),
     ];
-    // Version 1.1 tells the loader that a handle's fourth table, that of `zer`, is there too.
-    // That of mutable lists lets a launch change its kernel.
+    // Version 1.1 of the extension for DDI handles tells the loader that handles also have the `zer` table.
+    // Version 1.1 of mutable command lists lets a launch change its kernel.
     let minor = |name| {
         name == ze::DRIVER_DDI_HANDLES_EXT_NAME && has(ApiId::zerGetDefaultContext)
             || name == ze::MUTABLE_COMMAND_LIST_EXP_NAME
@@ -133,7 +133,7 @@ pub(super) fn register(h: &mut Handlers) {
         let name = unsafe { args::string(p.name.get()) }?;
         let id = name.to_str().ok().and_then(ApiId::from_name);
         let function = id.and_then(|id| d.offers().by_name(id));
-        // Intel's clears the address too, and some callers test only that.
+        // Intel's driver also writes null on failure, and some callers test only the address.
         let address = function.map(|it| it as *mut c_void);
         let address = address.or_else(|| super::metric::by_name(name));
         p.pp_function_address.write(address.unwrap_or_default())?;

@@ -1,4 +1,4 @@
-//! Events, as the host and the lists use them.
+//! Events: the host's functions for them, and the commands that use them.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ fn await_event(driver: &Driver, state: Guard<'_>, event: ze::EventHandle, timeou
     driver.wait(state, timeout, Goal::Signal(&signal))
 }
 
-/// Reads the stamps of an event that has been signalled.
+/// Reads the timestamps of an event that has been signalled.
 fn stamped<T>(
     driver: &Driver,
     event: ze::EventHandle,
@@ -97,7 +97,7 @@ pub(super) fn register(h: &mut Handlers) {
         check_visible(d, event)?;
         let signal = Arc::clone(event.resettable()?);
         state.engine.signal(&signal);
-        d.tell_waiters(&state);
+        d.wake_waiters(&state);
         d.run(&mut state);
         Ok(())
     });

@@ -1,4 +1,5 @@
-//! Graphs: what immediate lists are given during a capture, to be run later and many times.
+//! Graphs. During a *capture*, commands that are appended to immediate command lists go into a graph, which runs
+//! later.
 
 use std::sync::Arc;
 
@@ -22,7 +23,7 @@ const EXP_FALSE: ze::Result = ze::Result(0x7fff_0001);
 
 fn begin(driver: &Driver, list: ze::CommandListHandle, into: Option<ze::GraphHandle>) -> Result {
     let mut state = driver.state();
-    // Intel's first graphs did not ask what kind of list they captured.
+    // Intel's first release with graphs could also capture a regular command list.
     let queue = match driver.persona().release.name() {
         "25.31" => state.lists.get(list)?.queue(),
         _ => state.lists.get(list)?.own_queue()?,

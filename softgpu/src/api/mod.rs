@@ -1,4 +1,4 @@
-//! The functions of the API. Each body may take for granted what [`validate`] checks.
+//! The functions of the API. A *handler* implements one function, and may assume all that [`validate`] checks.
 
 mod args;
 mod explain;

@@ -1,4 +1,4 @@
-//! Mutable lists: launches that the program changes after it has appended them.
+//! Mutable command lists, whose launches the program can change after appending them.
 
 use level_zero_api::ApiId;
 use level_zero_api::ze::{self, MutableCommandExpFlags as Parts};

@@ -38,7 +38,7 @@ pub(super) fn new_queue(
     })
 }
 
-/// Waits for all that a queue or an immediate list was given.
+/// Waits for all commands of a queue or an immediate command list.
 pub(super) fn drain(driver: &Driver, queue: impl Handle, timeout: u64) -> Result {
     driver.wait(driver.state(), timeout, Goal::EmptyQueue(queue.address()))?;
     driver.status()
@@ -80,7 +80,7 @@ pub(super) fn register(h: &mut Handlers) {
             p.ph_command_lists.slice(&p.num_command_lists)?,
         )?;
         work.extend(fence.map(|(_, signal)| {
-            // As on Intel's driver, a fence tells of its latest work even if nobody has reset it.
+            // As on Intel's driver, a fence reports its latest submission even if the program has not reset it.
             signal.reset();
             Work::marker(ApiId::zeCommandQueueExecuteCommandLists, Some(signal))
         }));

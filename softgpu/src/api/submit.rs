@@ -1,4 +1,7 @@
 //! How a command gets from a call to a command list, a graph or a queue.
+//!
+//! A `Command` is what was appended, and names events by handle. Submitting it makes `Work`, which holds their
+//! signals.
 
 use std::sync::Arc;
 
@@ -217,7 +220,7 @@ fn capture(state: &mut State, handle: ze::CommandListHandle, command: &Command) 
     if let Ok(event) = state.events.get(command.signal) {
         event.check_list(list.in_order())?;
     }
-    // The graph's order does the job of its internal events, so the program may reuse or destroy them.
+    // The graph's order replaces its internal events, so the program may reuse or destroy those events.
     let (capture, mut kept) = (&mut state.captures[taker], command.clone());
     kept.waits
         .retain(|&it| !(is_internal(it) && capture.signals(it)));

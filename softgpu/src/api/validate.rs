@@ -89,7 +89,7 @@ impl Struct {
 impl Checks {
     pub(super) fn new(id: ApiId) -> Self {
         let mut checks = Self::default();
-        // A null there takes a wait away, so its body checks the others.
+        // In this function, a null event removes a wait. Its handler checks the other events.
         let takes_nulls = id == ApiId::zeCommandListUpdateMutableCommandWaitEventsExp;
         for param in id.params() {
             let (ty, optional) = (param.ty(), param.is_optional());

@@ -29,7 +29,7 @@ pub(crate) struct Driver {
     /// What runs kernels, with the option `execute`.
     runtime: Option<&'static Runtime>,
     handle: ze::DriverHandle,
-    /// The persona's, worked out once.
+    /// The persona's API version, cached.
     api_version: ze::ApiVersion,
     /// Tells apart the copies of this library that one loader has loaded.
     position: u8,
@@ -41,9 +41,9 @@ pub(crate) struct Driver {
     /// Whether the program has initialised the API, by any of its three functions for that.
     initialised: AtomicBool,
     state: Mutex<State>,
-    /// Signalled when work has finished, for those who wait for some.
+    /// Notified when work has finished, to wake the program's waiting threads.
     progress: Condvar,
-    /// Signalled when the driver's thread has something to do sooner than it thought.
+    /// Notified when the driver's thread must wake earlier than it had planned.
     wake: Condvar,
 }
 
@@ -174,11 +174,11 @@ impl Driver {
         self.watched.load(Relaxed)
     }
 
-    /// Drops all work. Nothing that it would have signalled ever is.
+    /// Loses the device. All work is dropped, and its events are never signalled.
     fn lose(&self, state: &mut State) {
         self.lost.store(true, Relaxed);
         state.engine.clear();
-        self.tell_waiters(state);
+        self.wake_waiters(state);
     }
 
     pub(crate) fn initialise(&self) {

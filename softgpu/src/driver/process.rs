@@ -15,9 +15,9 @@ use crate::persona::ClockMode;
 use crate::refusal::warn;
 
 /// How long the exit waits for kernels.
-const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long the exit may then take while a kernel still runs.
-const DESTRUCTOR_PATIENCE: Duration = Duration::from_secs(2);
+const DESTRUCTOR_TIMEOUT: Duration = Duration::from_secs(2);
 /// The name of the threads that OpenCL starts, and of the thread that waits for all others to end.
 const RUNTIME_THREAD: &CStr = c"softgpu-opencl";
 const THREAD_POLL: Duration = Duration::from_millis(200);
@@ -108,7 +108,7 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
         return;
     };
     let start = Instant::now();
-    while runtime.check_open().is_ok() && start.elapsed() < EXIT_PATIENCE {
+    while runtime.check_open().is_ok() && start.elapsed() < EXIT_TIMEOUT {
         // A signal handler may exit while its own thread has the lock.
         if let Ok(mut state) = driver.state.try_lock() {
             driver.run(&mut state);
@@ -131,7 +131,7 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
 
 /// Ends the process if a kernel still holds up its exit. The destructors of Intel's runtime wait for kernels.
 fn cut_exit_short(runtime: &Runtime, status: c_int) {
-    thread::sleep(DESTRUCTOR_PATIENCE);
+    thread::sleep(DESTRUCTOR_TIMEOUT);
     if runtime.is_running_kernel() {
         warn("a kernel does not end, so the process ends without its remaining exit handlers");
         // SAFETY: null stands for all streams.

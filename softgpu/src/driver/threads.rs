@@ -1,6 +1,10 @@
-//! The driver's threads. One keeps the device going while nobody looks, and starts the others.
+//! The driver's threads.
 //!
-//! Each ends when it has nothing to do, so that none keeps a process alive whose own threads have ended.
+//! *The driver's thread* advances the simulation while the program makes no call, and starts the other threads.
+//! The *executor* runs kernels. Each host function or kernel closure gets a thread of its own.
+//!
+//! Each thread ends when it is idle, so that none keeps the process alive after the program's threads have
+//! ended.
 
 use std::sync::{Condvar, PoisonError};
 use std::thread;
@@ -14,11 +18,12 @@ use crate::state::State;
 
 /// The driver's thread sleeps at least this long, so that it seldom holds up a busy program.
 const MIN_SLEEP: u64 = 200_000;
-/// How often it looks while it polls for another process, or while kernels come and go.
+/// How often the driver's thread wakes while it polls shared signals, or while kernels are running.
 pub(super) const TICK: Duration = Duration::from_nanos(MIN_SLEEP);
-/// It ends after this long with nothing to do.
-const LINGER: Duration = Duration::from_millis(100);
-/// How long a virtual clock and other host functions stand still for one, which may itself be waiting.
+/// The driver's thread ends after being idle for this long.
+const IDLE_TIMEOUT: Duration = Duration::from_millis(100);
+/// How long a running host function may delay a virtual clock and other host functions. It may be waiting for
+/// them.
 pub(super) const CALL_GRACE: Duration = Duration::from_millis(100);
 
 pub(super) fn sleep<'a>(
@@ -37,38 +42,38 @@ pub(super) fn sleep<'a>(
     }
 }
 
-/// When the driver's thread has to look at the device next, apart from calls that are due.
+/// When the driver's thread must next advance the simulation, not counting host functions that are due.
 #[inline]
-fn next_look(state: &State) -> Option<u64> {
+fn next_wake_time(state: &State) -> Option<u64> {
     let engine = &state.engine;
     let end = engine.next_end()?;
     (engine.clock().mode() == ClockMode::Real).then(|| end.saturating_add(MIN_SLEEP))
 }
 
-/// Whether the driver's thread has to look every [`TICK`].
+/// Whether the driver's thread must wake every [`TICK`].
 #[inline]
 fn needs_ticks(state: &State) -> bool {
     state.engine.needs_polling() || (state.engine.can_begin_batch() && !state.threads.has_executor)
 }
 
 impl Driver {
-    /// The state, with the device brought up to the present.
+    /// Locks the state, and advances the simulation to the present.
     pub(crate) fn lock_and_advance(&self) -> Guard<'_> {
         let mut state = self.state();
         self.run(&mut state);
         state
     }
 
-    /// Runs what can run now, and sees to it that the rest will.
+    /// Ends the commands that are due, and wakes or starts the driver's thread for the rest.
     pub(crate) fn run(&self, state: &mut State) {
         match state.engine.catch_up(&mut state.log) {
             Progress::Lost => self.lose(state),
-            Progress::Some => self.tell_waiters(state),
+            Progress::Some => self.wake_waiters(state),
             Progress::None => {}
         }
         let needed_at = match state.engine.has_due_call() || needs_ticks(state) {
             true => Some(0),
-            false => next_look(state),
+            false => next_wake_time(state),
         };
         let threads = &mut state.threads;
         if needed_at.is_some_and(|at| threads.wakes_at.is_none_or(|wakes| at < wakes)) {
@@ -81,8 +86,8 @@ impl Driver {
         }
     }
 
-    /// Has those who wait look again.
-    pub(crate) fn tell_waiters(&self, state: &State) {
+    /// Wakes the program's waiting threads, so that they check their goals again.
+    pub(crate) fn wake_waiters(&self, state: &State) {
         if state.threads.waiters > 0 {
             self.progress.notify_all();
         }
@@ -105,7 +110,7 @@ impl Driver {
             let was_unblocked = state.engine.poll();
             self.run(&mut state);
             if was_unblocked {
-                self.tell_waiters(&state);
+                self.wake_waiters(&state);
             }
             // A thread that waits for a kernel runs that kernel itself, so it is given one tick to do so.
             let has_begun = std::mem::replace(&mut batches, state.engine.batches()) != batches;
@@ -116,7 +121,8 @@ impl Driver {
 
             let mut until_turn = None;
             if state.engine.has_due_call() {
-                // Calls take turns, so that their order is fixed, unless one seems to wait for another.
+                // Host functions run one at a time, so that their order is fixed. After `CALL_GRACE` the next
+                // one starts anyway.
                 if state.engine.has_running_call() {
                     until_turn = CALL_GRACE.checked_sub(last_call.elapsed());
                 }
@@ -128,7 +134,7 @@ impl Driver {
                     continue;
                 }
             }
-            state.threads.wakes_at = next_look(&state);
+            state.threads.wakes_at = next_wake_time(&state);
             let now = state.engine.clock().now();
             let until_look = state.threads.wakes_at.map(|at| at.saturating_sub(now));
             let limit = until_look.map(Duration::from_nanos);
@@ -144,8 +150,8 @@ impl Driver {
                 return;
             }
             let slept_from = Instant::now();
-            state = sleep(&self.wake, state, limit.or(Some(LINGER)));
-            was_idle = is_idle && slept_from.elapsed() >= LINGER;
+            state = sleep(&self.wake, state, limit.or(Some(IDLE_TIMEOUT)));
+            was_idle = is_idle && slept_from.elapsed() >= IDLE_TIMEOUT;
         }
     }
 
@@ -177,8 +183,8 @@ impl Driver {
         }
         state.engine.end_batch(batch, &spans.unwrap_or_default());
         self.run(&mut state);
-        // Even if no command has ended, there is a new end to wait for.
-        self.tell_waiters(&state);
+        // Even if no command has ended, the waiting threads now have a new end time to wait for.
+        self.wake_waiters(&state);
         state
     }
 

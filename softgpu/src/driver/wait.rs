@@ -10,7 +10,7 @@ use crate::persona::ClockMode;
 use crate::refusal::{NOT_READY, Result, ensure};
 use crate::state::State;
 
-/// How far a query that finds nothing moves a virtual clock, so that polling ends too.
+/// How far an unsuccessful status query advances a virtual clock, so that a polling loop ends.
 const POLL_STEP: u64 = 1000;
 
 /// Whether the program's own code, on the host or in a kernel, is due or running.
@@ -38,8 +38,8 @@ impl Driver {
         self.run(&mut state);
         let mode = state.engine.clock().mode();
         if mode == ClockMode::Virtual {
-            // Only those who wait move this clock, and they may have run out of work to move it to.
-            self.tell_waiters(&state);
+            // Only waiting threads advance a virtual clock, and they may be asleep because there was no work.
+            self.wake_waiters(&state);
         }
         if queue.is_synchronous() {
             self.wait(state, u64::MAX, Goal::EmptyQueue(address))?;
@@ -114,9 +114,9 @@ impl Driver {
         state
     }
 
-    /// Has all who wait for a signal that has just become shared poll it from now on.
+    /// Wakes the threads that wait for a signal which has just become shared, so that they start to poll it.
     pub(crate) fn note_shared_signals(&self, state: &mut State) {
-        self.tell_waiters(state);
+        self.wake_waiters(state);
         self.run(state);
     }
 
@@ -124,8 +124,8 @@ impl Driver {
     pub(crate) fn advance(&self, nanos: u64) {
         let mut state = self.state();
         state.engine.advance_clock(nanos);
-        // Whoever sleeps until some time of a real clock would now oversleep.
-        self.tell_waiters(&state);
+        // Threads that sleep until a time on the real clock must recompute that time.
+        self.wake_waiters(&state);
         self.wake.notify_one();
         self.run(&mut state);
         while is_calling(&state.engine) {

@@ -6,14 +6,14 @@ use std::sync::{Arc, OnceLock};
 use crate::os::{Access, Content, IpcHandle, Label, Mapping, SharedFile, clear_pages, page_size};
 use crate::refusal::{Result, bad_size, ensure};
 
-/// Bytes that stay until the last command that uses them has gone, even if they are freed first.
+/// An allocation's bytes. They stay alive after a free, until the last command that uses them has ended.
 pub(crate) struct Block {
     /// The address of the bytes.
     bytes: usize,
     size: usize,
     storage: Storage,
     /// With `hidden-memory`, the addresses that the program has for a device allocation. Any access there faults.
-    decoy: Option<Mapping>,
+    faulting_range: Option<Mapping>,
     /// The file that holds the bytes, once they are shared with other processes.
     file: OnceLock<SharedFile>,
 }
@@ -26,7 +26,7 @@ enum Storage {
     },
 }
 
-fn decoy(is_hidden: bool, size: usize, alignment: usize) -> Option<Option<Mapping>> {
+fn faulting_range(is_hidden: bool, size: usize, alignment: usize) -> Option<Option<Mapping>> {
     match is_hidden {
         // The spare byte keeps the end of one allocation from being the start of the next.
         true => Mapping::reserve(0, size.checked_add(1)?, alignment).map(Some),
@@ -38,7 +38,7 @@ impl Block {
     pub(super) fn new(size: usize, alignment: usize, is_hidden: bool) -> Option<Self> {
         let pages = size.max(1).checked_next_multiple_of(page_size())?;
         let layout = Layout::from_size_align(pages, alignment.max(page_size())).ok()?;
-        let decoy = decoy(is_hidden, size, layout.align())?;
+        let faulting_range = faulting_range(is_hidden, size, layout.align())?;
         // SAFETY: the size is not zero.
         let bytes = unsafe { alloc::alloc(layout) }.expose_provenance();
         if bytes == 0 {
@@ -48,7 +48,7 @@ impl Block {
             bytes,
             size,
             storage: Storage::Heap(layout),
-            decoy,
+            faulting_range,
             file: OnceLock::new(),
         })
     }
@@ -57,7 +57,7 @@ impl Block {
         Some(Self {
             bytes: pages.start(),
             size: pages.size(),
-            decoy: decoy(is_hidden, pages.size(), page_size())?,
+            faulting_range: faulting_range(is_hidden, pages.size(), page_size())?,
             storage: Storage::Imported { _pages: pages },
             file: file.into(),
         })
@@ -91,7 +91,9 @@ impl Block {
 
     /// The address that the program has.
     pub(super) fn start(&self) -> usize {
-        self.decoy.as_ref().map_or(self.bytes, Mapping::start)
+        self.faulting_range
+            .as_ref()
+            .map_or(self.bytes, Mapping::start)
     }
 
     pub(super) fn size(&self) -> usize {
@@ -99,7 +101,7 @@ impl Block {
     }
 
     pub(super) fn is_hidden(&self) -> bool {
-        self.decoy.is_some()
+        self.faulting_range.is_some()
     }
 }
 

@@ -46,7 +46,7 @@ impl Physical {
     }
 }
 
-/// Mapped pages that are alike.
+/// A run of mapped pages with the same mapping and the same access.
 #[derive(Clone, Copy)]
 struct Piece {
     size: usize,

@@ -144,9 +144,9 @@ pub(crate) struct Event {
     flags: ze::EventPoolFlags,
     counter: ze::EventCounterBasedFlags,
     scopes: [ze::EventScopeFlags; 2],
-    /// A counter-based event takes a new one for each command, and earlier waits keep the old one.
+    /// A counter-based event gets a new signal for each command, and earlier waits keep the old signal.
     signal: Arc<Signal>,
-    /// What `signal` was before, while it is that of a command that was appended and not yet submitted.
+    /// The previous signal, kept while `signal` belongs to a command that is appended but not yet submitted.
     previous: Option<Arc<Signal>>,
     ipc: Ipc,
 }
@@ -246,7 +246,7 @@ impl Event {
         &self.signal
     }
 
-    /// What it was before a command that is not yet submitted took it, if it is counter-based.
+    /// For a counter-based event, its signal from before a command that is appended but not yet submitted.
     pub(crate) fn previous(&self) -> Option<&Arc<Signal>> {
         self.previous.as_ref()
     }
@@ -258,7 +258,7 @@ impl Event {
         ensure(self.counter.is_empty(), refusal).map(|()| &self.signal)
     }
 
-    /// Whether a graph that signals it does so only for its own commands.
+    /// Whether the event is internal to a graph that signals it, and so invisible outside that graph.
     pub(crate) fn stays_in_graph(&self) -> bool {
         !self.counter.is_empty()
             && !self
@@ -276,14 +276,15 @@ impl Event {
         ensure(in_order || self.counter.is_empty(), refusal)
     }
 
-    /// A command that will signal it is being submitted. It is to set what this returns.
+    /// Call this when a command that signals the event is submitted. Returns the signal that the command must
+    /// set.
     pub(crate) fn submit(&mut self) -> Arc<Signal> {
         self.arm();
         self.previous = None;
         Arc::clone(&self.signal)
     }
 
-    /// A command that will signal it is being appended.
+    /// Call this when a command that signals the event is appended.
     pub(crate) fn arm(&mut self) {
         if !self.counter.is_empty() && self.previous.is_none() {
             self.previous = Some(std::mem::replace(&mut self.signal, Signal::new(false)));

@@ -17,7 +17,8 @@ pub(crate) struct Graph {
     /// The list on which its capture began, and that list's queue.
     primary: Option<(ze::CommandListHandle, Queue)>,
     commands: Vec<Command>,
-    /// Whether the driver made it for a capture, so that only the end of that tells its handle.
+    /// Whether the driver created the graph for a capture. The program then gets its handle only at the end of
+    /// the capture.
     is_implicit: bool,
     /// How its capture ended, once it has.
     ended: Option<Result>,
@@ -110,7 +111,8 @@ pub(crate) struct Capture {
     graph: ze::GraphHandle,
     /// The first is the primary list, and the others are forks.
     branches: Vec<Branch>,
-    /// For each event that it signals: which branch did so last, and the `work` of that by then.
+    /// For each event that the capture signals: the branch that last signalled it, and that branch's `work` at
+    /// the time.
     signals: BTreeMap<ze::EventHandle, (usize, usize)>,
 }
 
@@ -119,7 +121,7 @@ struct Branch {
     parent: usize,
     /// Counts its work, and the joins of its own forks.
     work: usize,
-    /// How much of that its parent has waited for.
+    /// The value of `work` that the parent branch has waited for.
     joined: Option<usize>,
 }
 
@@ -163,7 +165,7 @@ impl Capture {
         self.branches.iter().position(|it| it.list == list)
     }
 
-    /// Whether it takes what this list is given with these waits.
+    /// Whether a command on this command list, with these wait events, belongs to the capture.
     pub(crate) fn takes(&self, list: ze::CommandListHandle, waits: &[ze::EventHandle]) -> bool {
         self.branch(list).is_some() || waits.iter().any(|it| self.signals.contains_key(it))
     }

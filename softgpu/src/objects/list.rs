@@ -60,7 +60,8 @@ impl Command {
 
 #[derive(Clone)]
 pub(crate) struct List {
-    /// The queue of an immediate command list. That of a regular one only tells where it may run.
+    /// The queue of an immediate command list. For a regular command list, it only says which queues may execute
+    /// it.
     queue: Queue,
     is_immediate: bool,
     flags: ze::CommandListFlags,
@@ -73,7 +74,8 @@ pub(crate) struct List {
 /// What a command id stands for. Ids count from 1.
 #[derive(Clone)]
 struct CommandId {
-    /// How many commands the list had. As on Intel's driver, the id is for the next launch.
+    /// How many commands the command list had when the id was taken. As on Intel's driver, the id refers to the
+    /// next launch.
     position: usize,
     parts: Parts,
     kernels: Vec<ze::KernelHandle>,
@@ -82,7 +84,7 @@ struct CommandId {
 }
 
 impl List {
-    /// What may change of a command whose id was asked for with no flags.
+    /// The parts of a command that may change if its id was requested with no flags.
     pub(crate) const USUAL_PARTS: Parts = Parts(
         Parts::KERNEL_ARGUMENTS.0
             | Parts::GROUP_COUNT.0

@@ -1,4 +1,5 @@
-//! What the handles stand for. An object knows its own rules, and nothing of the driver's other objects.
+//! The object behind each handle. An object enforces its own rules, and knows nothing of the driver's other
+//! objects.
 
 mod component;
 mod device;

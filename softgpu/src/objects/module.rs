@@ -1,4 +1,5 @@
-//! Modules. Any bytes make one, and SPIR-V also tells its kernels. With `execute`, a module is compiled when it is created.
+//! Modules. Without `execute`, any bytes are a valid module, and SPIR-V is read only for its kernels. With
+//! `execute`, a module is compiled when it is created.
 
 use std::ffi::{CStr, c_void};
 use std::sync::{Arc, OnceLock};
@@ -116,7 +117,8 @@ impl Module {
         Ok((module, log))
     }
 
-    /// If a module needs others, gives all that are not yet in use one program, made of all. The error is the compiler's log.
+    /// If any module has imports, links all modules that are not yet in use into one program. The error is the
+    /// compiler's log.
     pub(crate) fn link(modules: &[Arc<Self>]) -> std::result::Result<(), String> {
         let mut all = Vec::<&Code>::new();
         for code in modules.iter().filter_map(|it| it.code.as_ref()) {

@@ -1,4 +1,4 @@
-//! Parameters and members.
+//! A *field* is a parameter of a function or a member of a struct.
 
 use serde::{Deserialize, Serialize};
 
@@ -50,8 +50,8 @@ impl Field {
         self.length.is_some() && self.ty.is("char") && self.count != Some(Count::Unknown)
     }
 
-    /// Whether it is a pointer that a valid call may aim at memory that the host cannot read, or
-    /// one that nobody has checked for that.
+    /// Whether the field is a pointer whose target the host may be unable to read in a valid call, or that no
+    /// overlay has checked.
     pub fn may_be_unreadable(&self) -> bool {
         self.readable != Readable::Yes
     }

@@ -1,4 +1,4 @@
-//! What a function does, and what its parameters are for.
+//! A function's *meaning*: its [`Action`], which is what it does, and the [`Purpose`] of each parameter.
 
 use std::fmt;
 use std::str::FromStr;

@@ -1,4 +1,5 @@
-//! Handles as objects, and functions as their methods.
+//! The model of `level-zero-compute`. A [`Class`] is the objects behind one type of handle, and a [`Method`] is
+//! a function on such an object.
 
 use serde::{Deserialize, Serialize};
 
@@ -50,11 +51,11 @@ pub struct Method<'a> {
     pub passing: Vec<Passing<'a>>,
     /// What it may answer instead of `SUCCESS` or an error.
     pub answers: Answers,
-    /// Whether calls must take turns, because neither the spec nor the class rules out a race.
+    /// Whether calls need a lock, because neither the spec nor the class rules out a race.
     pub takes_turns: bool,
     /// What the caller has to ensure, as sentences. With none, every call is sound.
     pub conditions: Vec<String>,
-    /// Whether a row of `safety.tsv` is all that it lacks to have no conditions.
+    /// Whether the method would be safe if `safety.tsv` had a row for it.
     pub(crate) awaits_review: bool,
 }
 

@@ -68,7 +68,7 @@ impl Namespace {
     }
 }
 
-/// When something entered the API, and whether it is on its way out.
+/// When something entered the API, and whether it is deprecated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Availability {
@@ -113,7 +113,7 @@ pub struct Item {
     /// What it is.
     #[serde(flatten)]
     pub kind: Kind,
-    /// Where the model has it from.
+    /// Where the item comes from: the spec, an overlay or a rule.
     #[serde(skip)]
     pub origin: Origin,
     /// Its place in the YAML. A stored snapshot keeps none.
@@ -218,7 +218,7 @@ impl Item {
     }
 }
 
-/// Where the model has an item from.
+/// Where an item comes from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Origin {

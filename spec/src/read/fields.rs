@@ -19,7 +19,8 @@ impl Reader {
         self.warnings.extend(part.unknown_keys(keys));
         let key = self.deprecation(part)?;
         let (mut availability, replacement) = self.status(part, key)?;
-        // An item that is too new stays if an older one uses it, and then needs its first parts.
+        // An item that is too new is still kept if an older item uses it. It then needs the parts of its own
+        // first version.
         let kept = availability.since <= self.api_version.max(item);
         availability.since = availability.since.max(item);
         Ok(kept.then_some((availability, replacement)))

@@ -1,7 +1,7 @@
 //! From a document to an item.
 
 use super::deprecation::Deprecation;
-use super::{Document, File, Reader, conduct, expr, extends};
+use super::{Document, File, Reader, behaviour, expr, extends};
 use crate::model::is_identifier;
 use crate::{Constant, Function, Item, Kind, Origin, Preset, Result, Signature, Struct, Type};
 
@@ -114,8 +114,8 @@ impl Reader {
             "default_struct" => Kind::Preset(self.preset(document)?),
             _ => Kind::Function(Function {
                 alias_of: document.optional("alias_of")?,
-                threads: conduct::threads(document),
-                answers: conduct::answers(document),
+                threads: behaviour::threads(document),
+                answers: behaviour::answers(document),
                 ..Function::new(self.signature(document)?)
             }),
         };
@@ -228,15 +228,16 @@ fn assign_extensions(items: &mut [Item]) {
         if let Kind::Constant(Constant::Text(name)) = &item.kind
             && item.name.ends_with("_NAME")
         {
-            // Where the name does not open the section, the extension is a guest among core items.
-            let guest = index > 0 && !matches!(current, Some((_, _, false)));
-            current = Some((name.clone(), item.availability.since, guest));
+            // If the extension's name does not start the section, the extension's items are mixed with core
+            // items.
+            let is_among_core = index > 0 && !matches!(current, Some((_, _, false)));
+            current = Some((name.clone(), item.availability.since, is_among_core));
             item.extension = Some(name.clone());
-        } else if let Some((name, since, guest)) = &current {
+        } else if let Some((name, since, is_among_core)) = &current {
             let snake = crate::snake_case(&item.name);
             let mut words = snake.split(|c: char| !c.is_ascii_alphabetic());
             let marked = words.any(|word| word == "ext" || word == "exp");
-            let belongs = if *guest {
+            let belongs = if *is_among_core {
                 marked && *since == item.availability.since
             } else {
                 // A later function without the mark is the core's successor to the extension.

@@ -1,6 +1,6 @@
 //! From a release's YAML to a [`Snapshot`].
 
-mod conduct;
+mod behaviour;
 mod ddi_order;
 mod deprecation;
 mod document;

@@ -26,7 +26,7 @@ fn passages<'a>(document: Document<'a>, key: &str, api_version: Version) -> Vec<
     if let Some(node) = document.node.get(key) {
         collect(node, None, &mut found);
     }
-    // Something that is older than all its descriptions still has the first of them.
+    // If all descriptions are newer than `api_version`, use the oldest description.
     let oldest = found.iter().map(|passage| passage.0).min().flatten();
     found.retain(|&(version, _)| version <= Some(api_version) || version == oldest);
     found

@@ -238,9 +238,9 @@ fn fits(model: &Model, field: &Field, value: u64) -> bool {
 /// The two ways in which a type must not reach itself.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Through {
-    /// By holding it, which would make it endless.
+    /// By containing itself, which would make its size infinite.
     Values,
-    /// By naming it in a typedef or a callback, which would make it meaningless.
+    /// By naming itself in a typedef or a callback, which could never be resolved.
     Aliases,
 }
 

@@ -29,11 +29,13 @@ pub(super) fn add(snapshot: &mut Snapshot) -> Vec<String> {
 
     let taken: HashSet<_> = snapshot.items.iter().map(|it| it.name.clone()).collect();
     for item in std::mem::take(&mut snapshot.items).into_iter().chain(extra) {
-        let followers = item
+        let derived_from_function = item
             .function()
-            .map(|it| followers(&item, &it.signature, &taken));
+            .map(|it| derived_from_function(&item, &it.signature, &taken));
         snapshot.items.push(item);
-        snapshot.items.extend(followers.into_iter().flatten());
+        snapshot
+            .items
+            .extend(derived_from_function.into_iter().flatten());
     }
     traced
 }
@@ -47,7 +49,7 @@ fn pointer_name(function: &Item, suffix: &str) -> String {
 }
 
 /// An item that shares the file and the versions of the function that it is derived from.
-fn beside(function: &Item, role: Role, name: String, kind: Kind) -> Item {
+fn derived_item(function: &Item, role: Role, name: String, kind: Kind) -> Item {
     Item {
         availability: function.availability,
         extension: function.extension.clone(),
@@ -97,9 +99,9 @@ fn signature<const N: usize>(returns: &str, params: [(&str, Type); N]) -> Signat
 }
 
 /// A function's pointer type and, if it can be traced, its params struct and callback type.
-fn followers(function: &Item, own: &Signature, taken: &HashSet<String>) -> Vec<Item> {
+fn derived_from_function(function: &Item, own: &Signature, taken: &HashSet<String>) -> Vec<Item> {
     let pointer = Kind::Callback(own.clone());
-    let pointer = beside(function, Role::Pointer, pointer_name(function, ""), pointer);
+    let pointer = derived_item(function, Role::Pointer, pointer_name(function, ""), pointer);
     if !function.is_driver_function() {
         return vec![pointer];
     }
@@ -129,8 +131,8 @@ fn followers(function: &Item, own: &Signature, taken: &HashSet<String>) -> Vec<I
     callback.params.retain(|field| !field.ty.is("void"));
     vec![
         pointer,
-        beside(function, Role::Params, params, structure(members)),
-        beside(
+        derived_item(function, Role::Params, params, structure(members)),
+        derived_item(
             function,
             Role::Callback,
             pointer_name(function, "Cb"),
@@ -159,7 +161,7 @@ fn register(function: &Item) -> Option<Item> {
     Some(Item {
         namespace: Namespace::Zel,
         file,
-        ..beside(function, Role::Register, name, kind)
+        ..derived_item(function, Role::Register, name, kind)
     })
 }
 

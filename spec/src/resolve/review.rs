@@ -1,4 +1,5 @@
-//! What no rule can settle about a release, each with the overlay row that would settle it.
+//! A *review* is a question about a release that no rule can settle. It comes with the overlay row that would
+//! settle it.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fmt;

@@ -14,7 +14,7 @@ impl<const N: usize> Row<N> {
         Diagnostic::new(message).at(self.location.clone())
     }
 
-    /// The complaint that the release has no `what`.
+    /// The error for a row that names a `what` which the release lacks.
     pub(super) fn unmatched(&self, what: &str) -> Diagnostic {
         let message = format!("this overlay entry matches nothing: the release has no `{what}`");
         self.error(message).help("correct the entry, or remove it")

@@ -1,4 +1,4 @@
-//! Passing an overlay's rows from an `…Exp` item on to the `…Ext` twin that promotes it.
+//! A *twin* is the `…Ext` item that promotes an `…Exp` item. It inherits the overlay rows of that original.
 
 use crate::Item;
 use crate::model::ext_twin;

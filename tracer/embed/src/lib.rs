@@ -2,6 +2,12 @@
 //!
 //! Cargo builds every crate type of a dependency before the binary, but tells only the compiler where
 //! they are. A procedural macro runs inside the compiler, so it can read that from its arguments.
+//!
+//! In a binary that depends on `level-zero-softgpu`, whose library is called `ze_softgpu`:
+//!
+//! ```text
+//! static DRIVER: &[u8] = zetrace_embed::cdylib!(ze_softgpu);
+//! ```
 
 use std::path::PathBuf;
 

@@ -50,7 +50,7 @@ impl fmt::Debug for Version {
     }
 }
 
-/// When something entered the spec, and whether it is on its way out.
+/// When something entered the spec, and whether it is deprecated.
 ///
 /// Functions, types, members and enumerators each have one. [`Availability::of`] finds any by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -146,7 +146,7 @@ impl Availability {
         }
     }
 
-    /// That of a member or an enumerator, completed by that of its type.
+    /// The availability of a member or an enumerator, completed with the availability of its type.
     pub(crate) fn within(self, owner: Self) -> Self {
         Self {
             since: self.since.max(owner.since),

@@ -1,4 +1,5 @@
-//! The one type-erased core that every wrapper enters.
+//! A *wrapper* has the signature of one API function. It packs its arguments into a type-erased [`Call`], and
+//! runs [`Hooks`] around that call.
 
 use core::ffi::c_void;
 use core::marker::PhantomData;
@@ -15,7 +16,7 @@ use crate::{ApiId, Function, RawFn};
 ///
 /// `next` and `bypass` must give only functions that implement the function asked for.
 pub unsafe trait Hooks: 'static {
-    /// The function to call on. With none, the call fails with `UNSUPPORTED_FEATURE`.
+    /// The function that the wrapper calls. If there is none, the call fails with `UNSUPPORTED_FEATURE`.
     fn next(id: ApiId) -> Option<RawFn>;
 
     /// A function to jump to at once, with no params struct and no hooks.
@@ -52,7 +53,7 @@ pub unsafe trait Hooks: 'static {
 
 /// A call in progress, of any function.
 ///
-/// Whoever makes one vouches that its arguments meet the spec's rules while it exists.
+/// Its creator must ensure that its arguments meet the spec's rules for as long as it exists.
 pub struct Call<'a> {
     kind: &'static Kind,
     params: *mut c_void,

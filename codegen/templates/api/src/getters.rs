@@ -1,4 +1,5 @@
-//! Dispatch tables, and the functions that a loader looks for in a driver or a layer.
+//! Dispatch tables and their *getters*: the functions, such as `zeGetDeviceProcAddrTable`, with which a loader
+//! has a driver or a layer fill a table.
 
 use core::ffi::{CStr, c_void};
 use core::fmt;

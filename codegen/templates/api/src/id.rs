@@ -88,7 +88,7 @@ impl ApiId {
         self.offers().iter().map(|offer| offer.first).min()
     }
 
-    /// The function of the spec that this `zex` function stands in for. Both take the same.
+    /// The function of the spec that this `zex` function stands in for. Both have the same parameters.
     pub const fn alias_of(self) -> Option<Self> {
         self.row().alias_of
     }

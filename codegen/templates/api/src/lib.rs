@@ -1,6 +1,15 @@
 //! Everything that exists once per function of oneAPI Level Zero, generated from release @RELEASE@
 //! of its specification. This crate holds no state.
 //!
+//! ```
+//! use level_zero_api::{ApiId, Version};
+//!
+//! let function = ApiId::zeMemFree;
+//! assert_eq!(function.availability().since(), Version::new(1, 0));
+//! let names: Vec<_> = function.params().map(|param| param.name()).collect();
+//! assert_eq!(names, ["hContext", "ptr"]);
+//! ```
+//!
 //! | For | See |
 //! |---|---|
 //! | A function as a value, with its version, slot and drivers | [`ApiId`] |

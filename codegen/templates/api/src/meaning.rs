@@ -50,7 +50,7 @@ pub enum Action {
     Destroy,
     /// None of the above.
     Other,
-    /// Appends a command that fits no rule, and that nobody has looked at yet. Leave it alone.
+    /// Appends a command that fits no rule, and that no overlay explains. A tool should not change the call.
     Unknown,
 }
 

@@ -2,6 +2,14 @@
 //! [release @RELEASE@ of its specification](https://oneapi-src.github.io/level-zero-spec/level-zero/@RELEASE@/),
 //! up to API version @API_VERSION@.
 //!
+//! ```
+//! use level_zero_sys::ze;
+//!
+//! let properties = ze::DeviceProperties::default();
+//! assert_eq!(properties.stype, ze::StructureType::DEVICE_PROPERTIES);
+//! assert!(ze::Result::ERROR_DEVICE_LOST.check().is_err());
+//! ```
+//!
 //! Names lose their prefix and their `_t`, and follow Rust's casing: `ze_device_properties_t` is
 //! `ze::DeviceProperties`. A search of these docs finds the C names too. A keyword gains a trailing
 //! underscore, and a leading digit a leading one.

@@ -1,4 +1,4 @@
-//! Functions made of other functions.
+//! An *emulation* implements a function that the driver lacks, by calling other functions of that driver.
 
 use std::ffi::c_void;
 use std::ptr::null;
@@ -42,7 +42,7 @@ impl Emulation {
     }
 
     pub(super) fn run(&self, driver: Driver, call: &mut api::Call<'_>) {
-        // The tracers' epilogues are still to come, and C may be further up the stack.
+        // A panic must not unwind: the epilogues have yet to run, and the caller may be C.
         if catch_panic(|| (self.body)(driver, call)).is_none() {
             call.fail(ze::Result::ERROR_UNKNOWN);
         }
@@ -115,12 +115,12 @@ unsafe fn argument(size: u32, value: *const c_void) -> (usize, *const c_void) {
     }
 }
 
-/// One thread's hold on a kernel, whose arguments are its own state until a launch has copied them.
+/// A lock on one kernel, held from setting its arguments until the launch has copied them.
 ///
 /// A launch on a synchronous list may wait for one of another kernel, so no two kernels share a lock.
 struct KernelLock(usize);
 
-/// Each kernel that is held, and by which thread.
+/// Each locked kernel, and the thread that has locked it.
 static HELD: Mutex<Vec<(usize, libc::pthread_t)>> = Mutex::new(Vec::new());
 static RELEASED: Condvar = Condvar::new();
 
@@ -129,7 +129,7 @@ impl KernelLock {
         // SAFETY: it has no conditions. Unlike `thread::current`, it works while a thread ends.
         let (kernel, thread) = (kernel.0.addr(), unsafe { libc::pthread_self() });
         let mut held = lock(&HELD);
-        // A hook on one of the emulation's own calls would otherwise wait for itself.
+        // A hook on one of the emulation's own calls may launch this kernel, and must not deadlock.
         if held.contains(&(kernel, thread)) {
             return Err(refusal(ze::Result::ERROR_HANDLE_OBJECT_IN_USE));
         }

@@ -1,4 +1,7 @@
 //! A driver's methods, and the path of a call from a method to the driver.
+//!
+//! A function is *resolved* once its route is known to be one plain function pointer. It also gets a *shortcut*
+//! while it has no hook: its method then jumps straight to that pointer.
 
 mod emulation;
 mod routes;
@@ -26,7 +29,7 @@ use routes::Routes;
 #[derive(Clone, Copy)]
 pub struct Driver(&'static Methods<Dispatcher>);
 
-/// What stands behind a [`Driver`]'s methods.
+/// The state behind a [`Driver`]'s methods.
 pub struct Dispatcher {
     /// The functions that need neither routing nor tracing.
     shortcuts: Slots,
@@ -79,7 +82,8 @@ impl Driver {
         self.0.0.is_wrapped()
     }
 
-    /// Whether other code may have a pointer to the function, or ours an emulation, that passes the loader by.
+    /// Whether calls can bypass the loader: through a pointer that other code fetched by name, or through our
+    /// emulation.
     pub(crate) fn may_bypass_loader(&self, id: ApiId) -> bool {
         self.0.0.by_name(id).is_some() || self.route_of(id) == Route::Emulated
     }
@@ -189,13 +193,14 @@ impl Dispatcher {
         })
     }
 
-    /// Sends every call past the check for the end of the process, which must have been announced.
+    /// Clears the cached pointers, so that every call checks for the end of the process. Call `Library::end`
+    /// first.
     pub(super) fn close(&self) {
         fence(SeqCst);
         self.shortcuts.clear();
     }
 
-    /// Has each function find its route anew. The caller then has the registry forget its shortcuts.
+    /// Forgets each function's cached route. The caller must then clear the registry's shortcuts.
     pub(super) fn unresolve(&self) {
         fence(SeqCst);
         self.resolved.clear();
@@ -209,7 +214,8 @@ impl Dispatcher {
 }
 
 impl Dispatcher {
-    /// The function for a hook's own call, which no tracer sees. Nearly all of a layer's calls are such.
+    /// The function to jump to for a call that a hook makes, which no tracer sees. Nearly all of a layer's calls
+    /// are of this kind.
     #[inline(never)]
     fn of_hook(&self, id: ApiId) -> Option<RawFn> {
         let is_direct = is_silent() && !self.library.is_ending();

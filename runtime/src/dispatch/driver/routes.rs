@@ -1,4 +1,7 @@
 //! Finding out how a driver offers a function.
+//!
+//! A [`Route`] is what the user is told. A `Candidate` is a route that may work, with all that a call needs to
+//! try it.
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
@@ -37,7 +40,7 @@ pub enum Route {
         /// The first release of Intel's GPU driver that has it.
         first_driver: Option<DriverRelease>,
     },
-    /// Only a call can tell: the loader exports it, which says nothing of a driver that we do not know.
+    /// Only a call can tell. The loader exports the function, but the driver's release is unknown.
     Unknown,
 }
 
@@ -56,13 +59,13 @@ impl fmt::Display for Route {
 
 /// A route that may work.
 #[derive(Clone)]
-enum Way {
+enum Candidate {
     Table(RawFn),
     Named(ApiId, RawFn, Translation),
     Emulated(Arc<Emulation>),
 }
 
-impl Way {
+impl Candidate {
     fn route(&self, id: ApiId) -> Route {
         match *self {
             Self::Table(_) => Route::Table,
@@ -74,8 +77,8 @@ impl Way {
 }
 
 pub(super) struct Routes {
-    /// For each function, the first way that has worked.
-    proven: Box<[OnceLock<Way>]>,
+    /// For each function, the first candidate that has worked.
+    proven: Box<[OnceLock<Candidate>]>,
     emulations: Mutex<BTreeMap<ApiId, Arc<Emulation>>>,
 }
 
@@ -94,7 +97,7 @@ impl Routes {
     }
 }
 
-/// Whether an answer may mean no more than that the function is not there.
+/// Whether the call's result may only mean that the driver lacks the function.
 ///
 /// For a null slot, a loader gives any of three codes. A function that returns a value gives null.
 fn may_be_absent(call: &api::Call<'_>) -> bool {
@@ -109,7 +112,8 @@ fn may_be_absent(call: &api::Call<'_>) -> bool {
     }
 }
 
-/// Whether an answer shows that the function is there. An error may be a validation layer's.
+/// Whether a result proves that the driver has the function. An error does not: it may come from a validation
+/// layer.
 ///
 /// Besides `SUCCESS` these are `NOT_READY`, warnings, the answers of queries, and a driver's own codes.
 fn is_from_the_function(status: ze::Result) -> bool {
@@ -117,17 +121,18 @@ fn is_from_the_function(status: ze::Result) -> bool {
 }
 
 impl Dispatcher {
-    /// Every way that may work, in order. Each is looked for only when it is reached.
-    fn ways(&self, id: ApiId) -> impl Iterator<Item = Way> {
-        let emulated = std::iter::once_with(move || self.emulation(id, &[]).map(Way::Emulated));
+    /// Every route that may work, in order. Each is looked up only when the iterator reaches it.
+    fn candidates(&self, id: ApiId) -> impl Iterator<Item = Candidate> {
+        let emulated =
+            std::iter::once_with(move || self.emulation(id, &[]).map(Candidate::Emulated));
         self.table(id)
-            .map(Way::Table)
+            .map(Candidate::Table)
             .into_iter()
             .chain(self.named(id))
             .chain(emulated.flatten())
     }
 
-    fn named(&self, id: ApiId) -> impl Iterator<Item = Way> {
+    fn named(&self, id: ApiId) -> impl Iterator<Item = Candidate> {
         [id].into_iter()
             .chain(id.aliases())
             .filter_map(move |name| {
@@ -136,11 +141,12 @@ impl Dispatcher {
                     true => Translation::of(self.library, name)?,
                     false => Translation::default(),
                 };
-                Some(Way::Named(name, function, translation))
+                Some(Candidate::Named(name, function, translation))
             })
     }
 
-    /// Its emulation, if all that it needs may be there without any of the `waiting` functions.
+    /// The function's emulation, if each function that it needs may have a route. `waiting` has the functions
+    /// being resolved, to break cycles.
     fn emulation(&self, id: ApiId, waiting: &[ApiId]) -> Option<Arc<Emulation>> {
         let emulation = lock(&self.routes.emulations).get(&id).cloned()?;
         let waiting = [waiting, &[id]].concat();
@@ -180,8 +186,8 @@ impl Dispatcher {
                 let mut offers = id.offers().iter();
                 let is_offered =
                     offers.any(|it| it.route == OfferRoute::Table && it.includes(release));
-                // A driver that lacks the getter is not as its release would be.
-                if is_offered && self.library.is_doubtful(id) {
+                // If the driver's file lacks the table's getter, its release says nothing about the function.
+                if is_offered && self.library.lacks_getter(id) {
                     return None;
                 }
                 Some(is_offered)
@@ -190,8 +196,8 @@ impl Dispatcher {
     }
 
     pub(super) fn route(&self, id: ApiId) -> Route {
-        if let Some(way) = self.routes.proven[id.index()].get() {
-            return way.route(id);
+        if let Some(candidate) = self.routes.proven[id.index()].get() {
+            return candidate.route(id);
         }
         let missing = Route::Missing {
             since: id.availability().since(),
@@ -202,16 +208,16 @@ impl Dispatcher {
             None => Route::Unknown,
             Some(true) => Route::Table,
             Some(false) => self
-                .ways(id)
-                .find(|way| !matches!(way, Way::Table(_)))
-                .map_or(missing, |way| way.route(id)),
+                .candidates(id)
+                .find(|candidate| !matches!(candidate, Candidate::Table(_)))
+                .map_or(missing, |candidate| candidate.route(id)),
         }
     }
 
-    /// Makes the call by the first way that takes it.
+    /// Makes the call by the first route that accepts it.
     ///
-    /// No error is remembered. So a refusal that depends on the arguments closes no way: if the
-    /// remembered one refuses some call, the others get their turn again.
+    /// No error is cached, since a refusal may depend on the arguments. If the cached route
+    /// refuses a call, the other routes are tried again.
     ///
     /// # Safety
     ///
@@ -219,34 +225,35 @@ impl Dispatcher {
     #[inline(never)]
     pub(super) unsafe fn find_route(&self, call: &mut api::Call<'_>) -> Cause {
         let (id, proven) = (call.id(), &self.routes.proven[call.id().index()]);
-        let remembered = proven.get().map(|way| way.route(id));
+        let remembered = proven.get().map(|candidate| candidate.route(id));
         if proven
             .get()
-            // SAFETY: a way that refuses has not made the call.
-            .is_some_and(|way| unsafe { self.take(way, call) })
+            // SAFETY: a candidate that refuses has not made the call.
+            .is_some_and(|candidate| unsafe { self.try_route(candidate, call) })
         {
-            if let Some(way @ Way::Table(_)) = proven.get() {
-                self.remember(id, way);
+            if let Some(candidate @ Candidate::Table(_)) = proven.get() {
+                self.remember(id, candidate);
             }
             return Cause::Driver;
         }
         let mut refusal = call.status();
-        for way in self
-            .ways(id)
-            .filter(|way| Some(way.route(id)) != remembered)
+        for candidate in self
+            .candidates(id)
+            .filter(|candidate| Some(candidate.route(id)) != remembered)
         {
             // SAFETY: as above.
-            if unsafe { self.take(&way, call) } {
+            if unsafe { self.try_route(&candidate, call) } {
                 if call.status().is_some_and(is_from_the_function) {
-                    let way = proven.get_or_init(|| way);
-                    // An alias may refuse what the function itself takes, so that keeps its turn.
-                    if refusal.is_none() || !matches!(way.route(id), Route::Alias(_)) {
-                        self.remember(id, way);
+                    let candidate = proven.get_or_init(|| candidate);
+                    // An alias may refuse arguments that the real function accepts, so the alias must not hide
+                    // that function.
+                    if refusal.is_none() || !matches!(candidate.route(id), Route::Alias(_)) {
+                        self.remember(id, candidate);
                     }
                 }
                 return Cause::Driver;
             }
-            if !matches!(way, Way::Table(_)) || self.in_table(id) != Some(false) {
+            if !matches!(candidate, Candidate::Table(_)) || self.in_table(id) != Some(false) {
                 refusal = refusal.or(call.status());
             }
         }
@@ -259,17 +266,17 @@ impl Dispatcher {
         }
     }
 
-    /// Tries one way, and tells whether it took the call.
+    /// Tries one route, and returns whether it accepted the call.
     ///
     /// # Safety
     ///
     /// The call must not have been made yet.
-    unsafe fn take(&self, way: &Way, call: &mut api::Call<'_>) -> bool {
-        // SAFETY: each way implements this function, and the rest is the caller's promise.
+    unsafe fn try_route(&self, candidate: &Candidate, call: &mut api::Call<'_>) -> bool {
+        // SAFETY: each candidate implements this function, and the rest is the caller's promise.
         unsafe {
-            match way {
-                Way::Table(function) => call.invoke(*function),
-                Way::Named(_, function, translation) => {
+            match candidate {
+                Candidate::Table(function) => call.invoke(*function),
+                Candidate::Named(_, function, translation) => {
                     let invoke = |call: &mut api::Call<'_>| {
                         translation.invoke(self.library, call, *function)
                     };
@@ -280,7 +287,7 @@ impl Dispatcher {
                         None => invoke(call),
                     }
                 }
-                Way::Emulated(emulation) => {
+                Candidate::Emulated(emulation) => {
                     (self.library.hooks()).muted(|| emulation.run(self.driver(), call))
                 }
             }
@@ -291,12 +298,12 @@ impl Dispatcher {
         !may_be_absent(call)
     }
 
-    fn remember(&self, id: ApiId, way: &Way) {
-        match way {
-            // These have to come back here each time.
-            Way::Table(_) if is_initialisation(id) => {}
-            Way::Table(function) => self.resolved[id].set(Some(*function)),
-            Way::Named(_, function, translation) if translation.is_empty() => {
+    fn remember(&self, id: ApiId, candidate: &Candidate) {
+        match candidate {
+            // Never cached: after each initialisation, tracing must be switched on again.
+            Candidate::Table(_) if is_initialisation(id) => {}
+            Candidate::Table(function) => self.resolved[id].set(Some(*function)),
+            Candidate::Named(_, function, translation) if translation.is_empty() => {
                 self.resolved[id].set(Some(*function));
                 // Either this thread sees the hooks, or `unresolve` sees the function.
                 fence(SeqCst);

@@ -1,8 +1,8 @@
-//! What the caller of a method has to ensure. A method with no condition is sound for every input.
+//! A *condition* is what the caller of a method must ensure. A method with no condition is safe.
 //!
-//! The forms of the parameters rule out wild pointers, dead handles and false counts. They cannot
-//! tell whether a number is an address, or whether a call ends another object's life. So rules alone
-//! clear only a query that takes no number, and any other function needs a row in `safety.tsv`.
+//! The Rust types of the parameters rule out wild pointers, dead handles and wrong counts. They cannot show
+//! whether a number is an address, or whether a call destroys another object. So rules alone make only a query
+//! that takes no number safe. Any other function needs a row in `safety.tsv`.
 
 use super::{data, names};
 use crate::model::Readable;
@@ -67,7 +67,7 @@ pub(super) fn add(model: &Model, verdicts: &Verdicts, method: &mut Method<'_>) {
     if starts_work(model, function) {
         conditions.push(IN_USE.to_owned());
     }
-    // A wait that took turns would hold up every other such call.
+    // A wait must not take the lock, because it would block every other call that takes the lock.
     let waits = function.fields().iter().any(|it| it.name == "timeout");
     if method.takes_turns && waits {
         conditions.push(MAY_BLOCK.to_owned());

@@ -1,4 +1,5 @@
-//! The form of each parameter. One that fits no rule stays as it is in C.
+//! A parameter's *form* is how its method takes or returns it: see [`Passing`]. A parameter that fits no rule
+//! keeps its C type.
 
 use super::classes::Classes;
 use super::{data, names};
@@ -211,7 +212,8 @@ impl<'a> Function<'a, '_> {
         if let Some(destroyer) = self.classes.destroyer(self.item, index) {
             return Some(Element::Created(class.handle, destroyer));
         }
-        // Of a class that can be destroyed, only what the driver itself lists has no other owner.
+        // If objects of the class can be destroyed, another object may own this one, unless the driver itself
+        // lists it.
         let is_drivers = class.destroyer.is_none()
             || (is_list && class.is_shared && self.predates_its_destroyer(class));
         Some(match is_drivers && param.ownership.is_none() {

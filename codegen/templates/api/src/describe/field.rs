@@ -1,4 +1,4 @@
-//! Parameters and members.
+//! A *field* is a parameter of a function or a member of a struct.
 
 use core::fmt;
 use core::ops::Range;
@@ -24,7 +24,7 @@ pub enum Shape {
     Chain,
 }
 
-/// How many values a pointer has behind it. An index is that of a field beside it.
+/// How many values a pointer points at. An index refers to another field of the same function or struct.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Count {

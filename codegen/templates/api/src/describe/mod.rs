@@ -31,7 +31,7 @@ pub enum Kind {
     Signed,
     /// A floating-point number.
     Float,
-    /// A pointer that must not be followed: it may be the device's, or lead to who knows what.
+    /// A pointer that must not be followed, because it may be device memory or its target is unknown.
     Address,
     /// A pointer to text that ends in a NUL.
     String,
@@ -213,7 +213,7 @@ impl ApiId {
 }
 
 impl Availability {
-    /// That of the function, type, enumerator or extension with this C name, or of `struct.member`.
+    /// The availability of the function, type, enumerator or extension with this C name, or of `struct.member`.
     pub fn of(name: &str) -> Option<Self> {
         if let Some((owner, member)) = name.split_once('.') {
             let mut fields = Type::from_name(owner)?.fields();

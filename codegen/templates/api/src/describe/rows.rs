@@ -1,4 +1,4 @@
-//! How the descriptors are stored, and the words in which the generated tables spell them.
+//! How the descriptors are stored, and the constructors that the generated tables call.
 
 #![allow(dead_code, reason = "a release need not use every word")]
 
