@@ -3,9 +3,17 @@
 // With -DWITH_PAPI, PAPI's query mode measures each launch, and its total GpuTime is printed too.
 // With END_MAIN_THREAD set, it ends with pthread_exit. With FORK set, a child exits after the loop.
 // With SECOND_GPU set, it makes a command list on the second device too.
+//
+// With REGULAR set, it launches on a regular command list of WAIT_EVERY launches. That variable has any of these words:
+//   again      The list is filled once. Otherwise it is reset and filled before each execution.
+//   in-flight  It is executed four times before each wait.
+//   fence      The program waits for a fence, and not for the queue.
+//   events     Each launch signals an event, which the list first resets. A barrier ends the list.
+//   late       The list resets those events behind its barrier instead.
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -30,6 +38,43 @@ static long peak_kib(void) {
     FILE *status = fopen("/proc/self/status", "r");
     while (status && fgets(line, sizeof line, status)) sscanf(line, "VmHWM: %ld", &peak);
     return peak;
+}
+
+static int has(const char *word) { return strstr(getenv("REGULAR"), word) != NULL; }
+
+static void loop_on_regular_list(ze_context_handle_t context, ze_device_handle_t device, ze_kernel_handle_t kernel, int launches,
+                                 int size) {
+    ze_command_queue_handle_t queue;
+    ze_command_list_handle_t list;
+    ze_fence_handle_t fence = NULL;
+    ze_event_pool_handle_t pool;
+    ze_event_handle_t *events = calloc(size, sizeof *events);
+    ze_command_queue_desc_t queue_desc = {ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC, .mode = ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS};
+    ze_event_pool_desc_t pool_desc = {ZE_STRUCTURE_TYPE_EVENT_POOL_DESC, .flags = ZE_EVENT_POOL_FLAG_HOST_VISIBLE, .count = size};
+    CHECK(zeCommandQueueCreate(context, device, &queue_desc, &queue));
+    CHECK(zeCommandListCreate(context, device, &(ze_command_list_desc_t){ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC}, &list));
+    CHECK(zeEventPoolCreate(context, &pool_desc, 1, &device, &pool));
+    if (has("fence")) CHECK(zeFenceCreate(queue, &(ze_fence_desc_t){ZE_STRUCTURE_TYPE_FENCE_DESC}, &fence));
+    for (int i = 0; i < size && has("events"); i++)
+        CHECK(zeEventCreate(pool, &(ze_event_desc_t){ZE_STRUCTURE_TYPE_EVENT_DESC, .index = i}, &events[i]));
+
+    int executions = has("in-flight") ? 4 : 1;
+    for (int launched = 0; launched < launches; launched += executions * size) {
+        if (launched == 0 || !has("again")) {
+            CHECK(zeCommandListReset(list));
+            for (int i = 0; i < size; i++) {
+                if (events[i] && !has("late")) CHECK(zeCommandListAppendEventReset(list, events[i]));
+                CHECK(zeCommandListAppendLaunchKernel(list, kernel, &GROUPS, events[i], 0, NULL));
+            }
+            if (has("events")) CHECK(zeCommandListAppendBarrier(list, NULL, 0, NULL));
+            for (int i = 0; i < size && has("late"); i++) CHECK(zeCommandListAppendEventReset(list, events[i]));
+            CHECK(zeCommandListClose(list));
+        }
+        for (int left = executions - 1; left >= 0; left--) CHECK(zeCommandQueueExecuteCommandLists(queue, 1, &list, left ? NULL : fence));
+        CHECK(fence ? zeFenceHostSynchronize(fence, UINT64_MAX) : zeCommandQueueSynchronize(queue, UINT64_MAX));
+        if (fence) CHECK(zeFenceReset(fence));
+    }
+    free(events);
 }
 
 int main(int argc, char **argv) {
@@ -72,7 +117,9 @@ int main(int argc, char **argv) {
     }
 
     long long cpu = now(CLOCK_PROCESS_CPUTIME_ID), wall = now(CLOCK_MONOTONIC);
-    for (int launched = 1; launched <= launches; launched++) {
+    const char *regular = getenv("REGULAR");
+    if (regular) loop_on_regular_list(context, device, kernel, launches, wait_every);
+    for (int launched = 1; launched <= launches && !regular; launched++) {
         CHECK(zeCommandListAppendLaunchKernel(list, kernel, &GROUPS, NULL, 0, NULL));
         if (launched % wait_every) continue;
         CHECK(zeCommandListHostSynchronize(list, UINT64_MAX));

@@ -6,6 +6,7 @@
     reason = "each calls the software driver with objects of the test's own"
 )]
 
+mod allocations;
 mod papi;
 mod queries;
 mod refusals;

@@ -155,14 +155,7 @@ fn query_begins_after_the_kernels_waits() {
             .attach(&r.lz, sink)
             .unwrap();
         let (ze, list) = (r.ze, r.immediate(r.device));
-        let desc = ze::EventPoolDesc {
-            flags: ze::EventPoolFlags::HOST_VISIBLE,
-            count: 1,
-            ..Default::default()
-        };
-        let pool =
-            query(|out| ze.ze_event_pool_create(r.context, &desc, 0, null_mut(), out)).unwrap();
-        let mut event = query(|out| ze.ze_event_create(pool, &Default::default(), out)).unwrap();
+        let mut event = r.event();
         ze.ze_command_list_append_launch_kernel(list, r.kernel(c"a"), &ONE, NONE, 1, &mut event)
             .unwrap();
         r.gpu.advance(std::time::Duration::from_millis(7));
@@ -365,5 +358,48 @@ fn barrier_has_a_record_and_no_query() {
         );
         assert_eq!(r.calls("zetCommandListAppendMetricQueryBegin"), 1);
         assert_eq!(queries.counts().missing, []);
+    });
+}
+
+#[test]
+fn query_of_an_untimed_kernel_is_used_again_if_its_record_comes_after_the_reset() {
+    on(KERNELS, |r| unsafe {
+        let (_queries, taken) = attach(r);
+        let (a, list) = (r.kernel(c"a"), r.regular(&Default::default()));
+        let (queue, event) = (r.queue(), r.event());
+        for _ in 0..3 {
+            // Two kernels of an out-of-order list that share an event are not timed.
+            for _ in 0..2 {
+                r.ze.ze_command_list_append_launch_kernel(list, a, &ONE, event, 0, null_mut())
+                    .unwrap();
+            }
+            r.ze.ze_command_list_close(list).unwrap();
+            r.submit(queue, list).unwrap();
+            r.gpu.advance(std::time::Duration::from_millis(1));
+            let untimed = Err(NoValues::Untimed(Untimed::EventObserved));
+            assert_eq!(taken(), [untimed]);
+            r.ze.ze_command_list_reset(list).unwrap();
+            r.ze.ze_command_queue_synchronize(queue, u64::MAX).unwrap();
+            assert_eq!(taken(), [untimed]);
+        }
+        assert_eq!(r.calls("zetMetricQueryCreate"), 2);
+    });
+}
+
+#[test]
+fn refused_execution_leaves_the_earlier_executions_as_they_were() {
+    on(KERNELS, |r| unsafe {
+        let (_queries, taken) = attach(r);
+        let (queue, list) = (r.queue(), r.regular(&Default::default()));
+        r.launch(list, r.kernel(c"a"));
+        r.ze.ze_command_list_close(list).unwrap();
+        for expected in [&[A][..], &[Err(NoValues::ExecutedAgain), A]] {
+            expected.iter().for_each(|_| r.submit(queue, list).unwrap());
+            let execute = ApiId::zeCommandQueueExecuteCommandLists;
+            r.gpu.fail(execute, ze::Result::ERROR_UNKNOWN, 1).unwrap();
+            r.submit(queue, list).unwrap_err();
+            r.ze.ze_command_queue_synchronize(queue, u64::MAX).unwrap();
+            assert_eq!(taken(), expected);
+        }
     });
 }

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::ptr::null_mut;
 
-use level_zero::{Device, Driver, LevelZero, query, ze};
+use level_zero::{CallError, Device, Driver, LevelZero, query, ze};
 use level_zero_tests::{Run, isolated};
 use ze_softgpu::SoftGpu;
 
@@ -94,20 +94,38 @@ impl Rig {
         unsafe { self.ze.ze_command_list_host_synchronize(list, u64::MAX) }.unwrap();
     }
 
+    pub(crate) fn event(&self) -> ze::EventHandle {
+        let desc = ze::EventPoolDesc {
+            flags: ze::EventPoolFlags::HOST_VISIBLE,
+            count: 1,
+            ..Default::default()
+        };
+        let (ze, context) = (self.ze, self.context);
+        let pool =
+            query(|out| unsafe { ze.ze_event_pool_create(context, &desc, 0, null_mut(), out) });
+        query(|out| unsafe { ze.ze_event_create(pool.unwrap(), &Default::default(), out) }).unwrap()
+    }
+
+    pub(crate) fn queue(&self) -> ze::CommandQueueHandle {
+        let (ze, device, desc) = (self.ze, self.device.handle(), Default::default());
+        query(|out| unsafe { ze.ze_command_queue_create(self.context, device, &desc, out) })
+            .unwrap()
+    }
+
+    pub(crate) fn submit(
+        &self,
+        queue: ze::CommandQueueHandle,
+        mut list: ze::CommandListHandle,
+    ) -> Result<(), CallError> {
+        let (ze, fence) = (self.ze, Default::default());
+        unsafe { ze.ze_command_queue_execute_command_lists(queue, 1, &mut list, fence) }
+    }
+
     /// Runs a closed command list this many times on a new queue, and then waits.
-    pub(crate) fn execute(&self, mut list: ze::CommandListHandle, times: usize) {
-        let (ze, device) = (self.ze, self.device.handle());
-        unsafe {
-            let queue = query(|out| {
-                ze.ze_command_queue_create(self.context, device, &Default::default(), out)
-            })
-            .unwrap();
-            for _ in 0..times {
-                ze.ze_command_queue_execute_command_lists(queue, 1, &mut list, Default::default())
-                    .unwrap();
-            }
-            ze.ze_command_queue_synchronize(queue, u64::MAX).unwrap();
-        }
+    pub(crate) fn execute(&self, list: ze::CommandListHandle, times: usize) {
+        let queue = self.queue();
+        (0..times).for_each(|_| self.submit(queue, list).unwrap());
+        unsafe { self.ze.ze_command_queue_synchronize(queue, u64::MAX) }.unwrap();
     }
 
     pub(crate) fn calls(&self, function: &str) -> u64 {

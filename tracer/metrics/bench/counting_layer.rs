@@ -1,4 +1,6 @@
-//! The layer of `cargo xtask bench metrics`. It sums up the values of all kernels, and counts its own allocations.
+//! The layer of `cargo xtask bench metrics`, and of the test of allocations.
+//!
+//! It sums up the values of all kernels, and counts its own allocations.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -31,19 +33,32 @@ static ALLOCATOR: Counting = Counting;
 
 static TOTALS: LazyLock<Mutex<Totals>> = LazyLock::new(Mutex::default);
 
+/// The pools count as warm after this many kernels with values.
+const WARM_UP: u64 = 256;
+/// The allocations up to the end of the warm-up, and up to the latest kernel.
+static WHEN_WARM: AtomicU64 = AtomicU64::new(0);
+static LATEST: AtomicU64 = AtomicU64::new(0);
+
 fn add(_: &Record, values: Result<Values<'_>, NoValues>) {
-    values
-        .into_iter()
-        .for_each(|it| TOTALS.lock().unwrap().add(it));
+    let Ok(values) = values else { return };
+    let mut totals = TOTALS.lock().unwrap();
+    totals.add(values);
+    let allocations = ALLOCATIONS.load(Relaxed);
+    LATEST.store(allocations, Relaxed);
+    if totals.executions() <= WARM_UP {
+        WHEN_WARM.store(allocations, Relaxed);
+    }
 }
 
 fn start(lz: LevelZero) -> Result<(), Error> {
-    Queries::builder("ComputeBasic").attach(&lz, add)?.keep();
+    let builder = Queries::builder("ComputeBasic").barriers();
+    builder.attach(&lz, add)?.keep();
     level_zero::at_exit(|| {
         let executions = TOTALS.lock().unwrap().executions();
+        let (warm, latest) = (WHEN_WARM.load(Relaxed), LATEST.load(Relaxed));
         eprintln!(
-            "measured {executions}\nallocations {}",
-            ALLOCATIONS.load(Relaxed)
+            "measured {executions}\nwarm-up {warm}\nallocations {}",
+            latest - warm
         );
     });
     Ok(())

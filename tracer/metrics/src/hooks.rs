@@ -14,7 +14,8 @@ use level_zero::{ApiId, Call, TracerBuilder, ze, zel};
 use level_zero_timing::{LaunchSite, Timing, append_id};
 
 use crate::error::NoValues;
-use crate::ledger::{List, Outcome};
+use crate::ledger::{List, Outcome, Submission};
+use crate::pool::Query;
 use crate::tracker::Tracker;
 
 pub(crate) type IsPaused = Arc<dyn Fn() -> bool + Send + Sync>;
@@ -183,28 +184,21 @@ fn is_of_lists(id: ApiId) -> bool {
 /// What a prologue has changed in the ledger, which is undone if the driver refuses the call.
 enum Change {
     None,
-    /// These launches expect a record.
-    Submitted(Vec<u64>),
+    Submitted(Submission),
     Taken(ze::CommandListHandle, List),
 }
 
-/// The regular command lists that the call submits.
-fn submitted(call: &Call<'_>) -> Vec<ze::CommandListHandle> {
-    let (mut lists, mut limits) = (Vec::new(), Limits::default());
+/// Visits the regular command lists that the call submits.
+fn each_submitted(call: &Call<'_>, mut visit: impl FnMut(ze::CommandListHandle)) {
+    let mut limits = Limits::default();
     limits.elements = usize::MAX;
-    let index = call
-        .id()
-        .meaning()
-        .index(Purpose::CommandLists)
-        .unwrap_or(usize::MAX);
-    call.walk(index, limits, &mut |token| {
+    let index = call.id().meaning().index(Purpose::CommandLists);
+    call.walk(index.unwrap_or(usize::MAX), limits, &mut |token| {
         if let Token::Scalar(_, value) = token {
-            lists.push(ze::CommandListHandle(
-                std::ptr::with_exposed_provenance_mut(value as usize),
-            ));
+            let address = std::ptr::with_exposed_provenance_mut(value as usize);
+            visit(ze::CommandListHandle(address));
         }
     });
-    lists
 }
 
 fn before(tracker: &Tracker, call: &Call<'_>, is_paused: &dyn Fn() -> bool) -> Change {
@@ -226,33 +220,33 @@ fn before(tracker: &Tracker, call: &Call<'_>, is_paused: &dyn Fn() -> bool) -> C
         unsafe { tracker.end_context(params.h_context.get()) };
         return Change::None;
     }
-    let (lists, is_paused) = (submitted(call), is_paused());
-    let (mut ledger, mut launches) = (tracker.ledger(), Vec::new());
-    for list in lists {
+    let (is_paused, mut ledger) = (is_paused(), tracker.ledger());
+    let mut submission = ledger.begin_submission(now_ns(), is_paused);
+    each_submitted(call, |list| {
         let key = ledger.key(list, is_own);
-        launches.extend(ledger.submit(key, now_ns(), is_paused));
-    }
-    Change::Submitted(launches)
+        ledger.submit(&mut submission, key);
+    });
+    Change::Submitted(submission)
 }
 
 fn after(tracker: &Tracker, call: &Call<'_>, change: Change) {
-    let mut ledger = tracker.ledger();
-    match (change, was_taken(call)) {
-        (Change::Submitted(launches), false) => {
-            launches.iter().for_each(|&it| _ = ledger.settle(it))
+    // SAFETY: the program has reset or destroyed each list with the query, so the device has finished with it.
+    let free = |query: Arc<Query>| unsafe { query.free() };
+    match change {
+        Change::Submitted(submission) => {
+            let unused = tracker.ledger().end_submission(submission, was_taken(call));
+            unused.into_iter().for_each(free);
         }
-        (Change::Taken(key, list), false) => ledger.put_list(key, list),
-        (Change::Taken(_, list), true) => {
-            let unused = ledger.release(list);
-            drop(ledger);
-            // SAFETY: the program vouches that the device has finished with the list.
-            return unused.iter().for_each(|it| unsafe { it.free() });
+        Change::Taken(_, mut list) if was_taken(call) => {
+            std::iter::from_fn(|| tracker.ledger().release_next(&mut list)).for_each(free);
         }
-        _ => {}
+        Change::Taken(key, list) => tracker.ledger().put_list(key, list),
+        Change::None => {}
     }
     if let Some(params) = call.params::<ze::CommandListCreateCloneExp>()
         && call.status() == Some(ze::Result::SUCCESS)
     {
+        let mut ledger = tracker.ledger();
         let original = ledger.key(params.h_command_list.get(), call.has_driver_handles());
         // SAFETY: the call has just written the handle of a new list.
         let handles = unsafe {

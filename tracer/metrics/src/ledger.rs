@@ -12,6 +12,9 @@ use rustc_hash::FxHashMap;
 use crate::error::NoValues;
 use crate::pool::Query;
 
+/// How many lists that have gone leave their memory to later ones.
+const MAX_SPARE: usize = 256;
+
 /// A launch's query, or why it has none.
 pub(crate) type Outcome = Result<Arc<Query>, NoValues>;
 
@@ -22,6 +25,8 @@ pub(crate) struct Ledger {
     lists: FxHashMap<ze::CommandListHandle, List>,
     /// The loader's handle for a driver's own, which a function that was fetched by name gets.
     loader_handles: FxHashMap<ze::CommandListHandle, ze::CommandListHandle>,
+    /// Empty vectors for ids, whose memory the next list or submission takes.
+    spare: Vec<Vec<u64>>,
 }
 
 struct Launch {
@@ -35,6 +40,17 @@ struct Launch {
     records: u64,
     /// When it was submitted before last, and last. On an immediate command list, it has neither.
     submissions: Option<[u64; 2]>,
+    /// Its executions in calls that have not returned, and that the driver may yet refuse.
+    submitting: u32,
+}
+
+/// A call that submits regular command lists, from its prologue to its epilogue.
+pub(crate) struct Submission {
+    launches: Vec<u64>,
+    /// It is later than the time that the records of this call will have.
+    now_ns: u64,
+    /// Whether the executions get no records.
+    is_paused: bool,
 }
 
 #[derive(Clone)]
@@ -70,6 +86,7 @@ impl Ledger {
             is_refused,
             records: 0,
             submissions: is_regular.then_some([0; 2]),
+            submitting: 0,
         };
         self.launches.insert(append_id, launch);
         if is_regular {
@@ -79,7 +96,7 @@ impl Ledger {
                 List {
                     context,
                     own_handle,
-                    launches: Vec::new(),
+                    launches: self.spare.pop().unwrap_or_default(),
                 }
             });
             list.launches.push(append_id);
@@ -96,8 +113,11 @@ impl Ledger {
 
     /// Whether the execution that was submitted at this time is still the launch's last.
     pub(crate) fn is_latest(&self, append_id: u64, submit_ns: u64) -> bool {
-        let submissions = self.launches.get(&append_id).and_then(|it| it.submissions);
-        submissions.is_some_and(|[before_last, _]| before_last < submit_ns)
+        let launch = self.launches.get(&append_id);
+        match launch.map(|it| (it.submitting, it.submissions)) {
+            Some((0, Some([earlier, _])) | (1, Some([_, earlier]))) => earlier < submit_ns,
+            _ => false,
+        }
     }
 
     /// Notes that a record has come, or never will. Gives the query, if the device has finished with it for good.
@@ -125,21 +145,46 @@ impl Ledger {
         known.copied().unwrap_or(list)
     }
 
-    /// Notes that a list is submitted, after the time that its records will have. Gives the launches that get one.
-    pub(crate) fn submit(
-        &mut self,
-        list: ze::CommandListHandle,
-        now_ns: u64,
-        is_paused: bool,
-    ) -> &[u64] {
-        let ids = self.lists.get(&list).map_or(&[][..], |it| &it.launches);
-        for id in ids {
-            if let Some(launch) = self.launches.get_mut(id) {
-                launch.submissions = launch.submissions.map(|[_, last]| [last, now_ns]);
-                launch.records += u64::from(!is_paused && !launch.is_refused);
+    pub(crate) fn begin_submission(&mut self, now_ns: u64, is_paused: bool) -> Submission {
+        Submission {
+            launches: self.spare.pop().unwrap_or_default(),
+            now_ns,
+            is_paused,
+        }
+    }
+
+    /// Adds a list to a call that is about to be made.
+    pub(crate) fn submit(&mut self, submission: &mut Submission, list: ze::CommandListHandle) {
+        for id in self.lists.get(&list).iter().flat_map(|it| &it.launches) {
+            if let Some(launch) = self.launches.get_mut(id).filter(|it| !it.is_refused) {
+                launch.submitting += 1;
+                launch.records += u64::from(!submission.is_paused);
+                submission.launches.push(*id);
             }
         }
-        if is_paused { &[] } else { ids }
+    }
+
+    /// Ends the call. If the driver has refused it, gives the queries that the device has finished with for good.
+    pub(crate) fn end_submission(
+        &mut self,
+        mut submission: Submission,
+        was_taken: bool,
+    ) -> Vec<Arc<Query>> {
+        let (now_ns, mut unused) = (submission.now_ns, Vec::new());
+        for id in submission.launches.drain(..) {
+            let Some(launch) = self.launches.get_mut(&id) else {
+                continue;
+            };
+            launch.submitting -= 1;
+            if was_taken {
+                // Another thread's later call may have returned first.
+                launch.submissions = launch.submissions.map(|[_, last]| [last, last.max(now_ns)]);
+            } else if !submission.is_paused {
+                unused.extend(self.settle(id));
+            }
+        }
+        self.spare.push(submission.launches);
+        unused
     }
 
     /// Takes a list out before its reset or destruction, after which another thread may get its handle.
@@ -154,13 +199,20 @@ impl Ledger {
         self.lists.insert(handle, list);
     }
 
-    /// Gives the queries that nothing has any more, now that the list has gone.
-    pub(crate) fn release(&mut self, list: List) -> Vec<Arc<Query>> {
-        let release = |id| {
-            self.launches.get_mut(&id)?.lists -= 1;
-            self.remove_if_unused(id)
-        };
-        list.launches.into_iter().filter_map(release).collect()
+    /// Empties a list that has gone, up to the next query that nothing has any more, and gives that query.
+    pub(crate) fn release_next(&mut self, list: &mut List) -> Option<Arc<Query>> {
+        while let Some(id) = list.launches.pop() {
+            if let Some(launch) = self.launches.get_mut(&id) {
+                launch.lists -= 1;
+            }
+            if let Some(query) = self.remove_if_unused(id) {
+                return Some(query);
+            }
+        }
+        if self.spare.len() < MAX_SPARE {
+            self.spare.push(std::mem::take(&mut list.launches));
+        }
+        None
     }
 
     /// A clone has the same queries.

@@ -166,8 +166,9 @@ impl Tracker {
                 // Another thread may have submitted the list during the read.
                 let reading = reading.and_then(|it| check().map(|()| it));
                 let unused = self.ledger().settle(id);
-                // SAFETY: no command list has it any more, and its last execution has ended.
-                (unused.filter(|_| has_ended.is_ok())).inspect(|it| unsafe { it.free() });
+                // SAFETY: the program has reset or destroyed each list with the query, so the device
+                // has finished with it, whether or not the execution was timed.
+                unused.inspect(|it| unsafe { it.free() });
                 reading
             }
         };

@@ -132,9 +132,21 @@ impl Clock {
         self.latest = Some(reading);
     }
 
+    /// As [`span`](Self::span), for a command that is read out of turn, and so must not move the starts of others.
+    #[cold]
+    pub(crate) fn span_apart(
+        &self,
+        timestamps: ze::KernelTimestampData,
+        submit_ns: u64,
+        read_ns: u64,
+    ) -> Result<Span, Untimed> {
+        self.clone().span(timestamps, submit_ns, read_ns, &mut None)
+    }
+
     /// When a command ran that was submitted at `submit_ns`, and had ended by `read_ns`.
     ///
     /// `previous` is the end of the command before it on its queue, and becomes its own end.
+    #[inline(always)]
     pub(crate) fn span(
         &mut self,
         timestamps: ze::KernelTimestampData,

@@ -119,12 +119,12 @@ impl Collector {
 
     /// Follows up on a wait that has succeeded. What was waited for may have depended on other
     /// queues, so this thread's other queues are polled too.
+    #[inline(always)]
     pub(crate) fn after_wait(&self, queue: Option<&Arc<Queue>>, scan: Scan) {
         let records = queue.map_or_else(Vec::new, |it| it.poll(scan));
         // The clock is read only if the device is idle, so this queue is reported last.
-        let others = self.registry.busy.neighbours(queue);
-        if !others.is_empty() {
-            self.poll(&others, Scan::Front);
+        if self.registry.busy.has_neighbours(queue) {
+            self.poll(&self.registry.busy.neighbours(queue), Scan::Front);
         }
         if let Some(queue) = queue {
             self.report(queue, records, true);

@@ -92,8 +92,8 @@ impl Injector {
         self,
         lease: &Lease,
         events: &mut [ze::EventHandle],
-        slots: &[*const c_void],
-        resets: &[ze::EventHandle],
+        slots: impl Iterator<Item = *mut c_void>,
+        resets: impl Iterator<Item = ze::EventHandle>,
     ) -> Appended {
         let (Self(ze, list), size, waits) = (self, size_of::<Timestamps>(), null_mut());
         self.barrier(NO_EVENT)?;
@@ -102,12 +102,12 @@ impl Injector {
         }
         // SAFETY: the constructor's promise.
         unsafe {
-            for (index, &from) in slots.iter().enumerate() {
+            for (index, from) in slots.enumerate() {
                 let to = lease.slot(events.len() + index);
                 ze.ze_command_list_append_memory_copy(list, to, from, size, NO_EVENT, 0, waits)?;
             }
             self.barrier(NO_EVENT)?;
-            for &event in resets {
+            for event in resets {
                 ze.ze_command_list_append_event_reset(list, event)?;
             }
             self.barrier(lease.event())?;

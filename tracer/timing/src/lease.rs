@@ -100,7 +100,7 @@ impl Context {
     }
 
     /// A lease whose event is not signalled.
-    pub(crate) fn lease(self: &Arc<Self>, mut request: Request) -> Result<Arc<Lease>, Untimed> {
+    pub(crate) fn lease(self: &Arc<Self>, mut request: Request) -> Result<Lease, Untimed> {
         let slots = request.slots;
         if slots > 0 {
             // No driver allocates less than a page.
@@ -122,12 +122,12 @@ impl Context {
             };
         }
         objects.queries_in_flight += usize::from(request.is_in_flight);
-        Ok(Arc::new(Lease {
+        Ok(Lease {
             context: Arc::clone(self),
             request,
             event: Some(event),
             parts,
-        }))
+        })
     }
 
     fn make(&self, objects: &mut Objects, request: Request) -> Result<(Event, Parts), CallError> {
@@ -241,19 +241,27 @@ impl Lease {
         let reset = || unsafe { self.context.driver.ze_event_host_reset(self.event()) };
         self.context.is_open.load(Relaxed) && reset().is_ok()
     }
-}
 
-impl Drop for Lease {
-    fn drop(&mut self) {
+    /// Returns all that it has to the context, as dropping it does. The device must have finished with that.
+    pub(crate) fn release(&mut self) {
         let (driver, list) = (self.context.driver, self.parts.list);
-        if let Some(objects) = lock(&self.context.objects).as_mut() {
+        if self.event.is_some()
+            && let Some(objects) = lock(&self.context.objects).as_mut()
+        {
             objects.queries_in_flight -= usize::from(self.request.is_in_flight);
-            // SAFETY: the list is ours, and the device has finished with a lease that is dropped.
+            // SAFETY: the list is ours, and a lease that the device may still use is leaked.
             let is_empty = list.is_null() || unsafe { driver.ze_command_list_reset(list) }.is_ok();
             if is_empty && self.reset() {
                 let free = objects.free.entry(self.request).or_default();
                 free.extend(self.event.take().map(|event| (event, self.parts)));
             }
         }
+        (self.event, self.parts, self.request) = Default::default();
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.release();
     }
 }

@@ -74,6 +74,16 @@ impl Record {
         }
     }
 
+    /// Boxes it in the memory of a free record, if there is one.
+    #[inline(always)]
+    pub(crate) fn boxed(self, free: &mut Records) -> Box<Self> {
+        let Some(mut place) = free.pop() else {
+            return Box::new(self);
+        };
+        *place = self;
+        place
+    }
+
     /// Says why it will have no time, unless it was made with a reason.
     pub(crate) fn untimed(mut self, reason: Untimed) -> Box<Self> {
         if self.span == Err(Untimed::Unfinished) {

@@ -59,6 +59,20 @@ impl<V: ?Sized> Table<V> {
     }
 }
 
+impl<V> Table<V> {
+    /// As [`insert`](Self::insert), in the memory of the key's earlier value if nothing else has that.
+    pub(crate) fn overwrite(&self, key: Handle, value: V) {
+        if let Some(mut earlier) = self.0.get_mut(&key.addr())
+            && let Some(place) = Arc::get_mut(&mut earlier)
+        {
+            // Dropping the earlier value may call the driver, so the shard is unlocked first.
+            let _replaced = std::mem::replace(place, value);
+            return drop(earlier);
+        }
+        self.insert(key, Arc::new(value));
+    }
+}
+
 pub(crate) struct Pool {
     /// What its events are.
     pub(crate) desc: EventDesc,

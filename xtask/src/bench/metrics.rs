@@ -99,7 +99,7 @@ fn launch_rows(plain: &Path, loader: &Loader) -> Result<Vec<Row>> {
     let [bare_all, ours_all, peer_all] =
         [&bare, &ours, &peer].map(|it| per_launch(it, allocations));
     let bare_all = bare_all?;
-    Ok(vec![
+    let mut rows = vec![
         row(
             "query-launch",
             "instructions",
@@ -119,7 +119,21 @@ fn launch_rows(plain: &Path, loader: &Loader) -> Result<Vec<Row>> {
             ours_all? - bare_all,
             Some(peer_all? - bare_all),
         ),
-    ])
+    ];
+    // `metric_loop.c` explains the words.
+    for (name, words) in [
+        ("query-own-allocations-again", "again"),
+        ("query-own-allocations-again-fence", "again fence"),
+        ("query-own-allocations-reset", "reset"),
+        ("query-own-allocations-reset-fence", "reset fence"),
+    ] {
+        let run = ours.clone().env("REGULAR", words);
+        let measured = reported(&looped(&run, all), "measured")?;
+        ensure!(measured == u64::from(all), "{name}: we missed launches");
+        let count = per_launch(&run, |it| reported(it, "allocations"))?;
+        rows.push(row(name, "per launch", count, None));
+    }
+    Ok(rows)
 }
 
 fn sampling_rows(plain: &Path, loader: &Loader) -> Result<Vec<Row>> {

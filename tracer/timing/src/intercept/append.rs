@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use level_zero::api::{Action, Purpose};
 use level_zero::{ze, zel};
+use smallvec::SmallVec;
 
 use super::args::{Args, has_chain};
 use super::{Epilogue, describe, lists};
 use crate::clock::now;
 use crate::record::{Kind, Untimed};
-use crate::track::{Change, Command, ListDesc, Submission, Target};
+use crate::track::{Change, Command, List, ListDesc, PendingAppend, Submission, Target};
 
 /// What the call appends, apart from whether it is counted.
 #[inline(always)]
@@ -98,28 +99,48 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
         return Some(Epilogue::Append(list, submission));
     }
 
-    let sequence = target.sequence(&list);
+    let is_joining = matches!(target, Target::Joining(_));
+    let graph = match target {
+        Target::Graph(graph) | Target::Joining(graph) => Some(graph),
+        _ => None,
+    };
+    let sequence = graph.as_deref().unwrap_or(list.sequence());
     let mut append = sequence.begin(list.desc(), &command, injector);
     substitute(&mut append.change);
-    Some(Epilogue::new(move |args| {
-        // SAFETY: it is the program's own argument.
-        unsafe { swap_event(args, &mut append.change.signal) };
-        if !args.has_succeeded() {
-            return;
-        }
-        let (desc, sequence) = (list.desc(), target.sequence(&list));
-        let mut records = Vec::new();
-        describe::records(args, Some(desc), start_ns, |it| records.push(it));
-        append.change.follow(injector);
-        if matches!(target, Target::Joining(_)) && !list.is_capturing() {
-            append.abandon();
-            return report_unknown(args, Some(desc), start_ns);
-        } else if !matches!(target, Target::List) {
-            let signal = args.handle(Purpose::SignalEvent);
-            sequence.add_members(signal.into_iter().chain([desc.handle.0]));
-        }
-        sequence.accept(desc, append, records, injector);
-    }))
+    let pending = list.keep_pending(PendingAppend {
+        append,
+        graph,
+        is_joining,
+        start_ns,
+    });
+    Some(Epilogue::AppendToSequence(list, pending))
+}
+
+/// # Safety
+///
+/// As for [`after`].
+#[inline(never)]
+pub(super) unsafe fn after_sequence(args: Args<'_>, list: &List, pending: Box<PendingAppend>) {
+    let (desc, pending) = (list.desc(), list.take_pending(pending));
+    let (mut append, start_ns) = (pending.append, pending.start_ns);
+    // SAFETY: it is the program's own argument.
+    unsafe { swap_event(args, &mut append.change.signal) };
+    if !args.has_succeeded() {
+        return;
+    }
+    // SAFETY: as in the prologue.
+    let (injector, mut records) = (unsafe { desc.injector() }, SmallVec::new());
+    describe::records(args, Some(desc), start_ns, |it| records.push(it));
+    append.change.follow(injector);
+    if pending.is_joining && !list.is_capturing() {
+        append.abandon();
+        return report_unknown(args, Some(desc), start_ns);
+    } else if let Some(graph) = &pending.graph {
+        let signal = args.handle(Purpose::SignalEvent);
+        graph.add_members(signal.into_iter().chain([desc.handle.0]));
+    }
+    let sequence = pending.graph.as_deref().unwrap_or(list.sequence());
+    sequence.accept(desc, append, records, injector);
 }
 
 /// # Safety

@@ -94,15 +94,20 @@ impl<'a> Args<'a> {
         self.id().meaning().index(purpose)
     }
 
-    /// Each handle or number that a parameter is, or leads to, as the program passed it.
-    pub(super) fn values(self, index: Option<usize>) -> Vec<Handle> {
-        let (mut values, mut limits) = (Vec::new(), Limits::default());
+    /// Visits each handle or number that a parameter is, or leads to, as the program passed it.
+    pub(super) fn each_value(self, index: Option<usize>, mut visit: impl FnMut(Handle)) {
+        let mut limits = Limits::default();
         limits.elements = usize::MAX;
         self.walk(index.unwrap_or(usize::MAX), limits, &mut |token| {
             if let Token::Scalar(_, value) = token {
-                values.push(with_exposed_provenance_mut(value as usize));
+                visit(with_exposed_provenance_mut(value as usize));
             }
         });
+    }
+
+    pub(super) fn values(self, index: Option<usize>) -> Vec<Handle> {
+        let mut values = Vec::new();
+        self.each_value(index, |it| values.push(it));
         values
     }
 

@@ -62,7 +62,7 @@ pub(super) fn create(args: Args<'_>) -> Option<()> {
 
 pub(super) fn reset(args: Args<'_>) -> Option<()> {
     let list = find(args, args.handle(Purpose::CommandList)?)?;
-    list.sequence().copy_from(&Sequence::default());
+    list.sequence().reset();
     Some(())
 }
 

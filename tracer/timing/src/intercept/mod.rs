@@ -22,19 +22,20 @@ use level_zero::{ApiId, Call, Mechanism, Tracer, TracerBuilder, ze};
 use crate::collect::Collector;
 use crate::inject::LaunchSite;
 use crate::thread::Outermost;
-use crate::track::{List, Submission, Target};
+use crate::track::{List, PendingAppend, Submission, Target};
 use args::Args;
 
 /// Its caller must run the epilogue that it gives before the call returns.
 type Prologue = unsafe fn(Args<'_>) -> Option<Epilogue>;
-type Closure = Box<dyn FnOnce(Args<'_>)>;
 
 /// What is left to do once the call has ended. The frequent calls need no allocation for that.
 enum Epilogue {
     Append(Arc<List>, Submission),
+    AppendToSequence(Arc<List>, Box<PendingAppend>),
+    Submit(Submission),
     Wait(wait::Awaited),
     OnSuccess(fn(Args<'_>) -> Option<()>),
-    Other(Closure),
+    Other(Box<dyn FnOnce(Args<'_>)>),
 }
 
 impl Epilogue {
@@ -112,6 +113,12 @@ pub(crate) fn hooks(builder: TracerBuilder, collector: &Arc<Collector>) -> Trace
             match epilogue {
                 // SAFETY: it is the call of the prologue.
                 Some(Epilogue::Append(list, it)) => unsafe { append::after(args, list.desc(), it) },
+                // SAFETY: as above.
+                Some(Epilogue::AppendToSequence(list, it)) => unsafe {
+                    append::after_sequence(args, &list, it)
+                },
+                // SAFETY: as above.
+                Some(Epilogue::Submit(it)) => unsafe { submit::after(args, it, args.was_taken()) },
                 Some(Epilogue::Wait(awaited)) => wait::after(args, awaited),
                 Some(Epilogue::OnSuccess(handler)) if args.has_succeeded() => _ = handler(args),
                 Some(Epilogue::Other(epilogue)) => epilogue(args),

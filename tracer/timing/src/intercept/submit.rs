@@ -1,18 +1,19 @@
 //! The calls that submit regular command lists or a graph.
 
-use std::sync::Arc;
+use std::mem::take;
+use std::ptr::with_exposed_provenance_mut;
 
 use level_zero::api::Purpose;
 use level_zero::api::describe::{Count, Shape};
 use level_zero::{ze, zel};
 
 use super::args::Args;
-use super::{Closure, Epilogue, append, describe, lists};
+use super::{Epilogue, append, describe, lists};
 use crate::clock::now;
 use crate::lease::OWN_LISTS;
 use crate::record::{Kind, Records, Untimed};
 use crate::registry::Handle;
-use crate::track::{List, Queue, Saving, Step, Submission};
+use crate::track::{List, ListArray, ListDesc, Queue, Saving, Step, Submission};
 
 /// # Safety
 ///
@@ -28,10 +29,9 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
         own if is_own(own) => None,
         handle => lists::find(args, handle),
     };
-    let passed = args.values(args.index(Purpose::CommandLists));
-    let passed: Vec<_> = passed.into_iter().map(|it| (it, find(it))).collect();
+    let passed = args.index(Purpose::CommandLists);
     let queue = registry.queues.get_or(target, || {
-        let list = passed.iter().find_map(|(_, list)| list.as_ref())?;
+        let list = args.values(passed).into_iter().find_map(find)?;
         let handle = ze::CommandQueueHandle(command_queue?);
         // SAFETY: the program is about to use the queue with this list, and we see it destroyed.
         Some(unsafe { Queue::new(list.desc().clone(), Some(handle)) })
@@ -56,8 +56,10 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
         injector.inspect(|&it| begun.save_before(&command, it));
     }
     // What is only counted, and the array of command lists that the driver gets.
-    let (mut untimed, mut lists) = (Records::new(), Vec::new());
-    let mut run = |list, steps: &[Step], in_order, saving| {
+    let (mut untimed, mut has_own_list) = (Records::new(), false);
+    let mut lists = (submission.as_mut()).map_or_else(Vec::new, |it| take(&mut it.array().lists));
+    lists.clear();
+    let mut run = |list: Option<&ListDesc>, steps: &[Step], in_order, saving| {
         if let (Some(submission), Some(list)) = (&mut submission, list) {
             return submission.run(list, steps, in_order, saving);
         }
@@ -66,18 +68,20 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
     };
     let in_array = may_save.then_some(Saving::InArray);
     let unseen = |kind| [Step::untimed(describe::unseen(args, kind))];
-    for (handle, list) in &passed {
-        if let Some(list) = list {
+    args.each_value(passed, |handle| {
+        if let Some(list) = find(handle) {
             let (desc, steps) = (list.desc(), list.sequence().steps());
             if let Some(own) = run(Some(desc), &steps, desc.is_in_order(), in_array) {
                 // SAFETY: the list is ours, and alive.
-                lists.push(unsafe { args.to_argument(zel::HandleType::COMMAND_LIST, own.0) });
+                let own = unsafe { args.to_argument(zel::HandleType::COMMAND_LIST, own.0) };
+                lists.push(ze::CommandListHandle(own));
+                has_own_list = true;
             }
-        } else if !is_own(*handle) {
+        } else if !is_own(handle) {
             run(None, &unseen(Kind::List), false, None);
         }
-        lists.push(*handle);
-    }
+        lists.push(ze::CommandListHandle(handle));
+    });
     if let Some(handle) = args.handle(Purpose::ExecutableGraph) {
         let saving = injector.map(Saving::Appended);
         match registry.graphs.get(handle) {
@@ -85,55 +89,93 @@ pub(super) unsafe fn before(args: Args<'_>) -> Option<Epilogue> {
             None => run(desc, &unseen(Kind::Graph), false, saving),
         };
     }
-    if let (Some(submission), Some(event)) = (&mut submission, command.signal) {
-        submission.signal(event);
+    if let Some(submission) = &mut submission {
+        command
+            .signal
+            .into_iter()
+            .for_each(|it| submission.signal(it));
+        // SAFETY: each list of ours fits the queue as the list behind it does. The submission keeps the array.
+        let replaced = has_own_list.then(|| unsafe { replace_lists(args, &mut lists) });
+        let passed = replaced.flatten();
+        *submission.array() = ListArray { lists, passed };
     }
-    // SAFETY: each list of ours fits the queue as the list behind it does.
-    let restore = (lists.len() > passed.len()).then(|| unsafe { replace_lists(args, lists) });
 
+    if let Some(submission) = submission.take_if(|_| untimed.is_empty() && !is_captured) {
+        return Some(Epilogue::Submit(submission));
+    }
     Some(Epilogue::new(move |args| {
-        restore.flatten().into_iter().for_each(|it| it(args));
-        let (collector, fences) = (args.collector(), &args.registry().fences);
-        if !args.was_taken() || is_captured {
-            submission.iter_mut().for_each(Submission::refuse);
-        } else if is_counted {
+        let will_run = args.was_taken() && !is_captured;
+        if will_run && is_counted {
             for record in &mut untimed {
                 (record.queue, record.submit_ns) = (target.addr(), submit_ns);
             }
-            collector.report_untimed(untimed);
+            args.collector().report_untimed(untimed);
         }
-        let progress = submission.map(|it| collector.submit(it));
-        if let Some(fence) = args.handle(Purpose::Fence).filter(|_| args.was_taken()) {
-            match progress {
-                Some(progress) => fences.insert(fence, Arc::new(progress)),
-                None => fences.remove(fence),
-            };
+        if let Some(submission) = submission {
+            // SAFETY: it is the call of the prologue.
+            unsafe { after(args, submission, will_run) };
+        } else if let Some(fence) = fence(args) {
+            args.registry().fences.remove(fence);
         }
     }))
 }
 
-/// Gives the driver another array of command lists, until the epilogue.
+/// # Safety
+///
+/// The call must be the one that [`before`] was given, and not have returned.
+#[inline(never)]
+pub(super) unsafe fn after(args: Args<'_>, mut submission: Submission, will_run: bool) {
+    if let (Some((array, count)), Some([array_index, count_index])) =
+        (submission.array().passed, array_indices(args))
+    {
+        // SAFETY: the purpose implies both types. The shortest array is the program's: an earlier timing
+        // may have put that back already, and reused the array that we got.
+        unsafe {
+            match args.replace(count_index, count) {
+                current if current > count => {
+                    args.replace(array_index, with_exposed_provenance_mut::<Handle>(array));
+                }
+                current => _ = args.replace(count_index, current),
+            }
+        }
+    }
+    if !will_run {
+        submission.refuse();
+    }
+    let progress = args.collector().submit(submission);
+    if let Some(fence) = fence(args) {
+        args.registry().fences.overwrite(fence, progress);
+    }
+}
+
+/// The fence that the submission will signal.
+fn fence(args: Args<'_>) -> Option<Handle> {
+    args.handle(Purpose::Fence).filter(|_| args.was_taken())
+}
+
+/// The indices of the parameters that are the array of command lists and its count.
+fn array_indices(args: Args<'_>) -> Option<[usize; 2]> {
+    let param = args.id().meaning().param(Purpose::CommandLists)?;
+    match param.shape() {
+        Shape::Counted(Count::Value(count)) => Some([param.index(), count.into()]),
+        _ => None,
+    }
+}
+
+/// Gives the driver another array of command lists. Tells the address and the count of the array that it replaces.
 ///
 /// # Safety
 ///
-/// As for any prologue, and the call must be valid with these lists.
-unsafe fn replace_lists(args: Args<'_>, mut lists: Vec<Handle>) -> Option<Closure> {
-    let param = args.id().meaning().param(Purpose::CommandLists)?;
-    let Shape::Counted(Count::Value(count_index)) = param.shape() else {
-        return None;
-    };
-    let (array_index, count_index) = (param.index(), usize::from(count_index));
-    // SAFETY: the purpose implies both types. The shortest array is the program's: an earlier timing
-    // may have put that back already, and freed the array that we got.
+/// As for any prologue. The call must be valid with these lists, which must live until the epilogue.
+unsafe fn replace_lists(
+    args: Args<'_>,
+    lists: &mut [ze::CommandListHandle],
+) -> Option<(usize, u32)> {
+    let [array_index, count_index] = array_indices(args)?;
+    // SAFETY: the purpose implies both types, and the caller's promise.
     unsafe {
         let array = args.replace(array_index, lists.as_mut_ptr());
         let count = args.replace(count_index, lists.len() as u32);
-        Some(Box::new(move |args| {
-            match args.replace(count_index, count) {
-                current if current > count => _ = args.replace(array_index, array),
-                current => _ = args.replace(count_index, current),
-            }
-            drop(lists);
-        }))
+        Some((array.expose_provenance(), count))
     }
 }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use level_zero::{Driver, ze};
 use smallvec::SmallVec;
 
-use super::event::{Event, EventDesc, HasTimestamps};
+use super::event::{Event, HasTimestamps};
 use crate::device::Device;
 use crate::inject::{Injector, NO_EVENT};
 use crate::lease::{Context, Request};
@@ -68,13 +68,17 @@ impl ListDesc {
         self.refusal.is_none() && self.device.computes(self.ordinal)
     }
 
-    pub(super) fn lease(&self, mut request: Request) -> Result<Arc<Event>, Untimed> {
+    /// An event of ours, in the memory of a [retired](Event::retire) one.
+    #[inline(never)]
+    pub(super) fn lease(
+        &self,
+        mut request: Request,
+        retired: Option<Arc<Event>>,
+    ) -> Result<Arc<Event>, Untimed> {
         request.device = self.device.handle();
         request.in_order =
             self.is_immediate && self.in_order != Some(false) && request.list.is_none();
-        let lease = self.context.lease(request)?;
-        // SAFETY: the event is the lease's.
-        Ok(unsafe { Event::new(lease.event(), EventDesc::default(), Some(lease)) })
+        Ok(Event::of_lease(self.context.lease(request)?, retired))
     }
 
     /// Appends a query that saves the event's timestamps, and gives its step.
@@ -82,13 +86,15 @@ impl ListDesc {
         &self,
         injector: Injector,
         event: &Arc<Event>,
+        retired: Option<Arc<Event>>,
         is_in_flight: bool,
     ) -> Result<Step, Untimed> {
-        let done = self.lease(Request {
+        let request = Request {
             slots: 1,
             is_in_flight,
             ..Request::default()
-        })?;
+        };
+        let done = self.lease(request, retired)?;
         let lease = done.lease().ok_or(Untimed::NoResources)?;
         let appended = injector.query(&mut [event.handle()], lease, done.handle());
         appended.map_err(Untimed::of)?;
@@ -188,7 +194,7 @@ impl Command {
         list: &ListDesc,
         may_inject: bool,
         runs_now: bool,
-        lend: impl Fn() -> Result<Arc<Event>, Untimed>,
+        lend: impl FnOnce() -> Result<Arc<Event>, Untimed>,
     ) -> Result<Arc<Event>, Untimed> {
         self.check(list)?;
         let is_out_of_order = list.in_order == Some(false);
@@ -243,7 +249,7 @@ impl Append {
         command: &Command,
         may_inject: bool,
         runs_now: bool,
-        lend: impl Fn() -> Result<Arc<Event>, Untimed>,
+        mut lend: impl FnMut() -> Result<Arc<Event>, Untimed>,
     ) {
         let (Self { steps, change }, mut signal) = (self, command.signal.clone());
         let mut choose = || {
@@ -282,7 +288,7 @@ impl Append {
             step.is_lent = runs_now && change.signal.is_some();
             steps.push(step);
         } else if command.is_barrier {
-            let event = command.barrier_event(list, may_inject, runs_now, &lend);
+            let event = command.barrier_event(list, may_inject, runs_now, lend);
             if let Ok(event) = &event
                 && signal.take().is_none()
             {

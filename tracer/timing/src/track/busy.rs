@@ -18,14 +18,10 @@ struct Shard(Mutex<VecDeque<Arc<Queue>>>);
 
 impl Shard {
     /// Gives the first busy queues and moves them to the back. It drops the idle ones that it meets.
-    #[inline(always)]
     fn rotate(&self, count: usize, except: Option<&Arc<Queue>>) -> Vec<Arc<Queue>> {
         let (mut queues, mut found) = (lock(&self.0), Vec::new());
         for _ in 0..count.min(queues.len()) {
             if except.is_some_and(|it| Arc::ptr_eq(it, &queues[0])) {
-                if queues.len() == 1 {
-                    break;
-                }
                 queues.rotate_left(1);
             } else if let Some(queue) = queues.pop_front().filter(|it| !it.is_idle(true)) {
                 found.push(Arc::clone(&queue));
@@ -48,6 +44,16 @@ impl BusyQueues {
         // A thread that never waits must not pile up idle queues.
         self.own().rotate(2, None);
         lock(&self.own().0).push_back(Arc::clone(queue));
+    }
+
+    /// Whether this thread may have a busy queue other than `except`.
+    #[inline(always)]
+    pub(crate) fn has_neighbours(&self, except: Option<&Arc<Queue>>) -> bool {
+        let queues = lock(&self.own().0);
+        match (queues.len(), except) {
+            (1, Some(except)) => !Arc::ptr_eq(except, &queues[0]),
+            (count, _) => count > 0,
+        }
     }
 
     /// The next eight busy queues of this thread, other than `except`.

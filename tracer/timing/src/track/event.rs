@@ -5,10 +5,11 @@
 //! be told from them.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use level_zero::os::lock;
 use level_zero::{Driver, ze};
+use smallvec::SmallVec;
 
 use super::signal::{Position, Ready, Signal, Source, Stage, timestamps};
 use crate::lease::Lease;
@@ -16,6 +17,8 @@ use crate::record::Untimed;
 
 /// With unfinished writes on more queues than this, an event is unreadable until its next reset.
 const MAX_WRITERS: usize = 8;
+/// With more saved signals than this, an event drops the oldest that have been read.
+const MAX_SAVED: usize = 64;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum HasTimestamps {
@@ -45,11 +48,12 @@ pub(crate) struct Event {
     /// What keeps an event of ours alive.
     lease: Option<Arc<Lease>>,
     state: Mutex<State>,
-    /// Its signals whose saves may not have run yet. It is locked only with `state`.
-    saved: Mutex<VecDeque<Weak<Signal>>>,
+    /// Its signals whose saves may not have run yet, oldest first. Once nothing else has a signal,
+    /// a new signal takes its memory. It is locked only with `state`.
+    saved: Mutex<VecDeque<Arc<Signal>>>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct State {
     /// Counts the changes, so that a refused submission undoes only its own.
     version: u64,
@@ -84,33 +88,92 @@ pub(super) struct Writer {
     pub(super) follows_queue: bool,
     /// Why a save that it needed could not be made.
     pub(super) save_failure: Option<Untimed>,
-    pub(super) undo: Vec<Undo>,
+    pub(super) undo: UndoLog,
 }
 
-/// An event as it was before a submission, which the driver may yet refuse: its version, and its
-/// state and its latest signal unless it had no write.
-pub(super) struct Undo(Arc<Event>, u64, Option<Box<Earlier>>);
+/// The changes that a submission has made to events. The driver may yet refuse the submission.
+#[derive(Default)]
+pub(super) struct UndoLog {
+    /// Each event with its version before the change, and whether it has an element of `earlier`.
+    changes: Vec<(Arc<Event>, u64, bool)>,
+    earlier: Vec<Earlier>,
+}
 
-type Earlier = (State, Option<(Position, Stage)>);
+/// An event that had been written, as it was before a change.
+#[derive(Default)]
+struct Earlier {
+    /// Its writers are kept apart, where they need no allocation.
+    state: State,
+    writers: SmallVec<[Position; 2]>,
+    latest: Option<(Position, Stage)>,
+}
 
-impl Undo {
-    /// The changes of a submission must be undone from last to first.
-    pub(super) fn apply(self) {
-        let Self(event, version, earlier) = self;
-        let mut state = lock(&event.state);
-        if state.version == version + 1 {
-            let (mut earlier, stage) = *earlier.unwrap_or_default();
-            if let (Some(signal), Some(stage)) = (&earlier.latest, stage) {
-                signal.set(stage);
+impl UndoLog {
+    #[inline(always)]
+    pub(super) fn clear(&mut self) {
+        if !self.changes.is_empty() {
+            self.changes.clear();
+        }
+        if !self.earlier.is_empty() {
+            self.earlier.clear();
+        }
+    }
+
+    #[inline(never)]
+    fn keep(&mut self, state: &State) {
+        self.earlier.push(Earlier {
+            state: State {
+                latest: state.latest.clone(),
+                previous: state.previous.clone(),
+                spare: None,
+                barrier: None,
+                writers: Vec::new(),
+                ..*state
+            },
+            writers: state.writers.iter().cloned().collect(),
+            latest: state.latest.as_ref().map(|it| it.get()),
+        });
+    }
+
+    /// Takes the changes back, from last to first. An event that has changed again since stays as it is.
+    pub(super) fn undo(&mut self) {
+        while let Some((event, version, was_written)) = self.changes.pop() {
+            let earlier = self.earlier.pop_if(|_| was_written).unwrap_or_default();
+            let mut state = lock(&event.state);
+            if state.version == version + 1 {
+                if let (Some(signal), Some(stage)) = (&earlier.state.latest, earlier.latest) {
+                    signal.set(stage);
+                }
+                *state = State {
+                    version,
+                    previous: earlier.state.previous.or(state.previous.take()),
+                    writers: earlier.writers.into_vec(),
+                    was_timed: state.was_timed,
+                    ..earlier.state
+                };
             }
-            earlier.previous = earlier.previous.or(state.previous.take());
-            (earlier.version, earlier.was_timed) = (version, state.was_timed);
-            *state = earlier;
         }
     }
 }
 
+fn is_unique(signal: &Arc<Signal>) -> bool {
+    Arc::strong_count(signal) == 1
+}
+
+fn keep_saved(saved: &mut VecDeque<Arc<Signal>>, signal: Arc<Signal>) {
+    while saved.len() > MAX_SAVED && (is_unique(&saved[0]) || !saved[0].is_pending()) {
+        saved.pop_front();
+    }
+    saved.push_back(signal);
+}
+
 impl State {
+    /// Whether the device may still write the event.
+    fn may_be_written(&self) -> bool {
+        let latest = self.latest.as_ref().and_then(|it| it.unfinished());
+        latest.is_some() || self.writers.iter().any(|it| !it.is_finished())
+    }
+
     /// Reads or loses a barrier's signal, before the event is written again.
     #[inline(always)]
     fn end_barrier(&mut self) {
@@ -151,6 +214,29 @@ impl Event {
             state: Mutex::default(),
             saved: Mutex::default(),
         })
+    }
+
+    /// The event of a lease. It takes the memory of a [retired](Self::retire) event, if there is one.
+    pub(super) fn of_lease(lease: Lease, retired: Option<Arc<Self>>) -> Arc<Self> {
+        if let Some(mut retired) = retired
+            && let Some(event) = Arc::get_mut(&mut retired)
+            && let Some(place) = event.lease.as_mut().and_then(Arc::get_mut)
+        {
+            (event.handle, *place) = (lease.event(), lease);
+            return retired;
+        }
+        // SAFETY: the event is the lease's.
+        unsafe { Self::new(lease.event(), EventDesc::default(), Some(Arc::new(lease))) }
+    }
+
+    /// Drops a share in an event. If that ends a lease, it gives the memory that is left, for [`of_lease`](Self::of_lease).
+    pub(super) fn retire(mut self: Arc<Self>) -> Option<Arc<Self>> {
+        let event = Arc::get_mut(&mut self).filter(|it| !lock(&it.state).may_be_written())?;
+        let state = std::mem::take(&mut *lock(&event.state));
+        let signals = [state.latest, state.previous, state.spare].into_iter();
+        lock(&event.saved).extend(signals.flatten().filter(is_unique));
+        Arc::get_mut(event.lease.as_mut()?)?.release();
+        Some(self)
     }
 
     pub(crate) fn handle(&self) -> ze::EventHandle {
@@ -195,10 +281,12 @@ impl Event {
         state.end_barrier();
         let has_write =
             state.may_be_signalled || state.latest.is_some() || !state.writers.is_empty();
-        let earlier = || Box::new((state.clone(), state.latest.as_ref().map(|it| it.get())));
-        let earlier = (has_write || state.has_reset || state.is_released).then(earlier);
-        let undo = Undo(Arc::clone(self), state.version, earlier);
-        writer.undo.push(undo);
+        let was_written = has_write || state.has_reset || state.is_released;
+        if was_written {
+            writer.undo.keep(&state);
+        }
+        let change = (Arc::clone(self), state.version, was_written);
+        writer.undo.changes.push(change);
         state.version += 1;
         state
     }
@@ -215,12 +303,20 @@ impl Event {
         signal.source_through(self.handle)?;
         let to = Source::Memory(Arc::clone(lease), slot, state.previous.clone());
         signal.move_to(writer.position.clone(), to, ready);
-        let mut saved = lock(&self.saved);
-        while saved.front().is_some_and(|it| it.strong_count() == 0) {
-            saved.pop_front();
-        }
-        saved.push_back(Arc::downgrade(signal));
+        keep_saved(&mut lock(&self.saved), Arc::clone(signal));
         Some(Arc::clone(signal))
+    }
+
+    /// The oldest saved signal, if nothing else has it. A `spare` that others still have waits its turn behind it.
+    #[inline(never)]
+    fn take_saved(&self, spare: Option<Arc<Signal>>) -> Option<Arc<Signal>> {
+        let mut saved = lock(&self.saved);
+        let is_new = |spare: &Arc<Signal>| !saved.iter().rev().any(|it| Arc::ptr_eq(it, spare));
+        if let Some(spare) = spare.filter(is_new) {
+            keep_saved(&mut saved, spare);
+        }
+        saved.front().filter(|it| is_unique(it))?;
+        saved.pop_front()
     }
 
     /// Notes a step that signals it, and whose timestamps we want.
@@ -234,6 +330,8 @@ impl Event {
         saved: Option<&Arc<Self>>,
     ) -> Result<Arc<Signal>, Untimed> {
         let mut state = self.change(writer);
+        // The undo log shares the signal that is about to become the spare.
+        let spare = state.spare.take();
         let ready = self.overwrite(&mut state, writer, marker.is_none());
         let ready = ready.inspect_err(|_| state.add_writer(writer.position.clone()))?;
         let mut moved = None;
@@ -244,14 +342,27 @@ impl Event {
         }
         let source = Source::Event(writer.driver, self.handle);
         let stage = Stage::Pending(source, marker.map_or(ready, Ready::After));
-        // SAFETY: `release` ends the latest signal, and `overwrite` has ended all earlier ones.
-        let new = || unsafe { Signal::new(&writer.position, stage, state.spare.take()) };
-        let signal = moved.unwrap_or_else(new);
+        let signal = match moved {
+            Some(signal) => {
+                // The saved event takes the memory of such signals again.
+                state.spare = None;
+                signal
+            }
+            None => {
+                let spare = match spare.as_ref().is_some_and(is_unique) {
+                    true => spare,
+                    false => self.take_saved(spare),
+                };
+                // SAFETY: `release` ends the latest signal, and `overwrite` has ended all earlier ones.
+                unsafe { Signal::new(&writer.position, stage, spare) }
+            }
+        };
         (state.latest, state.was_timed) = (Some(Arc::clone(&signal)), true);
         Ok(signal)
     }
 
     /// Notes the only write of a [lent](super::Step::is_lent) event.
+    #[inline(always)]
     pub(super) fn signal_lent(&self, writer: &Writer) -> Arc<Signal> {
         let stage = Stage::Pending(Source::Event(writer.driver, self.handle), Ready::Signalled);
         let mut state = lock(&self.state);
@@ -343,7 +454,7 @@ impl Event {
         let is_foreign = |it: &&Position| !it.shares_queue(at) && !follows(it);
         if let Some(rival) = state.writers.iter().find(is_foreign) {
             // This write may also overtake the saves on the rival's queue.
-            for signal in lock(&self.saved).drain(..).filter_map(|it| it.upgrade()) {
+            for signal in lock(&self.saved).drain(..).filter(|it| !is_unique(it)) {
                 signal.poll();
                 signal.lose(reason(rival));
             }
@@ -411,10 +522,7 @@ impl Event {
 
 impl Drop for Event {
     fn drop(&mut self) {
-        let state = lock(&self.state);
-        let latest = state.latest.as_ref().and_then(|it| it.unfinished());
-        if latest.is_some() || state.writers.iter().any(|it| !it.is_finished()) {
-            // The device may still use it.
+        if lock(&self.state).may_be_written() {
             std::mem::forget(self.lease.take());
         }
     }

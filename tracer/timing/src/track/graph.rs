@@ -22,15 +22,6 @@ pub(crate) enum Target {
     UnknownGraph,
 }
 
-impl Target {
-    pub(crate) fn sequence<'a>(&'a self, list: &'a List) -> &'a Sequence {
-        match self {
-            Self::Graph(graph) | Self::Joining(graph) => graph,
-            _ => list.sequence(),
-        }
-    }
-}
-
 #[derive(Default)]
 pub(crate) struct Captures {
     /// The captures in progress, each with its primary command list.

@@ -1,10 +1,11 @@
 //! A command list of the program's.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use level_zero::os::lock;
 use level_zero::ze;
 
-use super::append::ListDesc;
+use super::append::{Append, ListDesc};
 use super::queue::Queue;
 use super::sequence::Sequence;
 
@@ -17,6 +18,20 @@ pub(crate) struct List {
     desc: ListDesc,
     queue: Option<Arc<Queue>>,
     sequence: Sequence,
+    /// The memory of its last pending append, which the next one takes.
+    spare: Mutex<Option<Box<PendingAppend>>>,
+}
+
+/// An append to a sequence, from its prologue to its epilogue.
+#[derive(Default)]
+pub(crate) struct PendingAppend {
+    pub(crate) append: Append,
+    /// The graph that captures the command, in place of the list's own sequence.
+    pub(crate) graph: Option<Arc<Sequence>>,
+    /// Whether the command goes into that graph only if the driver lets the list join the capture.
+    pub(crate) is_joining: bool,
+    /// When the call began, unless the command gets no record.
+    pub(crate) start_ns: Option<u64>,
 }
 
 impl List {
@@ -30,6 +45,7 @@ impl List {
             queue: desc.is_immediate.then(queue),
             desc,
             sequence: Sequence::default(),
+            spare: Mutex::default(),
         })
     }
 
@@ -43,6 +59,19 @@ impl List {
 
     pub(crate) fn sequence(&self) -> &Sequence {
         &self.sequence
+    }
+
+    /// Keeps an append until its epilogue [takes it](Self::take_pending).
+    pub(crate) fn keep_pending(&self, pending: PendingAppend) -> Box<PendingAppend> {
+        let mut place = lock(&self.spare).take().unwrap_or_default();
+        *place = pending;
+        place
+    }
+
+    pub(crate) fn take_pending(&self, mut place: Box<PendingAppend>) -> PendingAppend {
+        let pending = std::mem::take(&mut *place);
+        *lock(&self.spare) = Some(place);
+        pending
     }
 
     /// It asks the driver, because a capture spreads to other lists, and may end in many ways.

@@ -10,8 +10,8 @@ use level_zero::ze;
 
 use super::append::{Change, ListDesc};
 use super::barrier::{Barrier, Barriers, SPIN_NS};
-use super::event::{Event, Writer};
-use super::signal::{Position, Signal};
+use super::event::{Event, UndoLog, Writer};
+use super::signal::{Position, Signal, Source};
 use crate::clock::{ClockSync, UNWRITTEN, now};
 use crate::record::{Kind, Record, Records, Untimed};
 
@@ -61,6 +61,21 @@ pub(super) struct Draft {
     pub(super) change: Change,
     pub(super) untimed: Records,
     pub(super) free_records: Records,
+    /// The events whose signals are about to be saved, each with the source of that signal.
+    pub(super) unread: Vec<(Arc<Event>, Source)>,
+    /// The array for the query of that save.
+    pub(super) queried: Vec<ze::EventHandle>,
+    /// Whether a command list of ours is among the entries.
+    pub(super) has_own_list: bool,
+    pub(super) array: ListArray,
+}
+
+/// The command lists that a call submits, with ours among them.
+#[derive(Default)]
+pub(crate) struct ListArray {
+    pub(crate) lists: Vec<ze::CommandListHandle>,
+    /// The address and the count of the call's own array, if the driver gets `lists` in its place.
+    pub(crate) passed: Option<(usize, u32)>,
 }
 
 /// All steps of this queue up to this number have ended.
@@ -92,6 +107,8 @@ struct State {
     entries: VecDeque<Entry>,
     barriers: Barriers,
     free_events: Vec<Arc<Event>>,
+    /// The memory of the events of saves that have ended.
+    retired_events: Vec<Arc<Event>>,
     draft: Option<Box<Draft>>,
     /// What the poll in progress has found. Between polls it is empty, and keeps its memory.
     polled: Records,
@@ -122,6 +139,14 @@ struct State {
 impl State {
     fn has_entries(&self) -> bool {
         !self.entries.is_empty() || !self.barriers.is_empty()
+    }
+
+    #[inline(never)]
+    fn retire(&mut self, entry: Entry) {
+        drop(entry.signal);
+        if self.retired_events.len() < MAX_FREE {
+            self.retired_events.extend(entry.event.retire());
+        }
     }
 
     #[inline(never)]
@@ -177,7 +202,7 @@ impl Queue {
                 in_order: false,
                 follows_queue: false,
                 save_failure: None,
-                undo: Vec::new(),
+                undo: UndoLog::default(),
             },
             entries: Vec::new(),
             barriers: Vec::new(),
@@ -187,6 +212,10 @@ impl Queue {
             change: Change::default(),
             untimed: Records::new(),
             free_records: Records::new(),
+            unread: Vec::new(),
+            queried: Vec::new(),
+            has_own_list: false,
+            array: ListArray::default(),
         })
     }
 
@@ -250,6 +279,7 @@ impl Queue {
         }
     }
 
+    #[inline(always)]
     pub(super) fn take_free_event(&self) -> Result<Option<Arc<Event>>, Untimed> {
         let mut state = lock(&self.state);
         if state.entries.len() >= MAX_IN_FLIGHT {
@@ -259,7 +289,14 @@ impl Queue {
         }
         let event = state.free_events.pop();
         drop(state);
-        Ok(event.filter(|it| it.lease().is_some_and(|it| it.reset())))
+        match event.as_ref().and_then(|it| it.lease()) {
+            Some(lease) if lease.reset() => Ok(event),
+            _ => Ok(None),
+        }
+    }
+
+    pub(super) fn take_retired_event(&self) -> Option<Arc<Event>> {
+        lock(&self.state).retired_events.pop()
     }
 
     /// Whether one more query of ours may go on the immediate command list itself.
@@ -377,10 +414,14 @@ impl Queue {
             (record.ticks, record.span) = (outcome.ok(), outcome.and(record.span));
             state.polled.push(record);
         }
-        match index {
-            0 => state.entries.pop_front().is_some(),
-            _ => state.entries.remove(index).is_some(),
+        let entry = match index {
+            0 => state.entries.pop_front(),
+            _ => state.entries.remove(index),
+        };
+        if let Some(entry) = entry.filter(|it| !it.is_lent && it.event.lease().is_some()) {
+            state.retire(entry);
         }
+        true
     }
 
     /// Turns the ticks of records from [`poll`](Self::poll) into the host's time.
@@ -390,8 +431,7 @@ impl Queue {
             if let Some(ticks) = record.ticks.take() {
                 let (global, submit_ns) = (ticks.global, record.submit_ns);
                 record.span = match record.kind {
-                    // It is read out of turn, so it must not move the starts of other commands.
-                    Kind::Barrier => clock.clone().span(global, submit_ns, read_ns, &mut None),
+                    Kind::Barrier => clock.span_apart(global, submit_ns, read_ns),
                     _ => clock.span(global, submit_ns, read_ns, last_end),
                 };
                 record.ticks = record.span.is_ok().then_some(ticks);
@@ -399,15 +439,19 @@ impl Queue {
         }
     }
 
-    /// Keeps the memory of delivered records.
+    /// Keeps the memory of delivered records, for at least as many as its largest submission had.
     pub(crate) fn recycle(&self, mut records: Records) {
         let mut state = lock(&self.state);
-        while let Some(record) = records.pop() {
-            if let Some(draft) = &mut state.draft
-                && draft.free_records.len() < MAX_FREE
+        if let Some(draft) = &mut state.draft {
+            let room = MAX_FREE.max(draft.entries.capacity());
+            while draft.free_records.len() < room
+                && let Some(record) = records.pop()
             {
                 draft.free_records.push(record);
             }
+        }
+        if !records.is_empty() {
+            records.clear();
         }
         state.polled = records;
     }

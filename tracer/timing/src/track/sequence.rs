@@ -6,12 +6,13 @@ use std::sync::{Arc, Mutex};
 use level_zero::os::lock;
 use level_zero::ze;
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::append::{Append, Command, Effect, ListDesc, Step};
 use super::event::{Event, HasTimestamps};
 use crate::inject::Injector;
 use crate::lease::Request;
-use crate::record::{Record, Untimed};
+use crate::record::{Record, Records, Untimed};
 
 /// The most queries that we put into one sequence. Each takes 260 KiB on Intel's driver.
 const MAX_SAVES: usize = 1024;
@@ -35,6 +36,9 @@ struct State {
     /// The id that the next launch will have, and the step of each launch that has an id.
     next_id: Option<u64>,
     ids: FxHashMap<u64, usize>,
+    /// The memory of the steps from before a reset, which the next steps take.
+    retired_events: Vec<Arc<Event>>,
+    free_records: Records,
 }
 
 impl State {
@@ -42,7 +46,7 @@ impl State {
     fn save(&mut self, list: &ListDesc, injector: Injector, event: &Arc<Event>) {
         if self.saves < MAX_SAVES
             && list.can_save()
-            && let Ok(step) = list.save(injector, event, false)
+            && let Ok(step) = list.save(injector, event, self.retired_events.pop(), false)
         {
             step.event.iter().for_each(|it| it.note_in_sequence());
             Arc::make_mut(&mut self.steps).push(step);
@@ -75,6 +79,28 @@ impl Sequence {
         *lock(&self.0) = state;
     }
 
+    /// Forgets all steps, and keeps their memory.
+    pub(crate) fn reset(&self) {
+        let state = &mut *lock(&self.0);
+        match Arc::get_mut(&mut state.steps) {
+            Some(steps) => steps.drain(..).for_each(|step| {
+                let retired = step.event.ok().and_then(Event::retire);
+                state.retired_events.extend(retired);
+                state.free_records.extend(step.record);
+            }),
+            None => state.steps = Arc::default(),
+        }
+        state.unsaved.clear();
+        state.members.clear();
+        state.ids.clear();
+        (
+            state.saves,
+            state.primary,
+            state.is_unordered,
+            state.next_id,
+        ) = (0, None, false, None);
+    }
+
     /// Saves what the command is about to overwrite, and decides how it is timed.
     pub(crate) fn begin(&self, list: &ListDesc, command: &Command, injector: Injector) -> Append {
         let mut state = lock(&self.0);
@@ -105,7 +131,8 @@ impl Sequence {
             // A regular command list takes over the event's counter at the append.
             event.write_by_host(false);
         }
-        let (mut append, lend) = (Append::default(), || list.lease(Request::default()));
+        let mut append = Append::default();
+        let lend = || list.lease(Request::default(), state.retired_events.pop());
         append.choose(list, command, may_inject, false, lend);
         append
     }
@@ -115,17 +142,22 @@ impl Sequence {
         &self,
         list: &ListDesc,
         append: Append,
-        mut records: Vec<Record>,
+        mut records: SmallVec<[Record; 1]>,
         injector: Injector,
     ) {
-        let is_batch = records.len() > 1;
-        let mut record = records.pop_if(|_| !is_batch);
+        let mut record = if records.len() > 1 {
+            None
+        } else {
+            records.pop()
+        };
         records.into_iter().for_each(|it| self.add_untimed(it));
         let mut state = lock(&self.0);
         for mut step in append.steps {
             let (is_timed, index) = (matches!(step.effect, Effect::Timed), state.steps.len());
             let is_barrier = matches!(step.effect, Effect::Barrier);
-            step.record = record.take_if(|_| is_timed || is_barrier).map(Box::new);
+            if let Some(record) = record.take_if(|_| is_timed || is_barrier) {
+                step.record = Some(record.boxed(&mut state.free_records));
+            }
             if step.record.as_ref().is_some_and(|it| !it.kernel.is_null())
                 && let Some(id) = state.next_id.take()
             {

@@ -75,14 +75,16 @@ impl Signal {
     /// An event that is its source, now or later, must live until it has been read, lost or moved.
     #[inline(always)]
     pub(super) unsafe fn new(at: &Position, stage: Stage, spare: Option<Arc<Self>>) -> Arc<Self> {
-        let signal = Self(Mutex::new((at.clone(), stage)));
         if let Some(mut spare) = spare
-            && let Some(place) = Arc::get_mut(&mut spare)
+            && let Some(Ok((position, earlier))) = Arc::get_mut(&mut spare).map(|it| it.0.get_mut())
         {
-            *place = signal;
+            if !position.shares_queue(at) {
+                position.finished = Arc::clone(&at.finished);
+            }
+            (position.number, *earlier) = (at.number, stage);
             return spare;
         }
-        Arc::new(signal)
+        Arc::new(Self(Mutex::new((at.clone(), stage))))
     }
 
     /// Reads it, if the device has written it.

@@ -7,12 +7,11 @@
 use std::sync::Arc;
 
 use level_zero::ze;
-use rustc_hash::FxHashSet;
 
 use super::append::{Append, Change, Command, Effect, ListDesc, Step};
 use super::barrier::Barrier;
-use super::event::{Event, Undo};
-use super::queue::{Draft, Ended, Entry, Queue};
+use super::event::Event;
+use super::queue::{Draft, Ended, Entry, ListArray, Queue};
 use super::signal::{Ready, Signal, Source};
 use crate::inject::Injector;
 use crate::lease::Request;
@@ -27,9 +26,6 @@ pub(crate) enum Saving {
     Appended(Injector),
 }
 
-/// Events, each with the source of its unread signal.
-type Unread<'a> = Vec<(&'a Arc<Event>, Source)>;
-
 pub(crate) struct Submission {
     queue: Arc<Queue>,
     draft: Box<Draft>,
@@ -42,6 +38,7 @@ impl Submission {
     ///
     /// The program must be about to submit to the queue, and the steps that this is given until
     /// [`end`](Self::end) must be those of that work, so that all their events are alive.
+    #[inline(always)]
     pub(crate) unsafe fn begin(queue: Arc<Queue>, submit_ns: Option<u64>) -> Self {
         let draft = queue.begin(submit_ns);
         Self { queue, draft }
@@ -58,13 +55,14 @@ impl Submission {
             && (command.resets.is_some() || position.shares_queue(&self.draft.writer.position))
         {
             if self.queue.take_direct_query()
-                && let Ok(step) = list.save(injector, event, true)
+                && let Ok(step) = list.save(injector, event, self.queue.take_retired_event(), true)
             {
                 self.add(&[step], true);
                 self.commit();
             } else {
                 let (list, saving) = (list.clone(), Some(Saving::Appended(injector)));
-                let saved = self.save(&list, vec![(event, source)], saving);
+                self.draft.unread.push((Arc::clone(event), source));
+                let saved = self.save(&list, saving);
                 self.draft.writer.save_failure = saved.err();
             }
         }
@@ -74,10 +72,18 @@ impl Submission {
     pub(crate) fn append(&mut self, command: &Command, injector: Injector) {
         self.save_before(command, injector);
         let (list, mut append) = (self.queue.list(), Append::default());
-        let fresh = || list.lease(Request::default());
-        let lend = || self.queue.take_free_event()?.map_or_else(fresh, Ok);
-        append.choose(list, command, true, true, lend);
-        self.add(&append.steps, list.is_in_order());
+        append.choose(
+            list,
+            command,
+            true,
+            true,
+            #[inline(always)]
+            || match self.queue.take_free_event()? {
+                Some(event) => Ok(event),
+                None => list.lease(Request::default(), None),
+            },
+        );
+        self.add_inline(&append.steps, list.is_in_order());
         self.draft.change = append.change;
     }
 
@@ -96,34 +102,52 @@ impl Submission {
         in_order: bool,
         saving: Option<Saving>,
     ) -> Option<ze::CommandListHandle> {
-        let own = self.save(list, self.unread(steps), saving);
+        self.find_unread(steps);
+        let own = self.save(list, saving);
         self.draft.writer.save_failure = own.err().or(self.draft.writer.save_failure);
         self.add(steps, in_order);
         own.ok()?
     }
 
     /// Numbers the steps, and notes what they do to their events, whose signals must have been polled.
+    #[inline(never)]
     fn add(&mut self, steps: &[Step], in_order: bool) {
+        self.add_inline(steps, in_order);
+    }
+
+    #[inline(always)]
+    fn add_inline(&mut self, steps: &[Step], in_order: bool) {
         let (writer, mut marker) = (&mut self.draft.writer, None);
         let has_room = self.queue.reserve(writer, steps.len(), in_order);
         for (number, step) in (writer.first..).zip(steps) {
             let writer = &mut self.draft.writer;
             writer.position.number = number;
-            if let Effect::Barrier = step.effect {
-                self.add_barrier(step);
-                continue;
-            }
-            let signal = step.event.as_ref().map_err(|it| *it).and_then(|event| {
-                match &step.effect {
-                    _ if step.is_lent => return Ok(event.signal_lent(writer)),
-                    Effect::Reset => event.reset(writer),
-                    Effect::Signal => event.signal_unread(writer),
-                    _ if !has_room => event.signal_unread(writer),
-                    Effect::Save(saved) => return event.signal(writer, None, Some(saved)),
-                    _ => return event.signal(writer, marker.take(), None),
+            let signal = match (&step.effect, &step.event) {
+                (Effect::Barrier, _) => {
+                    self.add_barrier(step);
+                    continue;
                 }
-                Err(Untimed::TooManyInFlight)
-            });
+                (_, Err(reason)) => Err(*reason),
+                (_, Ok(event)) if step.is_lent => Ok(event.signal_lent(writer)),
+                (Effect::Timed | Effect::Marker, Ok(event)) if has_room => {
+                    event.signal(writer, marker.take(), None)
+                }
+                (Effect::Save(saved), Ok(event)) if has_room => {
+                    event.signal(writer, None, Some(saved))
+                }
+                (Effect::Reset, Ok(event)) => {
+                    event.reset(writer);
+                    continue;
+                }
+                (Effect::Signal, Ok(event)) => {
+                    event.signal_unread(writer);
+                    continue;
+                }
+                (_, Ok(event)) => {
+                    event.signal_unread(writer);
+                    Err(Untimed::TooManyInFlight)
+                }
+            };
             if let Effect::Marker = step.effect {
                 marker = signal.clone().ok();
             }
@@ -151,21 +175,18 @@ impl Submission {
         self.copy_record(step);
     }
 
-    /// The events of these steps whose unread signals are of this queue. It reads those that have arrived.
-    fn unread<'a>(&self, steps: &'a [Step]) -> Unread<'a> {
-        let (mut unread, mut seen) = (Vec::new(), FxHashSet::default());
+    /// Notes the events of these steps whose unread signals are of this queue. It reads those that have arrived.
+    fn find_unread(&mut self, steps: &[Step]) {
         for step in steps {
             if let Ok(event) = &step.event
                 && let Some((source, position)) = event.unread()
                 && !step.is_lent_to_barrier()
                 && position.shares_queue(&self.draft.writer.position)
                 && !event.desc().is_counter_based
-                && seen.insert(event.handle())
             {
-                unread.push((event, source));
+                self.draft.unread.push((Arc::clone(event), source));
             }
         }
-        unread
     }
 
     #[inline(always)]
@@ -197,60 +218,78 @@ impl Submission {
     /// Gives this execution of a sequence's step its record.
     #[inline(always)]
     fn copy_record(&mut self, step: &Step) {
-        if let (Some(submit_ns), Some(record)) = (self.draft.submit_ns, &step.record) {
+        if let (Some(record), Some(submit_ns)) = (&step.record, self.draft.submit_ns) {
             let mut record = Record::clone(record);
             (record.queue, record.submit_ns) = (self.draft.writer.queue, submit_ns);
             self.set_record(record);
         }
     }
 
-    /// Saves unread signals by a command list of ours, where that can go in front of the work.
+    /// Saves the draft's unread signals by a command list of ours, where that can go in front of the work.
+    #[inline(never)]
     fn save(
         &mut self,
         list: &ListDesc,
-        mut unread: Unread<'_>,
         saving: Option<Saving>,
     ) -> Result<Option<ze::CommandListHandle>, Untimed> {
-        let may_save = self.draft.writer.follows_queue && list.can_save();
-        if unread.is_empty() || !may_save || saving.is_none() {
-            return Ok(None);
-        }
+        let mut unread = std::mem::take(&mut self.draft.unread);
         // The slots of the events that are queried come first.
-        unread.sort_by_key(|(_, source)| matches!(source, Source::Memory(..)));
-        let (mut events, mut slots, mut resets) = (Vec::new(), Vec::new(), Vec::new());
-        for (event, source) in &unread {
-            match source {
-                Source::Event(..) => events.push(event.handle()),
-                Source::Memory(lease, slot, _) => slots.push(lease.slot(*slot).cast_const()),
-            }
-            resets.extend(event.lease().map(|ours| ours.event()));
-        }
-        let done = list.lease(Request {
+        unread.sort_unstable_by_key(|(it, source)| {
+            (matches!(source, Source::Memory(..)), it.handle())
+        });
+        unread.dedup_by_key(|(it, _)| it.handle());
+        let may_save = !unread.is_empty() && self.draft.writer.follows_queue && list.can_save();
+        let own = saving
+            .filter(|_| may_save)
+            .map(|it| self.add_own_list(list, &unread, it));
+        unread.clear();
+        self.draft.unread = unread;
+        own.transpose()
+    }
+
+    fn add_own_list(
+        &mut self,
+        list: &ListDesc,
+        unread: &[(Arc<Event>, Source)],
+        saving: Saving,
+    ) -> Result<ze::CommandListHandle, Untimed> {
+        let events = &mut self.draft.queried;
+        let queried = unread.iter().filter(|it| matches!(it.1, Source::Event(..)));
+        events.clear();
+        events.extend(queried.map(|it| it.0.handle()));
+        let slots = unread.iter().filter_map(|(_, source)| match source {
+            Source::Memory(lease, slot, _) => Some(lease.slot(*slot)),
+            Source::Event(..) => None,
+        });
+        let resets = unread.iter().filter_map(|it| Some(it.0.lease()?.event()));
+        let request = Request {
             slots: unread.len(),
             is_in_flight: true,
             list: Some(list.ordinal),
             ..Request::default()
-        })?;
+        };
+        let done = list.lease(request, self.queue.take_retired_event())?;
         let lease = done.lease().ok_or(Untimed::NoResources)?;
         // SAFETY: the list is the lease's, which has a slot for each event. The constructor's promise
         // keeps the program's events, and the entries of the signals keep ours.
         let own = unsafe { Injector::new(list.driver(), lease.list()) };
-        own.save_all(lease, &mut events, &slots, &resets)
+        own.save_all(lease, events, slots, resets)
             .map_err(Untimed::of)?;
-        if let Some(Saving::Appended(injector)) = saving {
+        if let Saving::Appended(injector) = saving {
             injector.submit(lease.list()).map_err(Untimed::of)?;
         }
         let step = Step::new(Effect::Save(Arc::clone(&done)), Ok(Arc::clone(&done)));
         self.queue.reserve(&mut self.draft.writer, 1, true);
         let signal = done.signal(&mut self.draft.writer, None, None);
         self.enter(&step, signal);
+        self.draft.has_own_list = true;
         for (slot, (event, _)) in unread.iter().enumerate() {
             event.save(&mut self.draft.writer, (lease, slot), Ready::Signalled);
         }
-        if let Some(Saving::Appended(_)) = saving {
+        if let Saving::Appended(_) = saving {
             self.commit();
         }
-        Ok(Some(lease.list()))
+        Ok(lease.list())
     }
 
     /// Adds the signal event of the call itself, which follows all its sequences.
@@ -273,16 +312,13 @@ impl Submission {
                 Ok(index) => &mut draft.entries[index].record,
             }
         };
-        match draft.free_records.pop() {
-            Some(free) => **place.insert(free) = record,
-            None => *place = Some(Box::new(record)),
-        }
+        *place = Some(record.boxed(&mut draft.free_records));
     }
 
     /// The driver has refused the call, so its commands write no event.
     pub(crate) fn refuse(&mut self) {
         let draft = &mut *self.draft;
-        draft.writer.undo.drain(..).rev().for_each(Undo::apply);
+        draft.writer.undo.undo();
         let refused = draft.entries.drain(draft.appended..);
         for entry in refused.filter(|it| it.is_lent) {
             entry.event.take_back();
@@ -297,6 +333,10 @@ impl Submission {
         self.draft.submit_ns
     }
 
+    pub(crate) fn array(&mut self) -> &mut ListArray {
+        &mut self.draft.array
+    }
+
     /// What the timing changes in the command that was appended.
     pub(crate) fn change(&mut self) -> &mut Change {
         &mut self.draft.change
@@ -305,10 +345,17 @@ impl Submission {
     /// Has `count` count its records, and then puts the entries in flight.
     #[inline(always)]
     pub(crate) fn end(mut self, count: impl FnOnce(usize)) -> Ended {
-        let entries = &mut self.draft.entries;
+        let Draft {
+            entries,
+            has_own_list,
+            ..
+        } = &mut *self.draft;
         count(entries.iter().filter(|it| it.record.is_some()).count());
-        // A list of ours is read last: the device is still in it when it signals.
-        entries.sort_by_key(|it| it.event.lease().is_some_and(|it| !it.list().is_null()));
+        if std::mem::take(has_own_list) {
+            // A list of ours is read last: the device is still in it when it signals.
+            let is_own = |it: &Entry| it.event.lease().is_some_and(|it| !it.list().is_null());
+            entries.sort_unstable_by_key(|it| (is_own(it), it.number));
+        }
         self.draft.writer.undo.clear();
         self.queue.end(self.draft)
     }
