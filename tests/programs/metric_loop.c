@@ -10,6 +10,7 @@
 //   fence      The program waits for a fence, and not for the queue.
 //   events     Each launch signals an event, which the list first resets. A barrier ends the list.
 //   late       The list resets those events behind its barrier instead.
+//   busy       The immediate command list gets a barrier before each wait, so that it has work too.
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,8 +43,8 @@ static long peak_kib(void) {
 
 static int has(const char *word) { return strstr(getenv("REGULAR"), word) != NULL; }
 
-static void loop_on_regular_list(ze_context_handle_t context, ze_device_handle_t device, ze_kernel_handle_t kernel, int launches,
-                                 int size) {
+static void loop_on_regular_list(ze_context_handle_t context, ze_device_handle_t device, ze_kernel_handle_t kernel,
+                                 ze_command_list_handle_t immediate, int launches, int size) {
     ze_command_queue_handle_t queue;
     ze_command_list_handle_t list;
     ze_fence_handle_t fence = NULL;
@@ -71,6 +72,7 @@ static void loop_on_regular_list(ze_context_handle_t context, ze_device_handle_t
             CHECK(zeCommandListClose(list));
         }
         for (int left = executions - 1; left >= 0; left--) CHECK(zeCommandQueueExecuteCommandLists(queue, 1, &list, left ? NULL : fence));
+        if (has("busy")) CHECK(zeCommandListAppendBarrier(immediate, NULL, 0, NULL));
         CHECK(fence ? zeFenceHostSynchronize(fence, UINT64_MAX) : zeCommandQueueSynchronize(queue, UINT64_MAX));
         if (fence) CHECK(zeFenceReset(fence));
     }
@@ -118,7 +120,7 @@ int main(int argc, char **argv) {
 
     long long cpu = now(CLOCK_PROCESS_CPUTIME_ID), wall = now(CLOCK_MONOTONIC);
     const char *regular = getenv("REGULAR");
-    if (regular) loop_on_regular_list(context, device, kernel, launches, wait_every);
+    if (regular) loop_on_regular_list(context, device, kernel, list, launches, wait_every);
     for (int launched = 1; launched <= launches && !regular; launched++) {
         CHECK(zeCommandListAppendLaunchKernel(list, kernel, &GROUPS, NULL, 0, NULL));
         if (launched % wait_every) continue;

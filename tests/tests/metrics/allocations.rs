@@ -17,6 +17,7 @@ fn launch_with_a_query_allocates_nothing_once_the_pools_are_warm() {
         "",
         "again",
         "again fence",
+        "again busy",
         "again events",
         "again events late",
         "again in-flight",

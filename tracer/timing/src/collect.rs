@@ -1,4 +1,7 @@
-//! Polling queues, and passing their records on to the sink.
+//! The *collector*, which is all that a timing knows in one process.
+//!
+//! To *poll* a queue is to read the timestamps of the commands that have ended. The collector polls after
+//! the program's waits, in a flush and at the end, and passes the records on to the sink.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -6,12 +9,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use level_zero::LevelZero;
+use smallvec::SmallVec;
 
 use crate::clock::now;
 use crate::delivery::Delivery;
 use crate::record::{Kind, Records, Sink};
 use crate::registry::Registry;
-use crate::track::{Progress, Queue, Scan, Submission};
+use crate::track::{NEIGHBOURS, Progress, Queue, Scan, Submission};
 
 /// At the end of the timing, how long to wait for all work, and for any one command to end.
 pub(crate) const FINAL_WAIT: Duration = Duration::from_secs(2);
@@ -124,16 +128,23 @@ impl Collector {
         let records = queue.map_or_else(Vec::new, |it| it.poll(scan));
         // The clock is read only if the device is idle, so this queue is reported last.
         if self.registry.busy.has_neighbours(queue) {
-            self.poll(&self.registry.busy.neighbours(queue), Scan::Front);
+            self.poll_neighbours(queue);
         }
         if let Some(queue) = queue {
             self.report(queue, records, true);
         }
     }
 
+    #[inline(never)]
+    fn poll_neighbours(&self, queue: Option<&Arc<Queue>>) {
+        self.poll(&self.registry.busy.neighbours(queue), Scan::Front);
+    }
+
     /// Reports what has ended on these queues, and tells how many records that were.
+    #[inline(never)]
     pub(crate) fn poll(&self, queues: &[Arc<Queue>], scan: Scan) -> usize {
-        let polled: Vec<_> = queues.iter().map(|it| (it, it.poll(scan))).collect();
+        let polled: SmallVec<[_; NEIGHBOURS]> =
+            queues.iter().map(|it| (it, it.poll(scan))).collect();
         let count = polled.iter().map(|(_, records)| records.len()).sum();
         for (queue, records) in polled {
             self.report(queue, records, true);

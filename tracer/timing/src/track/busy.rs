@@ -1,9 +1,13 @@
-//! The queues that may have work in flight.
+//! The *busy* queues, which may have work in flight.
+//!
+//! A queue becomes busy at a submission, and stays busy until a poll finds it idle. Its *neighbours* are
+//! the other busy queues of the same thread.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use level_zero::os::lock;
+use smallvec::SmallVec;
 
 use super::queue::Queue;
 use crate::device::Device;
@@ -11,6 +15,10 @@ use crate::thread;
 
 /// A queue is listed under the thread that first submits to it, so that threads keep apart.
 const SHARDS: usize = 32;
+/// How many other queues a wait polls.
+pub(crate) const NEIGHBOURS: usize = 8;
+
+type Queues = SmallVec<[Arc<Queue>; NEIGHBOURS]>;
 
 #[repr(align(128))]
 #[derive(Default)]
@@ -18,8 +26,8 @@ struct Shard(Mutex<VecDeque<Arc<Queue>>>);
 
 impl Shard {
     /// Gives the first busy queues and moves them to the back. It drops the idle ones that it meets.
-    fn rotate(&self, count: usize, except: Option<&Arc<Queue>>) -> Vec<Arc<Queue>> {
-        let (mut queues, mut found) = (lock(&self.0), Vec::new());
+    fn rotate(&self, count: usize, except: Option<&Arc<Queue>>) -> Queues {
+        let (mut queues, mut found) = (lock(&self.0), Queues::new());
         for _ in 0..count.min(queues.len()) {
             if except.is_some_and(|it| Arc::ptr_eq(it, &queues[0])) {
                 queues.rotate_left(1);
@@ -56,9 +64,9 @@ impl BusyQueues {
         }
     }
 
-    /// The next eight busy queues of this thread, other than `except`.
-    pub(crate) fn neighbours(&self, except: Option<&Arc<Queue>>) -> Vec<Arc<Queue>> {
-        self.own().rotate(8, except)
+    /// The next busy queues of this thread, other than `except`.
+    pub(crate) fn neighbours(&self, except: Option<&Arc<Queue>>) -> Queues {
+        self.own().rotate(NEIGHBOURS, except)
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<Queue>> {

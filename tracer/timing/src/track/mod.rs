@@ -7,6 +7,8 @@
 //! | [`Queue`] | A command queue or an immediate command list, with the commands in flight on it. |
 //! | [`Submission`] | Puts steps on a queue: those of one append, or of whole sequences. |
 //! | [`Signal`](signal::Signal) | One write of timestamps into an [`Event`]. |
+//! | Lent event | An event of ours, which a command signals in place of the program's event or of none. |
+//! | Marker | A barrier of ours behind a command. Its event tells that the command's own event can be read. |
 //! | Save | A query of ours, which moves an unread signal into host memory before its event is reused. |
 //!
 //! Locks are taken in this order, and never two of one kind, but for an event of ours and then the
@@ -26,7 +28,7 @@ mod signal;
 mod submission;
 
 pub(crate) use append::{Change, Command, ListDesc, Step};
-pub(crate) use busy::BusyQueues;
+pub(crate) use busy::{BusyQueues, NEIGHBOURS};
 pub(crate) use event::{Event, EventDesc, HasTimestamps};
 pub(crate) use graph::{Captures, Target};
 pub(crate) use list::{List, PendingAppend};
