@@ -1,4 +1,6 @@
-//! Keeping groups active. Each activation replaces a device's whole set, so the process keeps one list.
+//! An *activation* keeps a group active on a device, which queries and streamers need.
+//!
+//! Each call of the driver replaces the device's whole set of active groups, so the process keeps one list of them.
 
 use std::sync::Mutex;
 

@@ -1,4 +1,6 @@
-//! From raw data to values. A calculator keeps its memory, so a steady loop allocates nothing.
+//! From *raw data*, the bytes that a query or a streamer gives, to typed values.
+//!
+//! A calculator keeps its memory, so a steady loop allocates nothing.
 
 use std::ptr::null_mut;
 

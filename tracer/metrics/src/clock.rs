@@ -1,4 +1,6 @@
 //! From the time in a report to the host's time.
+//!
+//! A *report* is one row of a group's values for one tile. Its timestamp is of the *metric clock*, which wraps.
 
 use level_zero::os::now_ns;
 use level_zero::{CallError, ze, zet};

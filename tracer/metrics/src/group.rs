@@ -1,4 +1,6 @@
-//! Listing the groups of a device.
+//! The groups of a device.
+//!
+//! A *group* is a set of metrics that a device counts together, by queries or by samples.
 
 use std::sync::Arc;
 

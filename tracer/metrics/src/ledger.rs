@@ -1,6 +1,6 @@
-//! From a record to the query of its kernel, by the id of the append.
+//! The *ledger* maps a record's append id to the query of its kernel.
 //!
-//! A query on an immediate command list has one record. One in a regular command list has a record for each
+//! A query on an immediate command list has one record. A query in a regular command list has a record for each
 //! execution. It stays until that list and its clones are reset or destroyed, and all its records have come.
 
 use std::sync::Arc;

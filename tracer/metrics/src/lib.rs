@@ -1,17 +1,31 @@
 //! Hardware metrics of a Level Zero device, for each kernel and over time.
 //!
-//! ```no_run
-//! use level_zero::LevelZero;
-//! use level_zero_metrics::Group;
+//! ```
+//! use std::time::Duration;
 //!
-//! let lz = LevelZero::load()?;
-//! for group in Group::all(lz.drivers()?[0].devices()?[0])? {
-//!     for metric in group.metrics() {
-//!         println!("{}.{} in {}", group.name(), metric.name(), metric.unit());
+//! use level_zero::LevelZero;
+//! use level_zero_metrics::{Group, Sampler, Sampling};
+//!
+//! // This is the software GPU. With a real GPU, call `LevelZero::load()`.
+//! let lz = unsafe { LevelZero::from_functions(ze_softgpu::function) }?;
+//! let device = lz.drivers()?[0].devices()?[0];
+//! level_zero_metrics::enable(device)?;
+//! let group = Group::find(device, "ComputeBasic", Sampling::TimeBased)?;
+//!
+//! let mut sampler = Sampler::open(device, group.name(), Duration::from_millis(1))?;
+//! std::thread::sleep(Duration::from_millis(5));
+//! let mut lines = Vec::new();
+//! sampler.read(|sample| {
+//!     for (metric, value) in group.metrics().iter().zip(sample.values) {
+//!         lines.push(format!("{} {value} {}", metric.name(), metric.unit()));
 //!     }
-//! }
+//! })?;
+//! assert!(lines.iter().any(|it| it.starts_with("GpuTime")));
 //! # Ok::<(), level_zero_metrics::Error>(())
 //! ```
+//!
+//! A *group* is a set of metrics that a device counts together. A *query* reads a group around one
+//! kernel, and a *sample* reads it once in each period.
 //!
 //! | For | See |
 //! |---|---|

@@ -1,4 +1,4 @@
-//! One metric, its values, and how they add up.
+//! A *metric* is one column of a group. Its *summary* tells how its values add up over executions and tiles.
 
 use std::fmt;
 

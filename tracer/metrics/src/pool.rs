@@ -1,6 +1,7 @@
-//! The queries of one context and device, from their begin until they can be used again.
+//! The *pool* has the queries of one context and device.
 //!
-//! `objects` is locked before `stock`.
+//! A query is taken at a launch, ends behind that launch, is read with the launch's record, and is then
+//! reset and free again. `objects` is locked before `stock`.
 
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
@@ -322,14 +323,14 @@ impl Query {
         }
     }
 
-    /// Gives up on one on an immediate command list.
+    /// Gives up on a query on an immediate command list.
     pub(crate) fn abandon(self: &Arc<Self>) {
         if let Ok(_open) = self.pool.hold() {
             lock(&self.pool.stock).unread.push(Arc::clone(self));
         }
     }
 
-    /// Reads one on an immediate command list, whose kernel has ended.
+    /// Reads a query on an immediate command list, whose kernel has ended.
     pub(crate) fn finish(self: &Arc<Self>) -> Result<Reading<'_>, NoValues> {
         let reading = self.read();
         match reading {

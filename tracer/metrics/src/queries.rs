@@ -1,4 +1,7 @@
 //! The metrics of each kernel.
+//!
+//! A *query* counts a group between a begin and an end in a command list. [`Queries`] puts those around each
+//! launch, and reads the query when the timing reports the kernel.
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -103,7 +106,7 @@ impl QueriesBuilder {
 }
 
 impl Queries {
-    /// Starts on queries of the group with this name. Attach them before the program makes its command lists and events.
+    /// A builder for queries of the group with this name. Attach them before the program creates its command lists and events.
     pub fn builder(group: &str) -> QueriesBuilder {
         QueriesBuilder {
             group: group.to_owned(),

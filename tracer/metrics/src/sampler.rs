@@ -1,4 +1,7 @@
 //! Metrics over time.
+//!
+//! The driver's *streamer* writes a report for each tile in each period. A *sample* is such a report on the
+//! host's clock, and a *gap* is a time in which the device has dropped reports.
 
 use std::fmt;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! All that [`Queries`](crate::Queries) knows: its pools, its ledger and its counts.
+//! The *tracker* is all that [`Queries`](crate::Queries) knows: its pools, its ledger and its counts.
 //!
 //! No two of its locks are held at once, and none while the program's own call or the sink runs.
 

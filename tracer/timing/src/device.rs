@@ -1,4 +1,6 @@
-//! What the timing needs to know of a device.
+//! What the timing needs to know of a device, and the readings of the device's clock.
+//!
+//! A *reading* pairs the device's ticks with the host's time. It is taken only while the device is idle.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;

@@ -1,6 +1,7 @@
-//! Everything that the timing appends to a command list.
+//! The *injector*, which appends the timing's own commands to a command list.
 //!
-//! None of it waits for the host, and none of it goes on an out-of-order immediate command list.
+//! None of those commands waits for the host. On an out-of-order immediate command list, the only
+//! one is the barrier that signals the event of an empty copy or fill.
 
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};

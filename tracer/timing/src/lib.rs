@@ -1,18 +1,32 @@
 //! Times every kernel and copy of a Level Zero program on the device, whatever it does with its events.
 //!
-//! ```no_run
-//! use level_zero::LevelZero;
+//! ```
+//! use std::{ptr::null_mut, sync::mpsc, time::Duration};
+//!
+//! use level_zero::{LevelZero, query, ze};
 //! use level_zero_timing::{Record, Timing};
 //!
-//! let lz = LevelZero::load()?;
-//! let timing = Timing::builder().attach(&lz, |record: &Record| match &record.span {
-//!     Ok(span) => eprintln!("{}: {:?}", record.name, span.duration()),
-//!     Err(reason) => eprintln!("{}: untimed, because {reason}", record.name),
-//! })?;
-//! // Create lists, and launch kernels.
-//! timing.flush(std::time::Duration::from_secs(1));
-//! # Ok::<(), level_zero::Error>(())
+//! // This is the software GPU. With a real GPU, call `LevelZero::load()`.
+//! let lz = unsafe { LevelZero::from_functions(ze_softgpu::function) }?;
+//! let (sender, spans) = mpsc::channel();
+//! let timing = Timing::builder().attach(&lz, move |it: &Record| _ = sender.send(it.span))?;
+//!
+//! // The program copies 4 KiB on an immediate command list.
+//! let (driver, from, mut to) = (lz.drivers()?[0], [7u8; 4096], [0u8; 4096]);
+//! let (device, desc) = (driver.devices()?[0].handle(), Default::default());
+//! unsafe {
+//!     let context = query(|out| driver.ze_context_create(driver.handle(), &Default::default(), out))?;
+//!     let list = query(|out| driver.ze_command_list_create_immediate(context, device, &desc, out))?;
+//!     let (to, from, no_event) = (to.as_mut_ptr().cast(), from.as_ptr().cast(), ze::EventHandle::NULL);
+//!     driver.ze_command_list_append_memory_copy(list, to, from, 4096, no_event, 0, null_mut())?;
+//! }
+//! assert!(timing.flush(Duration::from_secs(5)));
+//! assert!(spans.try_recv()?.is_ok_and(|it| it.duration() > Duration::ZERO));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! A [`Record`] describes one execution of a command, and a [`Sink`] receives the records. A record has the
+//! command's start and end, or the reason why it is [`Untimed`]. The [`EventCache`] can be used without the timing.
 //!
 //! A device reports a command's start and end through the command's signal event. The timing reads
 //! the program's event where that has timestamps, and otherwise lends the command an event.
@@ -96,7 +110,8 @@ impl TimingBuilder {
 
 /// Device timing that is attached. Dropping it waits briefly for work in flight, and detaches it.
 ///
-/// So does the end of the process, unless that comes in the middle of a traced call. Attach it before the program creates its lists and events.
+/// The exit does the same, unless it comes in the middle of a traced call. Attach the timing before the
+/// program creates its command lists and events.
 #[must_use = "dropping it ends the timing"]
 pub struct Timing {
     collector: Arc<Collector>,
@@ -105,7 +120,7 @@ pub struct Timing {
 }
 
 impl Timing {
-    /// Starts on a timing.
+    /// A builder for a timing.
     pub fn builder() -> TimingBuilder {
         TimingBuilder {
             tracer: Tracer::builder().innermost(),
@@ -118,7 +133,7 @@ impl Timing {
         self.tracer.mechanism()
     }
 
-    /// The functions that it watches and its mechanism cannot see. What they append is not counted.
+    /// The functions that the timing needs and its mechanism cannot see. Their commands get no records.
     pub fn unseen(&self) -> &[ApiId] {
         self.tracer.unseen()
     }
@@ -128,7 +143,7 @@ impl Timing {
         self.tracer.check()
     }
 
-    /// Reports all that has run, waits up to `timeout` for the rest, and tells whether none is left.
+    /// Reports all that has run, waits up to `timeout` for the rest, and tells whether every record has been delivered.
     ///
     /// The program's own waits report the work that they have waited for.
     pub fn flush(&self, timeout: Duration) -> bool {

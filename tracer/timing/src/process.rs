@@ -1,4 +1,7 @@
-//! The end of the process, and its forks.
+//! The exit and forks of the process.
+//!
+//! At the exit each timing *finishes*: it waits briefly, reports what is left and destroys its objects.
+//! The child of a fork gets a new collector.
 
 use std::sync::{Arc, Mutex, Once, Weak};
 use std::time::{Duration, Instant};

@@ -1,4 +1,7 @@
 //! What a tool receives.
+//!
+//! A *record* describes one execution of a command. Its *span* is the start and the end on the host's
+//! clock, or the reason why the execution is *untimed*. A *sink* is the tool's code that receives records.
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,7 +16,7 @@ pub struct Record {
     /// A kernel's own name. Otherwise the function, with the kinds of memory as in
     /// `zeCommandListAppendMemoryCopy(M2D)`: plain Memory, Host, Device or Shared.
     pub name: Arc<str>,
-    /// What it is.
+    /// What the command is.
     pub kind: Kind,
     /// The function that appended it.
     pub function: ApiId,
@@ -51,7 +54,7 @@ pub struct Record {
 pub(crate) type Records = Vec<Box<Record>>;
 
 impl Record {
-    /// One that is unfinished and otherwise empty. Set its fields to test a [`Sink`].
+    /// A record that is unfinished and otherwise empty. Set its fields to test a [`Sink`].
     pub fn new(name: &str, kind: Kind, function: ApiId) -> Self {
         Self {
             name: name.into(),

@@ -1,6 +1,6 @@
-//! From a handle to what the timing knows of its object.
+//! The *registry*, which maps each handle to what the timing knows of its object.
 //!
-//! A lookup clones an `Arc` out of a sharded map, so no lock of the registry is ever held for long.
+//! Its keys are the loader's handles. A lookup clones an `Arc` out of a sharded map, so no lock is held for long.
 
 use std::ffi::c_void;
 use std::sync::atomic::AtomicU32;

@@ -1,4 +1,7 @@
 //! What the timing keeps for each thread.
+//!
+//! An *append id* numbers a call that appends or submits. A driver may make more such calls inside that
+//! call, and only the *outermost* call counts.
 
 use std::cell::Cell;
 use std::sync::atomic::AtomicU64;

@@ -1,7 +1,7 @@
 //! Events that are made once and used again.
 //!
-//! An event is taken from a free list, is in flight from [`EventCache::signal`] on, and returns to
-//! the free list once it is known to be signalled and its last share is released.
+//! A *share* is one owner's hold on an event. An event is taken from a free list, is in flight from
+//! [`EventCache::signal`] on, and returns to the free list once it is known to be signalled and its last share is released.
 
 mod kind;
 
@@ -18,7 +18,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use kind::EventKind;
 
-/// A share in an event of an [`EventCache`]. One that is never [released](EventCache::release) is never reused.
+/// A share in an event of an [`EventCache`]. The event is reused only after each share is [released](EventCache::release).
 #[derive(Debug)]
 #[must_use]
 pub struct Event {

@@ -1,4 +1,7 @@
 //! The appends, other than those that submit command lists or a graph.
+//!
+//! On an immediate command list, an append is a submission. On a regular command list or in a capture, it
+//! adds steps to a sequence. The prologue may substitute our event, and the epilogue restores the program's.
 
 use std::sync::Arc;
 

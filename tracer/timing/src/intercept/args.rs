@@ -1,6 +1,7 @@
 //! Reading and changing the arguments of a call by their purposes.
 //!
-//! A [`Call`] vouches that its arguments meet the spec's rules, so the objects that it names are alive.
+//! A *purpose* is what a parameter is for in any function, such as the signal event. A [`Call`] vouches
+//! that its arguments meet the spec's rules, so the objects that it names are alive.
 
 use std::ptr::{NonNull, with_exposed_provenance_mut};
 use std::sync::{Arc, LazyLock};

@@ -1,4 +1,6 @@
-//! The making of event pools and events, and the host's writes of an event.
+//! The creation of event pools and events, and the host's signals and resets of an event.
+//!
+//! A *plain* pool has no extension and no flag but `HOST_VISIBLE`. The timing adds timestamps to such a pool.
 
 use std::sync::Arc;
 

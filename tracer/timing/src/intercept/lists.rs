@@ -1,4 +1,6 @@
-//! The making of contexts, command lists and graphs.
+//! The creation of contexts, command lists and graphs, and the reset of a command list.
+//!
+//! The driver is asked about a command list that was created before the timing was attached.
 
 use std::sync::Arc;
 

@@ -1,4 +1,6 @@
-//! Keeping the records of a mutable command list true to what it will run.
+//! The updates of a mutable command list, which change the records of its launches.
+//!
+//! A *command id* names the launch that is appended next, so that an update can refer to that launch.
 
 use std::sync::Arc;
 

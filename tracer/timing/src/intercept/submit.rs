@@ -1,4 +1,7 @@
 //! The calls that submit regular command lists or a graph.
+//!
+//! The prologue puts the steps of each sequence on the queue. If it needs a save, the driver gets another
+//! array with a command list of ours in front, and the epilogue restores the program's array.
 
 use std::mem::take;
 use std::ptr::with_exposed_provenance_mut;

@@ -1,7 +1,7 @@
 //! The program's barriers that are in flight on a queue.
 //!
-//! They wait apart from the queue's other commands and are never saved. So a barrier adds no command to
-//! the program's, delays no other record, and takes no other command's room.
+//! Barriers are kept apart from the queue's entries, and their signals are never saved. So timing a
+//! barrier adds no command, delays no other record, and does not count toward the limit on entries.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -1,4 +1,7 @@
 //! A command queue or an immediate command list, with the commands that are in flight on it.
+//!
+//! The queue numbers its steps. An *entry* is a step whose signal has yet to be read, and a *draft* holds the
+//! entries of a submission until the driver has taken the call. A poll takes entries off, and gives their records.
 
 use std::collections::VecDeque;
 use std::mem::{replace, take};
