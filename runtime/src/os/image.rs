@@ -113,6 +113,33 @@ impl<'a> Image<'a> {
         first.map_or(0, |segment| self.range(segment).start)
     }
 
+    /// What is added to an address in its file.
+    pub fn bias(self) -> usize {
+        self.bias
+    }
+
+    /// The addresses of each of its segments of one kind, such as `PT_LOAD`.
+    pub fn segments(self, kind: u32) -> impl Iterator<Item = Range<usize>> {
+        self.of_kind(kind).map(move |it| self.range(it))
+    }
+
+    /// How many images the process has ever loaded, and how many it has unloaded.
+    pub fn changes() -> [u64; 2] {
+        unsafe extern "C" fn first(
+            info: *mut libc::dl_phdr_info,
+            _: usize,
+            to: *mut c_void,
+        ) -> c_int {
+            // SAFETY: the linker describes an image that it keeps for this call, and `to` is from below.
+            unsafe { *to.cast::<[u64; 2]>() = [(*info).dlpi_adds, (*info).dlpi_subs] };
+            1
+        }
+        let mut changes = [0; 2];
+        // SAFETY: `first` fits its argument.
+        unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut changes).cast()) };
+        changes
+    }
+
     /// Whether the address is inside it.
     pub fn contains(self, address: usize) -> bool {
         self.segment_at(address).is_some()
