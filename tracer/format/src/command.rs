@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-/// One execution of a kernel, a copy or a fill.
+/// One execution of a kernel, a copy, a fill or a barrier.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Command {
@@ -49,6 +49,8 @@ pub enum CommandKind {
     Copy = 2,
     /// A fill.
     Fill = 3,
+    /// A barrier. It comes as an [`Event::Barrier`](crate::Event::Barrier).
+    Barrier = 4,
 }
 
 /// When a [`Command`] ran, on the host's clock, or why that is not known.

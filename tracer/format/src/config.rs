@@ -1,6 +1,6 @@
 //! What `zetrace run` and `exec` tell the libraries in the program. All come from one build, so none of this is versioned.
 
-use std::ffi::OsString;
+use std::ffi::{CStr, OsString};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -34,6 +34,8 @@ pub struct Config {
     pub max_size: Option<u64>,
     /// Whether to leave the program's events alone, and time nothing on the device.
     pub host_only: bool,
+    /// Whether to record the call stack of appends, allocations and waits.
+    pub stacks: bool,
     /// The metric group to query around each kernel.
     pub metrics: Option<String>,
     /// The metric group to sample.
@@ -74,10 +76,18 @@ impl Layers {
 }
 
 impl Config {
+    /// Whether the calls of the function with this C name are recorded.
+    pub fn records(&self, function: &str) -> bool {
+        let names = self.functions.as_ref();
+        names.is_none_or(|names| names.iter().any(|name| name == function))
+    }
+
     /// The environment variable that carries it, as JSON.
     pub const VARIABLE: &str = "ZETRACE_CONFIG";
     /// The environment variable with the number of the pause signal, if every process is to ignore it.
     pub const IGNORED_SIGNAL: &str = "ZETRACE_IGNORED_SIGNAL";
+    /// The environment variable with which a program pauses its own recording, as under unitrace.
+    pub const COLLECTION_VARIABLE: &CStr = c"PTI_ENABLE_COLLECTION";
     /// The link beside zetrace's libraries that names a program which was started without them.
     pub const UNRECORDED_LINK: &str = "unrecorded";
 }

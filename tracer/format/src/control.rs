@@ -29,6 +29,7 @@ pub struct Control {
 #[derive(Clone, Copy)]
 enum Word {
     Paused,
+    PausedByRequest,
     Bytes,
     Files,
     Dropped,
@@ -90,18 +91,44 @@ impl Control {
         self.word(Word::Paused).load(Relaxed) != 0
     }
 
+    /// The word that [`is_paused`](Self::is_paused) reads.
+    pub fn paused_flag(&self) -> &AtomicU64 {
+        self.word(Word::Paused)
+    }
+
+    /// As [`paused_flag`](Self::paused_flag), without the pause of [`start_paused`](Self::start_paused).
+    pub fn requested_flag(&self) -> &AtomicU64 {
+        self.word(Word::PausedByRequest)
+    }
+
+    /// Pauses every process, in a way that a process may end for itself.
+    pub fn start_paused(&self) {
+        self.word(Word::Paused).store(1, Relaxed);
+        let mut pauses = self.pauses.lock().unwrap_or_else(PoisonError::into_inner);
+        pauses.push(Pause {
+            start_ns: crate::write::now(),
+            end_ns: None,
+            is_initial: true,
+        });
+    }
+
     /// Pauses or resumes every process, and notes when.
     pub fn set_paused(&self, paused: bool) {
         self.word(Word::Paused).store(paused.into(), Relaxed);
+        if self.requested_flag().swap(paused.into(), Relaxed) == 1 && paused {
+            return;
+        }
         let now = crate::write::now();
         let mut pauses = self.pauses.lock().unwrap_or_else(PoisonError::into_inner);
-        match pauses.last_mut().filter(|it| it.end_ns.is_none()) {
-            Some(open) if !paused => open.end_ns = Some(now),
-            None if paused => pauses.push(Pause {
+        if let Some(last) = pauses.last_mut() {
+            last.end_ns.get_or_insert(now);
+        }
+        if paused {
+            pauses.push(Pause {
                 start_ns: now,
                 end_ns: None,
-            }),
-            _ => {}
+                is_initial: false,
+            });
         }
     }
 

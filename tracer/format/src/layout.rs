@@ -58,7 +58,42 @@ pub(crate) mod record {
     pub(crate) const GAP: u8 = 11;
     pub(crate) const DEVICE: u8 = 12;
     pub(crate) const CODE: u8 = 13;
+    /// A run of identical polls. It starts with the words of [`polls`](super::polls).
+    pub(crate) const POLLS: u8 = 14;
+    /// The JSON of a `Fact`.
+    pub(crate) const FACT: u8 = 15;
+    pub(crate) const MODULE: u8 = 16;
+    pub(crate) const STACK: u8 = 17;
+    pub(crate) const SITE: u8 = 18;
+    pub(crate) const RANGE: u8 = 19;
 }
+
+/// The little-endian `u64`s of a run of polls, which change while it is its thread's last record.
+pub(crate) mod polls {
+    /// The polls that have returned. The writer stores it after the sums.
+    pub(crate) const COUNT: usize = 0;
+    pub(crate) const TOTAL: usize = 1;
+    pub(crate) const MIN: usize = 2;
+    pub(crate) const MAX: usize = 3;
+    /// When the last poll returned.
+    pub(crate) const END: usize = 4;
+    /// When the poll in progress started, or 0.
+    pub(crate) const ENTERED: usize = 5;
+    pub(crate) const WORDS: usize = 6;
+    /// A longer run goes on in a new record. So a damaged count cannot keep a reader busy for long.
+    pub(crate) const MAX_COUNT: u64 = 1 << 24;
+}
+
+/// The first number of a range's record.
+pub(crate) mod range {
+    pub(crate) const BEGIN_NESTED: u64 = 0;
+    pub(crate) const BEGIN_OVERLAPPED: u64 = 1;
+    pub(crate) const END: u64 = 2;
+    pub(crate) const MARKER: u64 = 3;
+}
+
+/// Stacks that a thread has defined at one time, and likewise modules.
+pub(crate) const MAX_STACKS: usize = 1 << 14;
 
 /// The first byte of a metric's value. A number follows, which for a float is its bits.
 pub(crate) mod number {

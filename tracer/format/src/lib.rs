@@ -31,15 +31,18 @@
 mod command;
 mod config;
 mod control;
+mod fact;
 mod guest;
 mod layout;
 mod loss;
 mod metrics;
+mod origin;
 mod rank;
 mod read;
 mod run;
 mod sampler_claim;
 mod schema;
+mod symbols;
 #[doc(hidden)]
 pub mod text;
 mod unseen;
@@ -53,18 +56,21 @@ use std::path::{Path, PathBuf};
 pub use command::{Command, CommandKind, Timing};
 pub use config::{Config, Injection, Layers, SampleRequest};
 pub use control::Control;
+pub use fact::{Device, Fact, Kernel, Queue};
 pub use loss::{Loss, Losses};
 pub use metrics::{Metric, MetricEvent, MetricGroup, MetricValues, Number, Summary};
+pub use origin::{Frame, Module, RangeEvent, Site, Stack};
 pub use rank::{Rank, RankVariables};
-pub use read::{Call, End, Event, Events, Process, Recording, Thread};
+pub use read::{Call, End, Event, Events, Polls, Process, Recording, Thread};
 pub use run::{Ending, Identity, Pause, Run};
 pub use sampler_claim::SamplerClaim;
 pub use schema::{Direction, Field, Function, Kind, Schema, Type};
+pub use symbols::{Symbol, Symbols};
 pub use unseen::Unseen;
 pub use value::Value;
 
 /// The version of the format that this crate writes. It reads this one and all before it.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Why a file of a recording could not be used.
 #[derive(Debug, thiserror::Error)]

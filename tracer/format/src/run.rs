@@ -43,6 +43,13 @@ pub struct Run {
     /// The group of `--sample`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sample: Option<String>,
+    /// Whether it had `--stacks`.
+    #[serde(default)]
+    pub stacks: bool,
+    /// When the program was started, in nanoseconds of the host's `CLOCK_MONOTONIC`. Format 1 lacks it.
+    pub started_ns: Option<u64>,
+    /// When the program ended, on the same clock.
+    pub ended_ns: Option<u64>,
     /// When recording was paused, in order.
     #[serde(default)]
     pub pauses: Vec<Pause>,
@@ -74,6 +81,10 @@ pub struct Pause {
     pub start_ns: u64,
     /// When it was resumed, if ever.
     pub end_ns: Option<u64>,
+    /// Whether it is the pause of `--paused`, which a process may end for itself.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub is_initial: bool,
 }
 
 /// How a program ended.
@@ -105,6 +116,9 @@ impl Run {
             except: Vec::new(),
             metrics: None,
             sample: None,
+            stacks: false,
+            started_ns: None,
+            ended_ns: None,
             pauses: Vec::new(),
             files: 0,
             dropped: 0,

@@ -1,9 +1,11 @@
 //! A call as it was recorded.
 
+use std::sync::Arc;
+
 use level_zero_api::ze;
 
 use crate::layout::{Cursor, tag};
-use crate::{Direction, Field, Function, Kind, Schema, Value};
+use crate::{Direction, Field, Function, Kind, Polls, Schema, Site, Stack, Value};
 
 /// A recorded call. It prints as in `zetrace log`.
 #[derive(Clone, Copy)]
@@ -15,6 +17,11 @@ pub struct Call<'a> {
     pub start_ns: u64,
     /// How it ended, unless it was still in progress when the recording did.
     pub end: Option<End>,
+    /// The polls that it stands for, from a reader that [keeps them folded](crate::Events::folded).
+    #[doc(hidden)]
+    pub polls: Option<&'a Polls>,
+    /// Its thread's last site, which may be that of another function.
+    pub(super) site: &'a Site,
     pub(super) schema: &'a Schema,
     /// Its first argument, if that is not among the inputs.
     pub(super) subject: Option<u64>,
@@ -37,6 +44,32 @@ impl<'a> Call<'a> {
     #[inline]
     pub fn signature(&self) -> &'a Function {
         &self.schema.functions[self.function]
+    }
+
+    /// How many calls it stands for.
+    #[doc(hidden)]
+    #[inline]
+    pub fn count(&self) -> u64 {
+        self.polls.map_or(1, |it| it.count)
+    }
+
+    /// The time inside those calls. A call in progress has none.
+    #[doc(hidden)]
+    #[inline]
+    pub fn duration_ns(&self) -> u64 {
+        match (self.polls, self.end) {
+            (Some(polls), _) => polls.total_ns,
+            (None, Some(end)) => end.time_ns.saturating_sub(self.start_ns),
+            (None, None) => 0,
+        }
+    }
+
+    /// Its call stack, if that was recorded.
+    #[doc(hidden)]
+    #[inline]
+    pub fn stack(&self) -> Option<&'a Arc<Stack>> {
+        let is_own = self.site.function == self.function;
+        self.site.stack.as_ref().filter(|_| is_own)
     }
 
     /// What it returned, unless it is in progress or its function returns nothing.

@@ -6,9 +6,11 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use super::metrics::MetricReader;
+use super::origins::{self, StackReader};
+use super::polls::PollReader;
 use super::{Call, End, Process};
 use crate::layout::{Cursor, MAX_NAMES, MAX_TEXT, chunk, record, u32_at, u64_at};
-use crate::{Command, CommandKind, MetricEvent, Schema, Timing};
+use crate::{Command, CommandKind, Fact, MetricEvent, RangeEvent, Schema, Site, Timing};
 
 /// Calls within calls. The recorder sees at most eight.
 const MAX_OPEN: usize = 64;
@@ -25,6 +27,17 @@ pub enum Event<'a> {
     Note(Cow<'a, str>),
     /// Hardware metrics, or what is needed to place them.
     Metric(&'a MetricEvent),
+    /// The execution of a barrier. Barriers are not among the [submitted](Process::submitted) commands.
+    Barrier(&'a Command),
+    /// What the recorder has found out about a device, a kernel or the thread.
+    #[doc(hidden)]
+    Fact(&'a Fact),
+    /// Where the thread's next calls come from.
+    #[doc(hidden)]
+    Site(&'a Site),
+    /// The program has marked a range or a moment.
+    #[doc(hidden)]
+    Range(&'a RangeEvent),
 }
 
 /// A call that has started.
@@ -44,6 +57,10 @@ enum Found {
     Command,
     Note(Range<usize>),
     Metric,
+    Polls,
+    Fact,
+    Site,
+    Range,
 }
 
 /// Reads a thread's records. See [`Process::events`].
@@ -71,6 +88,10 @@ pub struct Events {
     names: Vec<Arc<str>>,
     command: Command,
     metrics: MetricReader,
+    polls: PollReader,
+    stacks: StackReader,
+    fact: Option<Fact>,
+    range: Option<RangeEvent>,
     damage: Option<String>,
 }
 
@@ -92,8 +113,21 @@ impl Events {
             names: Vec::new(),
             command: Command::default(),
             metrics: MetricReader::default(),
+            polls: PollReader::default(),
+            stacks: StackReader::default(),
+            fact: None,
+            range: None,
             damage: None,
         }
+    }
+
+    /// Has it give a run of identical polls as one call with [`Call::polls`].
+    ///
+    /// Otherwise each poll is a call. Their number and their total time are exact, and they are spread evenly over the run.
+    #[doc(hidden)]
+    pub fn folded(mut self) -> Self {
+        self.polls.keep_folded();
+        self
     }
 
     /// The next event. After `None`, more may come if the process is still running.
@@ -113,7 +147,17 @@ impl Events {
                 Some(Found::Call(open, end, outputs)) => {
                     return Some(Event::Call(self.call(process, open, Some(end), outputs)));
                 }
+                Some(Found::Command) if self.command.kind == CommandKind::Barrier => {
+                    return Some(Event::Barrier(&self.command));
+                }
                 Some(Found::Command) => return Some(Event::Command(&self.command)),
+                Some(Found::Polls) => {
+                    let call = self.polls.call(&process.schema, self.stacks.site());
+                    return Some(Event::Call(call));
+                }
+                Some(Found::Fact) => return self.fact.as_ref().map(Event::Fact),
+                Some(Found::Site) => return Some(Event::Site(self.stacks.site())),
+                Some(Found::Range) => return self.range.as_ref().map(Event::Range),
                 Some(Found::Note(text)) => {
                     return Some(Event::Note(String::from_utf8_lossy(&self.buffer[text])));
                 }
@@ -130,8 +174,16 @@ impl Events {
     /// As `next` does.
     pub fn unfinished<'a>(&'a mut self, process: &'a Process) -> Option<Call<'a>> {
         self.check(process);
+        if self.polls.take_unfinished(self.loaded_end()) {
+            return Some(self.polls.call(&process.schema, self.stacks.site()));
+        }
         let open = self.open.pop()?;
         Some(self.call(process, open, None, 0..0))
+    }
+
+    /// Where in the file the records end that have been loaded.
+    fn loaded_end(&self) -> u64 {
+        self.offset + self.loaded as u64
     }
 
     #[inline]
@@ -166,6 +218,8 @@ impl Events {
             function: open.function,
             start_ns: open.start_ns,
             end,
+            polls: None,
+            site: self.stacks.site(),
             schema: &process.schema,
             subject: open.subject,
             inputs,
@@ -186,6 +240,7 @@ impl Events {
         self.position = self.buffer.len();
         self.open.clear();
         self.metrics.forget_group();
+        self.stacks.forget_site();
         self.subject = None;
     }
 
@@ -215,6 +270,8 @@ impl Events {
                 self.sequence = sequence.wrapping_add(1);
             }
             let used = u32_at(&start, chunk::USED) as usize;
+            let is_last = used == self.loaded && self.chunk + 1 == chunks.len();
+            self.loaded -= (self.polls).bytes_to_reread(&process.file, self.loaded_end(), is_last);
             if !(chunk::RECORDS..=size).contains(&used) {
                 self.skip_damage("has a wrong length");
             } else if used > self.loaded {
@@ -245,7 +302,8 @@ impl Events {
 
     #[inline(always)]
     fn record(&mut self, schema: &Schema) -> Option<Found> {
-        let mut rest = Cursor(&self.buffer[self.position..]);
+        let start = self.position;
+        let mut rest = Cursor(&self.buffer[start..]);
         let (kind, mut content) = (rest.byte()?, Cursor(rest.bytes()?));
         self.position = self.buffer.len() - rest.0.len();
         let end = self.position;
@@ -307,8 +365,55 @@ impl Events {
                 )
             }
             0 => None,
-            _ => Some(Found::Nothing),
+            _ => self.rare_record(schema, kind, start, left(content)),
         }
+    }
+
+    /// Reads a record that starts at `start` in the buffer. It is apart, to keep the loop over calls short.
+    #[inline(never)]
+    fn rare_record(
+        &mut self,
+        schema: &Schema,
+        kind: u8,
+        start: usize,
+        content: Range<usize>,
+    ) -> Option<Found> {
+        let (after, bytes) = (self.buffer.len() - content.end, &self.buffer[content]);
+        let found = match kind {
+            record::POLLS => {
+                let place = (self.loaded_end() - after as u64, self.position - start);
+                if !self.polls.read(bytes, place, self.time, schema)? {
+                    return Some(Found::Nothing);
+                }
+                if self.polls.has_more() {
+                    self.position = start;
+                }
+                Found::Polls
+            }
+            record::FACT => {
+                // A newer recorder may know more kinds of fact.
+                self.fact = serde_json::from_slice(bytes).ok();
+                self.fact.as_ref().map_or(Found::Nothing, |_| Found::Fact)
+            }
+            record::MODULE => self
+                .stacks
+                .read_module(Cursor(bytes))
+                .map(|()| Found::Nothing)?,
+            record::STACK => self
+                .stacks
+                .read_stack(Cursor(bytes))
+                .map(|()| Found::Nothing)?,
+            record::SITE => self
+                .stacks
+                .read_site(Cursor(bytes), self.time)
+                .map(|()| Found::Site)?,
+            record::RANGE => {
+                self.range = Some(origins::read_range(Cursor(bytes), &self.names, self.time)?);
+                Found::Range
+            }
+            _ => Found::Nothing,
+        };
+        Some(found)
     }
 }
 
@@ -350,6 +455,7 @@ fn read_command(
         CommandKind::Kernel,
         CommandKind::Copy,
         CommandKind::Fill,
+        CommandKind::Barrier,
     ];
     *kind = kinds.get(bytes.index()?).copied().unwrap_or_default();
     (*function, *device) = (bytes.index()?, bytes.number()?);

@@ -3,6 +3,8 @@
 mod call;
 mod events;
 mod metrics;
+mod origins;
+mod polls;
 mod process;
 
 use std::collections::HashMap;
@@ -11,9 +13,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 pub use call::{Call, End};
 pub use events::{Event, Events};
+pub use polls::Polls;
 pub use process::{Process, Thread};
 
-use crate::{Error, Run, Schema, Unseen};
+use crate::{Error, Run, Schema, Symbols, Unseen};
 
 /// A recording's folder. It holds no file open, and threads may share it.
 #[derive(Debug)]
@@ -22,6 +25,7 @@ pub struct Recording {
     runs: Vec<PathBuf>,
     processes: Vec<PathBuf>,
     unseen: Vec<PathBuf>,
+    symbols: Vec<PathBuf>,
     schemas: Mutex<HashMap<String, Arc<Schema>>>,
 }
 
@@ -29,13 +33,14 @@ impl Recording {
     /// Lists the files of a recording.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self, Error> {
         let dir = dir.as_ref();
-        let (mut runs, mut processes, mut unseen) = (Vec::new(), Vec::new(), Vec::new());
+        let [mut runs, mut processes, mut unseen, mut symbols] = [const { Vec::new() }; 4];
         for entry in dir.read_dir().map_err(Error::io(dir))? {
             let path = entry.map_err(Error::io(dir))?.path();
             match path.extension().and_then(|extension| extension.to_str()) {
                 Some("run") if path.is_file() => runs.push(path),
                 Some("calls") if path.is_file() => processes.push(path),
                 Some("unseen") if path.is_file() => unseen.push(path),
+                Some("symbols") if path.is_file() => symbols.push(path),
                 _ => {}
             }
         }
@@ -52,6 +57,7 @@ impl Recording {
             runs,
             processes,
             unseen,
+            symbols,
             schemas: Mutex::default(),
         })
     }
@@ -64,6 +70,12 @@ impl Recording {
     /// Reads what the processes have said of calls that the recorder cannot see.
     pub fn unseen(&self) -> impl ExactSizeIterator<Item = Result<Unseen, Error>> {
         self.unseen.iter().map(|path| crate::load(path))
+    }
+
+    /// Reads the stored names of the addresses in call stacks.
+    #[doc(hidden)]
+    pub fn symbols(&self) -> impl Iterator<Item = Result<Symbols, Error>> {
+        self.symbols.iter().map(|path| crate::load(path))
     }
 
     /// The file of each process.

@@ -18,6 +18,8 @@ use crate::{Error, Identity, Losses, Schema, VERSION};
 pub struct Process {
     /// Which process it is.
     pub identity: Identity,
+    /// The version of the format that its file has.
+    pub version: u32,
     /// Whether it ran its exit handlers. One that crashes does not, nor one that calls `_exit` or `exec`.
     pub ended: bool,
     /// The calls that found no room.
@@ -82,6 +84,7 @@ impl Process {
             serial: OPENED.fetch_add(1, Relaxed),
             schema: schema(&identity.schema)?,
             identity,
+            version,
             ended: false,
             dropped: 0,
             losses: Losses::default(),

@@ -11,8 +11,7 @@ mod stream;
 pub use crate::guest::{Slot, Slots, copy_file, read_start, uninterrupted, unnoticed};
 pub use arguments::Arguments;
 pub use file::ProcessFile;
-
-pub use stream::Stream;
+pub use stream::{EnteredPoll, Poll, Stream};
 
 /// The clock of all times in a recording, in nanoseconds.
 pub fn now() -> u64 {

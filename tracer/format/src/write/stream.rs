@@ -1,6 +1,8 @@
 //! One thread's records.
 
 mod metrics;
+mod origins;
+mod polls;
 
 use std::ptr::with_exposed_provenance_mut;
 use std::sync::Arc;
@@ -9,11 +11,13 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use rustc_hash::FxHashMap;
 
+use self::polls::PollRun;
+pub use self::polls::{EnteredPoll, Poll};
 use super::record::{Record, SHORT};
 use super::{Arguments, ProcessFile};
 use crate::guest::Mapping;
 use crate::layout::{BLOCK, MAX_CHUNK, MAX_NAMES, MAX_TEXT, chunk, difference, put, record};
-use crate::{Command, MetricGroup, Timing};
+use crate::{Command, Fact, MetricGroup, Timing};
 
 /// A record's kind and length.
 const PREFIX: usize = 4;
@@ -69,6 +73,7 @@ pub struct Stream {
     descriptions: Vec<Description>,
     /// The group of the last values of metrics.
     group: Option<Arc<MetricGroup>>,
+    polls: PollRun,
 }
 
 impl Stream {
@@ -92,6 +97,7 @@ impl Stream {
             device_name: (0, 0),
             descriptions: Vec::new(),
             group: None,
+            polls: PollRun::default(),
         }
     }
 
@@ -263,10 +269,7 @@ impl Stream {
         if self.chunk.is_none() {
             self.time = command.append_ns;
         }
-        if self.names.len() + 3 > MAX_NAMES {
-            self.names.clear();
-            self.device_name = (0, 0);
-        }
+        self.make_room_for_names(3);
         let outcome = match &command.timing {
             Timing::Timed { .. } => Some(0),
             Timing::Untimed { reason } => self.name(reason).map(|index| index + 1),
@@ -328,6 +331,28 @@ impl Stream {
         self.record.clear();
         self.record.extend(text.bytes().take(MAX_TEXT));
         self.commit(record::NOTE, self.reserved);
+    }
+
+    /// Records what has been found out about a device, a kernel or the thread.
+    pub fn fact(&mut self, fact: &Fact) {
+        self.record.clear();
+        if serde_json::to_writer(&mut self.record, fact).is_ok() {
+            self.commit(record::FACT, self.reserved);
+        }
+    }
+
+    /// When its last call that has a record of its own started or ended.
+    pub fn last_call_ns(&self) -> u64 {
+        self.time
+    }
+
+    /// Starts the table of names anew, unless it can take this many more.
+    #[inline]
+    fn make_room_for_names(&mut self, names: usize) {
+        if self.names.len() + names > MAX_NAMES {
+            self.names.clear();
+            self.device_name = (0, 0);
+        }
     }
 
     /// The index of a name, which is recorded on its first use.

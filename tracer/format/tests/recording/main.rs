@@ -3,6 +3,7 @@
 mod damage;
 mod lines;
 mod metrics;
+mod polls;
 mod round_trip;
 mod sample;
 

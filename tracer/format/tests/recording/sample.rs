@@ -1,5 +1,5 @@
-//! The committed recording was put together from the format's description, not by the writer.
-//! It never changes: every later version has to read it.
+//! The committed recordings were put together from the format's description, not by the writer.
+//! They never change: every later version has to read them.
 
 use std::fs;
 
@@ -93,6 +93,64 @@ fn version_1_opens_whole() {
 }
 
 #[test]
+fn version_2_opens_whole() {
+    let recording = Recording::open(sample_dir().with_file_name("version-2")).unwrap();
+    let run = recording.runs().next().unwrap().unwrap();
+    assert_eq!(
+        (run.stacks, run.started_ns, run.ended_ns),
+        (true, Some(900), Some(3000))
+    );
+    assert!(run.pauses[0].is_initial);
+    let symbols = recording.symbols().next().unwrap().unwrap();
+    assert_eq!(symbols.addresses[&0x1234][0].line, Some(12));
+
+    let process = recording.process(&recording.process_files()[0]).unwrap();
+    let (mut events, mut lines) = (process.events(0), Vec::new());
+    while let Some(event) = events.next(&process) {
+        lines.push(match event {
+            Event::Call(it) => {
+                let frames = &it.stack().unwrap().0;
+                assert!(
+                    symbols.are_of(frames[0].module.as_ref().unwrap())
+                        && frames[1].module.is_none()
+                );
+                format!(
+                    "{it} {}+{} at {:#x}",
+                    it.start_ns,
+                    it.duration_ns(),
+                    frames[0].address
+                )
+            }
+            Event::Barrier(it) => format!("{} {:?}", it.name, it.timing),
+            Event::Site(it) => format!("site {}", it.time_ns),
+            Event::Range(it) => format!("{it:?}"),
+            Event::Fact(it) => format!("{it:?}"),
+            _ => panic!("{event:?}"),
+        });
+    }
+    let poll = |time: &str| format!("zeEventQueryStatus(hEvent: 0x9) = NOT_READY {time} at 0x1234");
+    let expected = [
+        r#"ThreadName("solver")"#,
+        r#"Device(Device { handle: 224, kind: "GPU", index: 0, tile: Some(1), name: "Software GPU", pci: Some("0000:3a:00.0"), uuid: "01", driver: "26.31, API 1.17" })"#,
+        r#"Queue(Queue { time_ns: 1100, handle: 240, engine: "compute 0" })"#,
+        r#"Kernel(Kernel { time_ns: 1200, handle: 176, name: "tick", simd: 32, local: 64, private: 128, spill: 256, jit: Some(true) })"#,
+        "Build(7)",
+        "Collection { time_ns: 1300, is_paused: false }",
+        r#"Begin { time_ns: 1400, id: 1, name: "app::step", is_nested: true }"#,
+        "site 1500",
+        &poll("1600+10"),
+        &poll("1620+20"),
+        &poll("1720+20"),
+        &poll("1820+20"),
+        r#"Marker { time_ns: 2010, name: "app::step" }"#,
+        "End { time_ns: 2110, id: 1 }",
+        "zeCommandListAppendBarrier Timed { start_ns: 2230, end_ns: 2260 }",
+    ];
+    assert_eq!(lines, expected);
+    assert_eq!((process.version, events.damage()), (2, None));
+}
+
+#[test]
 fn a_newer_version_of_any_file_says_so() {
     for (name, offset) in [
         ("sample.calls", 8),
@@ -102,11 +160,11 @@ fn a_newer_version_of_any_file_says_so() {
         let dir = copy_of_sample();
         let path = dir.path().join(name);
         let mut bytes = fs::read(&path).unwrap();
-        bytes[offset] += 1;
+        bytes[offset] += 2;
         fs::write(&path, bytes).unwrap();
         let error = lines::read(dir.path()).unwrap_err();
         assert!(
-            matches!(&error, Error::Newer { path: it, version: 2, .. } if *it == path),
+            matches!(&error, Error::Newer { path: it, version: 3, .. } if *it == path),
             "{error}"
         );
     }

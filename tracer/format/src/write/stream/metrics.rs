@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Stream;
-use crate::layout::{MAX_NAMES, MAX_TEXT, difference, number, put, record};
+use crate::layout::{MAX_TEXT, difference, number, put, record};
 use crate::{Command, MetricGroup, Number};
 
 impl Stream {
@@ -13,10 +13,7 @@ impl Stream {
         command: &Command,
         values: Result<(&Arc<MetricGroup>, impl Iterator<Item = Number>), &Arc<str>>,
     ) -> Option<()> {
-        if self.names.len() + 2 > MAX_NAMES {
-            self.names.clear();
-            self.device_name = (0, 0);
-        }
+        self.make_room_for_names(2);
         let outcome = match &values {
             Ok((group, _)) => self.use_group(group).map(|()| 0)?,
             Err(reason) => self.name(reason)? + 1,
