@@ -3,6 +3,8 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use serde_json::{Value, json};
+
 use crate::{Missing, Run};
 
 /// The releases of the loader in the part `loaders`, oldest first.
@@ -203,7 +205,7 @@ pub fn python(script: &str) -> Result<Run, Missing> {
         .env("ONEAPI_DEVICE_SELECTOR", "level_zero:*"))
 }
 
-/// As [`python`], for text that may also import `dpnp`.
+/// As [`python`], for text that may also import `dpnp` and `ittapi`.
 pub fn python_with_dpnp(script: &str) -> Result<Run, Missing> {
     part("dpnp")?;
     python(script)
@@ -285,6 +287,32 @@ pub fn perfetto_query(trace: &Path, sql: &str) -> Result<String, Missing> {
     let script = crate::root().join("tests/programs/trace_processor.js");
     let node = Run::new(dir.join("bin/node")).arg("--liftoff-only");
     Ok(node.args([&script, &dir, trace]).arg(sql).success().stdout)
+}
+
+/// The rows of each query, which is its columns and what follows `from`, as Perfetto reads a trace.
+///
+/// # Panics
+///
+/// If the processor has found any fault in the file.
+#[track_caller]
+pub fn perfetto_rows<const N: usize>(
+    file: &Path,
+    queries: [(&str, &str); N],
+) -> Result<[Value; N], Missing> {
+    let faults = (
+        "name",
+        "stats where value > 0 and (severity != 'info' or name regexp 'error|flow')",
+    );
+    let select = |(columns, from): &(&str, &str)| {
+        format!(
+            "json((select json_group_array(json(r)) from (select json_array({columns}) as r from {from})))"
+        )
+    };
+    let all: Vec<_> = queries.iter().chain([&faults]).map(select).collect();
+    let text = perfetto_query(file, &format!("select json_array({})", all.join(", ")))?;
+    let mut rows: Value = serde_json::from_str(&text).expect("the answer is JSON");
+    assert_eq!(rows[N], json!([]), "{file:?}");
+    Ok(std::array::from_fn(|index| rows[index].take()))
 }
 
 /// A program of the part `tools`, such as `actionlint`.

@@ -10,7 +10,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::commands::{doctor, exec, export, leaks, log, manual, needs, pause, report, run};
+use crate::commands::{
+    analyze, diff, doctor, exec, export, leaks, log, manual, memory, needs, pause, report, run,
+};
 
 /// Records every Level Zero call of an unmodified program, and reads the recording.
 #[derive(Parser)]
@@ -23,6 +25,9 @@ enum Command {
     /// Resume a paused recording, in every rank on every host that shares its folder
     Resume(pause::Args),
     Report(report::Args),
+    Analyze(analyze::Args),
+    Memory(memory::Args),
+    Diff(diff::Args),
     Log(log::Args),
     Leaks(leaks::Args),
     Export(export::Args),
@@ -30,6 +35,9 @@ enum Command {
     Doctor(doctor::Args),
     Completions(manual::Completions),
     Man(manual::Man),
+    /// Print the manual's page on the command line
+    #[command(hide = true)]
+    Markdown,
 }
 
 impl Command {
@@ -40,6 +48,9 @@ impl Command {
             Self::Pause(args) => args.set_paused(true),
             Self::Resume(args) => args.set_paused(false),
             Self::Report(args) => args.run(),
+            Self::Analyze(args) => args.run(),
+            Self::Memory(args) => args.run(),
+            Self::Diff(args) => args.run(),
             Self::Log(args) => args.run(),
             Self::Leaks(args) => args.run(),
             Self::Export(args) => args.run(),
@@ -47,6 +58,7 @@ impl Command {
             Self::Doctor(args) => args.run(),
             Self::Completions(args) => args.run(Self::command()),
             Self::Man(args) => args.run(Self::command()),
+            Self::Markdown => manual::write_markdown(Self::command()),
         }
     }
 }

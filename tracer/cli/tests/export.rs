@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use level_zero::ApiId;
-use level_zero_tests::{Missing, Run, TempDir, files, need, scratch, stack};
+use level_zero_tests::{Run, TempDir, files, need, scratch, stack};
 use serde_json::{Value, json};
 use zetrace_format::write::{ProcessFile, Stream};
 use zetrace_format::{Command, CommandKind, Config, Control, Identity, Schema, Timing};
@@ -88,30 +88,12 @@ fn export(dir: &Path, file: &Path) -> Run {
     zetrace().arg("export").arg(dir).arg("-o").arg(file)
 }
 
-/// The rows of each query. It fails if the processor has found any fault in the file.
-fn query<const N: usize>(file: &Path, queries: [(&str, &str); N]) -> Result<[Value; N], Missing> {
-    let faults = (
-        "name",
-        "stats where value > 0 and (severity != 'info' or name regexp 'error|flow')",
-    );
-    let select = |(columns, from): &(&str, &str)| {
-        format!(
-            "json((select json_group_array(json(r)) from (select json_array({columns}) as r from {from})))"
-        )
-    };
-    let all: Vec<_> = queries.iter().chain([&faults]).map(select).collect();
-    let text = stack::perfetto_query(file, &format!("select json_array({})", all.join(", ")))?;
-    let mut rows: Value = serde_json::from_str(&text).unwrap();
-    assert_eq!(rows[N], json!([]), "{file:?}");
-    Ok(std::array::from_fn(|index| rows[index].take()))
-}
-
 #[test]
 fn perfetto_reads_the_same_timeline_from_both_formats() {
     let dir = recording();
     for file in ["out.pftrace", "out.json"].map(|name| dir.path().join(name)) {
         assert_eq!(export(dir.path(), &file).success().stderr, "");
-        let [calls, executions, arrows, details] = need!(query(
+        let [calls, executions, arrows, details] = need!(stack::perfetto_rows(
             &file,
             [
                 (
@@ -210,10 +192,12 @@ fn perfetto_sees_every_call_and_execution_that_the_driver_saw() {
         .success();
     export(&recording, &file).success();
 
-    let joined =
-        "flow join slice a on a.id = slice_out join slice b on b.id = slice_in order by b.ts";
+    let joined = "flow join slice a on a.id = slice_out join slice b on b.id = slice_in where a.name like '%Append%' and a.category = 'call' order by b.ts";
     let copies = "slice where name = 'zeCommandListAppendMemoryCopy' and category = 'call'";
-    let [arrows, copies] = need!(query(&file, [("a.name", joined), ("count(*)", copies)]));
+    let [arrows, copies] = need!(stack::perfetto_rows(
+        &file,
+        [("a.name", joined), ("count(*)", copies)]
+    ));
     let log = log.read();
     let ran: Vec<_> = log.executions.iter().map(|it| [&it.function]).collect();
     assert_eq!(arrows, json!(ran));

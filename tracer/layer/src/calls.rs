@@ -1,13 +1,14 @@
 //! Recording each call.
 
 use level_zero::api::describe::{Direction, Field, Kind, Shape, Type};
+use level_zero::api::{Action, Purpose};
 use level_zero::decode::{Limits, Token};
 use level_zero::{ApiId, Call, Error, LevelZero, Mechanism, Tracer, TracerBuilder, ze};
 use zetrace_format::Config;
 use zetrace_format::write::Arguments;
 
-use crate::failure;
-use crate::output::{self, Handle};
+use crate::output::Handle;
+use crate::{failure, pause, polls};
 
 /// The most bytes of an array of bytes that are recorded.
 const MAX_BYTES: usize = 256;
@@ -115,6 +116,7 @@ enum Group {
     WritesOnFailure,
     /// `zeKernelSetArgumentValue`, which most programs call more often than all the rest.
     SetsArgument,
+    Polls,
 }
 
 impl Group {
@@ -123,12 +125,21 @@ impl Group {
             Self::SetsArgument
         } else if failure::has_outputs_on_failure(id) {
             Self::WritesOnFailure
-        } else if id.name().starts_with("zeEventQuery") && id.name().contains("Timestamp") {
+        } else if polls::can_poll(id) {
+            Self::Polls
+        } else if gives_timestamps(id) {
             Self::GivesTimestamps
         } else {
             Self::Usual
         }
     }
+}
+
+/// Whether it reads something other than the status from an event.
+fn gives_timestamps(id: ApiId) -> bool {
+    let meaning = id.meaning();
+    let has_output = id.params().any(|it| it.direction() != Direction::In);
+    meaning.index(Purpose::Event) == Some(0) && meaning.action() == Action::Other && has_output
 }
 
 /// Attaches the recorder. It has to come before the timing.
@@ -138,18 +149,15 @@ pub(crate) fn record(lz: &LevelZero, mechanism: Mechanism, config: &Config) -> R
     let plans: &Plans = (&*plans)
         .try_into()
         .expect("it has a plan for each function");
-    let is_wanted = |id: ApiId| {
-        let names = config.functions.as_ref();
-        names.is_none_or(|names| names.iter().any(|name| name == id.name()))
-    };
     let attach = |group| {
         let builder = Tracer::builder().mechanism(mechanism);
-        let builder = builder.only(|id| is_wanted(id) && Group::of(id) == group);
+        let builder = builder.only(|id| config.records(id.name()) && Group::of(id) == group);
         let builder = match group {
             Group::Usual => hooks(builder.innermost(), plans),
             Group::GivesTimestamps => hooks(builder, plans),
             Group::WritesOnFailure => hooks_with_failure(builder.innermost(), plans),
             Group::SetsArgument => hooks_for_argument(builder.innermost()),
+            Group::Polls => polls::hooks(builder.innermost()),
         };
         builder.attach(lz).map(Tracer::keep)
     };
@@ -159,6 +167,7 @@ pub(crate) fn record(lz: &LevelZero, mechanism: Mechanism, config: &Config) -> R
         Group::GivesTimestamps,
         Group::WritesOnFailure,
         Group::SetsArgument,
+        Group::Polls,
     ] {
         attached = attached.or(attach(group));
     }
@@ -166,11 +175,10 @@ pub(crate) fn record(lz: &LevelZero, mechanism: Mechanism, config: &Config) -> R
 }
 
 fn hooks(builder: TracerBuilder, plans: &'static Plans) -> TracerBuilder {
-    let control = output::control();
     builder.around_every(
         #[inline(always)]
         move |call| {
-            if control.is_paused() {
+            if pause::is_paused() {
                 None
             } else {
                 enter(call, plans)
@@ -197,7 +205,7 @@ fn hooks(builder: TracerBuilder, plans: &'static Plans) -> TracerBuilder {
 fn hooks_with_failure(builder: TracerBuilder, plans: &'static Plans) -> TracerBuilder {
     builder.around_every(
         move |call| {
-            if output::control().is_paused() {
+            if pause::is_paused() {
                 return None;
             }
             Some((enter(call, plans)?, failure::watch(call)))
@@ -223,11 +231,10 @@ fn hooks_with_failure(builder: TracerBuilder, plans: &'static Plans) -> TracerBu
 
 /// It records what [`hooks`] would, with no plan to follow.
 fn hooks_for_argument(builder: TracerBuilder) -> TracerBuilder {
-    let control = output::control();
     builder.around_every(
         #[inline(always)]
         move |call| {
-            if control.is_paused() {
+            if pause::is_paused() {
                 return None;
             }
             let handle = Handle::current()?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use level_zero_timing::{Kind, Record, Sink, Untimed};
 use zetrace_format::{Command, CommandKind, Timing};
 
-use crate::output;
+use crate::{output, pause};
 
 /// Writes each execution into the stream of whichever thread has found it.
 pub(crate) struct Recorder;
@@ -32,6 +32,7 @@ pub(crate) fn fill(command: &mut Command, record: &Record, reasons: &mut Reasons
         Kind::Kernel => CommandKind::Kernel,
         Kind::Copy => CommandKind::Copy,
         Kind::Fill => CommandKind::Fill,
+        Kind::Barrier => CommandKind::Barrier,
         _ => CommandKind::Other,
     };
     (command.function, command.thread) = (record.function.index(), record.thread);
@@ -72,7 +73,7 @@ impl Sink for Recorder {
     }
 
     fn is_paused(&self) -> bool {
-        output::control().is_paused()
+        pause::is_paused()
     }
 
     fn is_concurrent(&self) -> bool {

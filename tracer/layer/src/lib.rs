@@ -1,27 +1,37 @@
 //! The part of zetrace that runs inside the traced process.
 //!
-//! It is a guest there: it formats no text, never writes to stdout, and leaves the program running
+//! It is a guest there: it never writes to stdout, and leaves the program running
 //! whatever goes wrong.
 
 mod calls;
 mod clock;
 mod device;
+mod facts;
 mod failure;
 mod inject;
+mod itt;
 mod metrics;
 mod output;
+mod pause;
+mod polls;
+mod ranges;
 mod sampling;
+#[cfg(target_arch = "x86_64")]
+mod stacks;
 mod unseen;
 
 use std::error::Error;
-use std::ffi::c_void;
+use std::ffi::{CStr, c_char, c_void};
 use std::io::{self, Write};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use level_zero::os::catch_panic;
 use level_zero::{LevelZero, Mechanism, Tracer};
 use level_zero_metrics::Queries;
 use level_zero_timing::Timing;
 use zetrace_format::Config;
+use zetrace_format::write::unnoticed;
 
 level_zero::layer!(record);
 
@@ -80,16 +90,72 @@ pub extern "C" fn zetrace_start_zel() {
     }
 }
 
+/// Tells the layer that the program has set [`Config::COLLECTION_VARIABLE`] to `value`, or with null unset it.
+///
+/// # Safety
+///
+/// `value` must be null or a string.
+#[doc(hidden)]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn zetrace_set_collection(value: *const c_char) {
+    // SAFETY: the caller's promise.
+    let value = (!value.is_null()).then(|| unsafe { CStr::from_ptr(value) });
+    if output::has_started() {
+        catch_panic(|| pause::obey_variable(value.unwrap_or_default()));
+    }
+}
+
+/// The entry point of an ITT collector. Each library that links ITT calls it with its own `global`.
+///
+/// # Safety
+///
+/// `global` must be that library's `__itt_global`.
+#[doc(hidden)]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn __itt_api_init(global: *mut c_void, groups: u32) {
+    catch_panic(|| {
+        let is_recorded = unnoticed(join_launch).is_ok_and(|it| it.is_some());
+        // SAFETY: the caller's promise.
+        unsafe { itt::fill_slots(global, if is_recorded { groups } else { 0 }) };
+    });
+}
+
+/// Prepares the process's output, once. There is none unless `zetrace run` has started the process.
+fn join_launch() -> Result<Option<&'static Config>, String> {
+    static JOINED: OnceLock<Result<Option<&'static Config>, String>> = OnceLock::new();
+    let join = || -> Result<_, Box<dyn Error>> {
+        let given = CONFIG.get().cloned();
+        let Some(config) = given.or_else(|| std::env::var(Config::VARIABLE).ok()) else {
+            return Ok(None);
+        };
+        let config: Config = serde_json::from_str(&config)?;
+        if config.is_exec {
+            return Ok(None);
+        }
+        let config = output::start(config)?;
+        pause::start();
+        Ok(Some(config))
+    };
+    JOINED
+        .get_or_init(|| join().map_err(|it| it.to_string()))
+        .clone()
+}
+
 fn start(lz: LevelZero, mechanism: Mechanism) -> Result<(), Box<dyn Error>> {
-    let given = CONFIG.get().cloned();
-    let Some(config) = given.or_else(|| std::env::var(Config::VARIABLE).ok()) else {
+    static IS_RECORDING: AtomicBool = AtomicBool::new(false);
+    let Some(config) = join_launch()? else {
         return Ok(());
     };
-    let config: Config = serde_json::from_str(&config)?;
-    if config.is_exec {
-        return Ok(());
+    if IS_RECORDING.swap(true, Relaxed) {
+        return Err("this process is being recorded already".into());
     }
-    let config = output::start(config)?;
+    output::file().ok_or("the header of this process's file is too long")?;
+    // These two are outside the recorder's hooks, so their time is in no call's.
+    #[cfg(target_arch = "x86_64")]
+    if config.stacks {
+        stacks::record(&lz, mechanism)?;
+    }
+    facts::record(&lz, mechanism, config)?;
     calls::record(&lz, mechanism, config)?;
     if !config.injections.is_empty() {
         // Innermost, so that a delay is part of the recorded call.
@@ -114,7 +180,7 @@ fn time(
     mechanism: Mechanism,
     group: Option<&str>,
 ) -> Result<(), level_zero::Error> {
-    let queries = group.map(|it| Queries::builder(it).mechanism(mechanism));
+    let queries = group.map(|it| Queries::builder(it).mechanism(mechanism).barriers());
     match queries.map(|it| it.attach(lz, metrics::QueryRecorder)) {
         Some(Ok(queries)) => {
             queries.keep();
@@ -126,6 +192,6 @@ fn time(
         }
         None => {}
     }
-    let timing = Timing::builder().mechanism(mechanism);
+    let timing = Timing::builder().mechanism(mechanism).barriers();
     timing.attach(lz, device::Recorder).map(Timing::keep)
 }

@@ -2,18 +2,19 @@
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::error::Error;
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use level_zero::os::{at_exit, thread_id};
 use zetrace_format::write::{ProcessFile, Slot, Slots, Stream, now, uninterrupted};
-use zetrace_format::{Command, Config, Control, Loss};
+use zetrace_format::{Command, Config, Control, Fact, Loss};
 
 use crate::clock::Clock;
 use crate::device::Reasons;
 use crate::metrics::Known;
+use crate::ranges::Ranges;
 
 static LAUNCH: OnceLock<(Config, Arc<Control>)> = OnceLock::new();
 
@@ -53,11 +54,53 @@ pub(crate) struct Output {
     pub(crate) command: Command,
     pub(crate) reasons: Reasons,
     pub(crate) metrics: Known,
+    pub(crate) ranges: Ranges,
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) stacks: Option<Box<crate::stacks::Stacks>>,
+    /// The name that the stream last got for the thread.
+    name: String,
+}
+
+impl Output {
+    /// Records the thread's name, if that has changed.
+    fn note_name(&mut self) {
+        let mut system = [0u8; 17];
+        // SAFETY: the kernel writes at most 16 bytes.
+        unsafe { libc::prctl(libc::PR_GET_NAME, system.as_mut_ptr()) };
+        let system = CStr::from_bytes_until_nul(&system).unwrap_or_default();
+        let name = GIVEN_NAME.get().unwrap_or(system).to_string_lossy();
+        if self.name != name {
+            self.name = name.into_owned();
+            self.stream.fact(&Fact::ThreadName(self.name.clone()));
+        }
+    }
+}
+
+/// Has the recording call this thread so, whatever the system calls it.
+pub(crate) fn name_thread(name: &'static CStr) {
+    GIVEN_NAME.set(Some(name));
+    note_name();
+}
+
+/// A thread with no records gets none for its name.
+fn note_name() {
+    if let Some(mut output) = OUTPUT.get().and_then(|it| Handle(it).borrow()) {
+        uninterrupted(|| output.note_name());
+    }
+}
+
+/// Takes a lock that is only ever held briefly. It gives up if the holder is gone, as after a fork.
+pub(crate) fn try_briefly<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    (0..1000).find_map(|_| {
+        let guard = mutex.try_lock();
+        guard.inspect_err(|_| std::thread::yield_now()).ok()
+    })
 }
 
 thread_local! {
     // It has no destructor, so it is still there for the calls of destructors and exit handlers.
     static OUTPUT: Cell<Option<&'static RefCell<Output>>> = const { Cell::new(None) };
+    static GIVEN_NAME: Cell<Option<&'static CStr>> = const { Cell::new(None) };
 }
 
 /// Unmaps a thread's chunk when the thread ends. Other destructors make calls too: a key's runs after
@@ -68,6 +111,7 @@ static OWNER: OnceLock<libc::pthread_key_t> = OnceLock::new();
 ///
 /// `slot` must be what `open` has claimed on this thread, which has left all its calls.
 unsafe extern "C" fn close(slot: *mut c_void) {
+    level_zero::os::catch_panic(note_name);
     OUTPUT.set(None);
     // SAFETY: slots are never freed. The output came from a `Box`, and only this thread used it.
     uninterrupted(|| unsafe {
@@ -92,6 +136,7 @@ pub(crate) fn start(config: Config) -> Result<&'static Config, Box<dyn Error>> {
             if level_zero::is_inside_call() {
                 file.note(Loss::ExitInCall);
             }
+            note_name();
             file.mark_ended();
         }
     }
@@ -101,7 +146,6 @@ pub(crate) fn start(config: Config) -> Result<&'static Config, Box<dyn Error>> {
         .set((config, control))
         .map_err(|_| "this process is being recorded already")?;
     Process::begin();
-    file().ok_or("the header of this process's file is too long")?;
     crate::clock::start();
     // SAFETY: the library stays loaded, the handler is sound at any time, and only `open` sets the key.
     unsafe {
@@ -115,7 +159,11 @@ pub(crate) fn start(config: Config) -> Result<&'static Config, Box<dyn Error>> {
     Ok(&LAUNCH.wait().0)
 }
 
-/// This process's file.
+pub(crate) fn has_started() -> bool {
+    LAUNCH.get().is_some()
+}
+
+/// This process's file, which is made on first use.
 pub(crate) fn file() -> Option<&'static Arc<ProcessFile>> {
     let (config, control) = LAUNCH.get()?;
     let cell = &Process::current()?.file;
@@ -167,6 +215,7 @@ fn open() -> Option<&'static RefCell<Output>> {
     // Now, so that the wait for the first chunk is not part of the first call's time.
     output.borrow_mut().stream.prepare(now());
     OUTPUT.set(Some(output));
+    note_name();
     Some(output)
 }
 
@@ -177,6 +226,10 @@ fn new_output(file: &Arc<ProcessFile>) -> &'static RefCell<Output> {
         command: Command::default(),
         reasons: Reasons::default(),
         metrics: Known::default(),
+        ranges: Ranges::default(),
+        #[cfg(target_arch = "x86_64")]
+        stacks: None,
+        name: String::new(),
     };
     let output = Box::into_raw(Box::new(RefCell::new(output)));
     let slot = OUTPUTS.claim();

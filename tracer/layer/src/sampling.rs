@@ -12,7 +12,7 @@ use level_zero_metrics::{Sampler, kernel_address};
 use zetrace_format::{Config, MetricGroup, SampleRequest, SamplerClaim};
 
 use crate::metrics::{describe, number};
-use crate::output;
+use crate::{facts, output, pause};
 
 /// The time between two reads. At 50 µs, the driver's buffer holds 300 times as much.
 const INTERVAL: Duration = Duration::from_millis(10);
@@ -99,8 +99,7 @@ impl Sampling {
         }
         devices.push(device);
         let (root, tile) = root_of(device);
-        let uuid = root.properties().ok()?.uuid.id;
-        let gpu: String = uuid.iter().map(|byte| format!("{byte:02x}")).collect();
+        let gpu = facts::hexadecimal(&root.properties().ok()?.uuid.id);
         output::with(|output| output.stream.device(handle.0.addr() as u64, tile, &gpu));
         if !roots.contains(&root) {
             roots.push(root);
@@ -164,7 +163,7 @@ fn record(mut sampler: Sampler, group: &Arc<MetricGroup>) {
             // The period of the last kernel has yet to end.
             std::thread::sleep(sampler.period().min(INTERVAL));
         }
-        let (gaps, is_paused) = (sampler.gaps(), output::control().is_paused());
+        let (gaps, is_paused) = (sampler.gaps(), pause::is_paused());
         let read = sampler.read(|sample| {
             let values = sample.values.iter().map(|it| number(*it));
             let (place, address) = ((sample.time_ns, sample.tile), sample.address);

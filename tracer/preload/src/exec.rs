@@ -2,12 +2,10 @@
 //!
 //! They may run in the child of a `vfork`, so they neither allocate nor lock.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::marker::PhantomData;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::Relaxed;
+use std::ffi::{c_char, c_int, c_void};
 
 use crate::child_environment::{List, check_shell, current, with_library};
+use crate::next::Next;
 
 type Text = *const c_char;
 type Opaque = *mut c_void;
@@ -17,33 +15,18 @@ type Spawn = unsafe extern "C" fn(Opaque, Text, Opaque, Opaque, List, List) -> c
 type System = unsafe extern "C-unwind" fn(Text) -> c_int;
 type Popen = unsafe extern "C-unwind" fn(Text, Text) -> Opaque;
 
-static EXECVE: Next<Exec> = Next::new(c"execve");
-static EXECVPE: Next<Exec> = Next::new(c"execvpe");
-static SPAWN: Next<Spawn> = Next::new(c"posix_spawn");
-static SPAWNP: Next<Spawn> = Next::new(c"posix_spawnp");
-static SYSTEM: Next<System> = Next::new(c"system");
-static POPEN: Next<Popen> = Next::new(c"popen");
-
-/// The function that the program would have called. `F` is its type.
-struct Next<F>(&'static CStr, AtomicPtr<c_void>, PhantomData<F>);
-
-impl<F> Next<F> {
-    const fn new(name: &'static CStr) -> Self {
-        Self(name, AtomicPtr::new(std::ptr::null_mut()), PhantomData)
-    }
-
-    fn get(&self) -> Option<F> {
-        const { assert!(size_of::<Option<F>>() == size_of::<Opaque>()) };
-        // SAFETY: the name is a string, and each static above has its function's type.
-        unsafe {
-            if self.1.load(Relaxed).is_null() {
-                self.1
-                    .store(libc::dlsym(libc::RTLD_NEXT, self.0.as_ptr()), Relaxed);
-            }
-            std::mem::transmute_copy(&self.1.load(Relaxed))
-        }
-    }
-}
+// SAFETY: that is its type.
+static EXECVE: Next<Exec> = unsafe { Next::new(c"execve") };
+// SAFETY: that is its type.
+static EXECVPE: Next<Exec> = unsafe { Next::new(c"execvpe") };
+// SAFETY: that is its type.
+static SPAWN: Next<Spawn> = unsafe { Next::new(c"posix_spawn") };
+// SAFETY: that is its type.
+static SPAWNP: Next<Spawn> = unsafe { Next::new(c"posix_spawnp") };
+// SAFETY: that is its type.
+static SYSTEM: Next<System> = unsafe { Next::new(c"system") };
+// SAFETY: that is its type.
+static POPEN: Next<Popen> = unsafe { Next::new(c"popen") };
 
 /// Makes the calls of the linker that the child of a fork could not.
 pub(crate) fn prepare() {
@@ -51,13 +34,8 @@ pub(crate) fn prepare() {
     let _ = (SYSTEM.get(), POPEN.get());
     // Before glibc 2.36, `dlsym` finds the oldest version, which gives a shell any file that it cannot run.
     #[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
-    for Next(name, address, _) in [&SPAWN, &SPAWNP] {
-        // SAFETY: both are strings, and both versions have one type.
-        let find = |version: &CStr| unsafe {
-            libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), version.as_ptr())
-        };
-        let _ =
-            address.compare_exchange(find(c"GLIBC_2.2.5"), find(c"GLIBC_2.15"), Relaxed, Relaxed);
+    for spawn in [&SPAWN, &SPAWNP] {
+        spawn.prefer_version(c"GLIBC_2.2.5", c"GLIBC_2.15");
     }
 }
 

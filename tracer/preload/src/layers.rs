@@ -1,7 +1,7 @@
 //! Opening our layers, the validation layer that goes below the recorder, and the layers that go above it.
 
 use std::cell::Cell;
-use std::ffi::{CStr, CString, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -187,6 +187,19 @@ fn open_layer(path: &Path, is_first: bool) -> Result<Layer, String> {
             claim: claim.ok_or_else(|| format!("{path:?} is not zetrace's layer"))?,
             path: Box::leak(c_path(path)?.into_boxed_c_str()),
         })
+    }
+}
+
+/// Tells our layer, if it is loaded, the new value of the variable that pauses the recording.
+pub(crate) fn set_collection(value: Option<&CStr>) {
+    // SAFETY: the layer is loaded already, and that is the type of its function.
+    unsafe {
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
+        if let Ok(layer) = Library::open(&private_file(LAYER), flags) {
+            let set: Option<unsafe extern "C" fn(*const c_char)> =
+                std::mem::transmute(layer.symbol(c"zetrace_set_collection"));
+            set.inspect(|set| set(value.map_or(std::ptr::null(), CStr::as_ptr)));
+        }
     }
 }
 

@@ -7,10 +7,12 @@
 //! The layer cannot be on `LD_PRELOAD` itself: its getters have the names of the loader's.
 
 mod child_environment;
+mod collection;
 mod early_refusal;
 mod exec;
 mod launch;
 mod layers;
+mod next;
 mod pause_signal;
 mod redirect;
 mod unknown;
@@ -78,6 +80,7 @@ extern "C" fn start() {
         as_guest(pause_signal::make_harmless);
     }
     exec::prepare();
+    collection::prepare();
     // Now, since the program may clear its environment.
     as_guest(|| Launch::get().inspect(|_| child_environment::prepare()));
     // A program that was built with `-pg` defines the hook itself.

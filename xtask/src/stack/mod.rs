@@ -15,7 +15,7 @@ use xshell::{Shell, cmd};
 
 use packages::{conda, debian, require};
 
-const DPNP_RECEIPT: &str = "clients/has-dpnp";
+const DPNP_RECEIPT: &str = "clients/has-dpnp-and-ittapi";
 
 /// Install Intel's real software for the tests, into a private folder
 ///
@@ -44,7 +44,7 @@ enum Part {
     Tools,
     /// A Python environment with SYCL (dpctl), Intel PTI and pyzes (1.8 GB)
     Clients,
-    /// dpnp and oneMKL, added to the environment of `clients` (1.2 GB)
+    /// dpnp, oneMKL and ittapi, added to the environment of `clients` (1.2 GB)
     Dpnp,
     /// PoCL, an OpenCL runtime for the CPU, on which the software driver runs kernels
     Opencl,
@@ -126,7 +126,7 @@ impl Part {
             Self::Clients => clients(sh, &dir.join("clients")),
             Self::Dpnp => {
                 Self::Clients.ensure(sh, dir)?;
-                pip(sh, &dir.join("clients"), &["dpnp==0.20.0"])?;
+                pip(sh, &dir.join("clients"), &["dpnp==0.20.0", "ittapi==1.2.2"])?;
                 Ok(sh.write_file(dir.join(DPNP_RECEIPT), "")?)
             }
             Self::Opencl => conda(sh, "pocl-cpu=7.1", &dir.join("opencl")),

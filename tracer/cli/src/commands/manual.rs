@@ -1,4 +1,4 @@
-//! `zetrace completions` and `zetrace man`, since `cargo install` installs only a binary.
+//! `zetrace completions` and `zetrace man`, since `cargo install` installs only a binary, and the manual's page on the command line.
 
 use std::fs;
 use std::io::{self, Write};
@@ -36,4 +36,63 @@ impl Man {
             .and_then(|()| clap_mangen::generate_to(zetrace, &self.dir))
             .with_context(|| format!("cannot write man pages into {:?}", self.dir))
     }
+}
+
+/// Prints `docs/reference/command-line.md`.
+pub(crate) fn write_markdown(mut zetrace: clap::Command) -> Result<()> {
+    zetrace.build();
+    let mut out = io::stdout().lock();
+    writeln!(out, "# zetrace's command line\n")?;
+    writeln!(
+        out,
+        "<!-- Generated: `cargo run -q -p zetrace -- markdown > docs/reference/command-line.md` -->\n"
+    )?;
+    writeln!(
+        out,
+        "The exit status is 0 for done, 1 for failed and 2 for wrong usage. Once `run` or `exec` has started the program, zetrace ends as the program does."
+    )?;
+    for command in zetrace.get_subcommands_mut() {
+        if command.is_hide_set() || command.get_name() == "help" {
+            continue;
+        }
+        let usage = command.render_usage().to_string().replace("Usage: ", "");
+        let about = command.get_about().unwrap_or_default();
+        writeln!(
+            out,
+            "\n## {}\n\n{about}.\n\n```text\n{usage}\n```\n",
+            command.get_name()
+        )?;
+        writeln!(out, "| Argument | Meaning |\n|---|---|")?;
+        for argument in command.get_arguments().filter(|it| it.get_id() != "help") {
+            writeln!(
+                out,
+                "| {} |",
+                describe(argument)
+                    .map(|it| it.replace('|', "\\|"))
+                    .join(" | ")
+            )?;
+        }
+    }
+    Ok(())
+}
+
+/// How an argument is written, and what it means.
+fn describe(argument: &clap::Arg) -> [String; 2] {
+    let short = argument.get_short().map(|it| format!("`-{it}`, "));
+    let mut meaning = argument.get_help().unwrap_or_default().to_string();
+    if argument.get_action().takes_values() {
+        let values = argument.get_possible_values();
+        let values = values.iter().filter(|it| !it.is_hide_set());
+        let values = Vec::from_iter(values.map(|it| format!("`{}`", it.get_name())));
+        if !values.is_empty() {
+            meaning += &format!(" [values: {}]", values.join(", "));
+        }
+        if let [default] = argument.get_default_values() {
+            meaning += &format!(" [default: {}]", default.display());
+        }
+    }
+    [
+        format!("{}`{argument}`", short.unwrap_or_default()),
+        meaning,
+    ]
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use zetrace_format::Call;
 
 use crate::launch::elf::Elf;
-use crate::recording::{self, Analysis, Scan, ThreadRef};
+use crate::recording::{self, Analysis, Scan, ThreadRef, WindowArgs};
 use crate::text::{self, Format};
 
 /// Tell the oldest spec version and Intel GPU driver that have a program's functions
@@ -23,6 +23,8 @@ pub(crate) struct Args {
     /// The form of the output
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
+    #[command(flatten)]
+    window: WindowArgs,
 }
 
 /// The C names of the functions that a program uses.
@@ -57,8 +59,11 @@ impl Uses {
         })
     }
 
-    fn of_recording(dir: &Path) -> Result<Self> {
-        let (scan, mut uses) = (Scan::open(dir)?.printing_warnings(), Self::default());
+    fn of_recording(dir: &Path, window: WindowArgs) -> Result<Self> {
+        let (scan, mut uses) = (
+            Scan::open(dir, window)?.printing_warnings(),
+            Self::default(),
+        );
         scan.each_process(|process| {
             let (path, functions) = (&process.path, &process.schema().functions);
             let mut seen = Outcomes(vec![Outcome::default(); functions.len()]);
@@ -77,7 +82,7 @@ impl Uses {
         uses.refused.retain(|name| !uses.needed.contains(name));
         uses.unseen = scan.unseen()?;
         // They tell of filters and pauses, and of why a recording is empty.
-        let mut notes = BTreeSet::from_iter(uses.unseen.note());
+        let mut notes = BTreeSet::from_iter(uses.unseen.note().into_iter().chain(window.note()));
         for cause in &uses.unseen.causes {
             scan.warn(cause.clone());
         }
@@ -202,7 +207,7 @@ impl<'a> Needs<'a> {
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
         let uses = match self.path.is_dir() {
-            true => Uses::of_recording(&self.path)?,
+            true => Uses::of_recording(&self.path, self.window)?,
             false => Uses::of_binary(&self.path)?,
         };
         let Needs {

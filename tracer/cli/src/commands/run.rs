@@ -7,6 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use level_zero::ApiId;
+use level_zero::os::now_ns;
 use zetrace_format::{
     Config, Control, Ending, Injection, RankVariables, Run, SampleRequest, Schema, Unseen,
 };
@@ -16,10 +17,11 @@ use crate::launch::child::{self, Pausing, Signals};
 use crate::launch::destination::{self, Claim};
 use crate::launch::inner_launcher::{self, InnerLauncher};
 use crate::launch::layers::{self, LayerArgs};
-use crate::launch::pause::PauseSwitch;
+use crate::launch::pause::{PauseSwitch, Schedule};
 use crate::launch::setup::{Mechanism, Plan, Stack};
 use crate::launch::unpack_dir::UnpackDir;
 use crate::launch::{empty, rules};
+use crate::recording::sources;
 use crate::text::{self, names};
 
 /// Run a program and record its calls. It keeps its input, output, signals and exit status
@@ -47,6 +49,9 @@ pub(crate) struct Args {
     /// Record calls only, and time nothing on the device
     #[arg(long)]
     host_only: bool,
+    /// Record the call stack of each append, allocation and wait, for `report --by site`
+    #[arg(long)]
+    stacks: bool,
     /// Query this group of hardware metrics around each kernel, which serialises kernels. `doctor` lists the groups
     #[arg(long, value_name = "GROUP", conflicts_with = "host_only")]
     metrics: Option<String>,
@@ -59,9 +64,8 @@ pub(crate) struct Args {
     /// Do not record these functions
     #[arg(long, value_name = "PATTERNS", value_delimiter = ',', value_parser = rules::pattern)]
     except: Vec<String>,
-    /// Record nothing until `zetrace resume`, or until the signal
-    #[arg(long)]
-    paused: bool,
+    #[command(flatten)]
+    schedule: Schedule,
     /// The signal that pauses and resumes the whole job. The program gets all others [default: RTMIN]
     #[arg(long, ignore_case = true)]
     signal: Option<PauseSignal>,
@@ -128,6 +132,10 @@ impl Args {
         if config.metrics.is_some() || config.sample.is_some() {
             variables.set(doctor::METRICS_VARIABLE, "1");
         }
+        if !variables.collect_itt(&folder) {
+            let note = "INTEL_LIBITTNOTIFY64 was set already, so ITT ranges went to that collector and are not recorded";
+            run.notes.push(note.into());
+        }
         config.control = folder.path("control");
         let control = Control::create(&config.control)?;
 
@@ -141,13 +149,13 @@ impl Args {
 
         let signal = self.signal.unwrap_or(PauseSignal::Rtmin);
         // In other runs the preloaded library catches the signal, which changes less.
-        let ignored = (self.paused || self.signal.is_some()).then(|| signal.number());
+        let ignored = (self.schedule.paused || self.signal.is_some()).then(|| signal.number());
         if let Some(number) = ignored {
             variables.set(Config::IGNORED_SIGNAL, number.to_string());
         }
-        let mut switch = PauseSwitch::new(&control, &dir, &run, self.paused);
+        let mut switch = PauseSwitch::new(&control, &dir, &run, self.schedule);
         let speaks = !self.quiet && run.rank.is_none_or(|rank| rank == 0);
-        if switch.is_paused() && speaks {
+        if self.schedule.paused && switch.is_paused() && speaks {
             let (name, pid) = (signal.name(), std::process::id());
             say(&format!(
                 "paused; resume with `zetrace resume` on {dir:?}, or with: kill -s {name} {pid}"
@@ -156,6 +164,7 @@ impl Args {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).envs(&variables.0);
         let inherited = child::children();
+        run.started_ns = Some(now_ns());
         let child = signals.spawn(&mut command, ignored);
         let child = child.map_err(|error| anyhow::anyhow!("cannot start {program:?}: {error}"))?;
         claim.mark_started();
@@ -172,6 +181,7 @@ impl Args {
             announce: &announce,
         };
         let ending = signals.wait(&child, Some(pausing))?;
+        run.ended_ns = Some(now_ns());
         claim.mark_ended();
         let was_paused = switch.was_paused();
         let has_orphans = signals.has_lasting_orphans(inherited.as_deref());
@@ -204,7 +214,7 @@ impl Args {
 
         note_inner_launcher(&dir, &mut run, program);
         let is_over = !has_orphans && plan.mechanism != Mechanism::None;
-        let cause = (is_over && control.bytes_used() == 0)
+        let cause = (is_over && control.bytes_used() <= empty::MAX_BYTES)
             .then(|| empty::cause(plan, &config, control.losses(), program, ending, was_paused))
             .flatten();
         if cause.is_some() && empty::is_privileged(program) {
@@ -218,6 +228,13 @@ impl Args {
         }
         signals.allow_interrupt();
         drop(follower);
+        if self.stacks
+            && let Err(error) = sources::store(&dir, &run.id)
+        {
+            text::warn(format!(
+                "the names in call stacks were not stored: {error:#}"
+            ));
+        }
         match cause {
             Some(cause) if run.rank.is_none_or(|rank| rank == 0) => text::warn(cause),
             None if speaks => print_summary(&dir, &run),
@@ -253,6 +270,11 @@ impl Args {
     fn config(&self) -> Result<Config> {
         let mut config = Config::default();
         config.layers = self.layers.check()?;
+        ensure!(
+            !self.stacks || cfg!(target_arch = "x86_64"),
+            "--stacks needs x86-64"
+        );
+        config.stacks = self.stacks;
         config.injections = self.inject.clone();
         (config.max_size, config.host_only) = (self.max_size, self.host_only);
         if !self.only.is_empty() || !self.except.is_empty() {
@@ -275,7 +297,7 @@ impl Args {
         }
         run.notes = plan.notes.clone();
         (run.only, run.except) = (self.only.clone(), self.except.clone());
-        run.metrics = self.metrics.clone();
+        (run.metrics, run.stacks) = (self.metrics.clone(), self.stacks);
         run.sample = self.sample.as_ref().map(|it| it.group.clone());
         if self.metrics.is_some() {
             let note = "--metrics puts a query around each kernel, which serialises kernels: they do not overlap as they do without it";
@@ -324,7 +346,7 @@ fn print_summary(dir: &Path, run: &Run) {
         text::warn(format!("{error:#}"));
     }
     say(&format!(
-        "recorded in {dir:?}; see `zetrace report`, `log`, `export` and `leaks`"
+        "recorded in {dir:?}; see `zetrace report`, `analyze`, `export` and `log`"
     ));
 }
 

@@ -120,7 +120,12 @@ impl Claim {
                 return Ok(None);
             }
             if force {
-                for path in files(dir, &["run", "calls", "schema", "unseen", "ack", "sampler"])? {
+                for path in files(
+                    dir,
+                    &[
+                        "run", "calls", "schema", "unseen", "symbols", "ack", "sampler",
+                    ],
+                )? {
                     fs::remove_file(&path).with_context(|| format!("cannot remove {path:?}"))?;
                 }
             }

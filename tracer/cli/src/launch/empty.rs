@@ -2,13 +2,29 @@
 
 use std::path::Path;
 
-use zetrace_format::{Config, Ending, Losses, Recording};
+use zetrace_format::{Config, Ending, Event, Losses, Process, Recording};
 
 use super::loader::{INSTALL, LOADER};
 use super::setup::{Mechanism, Plan};
 
 pub(crate) const PRIVILEGED: &str =
     "the program is setuid or setgid, so the dynamic linker keeps zetrace out";
+
+/// A launch that has written more than this has recorded more than facts, or has very many.
+pub(crate) const MAX_BYTES: u64 = 1 << 20;
+
+/// Whether a process has recorded anything but facts, which are written during a pause too.
+fn has_records(process: &Process) -> bool {
+    (0..process.threads().len()).any(|thread| {
+        let mut events = process.events(thread);
+        while let Some(event) = events.next(process) {
+            if !matches!(event, Event::Fact(_) | Event::Site(_)) {
+                return true;
+            }
+        }
+        events.unfinished(process).is_some()
+    })
+}
 
 /// The likely cause, unless the launch has recorded something after all.
 pub(crate) fn cause(
@@ -24,7 +40,7 @@ pub(crate) fn cause(
     let files = recording.process_files().iter();
     let processes = files.filter_map(|path| recording.process(path).ok());
     for process in processes.filter(|it| it.identity.run == config.run) {
-        if !process.threads().is_empty() {
+        if has_records(&process) {
             return None;
         }
         was_loaded = true;

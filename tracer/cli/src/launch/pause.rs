@@ -1,4 +1,4 @@
-//! Pausing and resuming one launch, on the pause signal and on requests in its folder.
+//! Pausing and resuming one launch, on the pause signal, on requests in its folder, and by the clock.
 //!
 //! The signal toggles, and one signal may arrive by several ways: from the user, from `mpirun`, and as
 //! the request of another rank that got the signal first. [`SignalFilter`] counts those as one.
@@ -16,6 +16,20 @@ use crate::text;
 const FORWARDING_TIME: Duration = Duration::from_millis(250);
 /// How long a launcher may take to get one signal to all ranks.
 const BROADCAST_TIME: Duration = Duration::from_secs(1);
+
+/// When a launch records, unless it is told otherwise while it runs.
+#[derive(clap::Args, Clone, Copy)]
+pub(crate) struct Schedule {
+    /// Record nothing until `zetrace resume`, the signal, or the program's own ITT resume or PTI_ENABLE_COLLECTION=1
+    #[arg(long)]
+    pub(crate) paused: bool,
+    /// Record nothing for this long, as in 30s
+    #[arg(long, value_name = "TIME", value_parser = text::parse::time, conflicts_with = "paused")]
+    delay: Option<u64>,
+    /// Pause this long after recording has begun. The program runs on
+    #[arg(long, value_name = "TIME", value_parser = text::parse::time)]
+    duration: Option<u64>,
+}
 
 /// What last paused or resumed the launch.
 #[derive(Default)]
@@ -58,11 +72,16 @@ pub(crate) struct PauseSwitch<'a> {
     obeyed: Option<Request>,
     filter: SignalFilter,
     was_paused: bool,
+    /// The end of `--delay`, until the launch is first resumed.
+    resume_at: Option<Instant>,
+    /// `--duration`, until the launch is first resumed, and from then on its end.
+    duration: Option<Duration>,
+    pause_at: Option<Instant>,
 }
 
 impl<'a> PauseSwitch<'a> {
-    /// A rank that starts late obeys the request that it has missed, whatever `paused` says.
-    pub(crate) fn new(control: &'a Control, dir: &Path, run: &Run, paused: bool) -> Self {
+    /// A rank that starts late obeys the request that it has missed, whatever `schedule` says.
+    pub(crate) fn new(control: &'a Control, dir: &Path, run: &Run, schedule: Schedule) -> Self {
         let mut switch = Self {
             control,
             shared: RequestFile::shared(dir),
@@ -71,8 +90,16 @@ impl<'a> PauseSwitch<'a> {
             obeyed: None,
             filter: SignalFilter::default(),
             was_paused: false,
+            resume_at: schedule
+                .delay
+                .map(|it| Instant::now() + Duration::from_nanos(it)),
+            duration: schedule.duration.map(Duration::from_nanos),
+            pause_at: None,
         };
-        control.set_paused(paused);
+        match schedule.paused {
+            true => control.start_paused(),
+            false => switch.set_paused(schedule.delay.is_some()),
+        }
         switch.poll();
         switch.was_paused = control.is_paused();
         switch
@@ -80,10 +107,14 @@ impl<'a> PauseSwitch<'a> {
 
     /// The time between polls. It keeps a large job from flooding the file server.
     pub(crate) fn interval(&self) -> Duration {
-        match self.rank {
+        let usual = match self.rank {
             None | Some(..64) => Duration::from_millis(100),
             Some(_) => Duration::from_secs(1),
-        }
+        };
+        let due = self.resume_at.or(self.pause_at);
+        due.map_or(usual, |it| {
+            usual.min(it.saturating_duration_since(Instant::now()))
+        })
     }
 
     pub(crate) fn is_paused(&self) -> bool {
@@ -95,8 +126,15 @@ impl<'a> PauseSwitch<'a> {
         self.was_paused
     }
 
-    /// Obeys the request in the folder, if that is new.
+    /// Obeys the clock, and the request in the folder if that is new.
     pub(crate) fn poll(&mut self) {
+        let is_due = |at: &mut Instant| *at <= Instant::now();
+        if self.resume_at.take_if(is_due).is_some() {
+            self.set_paused(false);
+        }
+        if self.pause_at.take_if(is_due).is_some() {
+            self.set_paused(true);
+        }
         let Ok(Some(request)) = self.shared.read() else {
             return;
         };
@@ -140,6 +178,14 @@ impl<'a> PauseSwitch<'a> {
     fn set_paused(&mut self, paused: bool) {
         self.control.set_paused(paused);
         self.was_paused |= paused;
+        if !paused {
+            self.resume_at = None;
+            self.pause_at = self
+                .duration
+                .take()
+                .map(|it| Instant::now() + it)
+                .or(self.pause_at);
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use level_zero::{ApiId, ze};
 use zetrace_format::{Injection, SampleRequest};
 
 use crate::text::names;
+use crate::text::parse::{nanos, quantity};
 
 const SHAPE: &str = "a rule is FUNCTION[:error=NAME][:delay=TIME][:when=N|N+|N..M]";
 
@@ -98,17 +99,6 @@ pub(crate) fn sample(text: &str) -> Result<SampleRequest, String> {
     })
 }
 
-fn nanos(text: &str) -> Option<u64> {
-    let units = [
-        ("ns", 1),
-        ("us", 1_000),
-        ("µs", 1_000),
-        ("ms", 1_000_000),
-        ("s", 1_000_000_000),
-    ];
-    quantity(text, &units)
-}
-
 /// Checks that a pattern fits some function.
 pub(crate) fn pattern(text: &str) -> Result<String, String> {
     let known = ApiId::ALL.iter().map(|id| id.name());
@@ -134,13 +124,6 @@ pub(crate) fn size(text: &str) -> Result<u64, String> {
         Some(_) => Err("the least that can hold a call is 4K".to_owned()),
         None => Err("it is not a size such as 64K, 500M or 1.5G".to_owned()),
     }
-}
-
-fn quantity(text: &str, units: &[(&str, u64)]) -> Option<u64> {
-    let unit = text.trim_start_matches(|it: char| it.is_ascii_digit() || it == '.');
-    let number: f64 = text.strip_suffix(unit)?.parse().ok()?;
-    let value = number * units.iter().find(|it| it.0 == unit)?.1 as f64;
-    (value < u64::MAX as f64).then_some(value.round() as u64)
 }
 
 #[cfg(test)]

@@ -13,6 +13,8 @@ use super::forwarder;
 use super::loader::{self, LOADER, Loader, Search};
 use super::unpack_dir::{self, UnpackDir};
 
+/// The preloaded library finds our layer beside itself, by this name.
+const LAYER: &str = "libzetrace_layer.so";
 const VALIDATION: &str = "libze_validation_layer.so.1";
 const TRACING: &str = "libze_tracing_layer.so.1";
 /// The folder that leads to the loader of `--loader`. The preloaded library knows this name.
@@ -88,6 +90,16 @@ impl Variables {
         self.0.insert(name, value.as_ref().into());
     }
 
+    /// Makes our layer the program's ITT collector, unless the user has chosen another, or with an empty value none.
+    pub(crate) fn collect_itt(&mut self, folder: &UnpackDir) -> bool {
+        const COLLECTOR: &str = "INTEL_LIBITTNOTIFY64";
+        let is_free = env::var_os(COLLECTOR).is_none();
+        if is_free {
+            self.set(COLLECTOR, folder.path(LAYER));
+        }
+        is_free
+    }
+
     /// Changes a list with colons. An empty entry would mean the working folder.
     fn edit(&mut self, name: &'static str, edit: impl FnOnce(&mut Vec<OsString>)) {
         let old = self.0.remove(name).or_else(|| env::var_os(name));
@@ -149,8 +161,7 @@ impl<'a> Plan<'a> {
             self.impose(loader, folder, &mut variables)?;
         }
         if self.mechanism != Mechanism::None {
-            // The preloaded library finds the layer beside itself, by this name.
-            folder.add("libzetrace_layer.so", unpack_dir::LAYER)?;
+            folder.add(LAYER, unpack_dir::LAYER)?;
             variables.preload(&folder.add("libzetrace_preload.so", unpack_dir::PRELOAD)?);
         }
         if self.mechanism == Mechanism::Zel {

@@ -1,7 +1,7 @@
 //! What a command does with the records of one process.
 
 use anyhow::Result;
-use zetrace_format::{Call, Command, MetricEvent};
+use zetrace_format::{Call, Command, Fact, MetricEvent, RangeEvent};
 
 /// The thread whose records are being read.
 #[derive(Clone, Copy)]
@@ -20,12 +20,15 @@ pub(crate) trait Analysis {
     /// Whether each damaged thread gets a warning, or only the first of the process.
     const WARNS_OF_EACH_THREAD: bool = true;
 
+    /// Whether it gets the records outside `--from` and `--to` too.
+    const NEEDS_ALL_TIMES: bool = false;
+
     /// Whether to read this thread at all.
     fn wants(&self, _thread: ThreadRef) -> bool {
         true
     }
 
-    /// A call that returned. It comes after the calls that its callbacks made.
+    /// A call that returned, or a run of polls: see [`Call::count`]. It comes after the calls that its callbacks made.
     fn call(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()>;
 
     /// A call that never returned. The innermost comes first.
@@ -38,6 +41,19 @@ pub(crate) trait Analysis {
         Ok(())
     }
 
+    /// The execution of a barrier.
+    fn barrier(&mut self, _thread: ThreadRef, _barrier: &Command) -> Result<()> {
+        Ok(())
+    }
+
+    /// The begin or the end of a range, or a marker. It comes whatever its time.
+    fn range(&mut self, _thread: ThreadRef, _event: &RangeEvent) -> Result<()> {
+        Ok(())
+    }
+
+    /// A fact, for an analysis that needs it in its place among the calls.
+    fn fact(&mut self, _fact: &Fact) {}
+
     /// A record about hardware metrics.
     fn metric(&mut self, _event: &MetricEvent) -> Result<()> {
         Ok(())
@@ -46,5 +62,7 @@ pub(crate) trait Analysis {
     /// A message from the recorder.
     fn note(&mut self, _note: &str) {}
 
-    fn end_thread(&mut self, _thread: ThreadRef) {}
+    fn end_thread(&mut self, _thread: ThreadRef) -> Result<()> {
+        Ok(())
+    }
 }

@@ -5,6 +5,12 @@ use zetrace_format::Identity;
 /// Offsets that differ by more belong to two machines with one name, or to two boots.
 const SAME_CLOCK_NS: i128 = 1_000_000_000;
 
+/// A process's time as one of the whole recording. Viewers and SQL take signed numbers, and a damaged file can hold any.
+#[inline]
+pub(crate) fn shifted(time_ns: u64, shift: i128) -> u64 {
+    (i128::from(time_ns) + shift).clamp(0, 1 << 62) as u64
+}
+
 /// For each process, what to add to its times so that they count from the start of the first.
 ///
 /// A host's processes share a clock, so they get one shift and stay exact among themselves.

@@ -5,21 +5,24 @@
 //! and calls [`Scan::finish`] before it prints. A damaged file gives what can be read, and a
 //! warning. A file of a newer format is an error.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use indicatif::ProgressBar;
-use zetrace_format::{Event, Process, Recording, Run};
+use zetrace_format::{Event, Process, Recording, Run, Symbols};
 
 use super::analysis::{Analysis, ThreadRef};
+use super::clocks;
 use super::damage::{partly_read, readable};
+use super::facts::Facts;
 use super::parallel::in_parallel;
 use super::progress::{self, ThreadProgress};
 use super::unseen::Unseen;
+use super::window::{Window, WindowArgs};
 use crate::text::{self, CappedSet};
 
 pub(crate) struct Scan {
@@ -29,16 +32,54 @@ pub(crate) struct Scan {
     found_damage: AtomicBool,
     /// Made when the first records are read.
     bar: OnceLock<ProgressBar>,
+    window: WindowArgs,
+    /// For each process's file, what to add to its times so that they count from the start of the first.
+    shifts: OnceLock<HashMap<PathBuf, i128>>,
 }
 
 impl Scan {
-    pub(crate) fn open(dir: &Path) -> Result<Self> {
+    pub(crate) fn open(dir: &Path, window: WindowArgs) -> Result<Self> {
+        if window.is_empty() {
+            text::wrong_usage("--to must be later than --from");
+        }
         Ok(Self {
             recording: Recording::open(dir)?,
             warnings: Some(Mutex::default()),
             found_damage: AtomicBool::new(false),
             bar: OnceLock::new(),
+            window,
+            shifts: OnceLock::new(),
         })
+    }
+
+    /// What to add to a process's times so that they count from the start of the recording.
+    pub(crate) fn shift(&self, process: &Process) -> i128 {
+        let shifts = self.shifts.get_or_init(|| {
+            let files = self.recording.process_files().iter();
+            let readable = files.filter_map(|it| self.recording.process(it).ok());
+            let (paths, identities): (Vec<_>, Vec<_>) =
+                readable.map(|it| (it.path, it.identity)).unzip();
+            paths.into_iter().zip(clocks::shifts(&identities)).collect()
+        });
+        // A file that was still being made has none.
+        let own = -i128::from(process.identity.started_ns);
+        shifts.get(&process.path).copied().unwrap_or(own)
+    }
+
+    /// The part of a process's time that `--from` and `--to` leave.
+    pub(crate) fn window(&self, process: &Process) -> Window {
+        match self.window.is_given() {
+            true => self.window.shifted(self.shift(process)),
+            false => Window::ALL,
+        }
+    }
+
+    /// Gives `take` each file of symbols that can be read.
+    pub(super) fn each_symbols(&self, mut take: impl FnMut(Symbols)) -> Result<()> {
+        for symbols in self.recording.symbols() {
+            readable(symbols)?.map_or_else(|warning| self.warn(warning), &mut take);
+        }
+        Ok(())
     }
 
     /// Prints each warning on stderr as it is found, and keeps none for [`finish`](Self::finish).
@@ -92,6 +133,18 @@ impl Scan {
         Ok(losses)
     }
 
+    /// Each launch by its id. It warns of the losses, and adds what else a reader must know to `notes`.
+    pub(crate) fn runs(&self, notes: &mut CappedSet<String>) -> Result<HashMap<String, Run>> {
+        let mut runs = HashMap::new();
+        let losses = self.each_run(|mut run| {
+            notes.extend(std::mem::take(&mut run.notes));
+            runs.insert(run.id.clone(), run);
+        })?;
+        losses.into_iter().for_each(|it| self.warn(it));
+        notes.extend(self.window.note());
+        Ok(runs)
+    }
+
     pub(crate) fn unseen(&self) -> Result<Unseen> {
         Unseen::read(&self.recording, |warning| self.warn_of_damage(warning))
     }
@@ -137,6 +190,35 @@ impl Scan {
         })
     }
 
+    /// The files that can be read, by rank and then by the starts of their processes. It fails if there is none.
+    pub(crate) fn files_in_order(&self) -> Result<Vec<PathBuf>> {
+        let mut found = Vec::new();
+        self.each_process(|process| {
+            let start = i128::from(process.identity.started_ns) + self.shift(&process);
+            found.push((process.identity.rank, start, process.path));
+            Ok(())
+        })?;
+        ensure!(
+            !found.is_empty(),
+            "no process left calls that can be read: `zetrace report` says why"
+        );
+        found.sort();
+        Ok(found.into_iter().map(|it| it.2).collect())
+    }
+
+    /// The files of each host that can be read, in the order of their names.
+    pub(crate) fn files_by_host(&self) -> Result<BTreeMap<String, Vec<PathBuf>>> {
+        let mut hosts = BTreeMap::<_, Vec<_>>::new();
+        self.each_process(|process| {
+            hosts
+                .entry(process.identity.host)
+                .or_default()
+                .push(process.path);
+            Ok(())
+        })?;
+        Ok(hosts)
+    }
+
     /// Gives `take` all files of one rank at a time, on worker threads. A file with no rank comes alone.
     pub(crate) fn each_rank_in_parallel(
         &self,
@@ -157,9 +239,14 @@ impl Scan {
     }
 
     /// Gives `analysis` the records of `process`, with one chunk in memory at a time.
-    pub(crate) fn read<A: Analysis>(&self, process: &Process, analysis: &mut A) -> Result<()> {
+    pub(crate) fn read<A: Analysis>(&self, process: &Process, analysis: &mut A) -> Result<Facts> {
         let bar = self.bar.get_or_init(|| progress::bar(&self.recording));
-        let mut has_warned = false;
+        let window = if A::NEEDS_ALL_TIMES {
+            Window::ALL
+        } else {
+            self.window(process)
+        };
+        let (mut facts, mut has_warned) = (Facts::default(), false);
         for (index, recorded) in process.threads().iter().enumerate() {
             let thread = ThreadRef {
                 index,
@@ -169,21 +256,26 @@ impl Scan {
             if !analysis.wants(thread) {
                 continue;
             }
-            let mut events = process.events(index);
+            let (mut events, mut query) = (process.events(index).folded(), None);
             while let Some(event) = events.next(process) {
-                match event {
-                    Event::Call(call) => analysis.call(thread, &call)?,
-                    Event::Command(command) => analysis.command(thread, command)?,
-                    Event::Note(note) => analysis.note(&note),
-                    Event::Metric(event) => analysis.metric(event)?,
-                    _ => {}
+                if window == Window::ALL {
+                    deliver(event, thread, analysis, &mut facts)?;
+                } else {
+                    if matches!(event, Event::Command(it) if !window.has_command(it)) {
+                        facts.leave_out_command();
+                    }
+                    window.select(event, &mut query, &mut |it| {
+                        deliver(it, thread, analysis, &mut facts)
+                    })?;
                 }
                 progress.tick(&events);
             }
             while let Some(call) = events.unfinished(process) {
-                analysis.unfinished_call(thread, &call)?;
+                if window.clip(call.start_ns..u64::MAX).is_some() {
+                    analysis.unfinished_call(thread, &call)?;
+                }
             }
-            analysis.end_thread(thread);
+            analysis.end_thread(thread)?;
             if let Some(cause) = events.damage()
                 && (A::WARNS_OF_EACH_THREAD || !has_warned)
             {
@@ -191,28 +283,34 @@ impl Scan {
                 has_warned = true;
             }
         }
-        Ok(())
+        Ok(facts)
     }
 
     /// A second pass over the thread with this index. [`read`](Self::read) has already reported its damage.
     pub(crate) fn reread(
+        &self,
         process: &Process,
         thread: usize,
         mut take: impl FnMut(Event<'_>) -> Result<()>,
     ) -> Result<()> {
-        let mut events = process.events(thread);
+        let (window, mut query) = (self.window(process), None);
+        let mut events = process.events(thread).folded();
         while let Some(event) = events.next(process) {
-            take(event)?;
+            match window == Window::ALL {
+                true => take(event)?,
+                false => window.select(event, &mut query, &mut take)?,
+            }
         }
         Ok(())
     }
 
     /// As [`reread`](Self::reread), for each thread in turn.
     pub(crate) fn reread_all(
+        &self,
         process: &Process,
         mut take: impl FnMut(Event<'_>) -> Result<()>,
     ) -> Result<()> {
-        (0..process.threads().len()).try_for_each(|it| Self::reread(process, it, &mut take))
+        (0..process.threads().len()).try_for_each(|it| self.reread(process, it, &mut take))
     }
 
     /// Adds a warning that does not mean damage.
@@ -221,6 +319,16 @@ impl Scan {
             (Some(warnings), _) => warnings.lock().expect("no worker panics").insert(warning),
             (None, Some(bar)) => bar.suspend(|| text::warn(warning)),
             (None, None) => text::warn(warning),
+        }
+    }
+
+    pub(crate) fn warn_of_dropped(&self, process: &Process) {
+        if process.dropped > 0 {
+            let (who, calls) = (
+                text::process(&process.identity),
+                text::counted(process.dropped, "call"),
+            );
+            self.warn(format!("{who} had no room for {calls}"));
         }
     }
 
@@ -243,4 +351,27 @@ impl Scan {
         let warnings = self.warnings.unwrap_or_default();
         warnings.into_inner().expect("no worker panics")
     }
+}
+
+#[inline(always)]
+fn deliver(
+    event: Event<'_>,
+    thread: ThreadRef,
+    to: &mut impl Analysis,
+    facts: &mut Facts,
+) -> Result<()> {
+    match event {
+        Event::Call(call) => to.call(thread, &call)?,
+        Event::Command(command) => to.command(thread, command)?,
+        Event::Barrier(barrier) => to.barrier(thread, barrier)?,
+        Event::Range(event) => to.range(thread, event)?,
+        Event::Note(note) => to.note(&note),
+        Event::Metric(event) => to.metric(event)?,
+        Event::Fact(fact) => {
+            facts.take(thread.id, fact);
+            to.fact(fact);
+        }
+        _ => {}
+    }
+    Ok(())
 }

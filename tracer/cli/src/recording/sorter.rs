@@ -28,6 +28,20 @@ impl Sorter {
     pub(crate) fn push(&mut self, key: u64, content: &[u8]) -> Result<()> {
         let start = self.contents.len();
         self.contents.extend_from_slice(content);
+        self.end_record(key, start)
+    }
+
+    /// For [`finish_words`](Self::finish_words).
+    #[inline]
+    pub(crate) fn push_words(&mut self, key: u64, words: &[u64]) -> Result<()> {
+        let start = self.contents.len();
+        for word in words {
+            self.contents.extend_from_slice(&word.to_ne_bytes());
+        }
+        self.end_record(key, start)
+    }
+
+    fn end_record(&mut self, key: u64, start: usize) -> Result<()> {
         self.keys.push((key, start..self.contents.len()));
         if self.contents.len() + size_of_val(&*self.keys) >= BATCH {
             self.spill().with_context(advice)?;
@@ -52,6 +66,24 @@ impl Sorter {
         self.contents.clear();
         self.batches.push(start..start + length as u64);
         out.flush()
+    }
+
+    pub(crate) fn finish_words(
+        self,
+        mut take: impl FnMut(u64, &[u64]) -> Result<()>,
+    ) -> Result<()> {
+        let mut words = Vec::new();
+        self.finish(|key, content| {
+            words.clear();
+            words.extend(
+                content
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|it| u64::from_ne_bytes(*it)),
+            );
+            take(key, &words)
+        })
     }
 
     pub(crate) fn finish(mut self, mut take: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
@@ -83,7 +115,7 @@ impl Sorter {
     }
 }
 
-fn advice() -> String {
+pub(super) fn advice() -> String {
     let dir = std::env::temp_dir();
     format!("cannot sort in {dir:?}; set TMPDIR to a folder with room")
 }

@@ -63,3 +63,12 @@ impl<T: Ord> Extend<T> for CappedSet<T> {
         items.into_iter().for_each(|item| self.insert(item));
     }
 }
+
+impl<T> IntoIterator for CappedSet<T> {
+    type Item = T;
+    type IntoIter = std::collections::btree_set::IntoIter<T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.items.into_iter()
+    }
+}

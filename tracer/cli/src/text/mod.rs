@@ -2,19 +2,23 @@
 
 mod capped_set;
 pub(crate) mod names;
+pub(crate) mod parse;
+mod symbols;
 mod table;
 mod units;
+mod usage;
 
-use std::borrow::Cow;
 use std::fmt;
 use std::io::{self, Write};
 
 pub(crate) use capped_set::CappedSet;
+pub(crate) use symbols::{demangled, short, short_names};
 pub(crate) use table::Table;
-pub(crate) use units::{bandwidth, bytes, count, counted, duration};
-use zetrace_format::Identity;
+pub(crate) use units::{bandwidth, bytes, count, counted, duration, percent};
+pub(crate) use usage::wrong_usage;
 pub(crate) use zetrace_format::text::inert as escape_controls;
 use zetrace_format::text::is_active;
+use zetrace_format::{Command, CommandKind, Identity};
 
 /// The `--format` of a command whose answer is no single table, and so has no CSV.
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -53,37 +57,29 @@ pub(crate) fn write_json(out: impl Write, value: &impl serde::Serialize) -> io::
     ))?)
 }
 
-/// A C++ kernel's name as its source has it. Any other name stays as it is.
-pub(crate) fn demangled(name: &str) -> Cow<'_, str> {
-    /// Caps the output: a short mangled name can expand to any length.
-    struct Limited(String);
-    impl fmt::Write for Limited {
-        fn write_str(&mut self, part: &str) -> fmt::Result {
-            if self.0.len() > 1 << 16 {
-                return Err(fmt::Error);
-            }
-            self.0.write_str(part)
-        }
+/// Prints a command's answer on stdout: as JSON, or as `table` writes it.
+pub(crate) fn print<T: serde::Serialize>(
+    format: Format,
+    answer: &T,
+    table: impl FnOnce(&T, &mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    match format {
+        Format::Json => write_json(&mut out, answer).and_then(|()| writeln!(out))?,
+        Format::Table => table(answer, &mut out)?,
     }
-    let demangle = || {
-        // Without the prefix, a kernel named `f` would be taken for the type `float`.
-        name.strip_prefix("_Z")?;
-        let (symbol, mut out) = (
-            cpp_demangle::Symbol::new(name).ok()?,
-            Limited(String::new()),
-        );
-        symbol
-            .structured_demangle(&mut out, &Default::default())
-            .ok()?;
-        // SYCL names a kernel after a type.
-        Some(
-            out.0
-                .strip_prefix("typeinfo name for ")
-                .unwrap_or(&out.0)
-                .to_owned(),
-        )
-    };
-    demangle().map_or(name.into(), Cow::Owned)
+    out.flush()
+}
+
+/// What a command is, as JSON and SQL have it.
+pub(crate) fn kind(command: &Command) -> &'static str {
+    match command.kind {
+        CommandKind::Kernel => "kernel",
+        CommandKind::Copy => "copy",
+        CommandKind::Fill => "fill",
+        CommandKind::Barrier => "barrier",
+        _ => "other",
+    }
 }
 
 /// What a launch has started, as the subject of a sentence.

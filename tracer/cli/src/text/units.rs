@@ -34,6 +34,10 @@ pub(crate) fn bandwidth(bytes: u64, nanos: u64) -> String {
     scaled(bytes as f64 * 1e9 / nanos as f64, 1000.0, &units)
 }
 
+pub(crate) fn percent(part: u64, whole: u64) -> f64 {
+    100.0 * part as f64 / whole.max(1) as f64
+}
+
 /// As in `1,234,567`.
 pub(crate) fn count(number: u64) -> String {
     match number / 1000 {

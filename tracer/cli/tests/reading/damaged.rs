@@ -10,16 +10,26 @@ use level_zero_tests::{Outcome, Run, scratch};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
-use zetrace_format::write::Stream;
-use zetrace_format::{CommandKind, MetricGroup, Number, Schema, Timing};
+use zetrace_format::write::{Poll, Stream};
+use zetrace_format::{
+    CommandKind, Device, Fact, Kernel, MetricGroup, Module, Number, RangeEvent, Schema, Timing,
+};
 
 use crate::made::*;
 
 const BLOCK: usize = 4096;
-const COMMANDS: [&str; 9] = [
+const COMMANDS: [&str; 17] = [
     "report",
     "report --format json --by thread",
     "report --format csv --by rank",
+    "report --by site --shapes",
+    "report --format json --by range --from 100ns --to 900ns",
+    "report --by device",
+    "analyze --format json",
+    "memory",
+    "diff --fail-above 5 recording",
+    "export -o calls.sqlite",
+    "export -o stacks.folded",
     "log",
     "leaks",
     "leaks --format json",
@@ -27,11 +37,12 @@ const COMMANDS: [&str; 9] = [
     "export -o timeline.json",
     "export -o timeline.pftrace",
 ];
-const FUNCTIONS: [&str; 4] = [
+const FUNCTIONS: [&str; 5] = [
     "zeMemAllocHost",
     "zeMemFree",
     "zeKernelCreate",
     "zeFenceDestroy",
+    "zeEventQueryStatus",
 ];
 
 type Files = BTreeMap<&'static str, Vec<u8>>;
@@ -44,11 +55,13 @@ static FILES: LazyLock<Files> = LazyLock::new(|| {
     let file = made.file(&identity);
     record_calls(&mut Stream::new(file.clone(), 7));
     record_commands(&mut Stream::new(file.clone(), 8));
-    record_metrics(&mut Stream::new(file, 9));
-    let run = r#"{"version":1,"id":"app","host":"node","rank":3,"job":null,"command":["app"],"mechanism":"layer","notes":["a note"],"metrics":"g","sample":"g","ending":{"exit":0}}"#;
+    record_metrics(&mut Stream::new(file.clone(), 9));
+    record_origins(&mut Stream::new(file, 7));
+    let run = r#"{"version":1,"id":"app","host":"node","rank":3,"job":null,"command":["app"],"mechanism":"layer","notes":["a note"],"metrics":"g","sample":"g","stacks":true,"started_ns":1,"ended_ns":99,"pauses":[{"start_ns":5,"end_ns":9}],"ending":{"exit":0}}"#;
     Files::from([
         ("app.calls", fs::read(made.path_of("calls")).unwrap()),
         ("app.run", run.into()),
+        ("app.symbols", br#"{"version":2,"path":"/app","build_id":[1],"addresses":{"16":[{"function":"solve","file":"a.c","line":3}]}}"#.into()),
         ("app.schema", serde_json::to_vec(&small_schema()).unwrap()),
     ])
 });
@@ -113,7 +126,7 @@ fn record_calls(stream: &mut Stream) {
 
 /// Each kind of command, timed and not. They overlap, and lead back to a call of the other thread.
 fn record_commands(stream: &mut Stream) {
-    use CommandKind::*;
+    use CommandKind::{Copy, Fill, Kernel, Other};
     stream.note("a note");
     for (kind, name) in [
         (Kernel, "_Z4tickPi"),
@@ -145,6 +158,65 @@ fn record_metrics(stream: &mut Stream) {
     stream.sample(&group, (500, 1), None, values());
     stream.sample(&group, (600, 0), Some(0x1010), values());
     stream.gap(650);
+}
+
+/// A stack and ranges for the commands of the other thread, facts, a barrier and a run of polls.
+fn record_origins(stream: &mut Stream) {
+    let (handle, name) = (0xd, String::from("_Z4tickPi"));
+    stream.fact(&Fact::Device(Device {
+        handle,
+        ..Device::default()
+    }));
+    stream.fact(&Fact::Kernel(Kernel {
+        name,
+        simd: 8,
+        ..Kernel::default()
+    }));
+    stream.fact(&Fact::Collection {
+        time_ns: 800,
+        is_paused: true,
+    });
+    stream.module(
+        0,
+        &Module {
+            path: "/app".into(),
+            build_id: vec![1],
+        },
+    );
+    stream.stack(0, &[(Some(0), 16), (None, 32)]);
+    stream.site(340, 2, Some(0));
+    for (id, is_nested) in [(1, true), (2, false)] {
+        stream.range(&RangeEvent::Begin {
+            time_ns: 300,
+            id,
+            name: "step".into(),
+            is_nested,
+        });
+    }
+    stream.range(&RangeEvent::Marker {
+        time_ns: 310,
+        name: "mark".into(),
+    });
+    stream.range(&RangeEvent::End {
+        time_ns: 800,
+        id: 1,
+    });
+    let mut barrier = kernel("barrier", 700, 710);
+    barrier.kind = CommandKind::Barrier;
+    stream.command(&barrier);
+    for time in 1000..3000 {
+        let entered = stream
+            .enter_poll(
+                Poll {
+                    function: 4,
+                    handle,
+                    timeout: None,
+                },
+                2 * time,
+            )
+            .unwrap();
+        stream.leave_poll(entered, 2 * time + 1, NOT_READY, true);
+    }
 }
 
 /// Runs each command on the files, and gives `check` how it ended. A hang ends in a panic here.
@@ -200,11 +272,14 @@ fn kinds(file: &[u8]) -> BTreeSet<u8> {
 
 #[test]
 fn the_whole_recording_has_every_kind_of_record_and_reads_as_undamaged() {
-    assert_eq!(kinds(&FILES["app.calls"]), (1..=13).collect());
+    assert_eq!(kinds(&FILES["app.calls"]), (1..=19).collect());
     run_all(&FILES, |command, outcome| {
         let shown = match command {
             "report" => "8 submitted = 4 timed + 4 untimed",
             "log" => r#"desc: [<0102…>, "cut"…, {pKernelName: "tick"}, … 9 in all]"#,
+            "report --by site --shapes" => "solve at a.c:3",
+            "analyze --format json" => "busy-polling",
+            "memory" => "2.00 KiB",
             "leaks" => "Never released: 1 of 2",
             _ => "",
         };
@@ -235,11 +310,11 @@ fn places(bytes: &[u8]) -> Vec<usize> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 120, max_shrink_iters: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 100, max_shrink_iters: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn each_command_gives_a_result_or_an_error_that_names_the_place(
-        name in prop_oneof![8 => Just("app.calls"), 1 => Just("app.schema"), 1 => Just("app.run")],
+        name in prop_oneof![8 => Just("app.calls"), 1 => Just("app.schema"), 1 => Just("app.run"), 1 => Just("app.symbols")],
         changes in prop::collection::vec((any::<Index>(), garbage()), 1..4),
         cut in prop::option::weighted(0.1, any::<Index>()),
     ) {

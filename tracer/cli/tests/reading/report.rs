@@ -52,7 +52,7 @@ fn json_has_the_sums() {
         report["device"][0],
         json!({"name": "_ZTSN3app5scaleE", "calls": 1, "total_ns": 3000, "min_ns": 3000, "max_ns": 3000,
                "kind": "kernel", "untimed": 1, "append_ns": 10, "append_once_ns": 10,
-               "submit_ns": 1000, "bytes": 0})
+               "submit_ns": 1000, "bytes": 0, "demangled": "app::scale", "median_ns": 3000, "p99_ns": 3000})
     );
     let counts = ["submitted", "timed", "untimed"].map(|key| &report["commands"][key]);
     assert_eq!(counts, [5, 2, 3]);
@@ -82,16 +82,20 @@ fn every_reason_has_its_documented_code_and_a_newer_reason_is_other() {
 #[test]
 fn table_has_units_source_names_and_reasons() {
     let expected = "\
-Calls     Time     %  Average      Min      Max  Errors  Function
-    1  2.40 µs  80.0  2.40 µs  2.40 µs  2.40 µs       0  zeCommandListClose
-    3   600 ns  20.0   200 ns   100 ns   300 ns       1  zeEventQueryStatus
+Command    app
+Wall time  6.00 µs
+Device     device 0xd: GPU
 
-Calls  Execute     %  Average      Min      Max  Append   Submit  Bandwidth  Untimed  Kernel or copy
-    1  3.00 µs  75.0  3.00 µs  3.00 µs  3.00 µs   10 ns  1.00 µs                   1  app::scale
-    1  1.00 µs  25.0  1.00 µs  1.00 µs  1.00 µs   10 ns  5.00 µs  8.00 GB/s           zeCommandListAppendMemoryCopy(M2D)
+Calls  Execute     %  Average   Median      p99      Min      Max  Append   Submit  Bandwidth  Untimed  Kernel or copy
+    1  3.00 µs  75.0  3.00 µs  3.00 µs  3.00 µs  3.00 µs  3.00 µs   10 ns  1.00 µs                   1  app::scale
+    1  1.00 µs  25.0  1.00 µs  1.00 µs  1.00 µs  1.00 µs  1.00 µs   10 ns  5.00 µs  8.00 GB/s           zeCommandListAppendMemoryCopy(M2D)
+
+Calls     Time     %  Average   Median      p99      Min      Max  Errors  Function
+    1  2.40 µs  80.0  2.40 µs  2.40 µs  2.40 µs  2.40 µs  2.40 µs       0  zeCommandListClose
+    3   600 ns  20.0   200 ns   198 ns   300 ns   100 ns   300 ns       1  zeEventQueryStatus
 
    Busy     Span     %  Pid  Device
-4.00 µs  5.00 µs  80.0    7  GPU (0xd)
+4.00 µs  5.00 µs  80.0    7  device 0xd
 
 4 calls with 1 error took 3.00 µs, in 2 threads of 1 process.
 Commands: 5 submitted = 2 timed + 3 untimed
@@ -112,11 +116,11 @@ fn csv_has_a_cell_for_each_head() {
     }
     let csv = made.text(&["report", "--format", "csv"]);
     assert!(
-        csv.contains("\napi,zeEventQueryStatus,3,600,20.00,200,100,300,1,,,,,,\n"),
+        csv.contains("\napi,zeEventQueryStatus,3,600,20.00,200,100,300,1,,,,,,,"),
         "{csv}"
     );
     assert!(
-        csv.contains("\ndevice,_ZTSN3app5scaleE,1,3000,75.00,3000,3000,3000,,1,10,1000,0,,\n"),
+        csv.contains("\ndevice,_ZTSN3app5scaleE,1,3000,75.00,3000,3000,3000,,1,10,1000,0,,,3000,3000,10,app::scale,"),
         "{csv}"
     );
 }

@@ -6,8 +6,9 @@ use anyhow::Result;
 use serde::Serialize;
 use zetrace_format::{Call, Direction, Field, Kind, Process, Schema, Value};
 
+use crate::recording::allocations::{Memory, Request};
 use crate::recording::sorter::Sorter;
-use crate::recording::{Analysis, Scan, ThreadRef};
+use crate::recording::{Analysis, Facts, Scan, ThreadRef};
 
 /// The kind of every object that is not a handle.
 const MEMORY: &str = "memory";
@@ -99,34 +100,12 @@ fn each_object(value: &Value<'_>, take: &mut impl FnMut(u64) -> Result<()>) -> R
     }
 }
 
-/// The bytes that a call allocates. Reserving addresses or opening an IPC handle allocates none.
-fn allocated(call: &Call<'_>) -> u64 {
-    fn size(field: &Field, value: &Value<'_>) -> Option<u64> {
-        match value {
-            Value::Scalar(_, bytes) if field.name == "size" => Some(*bytes),
-            Value::Struct(_, members) => members
-                .iter()
-                .find_map(|(field, value)| size(field, value).filter(|_| field.name == "size")),
-            _ => None,
-        }
-    }
-    let name = &call.signature().name;
-    let allocates = name.contains("MemAlloc") || name == "zePhysicalMemCreate";
-    let sizes = call
-        .arguments()
-        .filter_map(|(field, value)| size(field, &value?));
-    if allocates {
-        sizes.last().unwrap_or(0)
-    } else {
-        0
-    }
-}
-
 impl Ledger {
-    pub(super) fn of(scan: &Scan, process: &Process) -> Result<Self> {
-        let mut ledger = Self::default();
+    /// Only what was created inside the window counts. Its release counts whenever it came.
+    pub(super) fn of(scan: &Scan, process: &Process) -> Result<(Self, Facts)> {
+        let (mut ledger, window) = (Self::default(), scan.window(process));
         let mut changes = Changes::new(process.schema());
-        scan.read(process, &mut changes)?;
+        let facts = scan.read(process, &mut changes)?;
         let schema = process.schema();
         let (mut live, mut held, mut all) = (HashMap::new(), HashMap::<usize, u128>::new(), 0u128);
         let clamp = |bytes: u128| u64::try_from(bytes).unwrap_or(u64::MAX);
@@ -140,7 +119,7 @@ impl Ledger {
                     *held.entry(made.function).or_default() -= u128::from(made.bytes);
                     all -= u128::from(made.bytes);
                 }
-            } else {
+            } else if window.contains(time) {
                 // A driver may hand out one object twice.
                 live.entry(key).or_insert_with(|| {
                     let held = held.entry(change.function).or_default();
@@ -186,7 +165,7 @@ impl Ledger {
             },
         );
         ledger.leaks = leaks.collect();
-        Ok(ledger)
+        Ok((ledger, facts))
     }
 }
 
@@ -227,6 +206,7 @@ impl<'a> Changes<'a> {
     }
 
     fn push(&mut self, thread: u32, call: &Call<'_>, end_ns: u64) -> Result<()> {
+        let memory = Memory::allocated_by(self.schema, call.signature());
         for (param, (field, argument)) in call.arguments().enumerate() {
             if let Some(argument) = argument
                 && self.is_tracked(field)
@@ -238,7 +218,7 @@ impl<'a> Changes<'a> {
                         function: call.function,
                         param,
                         value,
-                        bytes: if field.releases { 0 } else { allocated(call) },
+                        bytes: memory.map_or(0, |_| Request::of(call).bytes),
                         thread,
                     };
                     self.buffer.clear();
@@ -257,6 +237,7 @@ impl<'a> Changes<'a> {
 
 impl Analysis for Changes<'_> {
     const WARNS_OF_EACH_THREAD: bool = false;
+    const NEEDS_ALL_TIMES: bool = true;
 
     #[inline]
     fn call(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {

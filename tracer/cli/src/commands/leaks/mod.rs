@@ -3,15 +3,15 @@
 mod ledger;
 
 use std::collections::BTreeMap;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use self::ledger::Ledger;
-use crate::recording::Scan;
+use crate::recording::{Scan, WindowArgs};
 use crate::text::{self, CappedSet, Format, Table};
 
 /// List the handles and allocations that were never released, and the peak of memory
@@ -22,6 +22,11 @@ pub(crate) struct Args {
     /// The form of the output
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
+    /// Exit with 1 if anything was never released
+    #[arg(long, visible_alias = "fail")]
+    fail_on_leak: bool,
+    #[command(flatten)]
+    window: WindowArgs,
 }
 
 #[derive(Serialize)]
@@ -47,39 +52,31 @@ struct Finding {
 
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
-        let findings = find(Scan::open(&self.dir)?)?;
-        let mut out = BufWriter::new(io::stdout().lock());
-        match self.format {
-            Format::Json => {
-                text::write_json(&mut out, &findings)?;
-                writeln!(out)?;
-            }
-            Format::Table => {
-                let shown = findings.processes.iter().filter(|it| it.ledger.created > 0);
-                if shown.clone().next().is_none() {
-                    writeln!(out, "No recorded call created a handle or an allocation.")?;
-                }
-                for (index, finding) in shown.enumerate() {
-                    out.write_all(if index == 0 { b"" } else { b"\n" })?;
-                    finding.write(&mut out)?;
-                }
-                findings.notes.write(&mut out, "note", String::clone)?;
-            }
-        }
-        out.flush()?;
+        let findings = find(Scan::open(&self.dir, self.window)?)?;
+        text::print(self.format, &findings, Findings::write)?;
         findings.warnings.warn();
+        let leaks = findings
+            .processes
+            .iter()
+            .map(|it| it.ledger.leaks.len() as u64)
+            .sum();
+        ensure!(
+            !self.fail_on_leak || leaks == 0,
+            "found {}",
+            text::counted(leaks, "leak")
+        );
         Ok(())
     }
 }
 
 fn find(scan: Scan) -> Result<Findings> {
     let mut notes = CappedSet::default();
-    for loss in scan.each_run(|run| notes.extend(run.notes))? {
-        scan.warn(loss);
-    }
+    scan.runs(&mut notes)?;
+    let notes = Mutex::new(notes);
     let processes = Mutex::new(Vec::new());
     scan.each_process_in_parallel(|process| {
-        let ledger = Ledger::of(&scan, &process)?;
+        let (ledger, facts) = Ledger::of(&scan, &process)?;
+        notes.lock().expect("no worker panics").extend(facts.note());
         let title = text::process(&process.identity);
         if process.dropped > 0 {
             let calls = text::counted(process.dropped, "call");
@@ -104,8 +101,22 @@ fn find(scan: Scan) -> Result<Findings> {
     Ok(Findings {
         processes,
         warnings: scan.finish(),
-        notes,
+        notes: notes.into_inner().expect("no worker panics"),
     })
+}
+
+impl Findings {
+    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let shown = self.processes.iter().filter(|it| it.ledger.created > 0);
+        if shown.clone().next().is_none() {
+            writeln!(out, "No recorded call created a handle or an allocation.")?;
+        }
+        for (index, finding) in shown.enumerate() {
+            out.write_all(if index == 0 { b"" } else { b"\n" })?;
+            finding.write(out)?;
+        }
+        self.notes.write(out, "note", String::clone)
+    }
 }
 
 impl Finding {

@@ -12,6 +12,7 @@ use zetrace_format::Recording;
 
 use super::Selection;
 use super::merge::{Source, merge};
+use crate::recording::Window;
 
 const PAUSE: Duration = Duration::from_millis(25);
 
@@ -56,14 +57,17 @@ fn print(dir: &Path, run: &str, running: &Receiver<()>) -> Result<()> {
         }
         origin = origin.or(new.iter().map(|it| it.identity.started_ns).min());
         let shift = origin.unwrap_or(0).wrapping_neg();
-        sources.extend(new.into_iter().map(|it| Source::new(it, shift, &selection)));
+        sources.extend(
+            new.into_iter()
+                .map(|it| Source::new(it, shift, Window::ALL, &selection)),
+        );
 
         // A process that has already exited adds no more records, so this is its final read.
         let pids = sources.iter().map(|it| it.process.identity.pid);
         let gone: HashSet<_> = pids.filter(|&pid| is_over || is_gone(pid)).collect();
         let is_final = |source: &Source| gone.contains(&source.process.identity.pid);
         for source in &mut sources {
-            source.process.refresh()?;
+            source.refresh()?;
         }
         // Whole lines in small writes, so that the program's own output splits none.
         let mut lines = String::new();

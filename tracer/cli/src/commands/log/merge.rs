@@ -9,14 +9,16 @@ use zetrace_format::{Call, Event, Events, Process};
 
 use super::Selection;
 use crate::recording::sorter::Sorter;
-use crate::recording::{Analysis, Scan, ThreadRef};
+use crate::recording::{Analysis, KernelNames, Scan, ThreadRef, Window};
 use crate::text;
 
 /// A process that is being read.
 pub(super) struct Source {
     pub(super) process: Process,
-    /// What to add to its times to have those of the log.
+    /// What to add to its times, with wrapping, to have those of the log.
     shift: u64,
+    window: Window,
+    kernels: KernelNames,
     /// For each function, whether to show its calls.
     wanted: Vec<bool>,
     threads: Vec<Cursor>,
@@ -32,7 +34,7 @@ struct Cursor {
 }
 
 impl Source {
-    pub(super) fn new(process: Process, shift: u64, selection: &Selection) -> Self {
+    pub(super) fn new(process: Process, shift: u64, window: Window, selection: &Selection) -> Self {
         let wanted = process
             .schema()
             .functions
@@ -40,11 +42,20 @@ impl Source {
             .map(|it| selection.has_function(&it.name))
             .collect();
         Self {
+            kernels: KernelNames::new(&process),
             process,
             shift,
+            window,
             wanted,
             threads: Vec::new(),
         }
+    }
+
+    /// Takes in what the process has added while it runs.
+    pub(super) fn refresh(&mut self) -> Result<()> {
+        self.process.refresh()?;
+        self.kernels.update(&self.process);
+        Ok(())
     }
 
     /// As in `[rank 2 41:43]`.
@@ -58,7 +69,7 @@ impl Source {
 
     fn cursor(&self, thread: usize) -> Cursor {
         Cursor {
-            events: self.process.events(thread),
+            events: self.process.events(thread).folded(),
             label: self.label(thread),
             line: String::new(),
             key: 0,
@@ -82,13 +93,16 @@ impl Source {
         while let Some(event) = events.next(&self.process) {
             if let Event::Call(call) = event
                 && self.shows(&call, selection)
+                && let Some(time) = self
+                    .window
+                    .select_call(&call, |it| self.format(it, label, line))
             {
-                *key = self.format(&call, label, line).max(*key);
+                *key = time.max(*key);
                 return Some(*key);
             }
         }
         while is_final && let Some(call) = events.unfinished(&self.process) {
-            if self.wanted[call.function] {
+            if self.wanted[call.function] && self.window.clip(call.start_ns..u64::MAX).is_some() {
                 self.format(&call, label, line);
                 return Some(u64::MAX);
             }
@@ -105,7 +119,17 @@ impl Source {
             .map(|end| text::duration(end.time_ns - call.start_ns));
         let took = took.unwrap_or_default();
         line.clear();
-        let _ = writeln!(line, "{seconds:3}.{nanos:09} {label} {took:>7} {call}");
+        let _ = write!(line, "{seconds:3}.{nanos:09} {label} {took:>7} {call}");
+        if let Some((param, handle, kernel)) = self.kernels.launched(call) {
+            let argument = format!("{param}: {handle:#x}");
+            if let Some(at) = line.find(&argument) {
+                line.insert_str(at + argument.len(), &format!(" {kernel:?}"));
+            }
+        }
+        if call.count() > 1 {
+            let _ = write!(line, " × {}", call.count());
+        }
+        line.push('\n');
         time
     }
 
@@ -124,7 +148,7 @@ impl Source {
             line: String::new(),
             key: 0,
         };
-        scan.read(&self.process, &mut lines)
+        scan.read(&self.process, &mut lines).map(drop)
     }
 
     /// Tells `scan` of the first damage that [`merge`] has found in this process.
@@ -180,8 +204,9 @@ impl Analysis for SortedLines<'_> {
         Ok(())
     }
 
-    fn end_thread(&mut self, _: ThreadRef) {
+    fn end_thread(&mut self, _: ThreadRef) -> Result<()> {
         (self.label, self.key) = (None, 0);
+        Ok(())
     }
 }
 

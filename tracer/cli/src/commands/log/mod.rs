@@ -12,9 +12,8 @@ use zetrace_format::{Identity, Process};
 
 pub(crate) use self::follow::follow;
 use self::merge::{Source, merge};
-use super::usage;
 use crate::recording::sorter::Sorter;
-use crate::recording::{Scan, clocks};
+use crate::recording::{Scan, WindowArgs};
 use crate::text::{self, names};
 
 /// Up to this many threads are merged, with 1 MiB and one open file each. More go through a sort.
@@ -27,6 +26,8 @@ pub(crate) struct Args {
     dir: PathBuf,
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    window: WindowArgs,
 }
 
 #[derive(clap::Args, Default)]
@@ -60,7 +61,7 @@ impl Selection {
     fn check_patterns(&self, known: &BTreeSet<&str>) {
         for pattern in self.only.iter().chain(&self.except) {
             if !known.is_empty() && !known.iter().any(|name| names::matches(pattern, name)) {
-                usage::exit(&names::unknown("function", pattern, known.iter().copied()));
+                text::wrong_usage(&names::unknown("function", pattern, known.iter().copied()));
             }
         }
     }
@@ -82,20 +83,21 @@ impl Selection {
 
 /// Which files to read, as their headers show.
 struct Plan {
-    /// Each file with calls to show, and what to add to its times, with wrapping.
-    files: Vec<(PathBuf, u64)>,
+    /// Each file with calls to show.
+    files: Vec<PathBuf>,
     threads: usize,
 }
 
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
-        let (scan, selection) = (Scan::open(&self.dir)?, &self.selection);
+        let (scan, selection) = (Scan::open(&self.dir, self.window)?, &self.selection);
         let plan = self.plan(&scan)?;
         let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-        let sources = plan
-            .files
-            .iter()
-            .map(|(path, shift)| anyhow::Ok(Source::new(scan.reopen(path)?, *shift, selection)));
+        let sources = plan.files.iter().map(|path| {
+            let process = scan.reopen(path)?;
+            let (shift, window) = (scan.shift(&process) as u64, scan.window(&process));
+            anyhow::Ok(Source::new(process, shift, window, selection))
+        });
         let mut sorter = Sorter::default();
         if plan.threads <= MAX_MERGED {
             let mut sources = sources.collect::<Result<Vec<_>>>()?;
@@ -121,7 +123,7 @@ impl Args {
     }
 
     fn plan(&self, scan: &Scan) -> Result<Plan> {
-        let (mut found, mut threads) = (Vec::new(), 0);
+        let (mut files, mut threads) = (Vec::new(), 0);
         let (mut schemas, mut dropped) = (HashMap::new(), 0u64);
         // The launches are read only to warn of damaged ones.
         for loss in scan.each_run(drop)? {
@@ -132,7 +134,7 @@ impl Args {
             let shown = self.selection.threads(&process).count();
             threads += shown;
             schemas.insert(process.identity.schema.clone(), process.schema().clone());
-            found.push((process.identity, (shown > 0).then_some(process.path)));
+            files.extend((shown > 0).then_some(process.path));
             Ok(())
         })?;
         // The recording may know functions that this build does not.
@@ -147,10 +149,6 @@ impl Args {
         } else if threads == 0 {
             scan.warn("there is no thread to show; `zetrace report --by thread` lists those that made calls".to_owned());
         }
-        let shifts = clocks::shifts(found.iter().map(|(identity, _)| identity));
-        let files = (found.into_iter().zip(shifts))
-            .filter_map(|((_, path), shift)| Some((path?, shift as u64)))
-            .collect();
         Ok(Plan { files, threads })
     }
 }

@@ -7,13 +7,17 @@ use anyhow::Result;
 use serde::Serialize;
 use zetrace_format::{Command, Identity};
 
+use crate::recording::Facts;
 use crate::recording::sorter::Sorter;
 
-/// One process's use of one device. A recording cannot tell which devices two processes share.
+/// One process's use of one device.
 #[derive(Serialize)]
 pub(super) struct Use {
     pub(super) name: Arc<str>,
     pub(super) handle: String,
+    /// As in `GPU 0 tile 1`.
+    pub(super) label: String,
+    pub(super) pci: Option<String>,
     pub(super) host: String,
     pub(super) rank: Option<u32>,
     pub(super) pid: u32,
@@ -37,17 +41,23 @@ impl Busy {
             self.names
                 .entry(command.device)
                 .or_insert_with(|| Arc::clone(&command.device_name));
-            let content = [command.device, end_ns].map(u64::to_ne_bytes);
-            self.failure = self.intervals.push(start_ns, content.as_flattened()).err();
+            self.failure = self
+                .intervals
+                .push_words(start_ns, &[command.device, end_ns])
+                .err();
         }
     }
 
-    pub(super) fn finish(self, identity: &Identity) -> Result<Vec<Use>> {
+    /// The handle and the name of each device that ran a timed command.
+    pub(super) fn devices(&self) -> &BTreeMap<u64, Arc<str>> {
+        &self.names
+    }
+
+    pub(super) fn finish(self, identity: &Identity, facts: &Facts) -> Result<Vec<Use>> {
         self.failure.map_or(Ok(()), Err)?;
         let mut unions = BTreeMap::new();
-        self.intervals.finish(|start, content| {
-            let device = u64::from_ne_bytes(content[..8].try_into()?);
-            let end = u64::from_ne_bytes(content[8..].try_into()?);
+        self.intervals.finish_words(|start, words| {
+            let [device, end] = words.try_into()?;
             let (_, last, busy) = unions.entry(device).or_insert((start, start, 0));
             *busy += end.saturating_sub(start.max(*last));
             *last = end.max(*last);
@@ -58,6 +68,8 @@ impl Busy {
             .map(|(device, (first, last, busy_ns))| Use {
                 name: Arc::clone(&self.names[&device]),
                 handle: format!("{device:#x}"),
+                label: facts.device(identity, device).label,
+                pci: facts.device(identity, device).pci,
                 host: identity.host.clone(),
                 rank: identity.rank,
                 pid: identity.pid,

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
-use zetrace_format::{Command, CommandKind, Timing};
+use sketches_ddsketch::DDSketch;
+use zetrace_format::{Call, Command, Timing};
 
 use super::metric_figures::MetricLine;
+use super::shapes::{Properties, Shape};
+use crate::text;
 
 pub(super) fn add(sum: &mut u64, more: u64) {
     *sum = sum.saturating_add(more);
@@ -38,13 +41,41 @@ impl Times {
             self.min_ns = other.min_ns;
         }
         self.max_ns = self.max_ns.max(other.max_ns);
-        self.calls += other.calls;
+        add(&mut self.calls, other.calls);
         add(&mut self.total_ns, other.total_ns);
     }
 
     /// A sum over the calls, for one of them.
     pub(super) fn each(&self, sum: u64) -> u64 {
         sum.checked_div(self.calls).unwrap_or(0)
+    }
+}
+
+/// How durations are distributed, to within 1% of each.
+#[derive(Default)]
+struct Distribution(Option<Box<DDSketch>>);
+
+impl Distribution {
+    #[inline]
+    fn sketch(&mut self) -> &mut DDSketch {
+        (self.0).get_or_insert_with(|| Box::new(DDSketch::new(Default::default())))
+    }
+
+    fn merge(&mut self, other: &Self) {
+        if let Some(other) = &other.0 {
+            self.sketch()
+                .merge(other)
+                .expect("all sketches have one configuration");
+        }
+    }
+
+    /// The least duration that this percentage of all do not exceed.
+    fn percentile(&self, percent: u64, times: &Times) -> Option<u64> {
+        let (sketch, count) = (self.0.as_ref()?, times.calls as f64);
+        // The sketch rounds the rank down, so it gets the middle of the wanted one.
+        let rank = (count * percent as f64 / 100.0).ceil() - 0.5;
+        let nanos = sketch.quantile((rank / (count - 1.0)).min(1.0)).ok()??;
+        Some((nanos.round() as u64).min(times.max_ns).max(times.min_ns))
     }
 }
 
@@ -87,16 +118,46 @@ impl Merge for Device {
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(super) struct Row<T> {
     pub(super) times: Times,
+    distribution: Distribution,
     pub(super) own: T,
 }
 
 impl<T: Merge> Row<T> {
     pub(super) fn merge(&mut self, other: &Self) {
         self.times.merge(&other.times);
+        self.distribution.merge(&other.distribution);
         self.own.merge(&other.own);
+    }
+
+    #[inline]
+    fn push_time(&mut self, nanos: u64) {
+        self.times.push(nanos);
+        self.distribution.sketch().add(nanos as f64);
+    }
+}
+
+impl Row<Api> {
+    #[inline]
+    pub(super) fn push(&mut self, call: &Call<'_>) {
+        match call.polls {
+            None => self.push_time(call.duration_ns()),
+            Some(polls) => {
+                self.times.merge(&Times {
+                    calls: polls.count,
+                    total_ns: polls.total_ns,
+                    min_ns: polls.min_ns,
+                    max_ns: polls.max_ns,
+                });
+                let mean_ns = polls.total_ns as f64 / polls.count as f64;
+                self.distribution
+                    .sketch()
+                    .add_with_count(mean_ns, polls.count);
+            }
+        }
+        self.own.errors += u64::from(call.is_error()) * call.count();
     }
 }
 
@@ -107,17 +168,12 @@ pub(super) fn may_repeat(command: &Command) -> bool {
 
 impl Row<Device> {
     pub(super) fn push(&mut self, command: &Command) {
-        self.own.kind = match command.kind {
-            CommandKind::Kernel => "kernel",
-            CommandKind::Copy => "copy",
-            CommandKind::Fill => "fill",
-            _ => "other",
-        };
+        self.own.kind = text::kind(command);
         let Timing::Timed { start_ns, end_ns } = command.timing else {
             self.own.untimed += 1;
             return;
         };
-        self.times.push(end_ns - start_ns);
+        self.push_time(end_ns - start_ns);
         add(&mut self.own.append_ns, command.append_duration_ns);
         if !may_repeat(command) {
             add(&mut self.own.append_once_ns, command.append_duration_ns);
@@ -179,8 +235,16 @@ impl Spread {
 #[derive(Serialize)]
 pub(super) struct Line<T> {
     pub(super) name: Arc<str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) demangled: Option<Arc<str>>,
+    #[serde(flatten)]
+    pub(super) shape: Option<Shape>,
     #[serde(flatten)]
     pub(super) times: Times,
+    pub(super) median_ns: Option<u64>,
+    pub(super) p99_ns: Option<u64>,
+    #[serde(flatten)]
+    pub(super) properties: Option<Properties>,
     #[serde(flatten)]
     pub(super) own: T,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -189,17 +253,37 @@ pub(super) struct Line<T> {
     pub(super) metrics: Option<Box<MetricLine>>,
 }
 
-pub(super) fn percent(part: u64, whole: u64) -> f64 {
-    100.0 * part as f64 / whole.max(1) as f64
+/// What has a row of its own. Only `--shapes` gives it a shape.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Key {
+    pub(super) name: Arc<str>,
+    pub(super) shape: Option<Shape>,
 }
 
-/// Rows by name.
+impl Key {
+    pub(super) fn named(name: impl Into<Arc<str>>) -> Self {
+        let name = name.into();
+        Self { name, shape: None }
+    }
+
+    pub(super) fn of(command: &Command, with_shape: bool) -> Self {
+        Self {
+            name: Arc::clone(&command.name),
+            shape: Shape::of(command).filter(|_| with_shape),
+        }
+    }
+}
+
 #[derive(Default)]
-pub(super) struct Rows<T>(BTreeMap<Arc<str>, (Row<T>, Spread)>);
+pub(super) struct Rows<T>(BTreeMap<Key, (Row<T>, Spread)>);
 
 impl<T: Merge> Rows<T> {
-    pub(super) fn add(&mut self, name: Arc<str>, row: &Row<T>) {
-        self.0.entry(name).or_default().0.merge(row);
+    pub(super) fn row(&mut self, key: Key) -> &mut Row<T> {
+        &mut self.0.entry(key).or_default().0
+    }
+
+    pub(super) fn add(&mut self, key: Key, row: &Row<T>) {
+        self.row(key).merge(row);
     }
 
     /// The time of all rows.
@@ -210,8 +294,8 @@ impl<T: Merge> Rows<T> {
 
     /// With a rank, `other` is all that the rank has.
     fn merge(&mut self, other: &Self, rank: Option<u32>) {
-        for (name, (row, _)) in &other.0 {
-            let (sum, spread) = self.0.entry(Arc::clone(name)).or_default();
+        for (key, (row, _)) in &other.0 {
+            let (sum, spread) = self.0.entry(key.clone()).or_default();
             sum.merge(row);
             if let Some(rank) = rank {
                 spread.push(rank, row.times.total_ns);
@@ -221,10 +305,15 @@ impl<T: Merge> Rows<T> {
 
     /// The most time first.
     pub(super) fn lines(self, ranks: u64) -> Vec<Line<T>> {
-        let line = |(name, (Row { times, own }, spread)): (_, (_, Spread))| Line {
-            name,
-            times,
-            own,
+        let line = |(key, (row, spread)): (Key, (Row<T>, Spread))| Line {
+            name: key.name,
+            demangled: None,
+            shape: key.shape,
+            times: row.times,
+            median_ns: row.distribution.percentile(50, &row.times),
+            p99_ns: row.distribution.percentile(99, &row.times),
+            properties: None,
+            own: row.own,
             ranks: spread.balance(ranks).map(Box::new),
             metrics: None,
         };
@@ -239,11 +328,13 @@ impl<T: Merge> Rows<T> {
 pub(super) struct Tables {
     pub(super) api: Rows<Api>,
     pub(super) device: Rows<Device>,
+    pub(super) barriers: Rows<Device>,
 }
 
 impl Tables {
     pub(super) fn merge(&mut self, other: &Self, rank: Option<u32>) {
         self.api.merge(&other.api, rank);
         self.device.merge(&other.device, rank);
+        self.barriers.merge(&other.barriers, rank);
     }
 }

@@ -20,7 +20,7 @@ pub(super) fn write_lines(
         .iter()
         .filter_map(|it| Some((&it.name, it.metrics.as_deref()?)));
     for (name, line) in measured.filter(|it| !it.1.metrics.0.is_empty()).take(rows) {
-        let name = text::demangled(name);
+        let name = text::short(name);
         let mut table = Table::new(&[
             "Value",
             "Unit",

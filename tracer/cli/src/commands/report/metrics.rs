@@ -4,7 +4,6 @@
 //! process of its host. A stall belongs to the kernel of the sampling process with the nearest address below.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -12,6 +11,7 @@ use zetrace_format::{
     Command, Event, Identity, MetricEvent, MetricGroup, MetricValues, Process, Timing,
 };
 
+use super::figures::Key;
 use super::metric_figures::{MetricRow, MetricTotals};
 use crate::recording::Scan;
 use crate::recording::sorter::Sorter;
@@ -19,7 +19,7 @@ use crate::recording::sorter::Sorter;
 /// The rows by their owners and names. An owner is what `--by` keeps apart.
 pub(super) struct Metrics<O> {
     pub(super) totals: MetricTotals,
-    pub(super) rows: BTreeMap<(O, Arc<str>), MetricRow>,
+    pub(super) rows: BTreeMap<(O, Key), MetricRow>,
 }
 
 /// A timed command, in a sorter and while it runs.
@@ -38,15 +38,16 @@ struct Reader<'a, O> {
     scan: &'a Scan,
     /// The owner of what a thread of a process has appended.
     owner: &'a dyn Fn(&Identity, Option<u32>) -> O,
+    with_shapes: bool,
     totals: MetricTotals,
     rows: Vec<MetricRow>,
-    indices: BTreeMap<(O, Arc<str>), usize>,
+    indices: BTreeMap<(O, Key), usize>,
     /// The rows of the current process, by name and thread.
-    recent: HashMap<(Arc<str>, Option<u32>), usize>,
+    recent: HashMap<(Key, Option<u32>), usize>,
     /// Of the current host: each group that was sampled, and each GPU's commands and samples by time.
     groups: Vec<Arc<MetricGroup>>,
     gpus: BTreeMap<String, Sorter>,
-    entry: Vec<u8>,
+    entry: Vec<u64>,
 }
 
 /// What a process has said of its devices and kernels.
@@ -67,18 +68,15 @@ impl Names {
 }
 
 impl<O: Ord + Clone> Metrics<O> {
-    pub(super) fn read(scan: &Scan, owner: &dyn Fn(&Identity, Option<u32>) -> O) -> Result<Self> {
-        let mut hosts = BTreeMap::<String, Vec<PathBuf>>::new();
-        scan.each_process(|process| {
-            hosts
-                .entry(process.identity.host)
-                .or_default()
-                .push(process.path);
-            Ok(())
-        })?;
+    pub(super) fn read(
+        scan: &Scan,
+        with_shapes: bool,
+        owner: &dyn Fn(&Identity, Option<u32>) -> O,
+    ) -> Result<Self> {
         let mut reader = Reader {
             scan,
             owner,
+            with_shapes,
             totals: MetricTotals::default(),
             rows: Vec::new(),
             indices: BTreeMap::new(),
@@ -87,7 +85,7 @@ impl<O: Ord + Clone> Metrics<O> {
             gpus: BTreeMap::new(),
             entry: Vec::new(),
         };
-        for paths in hosts.values() {
+        for paths in scan.files_by_host()?.values() {
             paths
                 .iter()
                 .try_for_each(|it| reader.read_process(&reader.scan.reopen(it)?))?;
@@ -105,15 +103,15 @@ impl<O: Ord + Clone> Metrics<O> {
 }
 
 impl<O: Ord + Clone> Reader<'_, O> {
-    fn row(&mut self, process: &Process, name: &Arc<str>, thread: Option<u32>) -> usize {
+    fn row(&mut self, process: &Process, key: Key, thread: Option<u32>) -> usize {
         if self.recent.len() > 1024 {
             self.recent.clear();
         }
         *self
             .recent
-            .entry((Arc::clone(name), thread))
-            .or_insert_with(|| {
-                let key = ((self.owner)(&process.identity, thread), Arc::clone(name));
+            .entry((key, thread))
+            .or_insert_with_key(|(key, _)| {
+                let key = ((self.owner)(&process.identity, thread), key.clone());
                 *self.indices.entry(key).or_insert_with(|| {
                     self.rows.push(MetricRow::default());
                     self.rows.len() - 1
@@ -122,9 +120,9 @@ impl<O: Ord + Clone> Reader<'_, O> {
     }
 
     fn read_process(&mut self, process: &Process) -> Result<()> {
-        let mut names = Names::default();
+        let (mut names, mut query) = (Names::default(), None);
         self.recent.clear();
-        Scan::reread_all(process, |event| {
+        self.scan.reread_all(process, |event| {
             match event {
                 Event::Metric(MetricEvent::Device {
                     handle, tile, gpu, ..
@@ -140,26 +138,21 @@ impl<O: Ord + Clone> Reader<'_, O> {
                     let made = names.kernels.entry(*address).or_default();
                     made.insert(*time_ns, name.as_str().into());
                 }
-                Event::Metric(MetricEvent::Query {
-                    name,
-                    thread,
-                    values,
-                    ..
-                }) => {
-                    let row = self.row(process, name, Some(*thread));
-                    self.totals.add_query(values);
-                    self.rows[row].add_query(values);
+                Event::Metric(it @ MetricEvent::Query { .. }) => {
+                    self.add_query(process, query.replace(it.clone()), None);
                 }
+                Event::Command(command) => self.add_query(process, query.take(), Some(command)),
                 Event::Metric(MetricEvent::Gap { .. }) => self.totals.gaps += 1,
                 _ => {}
             }
             Ok(())
         })?;
+        self.add_query(process, query, None);
         // Only a process that was to be sampled names its devices.
         if names.devices.is_empty() {
             return Ok(());
         }
-        Scan::reread_all(process, |event| match event {
+        self.scan.reread_all(process, |event| match event {
             Event::Command(command) => self.add_command(process, &names, command),
             Event::Metric(&MetricEvent::Sample {
                 time_ns,
@@ -173,7 +166,7 @@ impl<O: Ord + Clone> Reader<'_, O> {
                     return self.add_sample(time_ns, tile, values);
                 };
                 if let Some((offset, name)) = names.kernel_at(address, time_ns) {
-                    let row = self.row(process, name, None);
+                    let row = self.row(process, Key::named(Arc::clone(name)), None);
                     self.rows[row].add_stalls(offset, values);
                     self.totals.attributed += 1;
                 }
@@ -183,16 +176,33 @@ impl<O: Ord + Clone> Reader<'_, O> {
         })
     }
 
+    /// A query has the shape of the command that follows it, unless that found no room.
+    fn add_query(&mut self, process: &Process, query: Option<MetricEvent>, next: Option<&Command>) {
+        if let Some(MetricEvent::Query {
+            name,
+            thread,
+            values,
+            ..
+        }) = query
+        {
+            let command = next.filter(|it| it.name == name);
+            let key = command.map_or(Key::named(name), |it| Key::of(it, self.with_shapes));
+            let row = self.row(process, key, Some(thread));
+            self.totals.add_query(&values);
+            self.rows[row].add_query(&values);
+        }
+    }
+
     fn push(&mut self, gpu: &str, time_ns: u64, words: impl Iterator<Item = u64>) -> Result<()> {
         self.entry.clear();
-        self.entry.extend(words.flat_map(u64::to_ne_bytes));
+        self.entry.extend(words);
         match self.gpus.get_mut(gpu) {
-            Some(sorter) => sorter.push(time_ns, &self.entry),
+            Some(sorter) => sorter.push_words(time_ns, &self.entry),
             None => self
                 .gpus
                 .entry(gpu.to_owned())
                 .or_default()
-                .push(time_ns, &self.entry),
+                .push_words(time_ns, &self.entry),
         }
     }
 
@@ -202,7 +212,11 @@ impl<O: Ord + Clone> Reader<'_, O> {
         else {
             return Ok(());
         };
-        let row = self.row(process, &command.name, Some(command.thread));
+        let row = self.row(
+            process,
+            Key::of(command, self.with_shapes),
+            Some(command.thread),
+        );
         let words = [
             COMMAND,
             *end_ns,
@@ -229,15 +243,13 @@ impl<O: Ord + Clone> Reader<'_, O> {
 
     /// Goes through one GPU's commands and samples in the order of time.
     fn attribute(&mut self, sorter: Sorter) -> Result<()> {
-        let (mut running, mut words, mut owners) = (Vec::<Running>::new(), Vec::new(), Vec::new());
-        sorter.finish(|time_ns, entry| {
-            words.clear();
-            words.extend(entry.as_chunks().0.iter().map(|it| u64::from_ne_bytes(*it)));
+        let (mut running, mut owners) = (Vec::<Running>::new(), Vec::new());
+        sorter.finish_words(|time_ns, words| {
             // With many commands running at once, each new one must not cost a look at all.
             if words[0] == SAMPLE || running.len() == running.capacity() {
                 running.retain(|it| it.end_ns > time_ns);
             }
-            match words[..] {
+            match *words {
                 [COMMAND, end_ns, row, tile] => running.push(Running {
                     end_ns,
                     row: row as usize,

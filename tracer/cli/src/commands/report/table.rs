@@ -1,15 +1,18 @@
-//! The report for a terminal.
+//! The report for a terminal: what was run, then the kernels, then the calls.
 
 use std::io::{self, Write};
 
 use super::busy::Use;
-use super::figures::{Api, Device, Line, percent};
-use super::gather::{Lines, Owner, Ranks, Report};
 use super::metric_table;
-use crate::text::{self, Table, count, counted, duration};
+use super::model::{Group, Owner, Ranks, Report, SharedDevice};
+use super::options::By;
+use super::rows::{self, RowWriter};
+use crate::text::{Table, count, counted, duration, escape_controls, percent};
 
-/// With more, only the least and the most busy are shown.
+/// With more, only some are shown.
 const MAX_DEVICES: usize = 16;
+/// The characters of the command that are shown. A script may be an argument.
+const MAX_COMMAND: usize = 140;
 
 /// Writes at most `rows` rows of each table, and the metrics of at most `metric_rows` of those.
 pub(super) fn write(
@@ -18,16 +21,17 @@ pub(super) fn write(
     metric_rows: usize,
     out: &mut dyn Write,
 ) -> io::Result<()> {
+    write_header(report, out)?;
+    let writer = RowWriter::new(report, rows, metric_rows);
     match &report.groups {
-        None => write_lines(&report.lines, rows, metric_rows, out)?,
+        None => writer.write(&report.lines, out)?,
+        Some(groups) if report.options.is_by_origin() => {
+            write_origins(report, groups, &writer, rows, out)?
+        }
         Some(groups) => {
             for group in groups {
-                writeln!(
-                    out,
-                    "== {} ==\n",
-                    text::escape_controls(&title(&group.owner))
-                )?;
-                write_lines(&group.lines, rows, metric_rows, out)?;
+                writeln!(out, "== {} ==\n", escape_controls(&title(&group.owner)))?;
+                writer.write(&group.lines, out)?;
             }
         }
     }
@@ -53,15 +57,56 @@ pub(super) fn write_remarks(report: &Report, out: &mut dyn Write) -> io::Result<
     report.incomplete.write(out, "incomplete", String::clone)
 }
 
+fn write_header(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let mut command = escape_controls(&report.command.join(" ")).into_owned();
+    if let Some((end, _)) = command.char_indices().nth(MAX_COMMAND) {
+        command.replace_range(end.., "…");
+    }
+    writeln!(out, "Command    {command}")?;
+    writeln!(out, "Wall time  {}", duration(report.wall_ns))?;
+    for device in report.devices.iter().take(MAX_DEVICES) {
+        writeln!(out, "Device     {}", escape_controls(&describe(device)))?;
+    }
+    if let more @ 1.. = report.devices.len().saturating_sub(MAX_DEVICES) {
+        writeln!(out, "           … and {} more", count(more as u64))?;
+    }
+    writeln!(out)
+}
+
+/// As in `GPU 0 (0000:3a:00.0): Intel Arc, driver 25.31, API 1.6; shared by ranks 0, 1 on node7`.
+fn describe(
+    SharedDevice {
+        device,
+        host,
+        ranks,
+        processes,
+    }: &SharedDevice,
+) -> String {
+    let model = device.model.as_deref().unwrap_or_default();
+    let driver = device
+        .driver
+        .as_ref()
+        .map(|it| format!(", driver {it}"))
+        .unwrap_or_default();
+    let listed = Vec::from_iter(ranks.iter().take(8).map(u32::to_string)).join(", ");
+    let users = match (ranks.len(), processes) {
+        (0, 1) => String::new(),
+        (0, _) => format!("; shared by {processes} processes"),
+        (1, _) => format!("; rank {listed} on {host}"),
+        (..=8, _) => format!("; shared by ranks {listed} on {host}"),
+        (all, _) => format!("; shared by {all} ranks on {host}"),
+    };
+    format!("{}: {model}{driver}{users}", device.with_address())
+}
+
 fn title(owner: &Owner) -> String {
+    let on_host = |what: String| format!("{what} on {}", owner.host.as_deref().unwrap_or_default());
     let parts = [
         owner.program.clone(),
         owner.rank.map(|rank| format!("rank {rank}")),
-        owner
-            .pid
-            .zip(owner.host.as_ref())
-            .map(|(pid, host)| format!("pid {pid} on {host}")),
+        owner.pid.map(|pid| on_host(format!("pid {pid}"))),
         owner.thread.map(|thread| format!("thread {thread}")),
+        owner.device.as_ref().map(|it| on_host(it.with_address())),
     ];
     parts
         .into_iter()
@@ -70,98 +115,66 @@ fn title(owner: &Owner) -> String {
         .unwrap_or("no rank".to_owned())
 }
 
-fn write_lines(
-    lines: &Lines,
-    rows: usize,
-    metric_rows: usize,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    let unless_zero = |number| {
-        if number == 0 {
-            String::new()
-        } else {
-            count(number)
-        }
-    };
-    let errors = |line: &Line<Api>| [count(line.own.errors)];
-    write_table(
-        (&lines.api, lines.api_ns),
-        ["Time", "Function"],
-        ["Errors"],
-        errors,
-        rows,
-        out,
-    )?;
-    let own = |Line { times, own, .. }: &Line<Device>| {
-        let [append, submit] =
-            [own.append_once_ns, own.submit_ns].map(|sum| timed(times.calls, sum));
-        [
-            append,
-            submit,
-            text::bandwidth(own.bytes, times.total_ns),
-            unless_zero(own.untimed),
-        ]
-    };
-    let heads = ["Append", "Submit", "Bandwidth", "Untimed"];
-    write_table(
-        (&lines.device, lines.device_ns),
-        ["Execute", "Kernel or copy"],
-        heads,
-        own,
-        rows,
-        out,
-    )?;
-    metric_table::write_lines(&lines.device, metric_rows, out)
-}
-
-/// What was never timed has no time, which is not the same as zero.
-fn timed(calls: u64, nanos: u64) -> String {
-    if calls == 0 {
-        String::new()
-    } else {
-        duration(nanos)
-    }
-}
-
-fn write_table<T, const N: usize>(
-    (lines, total_ns): (&[Line<T>], u64),
-    [time, name]: [&str; 2],
-    heads: [&str; N],
-    cells: impl Fn(&Line<T>) -> [String; N],
+/// One row for each site or range. A program has too many for tables of their own.
+fn write_origins(
+    report: &Report,
+    groups: &[Group],
+    writer: &RowWriter<'_>,
     rows: usize,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let name = match lines.len() {
-        all if all > rows => format!("{name} (first {rows} of {all})"),
-        _ => name.to_owned(),
+    let (head, rest) = match report.options.by {
+        Some(By::Site) => ("Call site", "(no call stack)"),
+        _ => ("Range", "(outside all ranges)"),
     };
-    let common = ["Calls", time, "%", "Average", "Min", "Max"];
-    let mut table =
-        Table::new(&[&common[..], &heads, &["Slowest rank", "Imbalance", &name]].concat());
-    for line in lines.iter().take(rows) {
-        let times = &line.times;
-        let [time, average, min, max] = [
-            times.total_ns,
-            times.each(times.total_ns),
-            times.min_ns,
-            times.max_ns,
-        ]
-        .map(|nanos| timed(times.calls, nanos));
-        let share = match times.calls {
-            0 => String::new(),
-            _ => format!("{:.1}", percent(times.total_ns, total_ns)),
-        };
-        let ranks = line
-            .ranks
-            .as_ref()
-            .map(|it| [it.slowest.to_string(), format!("{:.2}", it.imbalance)]);
-        let row = [count(times.calls), time, share, average, min, max]
-            .into_iter()
-            .chain(cells(line));
-        table.row(
-            row.chain(ranks.unwrap_or_default())
-                .chain([text::demangled(&line.name).into()]),
-        );
+    let head = rows::head(head, rows, groups.len());
+    let mut table = Table::new(&[
+        "Execute",
+        "%",
+        "Commands",
+        "In calls",
+        "Calls",
+        "Instances",
+        "In range",
+        "Most time in",
+        &head,
+    ]);
+    for Group {
+        owner,
+        range_times,
+        lines,
+    } in groups.iter().take(rows)
+    {
+        let commands = lines
+            .device
+            .iter()
+            .map(|it| it.times.calls + it.own.untimed)
+            .sum();
+        let calls = lines.api.iter().map(|it| it.times.calls).sum();
+        let unless_none =
+            |number: u64, cell: String| if number == 0 { String::new() } else { cell };
+        let most =
+            (lines.device.first().map(|it| &it.name)).or(lines.api.first().map(|it| &it.name));
+        let site = owner.site.as_ref().map(|it| it.to_string());
+        table.row([
+            unless_none(commands, duration(lines.device_ns)),
+            unless_none(
+                commands,
+                format!("{:.1}", percent(lines.device_ns, report.lines.device_ns)),
+            ),
+            unless_none(commands, count(commands)),
+            unless_none(calls, duration(lines.api_ns)),
+            unless_none(calls, count(calls)),
+            range_times
+                .map(|it| count(it.instances))
+                .unwrap_or_default(),
+            range_times
+                .map(|it| duration(it.range_ns))
+                .unwrap_or_default(),
+            most.map(|it| writer.short(it)).unwrap_or_default(),
+            site.or(owner.range.as_deref().map(Into::into))
+                .unwrap_or(rest.into()),
+        ]);
     }
     table.write(out)
 }
@@ -185,7 +198,10 @@ fn write_busy(uses: &[Use], out: &mut dyn Write) -> io::Result<()> {
             format!("{:.1}", share(it)),
             it.rank.map(|rank| rank.to_string()).unwrap_or_default(),
             it.pid.to_string(),
-            format!("{} ({})", it.name, it.handle),
+            match &it.pci {
+                Some(pci) => format!("{} ({pci})", it.label),
+                None => it.label.clone(),
+            },
         ]);
     }
     table.write(out)
@@ -232,7 +248,7 @@ fn write_totals(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             out,
             "  {} untimed: {}",
             count(*commands),
-            text::escape_controls(reason)
+            escape_controls(reason)
         )
     })
 }

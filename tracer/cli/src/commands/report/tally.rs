@@ -7,12 +7,16 @@ use anyhow::Result;
 use level_zero_timing::Untimed;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use zetrace_format::{Call, Command, Process, Timing};
+use zetrace_format::{Call, Command, Process, RangeEvent, Timing};
 
 use super::appends::Appends;
 use super::busy::Busy;
-use super::figures::{Api, Device, Row, Tables, add, may_repeat};
-use crate::recording::{Analysis, Scan, ThreadRef};
+use super::figures::{Api, Device, Key, Row, Tables, add, may_repeat};
+use super::options::{By, Options};
+use super::shapes::Shape;
+use crate::recording::origins::Origins;
+use crate::recording::ranges::{OpenRanges, Span};
+use crate::recording::{Analysis, Facts, Scan, ThreadRef, Window};
 
 /// The reason for a command that was counted as submitted, and has no record.
 const NO_RECORD: &str = "still in flight at the end, or no room for its record";
@@ -79,119 +83,184 @@ pub(super) enum Remark {
     Note(String),
 }
 
-/// The address of a name, which is quicker to hash than its text, and the thread.
-type RowKey = (usize, Option<u32>);
+/// The part of a process that a call or a command counts in, as `--by` divides it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Part {
+    /// All of it, or what belongs to no other part.
+    Rest,
+    Thread(u32),
+    Device(u64),
+    /// By its number in [`Origins`].
+    Stack(usize),
+    /// A path of ranges, by its number in [`Origins`].
+    Ranges(usize),
+}
+
+/// How often a range was entered or a marker passed, and the host's time inside.
+#[derive(Clone, Copy, Default, Serialize)]
+pub(super) struct RangeTimes {
+    pub(super) instances: u64,
+    pub(super) range_ns: u64,
+}
+
+impl RangeTimes {
+    pub(super) fn merge(&mut self, other: Self) {
+        self.instances += other.instances;
+        add(&mut self.range_ns, other.range_ns);
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Tally {
-    /// By thread, if that was asked for.
-    pub(super) tables: BTreeMap<Option<u32>, Tables>,
+    pub(super) tables: BTreeMap<Part, Tables>,
     pub(super) commands: Commands,
     pub(super) busy: Busy,
     /// The end of the last call or command.
     pub(super) last_ns: u64,
     /// The threads that made calls. Device timing's helper threads record only commands.
     pub(super) threads: u64,
-    by_thread: bool,
-    appends: Appends,
-    recent: FxHashMap<RowKey, (Arc<str>, Row<Device>)>,
+    /// With `--by range`.
+    pub(super) ranges: BTreeMap<Arc<str>, RangeTimes>,
+    /// With `--by site` and `--by range`.
+    pub(super) origins: Origins,
+    pub(super) facts: Facts,
 }
 
 impl Tally {
     pub(super) fn of(
         scan: &Scan,
         process: &Process,
-        by_thread: bool,
+        options: Options,
         remark: impl FnMut(Remark),
     ) -> Result<Self> {
         let mut reader = TallyReader {
             process,
-            tally: Self {
-                by_thread,
-                ..Self::default()
-            },
-            rows: vec![Row::default(); process.schema().functions.len()],
+            options,
+            window: scan.window(process),
+            tally: Self::default(),
+            calls: Vec::from_iter(process.schema().functions.iter().map(|_| Row::default())),
+            calls_by_origin: FxHashMap::default(),
+            recent: FxHashMap::default(),
+            appends: Appends::new(),
+            open: OpenRanges::default(),
             has_called: false,
             remark,
         };
-        scan.read(process, &mut reader)?;
-        let mut tally = reader.tally;
-        tally.flush_recent();
-        if let Err(error) = tally.add_appends() {
+        if options.is_by_origin() {
+            reader.tally.origins = Origins::read(process)?;
+        }
+        let facts = scan.read(process, &mut reader)?;
+        reader.flush_recent();
+        let TallyReader {
+            mut tally, appends, ..
+        } = reader;
+        let added = appends.finish(|(part, key), duration_ns| {
+            let mut row = Row::<Device>::default();
+            row.own.append_once_ns = duration_ns;
+            tally
+                .tables
+                .entry(*part)
+                .or_default()
+                .device
+                .add(key.clone(), &row);
+        });
+        if let Err(error) = added {
             scan.warn(format!(
                 "the time of appends to regular command lists is left out: {error:#}"
             ));
         }
-        let unrecorded = process.submitted.saturating_sub(tally.commands.submitted);
-        if unrecorded > 0 {
+        let recorded = tally.commands.submitted + facts.commands_left_out();
+        if let unrecorded @ 1.. = process.submitted.saturating_sub(recorded) {
             tally.commands.push_untimed(&NO_RECORD.into(), unrecorded);
         }
-        Ok(tally)
-    }
-
-    fn push(&mut self, command: &Command) {
-        match command.timing {
-            Timing::Timed { start_ns, end_ns } => {
-                self.commands.submitted += 1;
-                self.commands.timed += 1;
-                self.busy.push(command, start_ns, end_ns);
-                self.last_ns = self.last_ns.max(end_ns);
-                if may_repeat(command) {
-                    self.appends.push(command);
-                }
-            }
-            Timing::Untimed { ref reason } => self.commands.push_untimed(reason, 1),
-        }
-        let key = (
-            command.name.as_ptr().addr(),
-            self.by_thread.then_some(command.thread),
-        );
-        let new = || (Arc::clone(&command.name), Row::default());
-        self.recent.entry(key).or_insert_with(new).1.push(command);
-        if self.recent.len() > 1024 {
-            self.flush_recent();
-        }
-    }
-
-    fn add_appends(&mut self) -> Result<()> {
-        std::mem::take(&mut self.appends).finish(|thread, name, duration_ns| {
-            let mut row = Row::<Device>::default();
-            row.own.append_once_ns = duration_ns;
-            let tables = self.tables.entry(self.by_thread.then_some(thread));
-            tables.or_default().device.add(Arc::clone(name), &row);
-        })
-    }
-
-    fn flush_recent(&mut self) {
-        for ((_, thread), (name, row)) in self.recent.drain() {
-            self.tables
-                .entry(thread)
-                .or_default()
-                .device
-                .add(name, &row);
-        }
+        Ok(Self { facts, ..tally })
     }
 }
+
+/// A part, the address of a name, which is quicker to hash than its text, and a shape.
+type RecentKey = (Part, usize, Option<Shape>);
 
 /// Fills a [`Tally`] from the records of its process.
 struct TallyReader<'a, F> {
     process: &'a Process,
+    options: Options,
+    window: Window,
     tally: Tally,
     /// The current thread's calls, by function.
-    rows: Vec<Row<Api>>,
+    calls: Vec<Row<Api>>,
+    /// In place of `calls`, if they are divided by site or by range.
+    calls_by_origin: FxHashMap<(Part, usize), Row<Api>>,
+    recent: FxHashMap<RecentKey, (Key, Row<Device>)>,
+    appends: Appends<(Part, Key)>,
+    open: OpenRanges,
     /// Whether the current thread has a call, finished or not.
     has_called: bool,
     remark: F,
 }
 
+impl<F> TallyReader<'_, F> {
+    fn part_of(&mut self, command: &Command) -> Result<Part> {
+        let origins = &mut self.tally.origins;
+        let part = match self.options.by {
+            Some(By::Thread) => Some(Part::Thread(command.thread)),
+            Some(By::Device) => Some(Part::Device(command.device)),
+            Some(By::Site) => origins.stack_of(command)?.map(Part::Stack),
+            Some(By::Range) => origins
+                .path_at(command.thread, command.append_ns)?
+                .map(Part::Ranges),
+            _ => None,
+        };
+        Ok(part.unwrap_or(Part::Rest))
+    }
+
+    fn flush_recent(&mut self) {
+        for ((part, ..), (key, row)) in self.recent.drain() {
+            self.tally
+                .tables
+                .entry(part)
+                .or_default()
+                .device
+                .add(key, &row);
+        }
+    }
+
+    #[inline(never)]
+    fn push_by_origin(&mut self, thread: u32, call: &Call<'_>) -> Result<()> {
+        let origins = &mut self.tally.origins;
+        let part = match self.options.by {
+            Some(By::Site) => call.stack().map(|it| Part::Stack(origins.number_of(it))),
+            _ => origins.path_at(thread, call.start_ns)?.map(Part::Ranges),
+        };
+        let key = (part.unwrap_or(Part::Rest), call.function);
+        self.calls_by_origin.entry(key).or_default().push(call);
+        Ok(())
+    }
+
+    /// A range that never ended lasts until the end of the process's last call so far.
+    fn push_range(&mut self, span: Span) {
+        let end_ns = span.end_ns.unwrap_or(self.tally.last_ns).max(span.start_ns);
+        if let Some(part) = self.window.clip(span.start_ns..end_ns) {
+            self.tally
+                .ranges
+                .entry(span.name)
+                .or_default()
+                .merge(RangeTimes {
+                    instances: 1,
+                    range_ns: part.end - part.start,
+                });
+        }
+    }
+}
+
 impl<F: FnMut(Remark)> Analysis for TallyReader<'_, F> {
     #[inline]
-    fn call(&mut self, _: ThreadRef, call: &Call<'_>) -> Result<()> {
-        let row = &mut self.rows[call.function];
+    fn call(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {
         let end_ns = call.end.map_or(0, |end| end.time_ns);
-        row.times.push(end_ns.saturating_sub(call.start_ns));
-        row.own.errors += u64::from(call.is_error());
         self.tally.last_ns = self.tally.last_ns.max(end_ns);
+        if self.options.is_by_origin() {
+            return self.push_by_origin(thread.id, call);
+        }
+        self.calls[call.function].push(call);
         Ok(())
     }
 
@@ -212,7 +281,47 @@ impl<F: FnMut(Remark)> Analysis for TallyReader<'_, F> {
 
     #[inline]
     fn command(&mut self, _: ThreadRef, command: &Command) -> Result<()> {
-        self.tally.push(command);
+        let (part, shapes) = (self.part_of(command)?, self.options.shapes);
+        let tally = &mut self.tally;
+        match command.timing {
+            Timing::Timed { start_ns, end_ns } => {
+                tally.commands.submitted += 1;
+                tally.commands.timed += 1;
+                tally.busy.push(command, start_ns, end_ns);
+                tally.last_ns = tally.last_ns.max(end_ns);
+                if may_repeat(command) {
+                    self.appends.push((part, Key::of(command, shapes)), command);
+                }
+            }
+            Timing::Untimed { ref reason } => tally.commands.push_untimed(reason, 1),
+        }
+        let shape = Shape::of(command).filter(|_| shapes);
+        let entry = self
+            .recent
+            .entry((part, command.name.as_ptr().addr(), shape));
+        entry
+            .or_insert_with(|| (Key::of(command, shapes), Row::default()))
+            .1
+            .push(command);
+        if self.recent.len() > 1024 {
+            self.flush_recent();
+        }
+        Ok(())
+    }
+
+    fn barrier(&mut self, _: ThreadRef, barrier: &Command) -> Result<()> {
+        let part = self.part_of(barrier)?;
+        let tables = self.tally.tables.entry(part).or_default();
+        tables.barriers.row(Key::of(barrier, false)).push(barrier);
+        Ok(())
+    }
+
+    fn range(&mut self, _: ThreadRef, event: &RangeEvent) -> Result<()> {
+        if self.options.by == Some(By::Range)
+            && let Some(span) = self.open.take(event)
+        {
+            self.push_range(span);
+        }
         Ok(())
     }
 
@@ -220,17 +329,32 @@ impl<F: FnMut(Remark)> Analysis for TallyReader<'_, F> {
         (self.remark)(Remark::Note(note.to_owned()));
     }
 
-    fn end_thread(&mut self, thread: ThreadRef) {
-        let key = self.tally.by_thread.then_some(thread.id);
-        for (function, row) in self.process.schema().functions.iter().zip(&mut self.rows) {
-            if row.times.calls > 0 {
-                self.has_called = true;
-                let tables = self.tally.tables.entry(key).or_default();
-                tables.api.add(function.name.as_str().into(), row);
-                *row = Row::default();
-            }
+    fn end_thread(&mut self, thread: ThreadRef) -> Result<()> {
+        self.open
+            .finish()
+            .into_iter()
+            .for_each(|it| self.push_range(it));
+        let part = match self.options.by {
+            Some(By::Thread) => Part::Thread(thread.id),
+            _ => Part::Rest,
+        };
+        let called = self
+            .calls
+            .iter_mut()
+            .enumerate()
+            .filter(|it| it.1.times.calls > 0);
+        let called = called.map(|(function, row)| ((part, function), std::mem::take(row)));
+        for ((part, function), row) in called.chain(self.calls_by_origin.drain()) {
+            self.has_called = true;
+            let name = self.process.schema().functions[function].name.as_str();
+            self.tally
+                .tables
+                .entry(part)
+                .or_default()
+                .api
+                .add(Key::named(name), &row);
         }
-        self.tally.threads += u64::from(self.has_called);
-        self.has_called = false;
+        self.tally.threads += u64::from(std::mem::take(&mut self.has_called));
+        Ok(())
     }
 }

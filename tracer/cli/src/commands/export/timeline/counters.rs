@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use zetrace_format::{MetricGroup, MetricValues, Summary};
 
-use super::{Counter, Sink, Track};
+use super::sink::{Counter, Sink, Track};
 
 /// A counter's track, and its last value. Its name, which may be long, is not kept for each tile.
 type Last = (Track, f64);

@@ -1,4 +1,4 @@
-//! Rows for the executions of one queue. They may overlap, and those of one track must not.
+//! Rows for the executions of one engine, or for ranges. They may overlap, and those of one track must not.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use prost::Message;
 
-use super::{Counter, Sink, Slice, Track};
+use super::sink::{ArrowEnd, Counter, Detail, Sink, Slice, Track};
 
 const SLICE_BEGIN: u32 = 1;
 const SLICE_END: u32 = 2;
@@ -64,8 +64,14 @@ struct LegacyEvent {
 struct DebugAnnotation {
     #[prost(uint64, tag = "1")]
     name_iid: u64,
-    #[prost(string, required, tag = "6")]
-    string_value: String,
+    #[prost(uint64, optional, tag = "3")]
+    uint_value: Option<u64>,
+    #[prost(int64, optional, tag = "4")]
+    int_value: Option<i64>,
+    #[prost(double, optional, tag = "5")]
+    double_value: Option<f64>,
+    #[prost(string, optional, tag = "6")]
+    string_value: Option<String>,
 }
 
 #[derive(Message)]
@@ -148,7 +154,7 @@ impl Names {
     }
 }
 
-pub(super) struct Perfetto<W> {
+pub(crate) struct Perfetto<W> {
     out: W,
     buffer: Vec<u8>,
     categories: Names,
@@ -164,7 +170,7 @@ fn process_uuid(id: u32) -> u64 {
 }
 
 impl<W: Write> Perfetto<W> {
-    pub(super) fn new(out: W) -> Self {
+    pub(crate) fn new(out: W) -> Self {
         let [categories, names, details] = Default::default();
         Self {
             out,
@@ -250,30 +256,31 @@ impl<W: Write> Sink for Perfetto<W> {
         })
     }
 
-    fn slice(&mut self, slice: &Slice<'_>, from: Option<(Track, u64)>) -> io::Result<()> {
+    fn slice(&mut self, slice: &Slice<'_>, appended: Option<ArrowEnd>) -> io::Result<()> {
         if self.names.bytes + self.details.bytes > MAX_INTERNED {
             (self.categories, self.names, self.details) = Default::default();
             self.flags = STATE_CLEARED;
         }
         let mut begin = self.named(slice.category, slice.name);
         begin.r#type = SLICE_BEGIN;
-        let annotation = |(name, value): &(&str, String)| DebugAnnotation {
-            name_iid: self.details.iid(name),
-            string_value: value.clone(),
+        let annotation = |(name, value): &(&str, Detail)| {
+            let mut annotation = DebugAnnotation {
+                name_iid: self.details.iid(name),
+                ..Default::default()
+            };
+            match value {
+                Detail::Text(it) => annotation.string_value = Some(it.clone()),
+                Detail::Unsigned(it) => annotation.uint_value = Some(*it),
+                Detail::Signed(it) => annotation.int_value = Some(*it),
+                Detail::Float(it) => annotation.double_value = Some(*it),
+            }
+            annotation
         };
         begin.debug_annotations = slice.details.iter().map(annotation).collect();
         self.event(slice.track, slice.start, begin)?;
-        if let Some(from) = from {
-            self.arrows += 1;
-            for (phase, (track, time)) in [('s', from), ('f', (slice.track, slice.start))] {
-                let mut arrow = self.named("append", "append");
-                arrow.legacy_event = Some(LegacyEvent {
-                    phase: phase.into(),
-                    unscoped_id: self.arrows,
-                    bind_to_enclosing: true,
-                });
-                self.event(track, time, arrow)?;
-            }
+        // Before the end, or a slice that takes no time would be gone.
+        if let Some(from) = appended {
+            self.arrow("append", from, (slice.track, slice.start))?;
         }
         let Some(end) = slice.end else { return Ok(()) };
         self.event(
@@ -284,6 +291,20 @@ impl<W: Write> Sink for Perfetto<W> {
                 ..Default::default()
             },
         )
+    }
+
+    fn arrow(&mut self, name: &str, from: ArrowEnd, to: ArrowEnd) -> io::Result<()> {
+        self.arrows += 1;
+        for (phase, (track, time)) in [('s', from), ('f', to)] {
+            let mut arrow = self.named(name, name);
+            arrow.legacy_event = Some(LegacyEvent {
+                phase: phase.into(),
+                unscoped_id: self.arrows,
+                bind_to_enclosing: true,
+            });
+            self.event(track, time, arrow)?;
+        }
+        Ok(())
     }
 
     fn counter(&mut self, counter: &Counter<'_>) -> io::Result<()> {

@@ -3,10 +3,10 @@
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
-use super::{Counter, Sink, Slice, Track};
+use super::sink::{ArrowEnd, Counter, Detail, Sink, Slice, Track};
 use crate::text::write_json;
 
-pub(super) struct Chrome<W> {
+pub(crate) struct Chrome<W> {
     out: W,
     separator: &'static str,
     arrows: u64,
@@ -22,7 +22,7 @@ impl Display for Micros {
 }
 
 impl<W: Write> Chrome<W> {
-    pub(super) fn new(mut out: W) -> io::Result<Self> {
+    pub(crate) fn new(mut out: W) -> io::Result<Self> {
         out.write_all(br#"{"displayTimeUnit":"ns","traceEvents":["#)?;
         Ok(Self {
             out,
@@ -42,7 +42,7 @@ impl<W: Write> Chrome<W> {
         write_json(&mut self.out, &name)
     }
 
-    fn end(&mut self, details: &[(&str, String)]) -> io::Result<()> {
+    fn end(&mut self, details: &[(&str, Detail)]) -> io::Result<()> {
         self.out.write_all(br#","args":{"#)?;
         for (index, (name, value)) in details.iter().enumerate() {
             self.out.write_all(if index == 0 { b"" } else { b"," })?;
@@ -57,15 +57,15 @@ impl<W: Write> Chrome<W> {
 impl<W: Write> Sink for Chrome<W> {
     fn process(&mut self, id: u32, name: &str) -> io::Result<()> {
         self.begin('M', Track { process: id, id }, "process_name")?;
-        self.end(&[("name", name.to_owned())])
+        self.end(&[("name", Detail::text(name))])
     }
 
     fn thread(&mut self, track: Track, name: &str) -> io::Result<()> {
         self.begin('M', track, "thread_name")?;
-        self.end(&[("name", name.to_owned())])
+        self.end(&[("name", Detail::text(name))])
     }
 
-    fn slice(&mut self, slice: &Slice<'_>, from: Option<(Track, u64)>) -> io::Result<()> {
+    fn slice(&mut self, slice: &Slice<'_>, appended: Option<ArrowEnd>) -> io::Result<()> {
         self.begin(
             if slice.end.is_some() { 'X' } else { 'B' },
             slice.track,
@@ -81,13 +81,18 @@ impl<W: Write> Sink for Chrome<W> {
             write!(self.out, r#","dur":{}"#, Micros(end - slice.start))?;
         }
         self.end(slice.details)?;
-        let Some(from) = from else { return Ok(()) };
+        appended.map_or(Ok(()), |from| {
+            self.arrow("append", from, (slice.track, slice.start))
+        })
+    }
+
+    fn arrow(&mut self, name: &str, from: ArrowEnd, to: ArrowEnd) -> io::Result<()> {
         self.arrows += 1;
-        for (phase, (track, time)) in [('s', from), ('f', (slice.track, slice.start))] {
-            self.begin(phase, track, "append")?;
+        for (phase, (track, time)) in [('s', from), ('f', to)] {
+            self.begin(phase, track, name)?;
             write!(
                 self.out,
-                r#","cat":"append","ts":{},"id":{},"bp":"e"}}"#,
+                r#","cat":"{name}","ts":{},"id":{},"bp":"e"}}"#,
                 Micros(time),
                 self.arrows
             )?;
