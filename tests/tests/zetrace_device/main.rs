@@ -6,6 +6,7 @@ mod graphs;
 mod growth;
 mod played_gpu;
 mod processes;
+mod profiling;
 mod real_drivers;
 mod validation;
 
