@@ -6,6 +6,7 @@ mod compute;
 mod descriptors;
 mod measure;
 mod metrics;
+mod profiling;
 mod record;
 mod regen;
 mod report;
@@ -37,6 +38,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("timed-scenarios", timing::scenarios::rows),
     ("metrics", metrics::rows),
     ("report", report::rows),
+    ("profiling", profiling::rows),
 ];
 
 /// Measure each benchmark beside its peer
