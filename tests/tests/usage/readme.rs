@@ -71,3 +71,17 @@ fn profiling_gives_a_report_and_a_timeline() {
     assert!(outcome.stdout.contains("tick"), "{outcome}");
     assert!(clone.path().join("trace.pftrace").exists(), "{outcome}");
 }
+
+#[test]
+fn the_commands_of_the_profiling_guide_work_in_their_order() {
+    let clone = need!(FakeClone::default().with_app());
+    let guide = include_str!("../../../docs/guides/profiling.md");
+    let blocks = guide.split("```sh\n").skip(1);
+    let script: String = blocks.filter_map(|it| it.split("```").next()).collect();
+    let run = clone.shell(&format!("PATH=$BIN:$PATH\n{script}"), "none", ":");
+    let outcome = run.env("BIN", zetrace::binary().parent().unwrap()).success();
+    for shown in ["Call site", "(outside all ranges)", "Kernels and copies"] {
+        assert!(outcome.stdout.contains(shown), "{outcome}");
+    }
+    assert!(clone.path().join("before.folded").exists(), "{outcome}");
+}

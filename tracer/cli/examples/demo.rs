@@ -80,9 +80,12 @@ unsafe fn process_frames(ze: Driver, device: ze::DeviceHandle) -> Result<(), Cal
             mode: ze::CommandQueueMode::ASYNCHRONOUS,
             ..Default::default()
         };
-        let queue =
-            || query(|out| ze.ze_command_list_create_immediate(context, device, &desc, out));
-        let (copies, compute) = (queue()?, queue()?);
+        let list = |ordinal| {
+            let desc = ze::CommandQueueDesc { ordinal, ..desc };
+            query(|out| ze.ze_command_list_create_immediate(context, device, &desc, out))
+        };
+        // The software GPU's second queue group only copies.
+        let (copies, compute) = (list(1)?, list(0)?);
 
         let flags = ze::EventPoolFlags::HOST_VISIBLE;
         let desc = ze::EventPoolDesc {

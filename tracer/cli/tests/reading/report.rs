@@ -66,7 +66,7 @@ fn every_reason_has_its_documented_code_and_a_newer_reason_is_other() {
     let (mut main, mut command) = (made.thread(None), kernel("k", 0, 0));
     let known = Untimed::ALL.iter().map(|it| (it.reason(), it.code()));
     let mut expected = json!({});
-    let manual = include_str!("../../../../docs/reference/zetrace.md");
+    let manual = include_str!("../../../../docs/reference/report.md");
     for (reason, code) in known.chain([("a reason of a later release", "other")]) {
         command.timing = Timing::Untimed {
             reason: reason.into(),
