@@ -30,6 +30,7 @@ pub struct Control {
 enum Word {
     Paused,
     PausedByRequest,
+    ResumedByProgram,
     Bytes,
     Files,
     Dropped,
@@ -110,6 +111,16 @@ impl Control {
             end_ns: None,
             is_initial: true,
         });
+    }
+
+    /// Tells the launcher that a process has resumed itself.
+    pub fn note_own_resume(&self) {
+        self.word(Word::ResumedByProgram).store(1, Relaxed);
+    }
+
+    /// Whether a process has resumed itself.
+    pub fn has_own_resume(&self) -> bool {
+        self.word(Word::ResumedByProgram).load(Relaxed) != 0
     }
 
     /// Pauses or resumes every process, and notes when.

@@ -11,8 +11,8 @@ use level_zero::{Device, Driver, Error, LevelZero, Mechanism, Tracer, query, ze}
 use rustc_hash::FxBuildHasher;
 use zetrace_format::{Config, Fact, Kernel, Queue};
 
-use crate::output::{self, try_briefly};
-use crate::pause;
+use crate::lock::try_briefly;
+use crate::{output, pause};
 
 /// For each live module, whether it was compiled from SPIR-V.
 static IS_JIT: Mutex<BTreeMap<usize, bool>> = Mutex::new(BTreeMap::new());

@@ -12,9 +12,9 @@ use std::sync::Mutex;
 
 use level_zero::os::catch_panic;
 
-use crate::output::{self, try_briefly};
-use crate::pause;
+use crate::lock::try_briefly;
 use crate::ranges::{Key, Moment, Ranges};
+use crate::{output, pause};
 
 /// The first build of ITT whose slots are described as [`Slot`] says.
 const OLDEST_BUILD: u64 = 20_111_111;
@@ -167,16 +167,7 @@ unsafe fn names<'a>(domain: *const Domain, name: *const Text) -> [Cow<'a, str>; 
 
 /// Runs `change` on this thread's ranges, and lets no panic out.
 fn with_ranges(change: impl FnOnce(&mut Ranges, &mut Moment<'_>)) {
-    catch_panic(|| {
-        output::with(|output| {
-            let mut at = Moment {
-                time_ns: output.clock.now(),
-                stream: &mut output.stream,
-                is_paused: pause::is_paused(),
-            };
-            change(&mut output.ranges, &mut at);
-        })
-    });
+    catch_panic(|| output::with(|output| output.with_ranges(pause::is_paused(), change)));
 }
 
 fn begin(key: Key, [domain, name]: [Cow<'_, str>; 2]) {
@@ -281,7 +272,7 @@ extern "C" fn pause_collection() {
 
 extern "C" fn resume_collection() {
     catch_panic(|| pause::set_by_program(false));
-    with_ranges(Ranges::record_begins);
+    with_ranges(Ranges::catch_up);
 }
 
 extern "C" fn detach() {

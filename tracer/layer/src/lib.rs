@@ -1,7 +1,14 @@
 //! The part of zetrace that runs inside the traced process.
 //!
 //! It is a guest there: it never writes to stdout, and leaves the program running
-//! whatever goes wrong.
+//! whatever goes wrong. `zetrace run` loads it as a library. A program with no loader can link it:
+//!
+//! ```no_run
+//! // SAFETY: the file is a Level Zero driver.
+//! let lz = unsafe { level_zero::LevelZero::load_driver("libze_softgpu.so") }?;
+//! zetrace_layer::record(lz)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod calls;
 mod clock;
@@ -10,6 +17,7 @@ mod facts;
 mod failure;
 mod inject;
 mod itt;
+mod lock;
 mod metrics;
 mod output;
 mod pause;

@@ -5,7 +5,7 @@ use std::error::Error;
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use level_zero::os::{at_exit, thread_id};
 use zetrace_format::write::{ProcessFile, Slot, Slots, Stream, now, uninterrupted};
@@ -14,7 +14,7 @@ use zetrace_format::{Command, Config, Control, Fact, Loss};
 use crate::clock::Clock;
 use crate::device::Reasons;
 use crate::metrics::Known;
-use crate::ranges::Ranges;
+use crate::ranges::{Moment, Ranges};
 
 static LAUNCH: OnceLock<(Config, Arc<Control>)> = OnceLock::new();
 
@@ -62,6 +62,20 @@ pub(crate) struct Output {
 }
 
 impl Output {
+    /// Runs `change` on the thread's ranges, at the present time.
+    pub(crate) fn with_ranges(
+        &mut self,
+        is_paused: bool,
+        change: impl FnOnce(&mut Ranges, &mut Moment<'_>),
+    ) {
+        let mut at = Moment {
+            time_ns: self.clock.now(),
+            stream: &mut self.stream,
+            is_paused,
+        };
+        change(&mut self.ranges, &mut at);
+    }
+
     /// Records the thread's name, if that has changed.
     fn note_name(&mut self) {
         let mut system = [0u8; 17];
@@ -89,12 +103,12 @@ fn note_name() {
     }
 }
 
-/// Takes a lock that is only ever held briefly. It gives up if the holder is gone, as after a fork.
-pub(crate) fn try_briefly<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
-    (0..1000).find_map(|_| {
-        let guard = mutex.try_lock();
-        guard.inspect_err(|_| std::thread::yield_now()).ok()
-    })
+/// Records what the thread has put off.
+fn finish_thread() {
+    note_name();
+    if let Some(mut output) = OUTPUT.get().and_then(|it| Handle(it).borrow()) {
+        uninterrupted(|| output.with_ranges(true, Ranges::catch_up));
+    }
 }
 
 thread_local! {
@@ -111,7 +125,7 @@ static OWNER: OnceLock<libc::pthread_key_t> = OnceLock::new();
 ///
 /// `slot` must be what `open` has claimed on this thread, which has left all its calls.
 unsafe extern "C" fn close(slot: *mut c_void) {
-    level_zero::os::catch_panic(note_name);
+    level_zero::os::catch_panic(finish_thread);
     OUTPUT.set(None);
     // SAFETY: slots are never freed. The output came from a `Box`, and only this thread used it.
     uninterrupted(|| unsafe {
@@ -136,7 +150,7 @@ pub(crate) fn start(config: Config) -> Result<&'static Config, Box<dyn Error>> {
             if level_zero::is_inside_call() {
                 file.note(Loss::ExitInCall);
             }
-            note_name();
+            finish_thread();
             file.mark_ended();
         }
     }

@@ -47,6 +47,9 @@ pub(crate) fn set_by_program(is_paused: bool) {
         true => &ALWAYS,
         false => output::control().requested_flag(),
     };
+    if !is_paused {
+        output::control().note_own_resume();
+    }
     let flag = from_ref(flag).cast_mut();
     if FLAG.swap(flag, Relaxed) != flag {
         output::with(|output| {

@@ -3,15 +3,21 @@
 //! A range that begins during a pause is recorded later, with its true start, once it is known to
 //! reach into a time that is recorded. So a pause records no ranges, and loses none that matter.
 
-use std::sync::Arc;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashSet;
 use zetrace_format::RangeEvent;
 use zetrace_format::write::Stream;
 
-/// More ranges than this may be open, but they are not recorded.
+use crate::lock::try_briefly;
+
+/// With more, the oldest range that need not nest is ended. If all nest, further ones are not recorded.
 const MAX_OPEN: usize = 256;
 const MAX_NAMES: usize = 4096;
+
+/// The overlapped tasks that a thread has ended and had not begun, with the times. Their own threads take them from here.
+static ENDED_ELSEWHERE: Mutex<VecDeque<(Key, u64)>> = Mutex::new(VecDeque::new());
 
 /// What tells which range an end belongs to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,9 +77,12 @@ impl Ranges {
     }
 
     pub(crate) fn begin(&mut self, at: &mut Moment<'_>, key: Key, name: Arc<str>) {
+        self.catch_up(at);
         // An event need not be ended. It then lasts until it is started again.
-        if key != Key::Nested {
-            self.end(at, key);
+        let is_replaced =
+            |it: &Open| it.key != Key::Nested && (it.key == key || self.open.len() == MAX_OPEN);
+        if let Some(index) = self.open.iter().position(is_replaced) {
+            self.close(index, at.time_ns, at.stream);
         }
         if self.open.len() == MAX_OPEN || (key == Key::Nested && self.too_deep > 0) {
             self.too_deep += u64::from(key == Key::Nested);
@@ -95,29 +104,57 @@ impl Ranges {
             self.too_deep -= 1;
             return;
         }
-        self.record_begins(at);
-        let Some(index) = self.open.iter().rposition(|it| it.key == key) else {
-            return;
-        };
+        self.catch_up(at);
+        if let Some(index) = self.open.iter().rposition(|it| it.key == key) {
+            self.close(index, at.time_ns, at.stream);
+        } else if matches!(key, Key::Task(_))
+            && let Some(mut ended) = try_briefly(&ENDED_ELSEWHERE)
+        {
+            ended.truncate(MAX_OPEN - 1);
+            ended.push_front((key, at.time_ns));
+        }
+    }
+
+    fn close(&mut self, index: usize, time_ns: u64, stream: &mut Stream) {
         let Open {
             id, is_recorded, ..
         } = self.open.remove(index);
         if is_recorded {
-            let time_ns = at.time_ns;
-            at.stream.range(&RangeEvent::End { time_ns, id });
+            stream.range(&RangeEvent::End { time_ns, id });
+        }
+    }
+
+    /// Records the begins that are due, and the ends that other threads have seen.
+    pub(crate) fn catch_up(&mut self, at: &mut Moment<'_>) {
+        self.record_begins(at);
+        let has_tasks = self.open.iter().any(|it| matches!(it.key, Key::Task(_)));
+        let Some(mut ended) = has_tasks.then(|| try_briefly(&ENDED_ELSEWHERE)).flatten() else {
+            return;
+        };
+        let is_own = |&(key, time_ns): &(Key, u64)| {
+            self.open
+                .iter()
+                .any(|it| it.key == key && it.start_ns <= time_ns)
+        };
+        let own = Vec::from_iter(ended.iter().rev().copied().filter(is_own));
+        ended.retain(|it| !own.contains(it));
+        drop(ended);
+        for (key, time_ns) in own {
+            if let Some(index) = self.open.iter().position(|it| it.key == key) {
+                self.close(index, time_ns, at.stream);
+            }
         }
     }
 
     pub(crate) fn mark(&mut self, at: &mut Moment<'_>, name: Arc<str>) {
-        self.record_begins(at);
+        self.catch_up(at);
         if !at.is_paused {
             let time_ns = at.time_ns;
             at.stream.range(&RangeEvent::Marker { time_ns, name });
         }
     }
 
-    /// Records the begins that are due.
-    pub(crate) fn record_begins(&mut self, at: &mut Moment<'_>) {
+    fn record_begins(&mut self, at: &mut Moment<'_>) {
         for open in self.open.iter_mut().filter(|it| !it.is_recorded) {
             if !at.is_paused || at.stream.last_call_ns() > open.start_ns {
                 open.is_recorded = at.stream.range(&RangeEvent::Begin {

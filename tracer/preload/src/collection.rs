@@ -2,12 +2,13 @@
 //!
 //! Reading the variable in every call would be slow, and could crash while another thread sets any variable.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use zetrace_format::Config;
 
 use crate::launch::as_guest;
-use crate::layers;
 use crate::next::Next;
 
 type Text = *const c_char;
@@ -20,6 +21,34 @@ static SETENV: Next<Set> = unsafe { Next::new(c"setenv") };
 static UNSETENV: Next<Change> = unsafe { Next::new(c"unsetenv") };
 // SAFETY: that is its type.
 static PUTENV: Next<Change> = unsafe { Next::new(c"putenv") };
+
+/// The layer's `zetrace_set_collection`, once a loader has opened the layer.
+static TELL_LAYER: OnceLock<unsafe extern "C" fn(Text)> = OnceLock::new();
+static HAS_CHANGED: AtomicBool = AtomicBool::new(false);
+
+/// Has the layer told of each change, also of an earlier one: ITT may have started the layer before that.
+///
+/// # Safety
+///
+/// `function` must be null, or `zetrace_set_collection` of a layer that stays loaded.
+pub(crate) unsafe fn connect(function: *mut c_void) {
+    // SAFETY: the caller's promise.
+    let function: Option<unsafe extern "C" fn(Text)> = unsafe { std::mem::transmute(function) };
+    if function.is_some_and(|it| TELL_LAYER.set(it).is_ok()) && HAS_CHANGED.load(Relaxed) {
+        tell_layer();
+    }
+}
+
+fn value() -> Text {
+    // SAFETY: the name is a string.
+    unsafe { libc::getenv(Config::COLLECTION_VARIABLE.as_ptr()) }
+}
+
+fn tell_layer() {
+    HAS_CHANGED.store(true, Relaxed);
+    // SAFETY: a value is null or a string.
+    as_guest(|| TELL_LAYER.get().inspect(|tell| unsafe { tell(value()) }));
+}
 
 /// Makes the calls of the linker that the child of a fork could not.
 pub(crate) fn prepare() {
@@ -38,15 +67,10 @@ unsafe fn watch(text: Text, change: impl FnOnce() -> Option<c_int>) -> c_int {
     if text.and_then(|it| it.split(|it| *it == b'=').next()) != Some(name.to_bytes()) {
         return change().unwrap_or(-1);
     }
-    // SAFETY: the name is a string, and a value is null or a string.
-    let value = || unsafe {
-        let value = libc::getenv(name.as_ptr());
-        (!value.is_null()).then(|| CStr::from_ptr(value))
-    };
-    let was_set = value().is_some();
+    let was_set = !value().is_null();
     let result = change().unwrap_or(-1);
-    if result == 0 && (was_set || value().is_some()) {
-        as_guest(|| layers::set_collection(value()));
+    if result == 0 && (was_set || !value().is_null()) {
+        tell_layer();
     }
     result
 }

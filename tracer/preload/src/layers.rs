@@ -1,7 +1,7 @@
 //! Opening our layers, the validation layer that goes below the recorder, and the layers that go above it.
 
 use std::cell::Cell;
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -13,6 +13,7 @@ use level_zero::os::lock;
 use zetrace_format::Layers;
 use zetrace_format::write::copy_file;
 
+use crate::collection;
 use crate::launch::{Launch, path_at, private_file, say};
 
 const LAYER: &str = "libzetrace_layer.so";
@@ -168,6 +169,9 @@ fn open_layer(path: &Path, is_first: bool) -> Result<Layer, String> {
         if let Some((configure, launch)) = configure.zip(Launch::get()) {
             configure(launch.json().as_ptr(), launch.json().len());
         }
+        if is_first {
+            collection::connect(library.symbol(c"zetrace_set_collection"));
+        }
         let put_above: Option<unsafe extern "C" fn(*const *mut c_void, usize)> =
             std::mem::transmute(library.symbol(c"zetrace_put_above"));
         let layers = Launch::get()
@@ -190,25 +194,13 @@ fn open_layer(path: &Path, is_first: bool) -> Result<Layer, String> {
     }
 }
 
-/// Tells our layer, if it is loaded, the new value of the variable that pauses the recording.
-pub(crate) fn set_collection(value: Option<&CStr>) {
-    // SAFETY: the layer is loaded already, and that is the type of its function.
-    unsafe {
-        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
-        if let Ok(layer) = Library::open(&private_file(LAYER), flags) {
-            let set: Option<unsafe extern "C" fn(*const c_char)> =
-                std::mem::transmute(layer.symbol(c"zetrace_set_collection"));
-            set.inspect(|set| set(value.map_or(std::ptr::null(), CStr::as_ptr)));
-        }
-    }
-}
-
 /// Has our layer initialise Level Zero, and record through the loader's tracing layer.
 pub(crate) fn start_zel() {
     // SAFETY: the file is our layer, and that is the type of its function.
     unsafe {
         match Library::open(&private_file(LAYER), libc::RTLD_LAZY | libc::RTLD_LOCAL) {
             Ok(layer) => {
+                collection::connect(layer.symbol(c"zetrace_set_collection"));
                 let start: Option<extern "C" fn()> =
                     std::mem::transmute(layer.symbol(c"zetrace_start_zel"));
                 start.inspect(|start| start());

@@ -5,6 +5,12 @@
 //! loader and layers, and a process that has no loader never opens ours.
 //!
 //! The layer cannot be on `LD_PRELOAD` itself: its getters have the names of the loader's.
+//!
+//! This crate has no Rust API. It is used through zetrace, which carries it:
+//!
+//! ```sh
+//! zetrace run -- ./app
+//! ```
 
 mod child_environment;
 mod collection;

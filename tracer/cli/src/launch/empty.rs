@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use zetrace_format::{Config, Ending, Event, Losses, Process, Recording};
+use zetrace_format::{Config, Ending, Event, Fact, Losses, Process, Recording};
 
 use super::loader::{INSTALL, LOADER};
 use super::setup::{Mechanism, Plan};
@@ -13,17 +13,23 @@ pub(crate) const PRIVILEGED: &str =
 /// A launch that has written more than this has recorded more than facts, or has very many.
 pub(crate) const MAX_BYTES: u64 = 1 << 20;
 
-/// Whether a process has recorded anything but facts, which are written during a pause too.
-fn has_records(process: &Process) -> bool {
-    (0..process.threads().len()).any(|thread| {
+/// If a process has recorded only facts, which are written during a pause too: whether it paused itself.
+fn paused_itself(process: &Process) -> Option<bool> {
+    let mut paused_itself = false;
+    for thread in 0..process.threads().len() {
         let mut events = process.events(thread);
         while let Some(event) = events.next(process) {
-            if !matches!(event, Event::Fact(_) | Event::Site(_)) {
-                return true;
+            match event {
+                Event::Fact(Fact::Collection { is_paused, .. }) => paused_itself |= is_paused,
+                Event::Fact(_) | Event::Site(_) => {}
+                _ => return None,
             }
         }
-        events.unfinished(process).is_some()
-    })
+        if events.unfinished(process).is_some() {
+            return None;
+        }
+    }
+    Some(paused_itself)
 }
 
 /// The likely cause, unless the launch has recorded something after all.
@@ -36,13 +42,11 @@ pub(crate) fn cause(
     was_paused: bool,
 ) -> Option<String> {
     let recording = Recording::open(&config.dir).ok()?;
-    let mut was_loaded = false;
+    let (mut was_loaded, mut was_paused_by_program) = (false, false);
     let files = recording.process_files().iter();
     let processes = files.filter_map(|path| recording.process(path).ok());
     for process in processes.filter(|it| it.identity.run == config.run) {
-        if has_records(&process) {
-            return None;
-        }
+        was_paused_by_program |= paused_itself(&process)?;
         was_loaded = true;
     }
 
@@ -50,6 +54,7 @@ pub(crate) fn cause(
     let cause = match &plan.loader {
         _ if !unseen.causes.is_empty() => Vec::from_iter(unseen.causes).join("; "),
         _ if !losses.is_empty() => losses.to_string(),
+        _ if was_paused_by_program => "the program paused its own recording, through ITT or PTI_ENABLE_COLLECTION".to_owned(),
         _ if was_loaded && was_paused => "recording was paused".to_owned(),
         _ if was_loaded && config.functions.is_some() => {
             "the program called none of the functions that --only and --except leave".to_owned()

@@ -132,6 +132,9 @@ impl<'a> PauseSwitch<'a> {
         if self.resume_at.take_if(is_due).is_some() {
             self.set_paused(false);
         }
+        if self.resume_at.is_none() && self.control.has_own_resume() {
+            self.start_duration();
+        }
         if self.pause_at.take_if(is_due).is_some() {
             self.set_paused(true);
         }
@@ -180,11 +183,13 @@ impl<'a> PauseSwitch<'a> {
         self.was_paused |= paused;
         if !paused {
             self.resume_at = None;
-            self.pause_at = self
-                .duration
-                .take()
-                .map(|it| Instant::now() + it)
-                .or(self.pause_at);
+            self.start_duration();
+        }
+    }
+
+    fn start_duration(&mut self) {
+        if let Some(duration) = self.duration.take() {
+            self.pause_at = Some(Instant::now() + duration);
         }
     }
 }

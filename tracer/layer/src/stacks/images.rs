@@ -14,6 +14,8 @@ pub(super) type Tables = framehop::Module<&'static [u8]>;
 
 pub(super) struct LoadedImage {
     addresses: Range<usize>,
+    /// The end of its first segment.
+    first_end: usize,
     bias: usize,
     path: PathBuf,
     build_id: Vec<u8>,
@@ -45,6 +47,7 @@ impl LoadedImage {
         });
         Some(Self {
             addresses: first.start..last.end,
+            first_end: first.end,
             bias: image.bias(),
             path: OsStr::from_bytes(image.path().to_bytes()).into(),
             build_id: build_id.unwrap_or_default().to_vec(),
@@ -60,10 +63,18 @@ impl LoadedImage {
     }
 
     pub(super) fn module(&self) -> Module {
-        let path = if self.path.as_os_str().is_empty() {
-            program()
-        } else {
-            self.path.clone()
+        let path = match &self.path {
+            path if path.as_os_str().is_empty() => program(),
+            path if path.is_absolute() => path.clone(),
+            // The program may have changed its working folder since it opened the file.
+            path => {
+                let (start, end) = (
+                    self.addresses.start & !4095,
+                    self.first_end.next_multiple_of(4096),
+                );
+                std::fs::read_link(format!("/proc/self/map_files/{start:x}-{end:x}"))
+                    .unwrap_or(path.clone())
+            }
         };
         Module {
             path: std::path::absolute(&path).unwrap_or(path),

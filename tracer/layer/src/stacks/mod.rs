@@ -3,7 +3,9 @@
 //! A thread stores each distinct stack once, as addresses in files. Before a call it records a
 //! *site*, which names that stack, unless its last site is the same. zetrace finds the names later.
 
+mod forks;
 mod images;
+mod thread_stack;
 mod unwind;
 
 use level_zero::api::Action;
@@ -28,6 +30,7 @@ pub(crate) struct Stacks {
 }
 
 pub(crate) fn record(lz: &LevelZero, mechanism: Mechanism) -> Result<(), Error> {
+    forks::watch();
     let tracer = Tracer::builder().mechanism(mechanism).only(has_stack);
     let tracer = tracer.before_every(|call| {
         output::with(|output| note_site(output, call.id().index()));
@@ -99,8 +102,9 @@ impl Stacks {
             let (next, start) = (self.modules.len(), image.addresses().start);
             let index = self.modules.get(&start).copied().unwrap_or(next);
             if index == next {
-                (next < Stream::MAX_STACKS && stream.module(index, &image.module()))
-                    .then_some(())?;
+                (next < Stream::MAX_STACKS
+                    && stream.module(index, &uninterrupted(|| image.module())))
+                .then_some(())?;
                 self.modules.insert(start, index);
             }
             frames.push((Some(index), image.address_in_file(address)));

@@ -2,7 +2,6 @@
 //!
 //! It reads only between the stack pointer and the top of the thread's stack, so wrong tables cannot crash it.
 
-use std::ffi::c_void;
 use std::ops::Range;
 
 use framehop::Unwinder as _;
@@ -10,7 +9,9 @@ use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 use level_zero::__linker::Image;
 use zetrace_format::write::uninterrupted;
 
+use super::forks::between_forks;
 use super::images::LoadedImage;
+use super::thread_stack::ThreadStack;
 
 /// Of a deeper stack, the innermost frames are kept.
 const MAX_FRAMES: usize = 128;
@@ -24,7 +25,7 @@ pub(super) struct Unwinder {
     changes: [u64; 2],
     /// The addresses of this library, whose frames are of no interest.
     own: Range<usize>,
-    stack: Range<usize>,
+    stack: ThreadStack,
 }
 
 impl Unwinder {
@@ -36,7 +37,7 @@ impl Unwinder {
             images: Vec::new(),
             changes: [0; 2],
             own: 0..0,
-            stack: thread_stack(),
+            stack: ThreadStack::current(),
         }
     }
 
@@ -65,7 +66,7 @@ impl Unwinder {
             }
         });
         self.images.sort_by_key(|it| it.addresses().start);
-        let own = self.image_at(thread_stack as *const () as usize);
+        let own = self.image_at(Self::new as *const () as usize);
         self.own = own.map_or(0..0, |it| it.addresses().clone());
     }
 
@@ -80,11 +81,14 @@ impl Unwinder {
 
     /// Replaces `addresses` with one inside each call that led into this library, the innermost first.
     ///
-    /// It gives none on a stack that is not the thread's own, such as a fiber's.
+    /// It gives none on a stack that is not the thread's own, such as a fiber's, nor in the child of a fork.
     /// It tells whether an image was unloaded since the last call, so that an address may now mean another place.
     #[inline(never)]
     pub(super) fn unwind(&mut self, addresses: &mut Vec<u64>) -> bool {
-        let has_unloaded = self.update_images();
+        addresses.clear();
+        let Some(has_unloaded) = between_forks(|| self.update_images()) else {
+            return false;
+        };
         let (pc, sp, bp): (u64, u64, u64);
         // SAFETY: it only copies registers.
         unsafe {
@@ -94,11 +98,10 @@ impl Unwinder {
                 options(nomem, nostack, preserves_flags),
             );
         }
-        addresses.clear();
-        if !self.stack.contains(&(sp as usize)) {
+        let Some(stack) = self.stack.above(sp as usize) else {
             return has_unloaded;
-        }
-        let readable = sp..self.stack.end as u64 - 7;
+        };
+        let readable = sp..stack.end as u64 - 7;
         let mut read = |address: u64| {
             if !readable.contains(&address) || !address.is_multiple_of(8) {
                 return Err(());
@@ -123,30 +126,5 @@ impl Unwinder {
             }
         }
         has_unloaded
-    }
-}
-
-/// The addresses that the current thread's stack may have, or none if that is not known.
-fn thread_stack() -> Range<usize> {
-    /// With no limit, the main thread's stack is still farther than this from any other mapping.
-    const MAX_SIZE: u64 = 1 << 36;
-    unsafe extern "C" {
-        static __libc_stack_end: *const c_void;
-    }
-    // SAFETY: all zeros is valid for both structs, and the pointers are to live locals.
-    unsafe {
-        // For the main thread, `pthread_getattr_np` would open a file with one of the program's descriptors.
-        if level_zero::os::thread_id() == std::process::id() {
-            let mut limit: libc::rlimit = std::mem::zeroed();
-            libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
-            let end = __libc_stack_end.addr();
-            return end.saturating_sub(limit.rlim_cur.min(MAX_SIZE) as usize)..end;
-        }
-        let (mut attributes, mut start, mut size) = (std::mem::zeroed(), std::ptr::null_mut(), 0);
-        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
-            libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
-            libc::pthread_attr_destroy(&mut attributes);
-        }
-        start.addr()..start.addr() + size
     }
 }
