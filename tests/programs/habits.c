@@ -3,8 +3,13 @@
 #include "cases.h"
 
 #include <execinfo.h>
+#include <link.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <ucontext.h>
 
 #define HAS_HABIT (numbers[0] != 0)
 #define FUNCTION __attribute__((noinline)) static
@@ -192,6 +197,52 @@ static void deep(void) {
     printf("%.1f\n", (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - start) / numbers[1]);
 }
 
+static void allocate(void) { device_memory(device, 64); }
+
+static int hold_list(struct dl_phdr_info *info, size_t size, void *pipes) {
+    char byte = 0;
+    return write(((int *)pipes)[1], &byte, 1) + read(((int *)pipes)[2], &byte, 1);
+}
+
+static void *list_images(void *pipes) { return (void *)(long)dl_iterate_phdr(hold_list, pipes); }
+
+// It allocates on its own stack, on a fiber's, and in a child that was forked while the linker's list was locked.
+static void hazards(void) {
+    struct rlimit limit;
+    REQUIRE(getrlimit(RLIMIT_STACK, &limit) == 0);
+    limit.rlim_cur = limit.rlim_max;
+    REQUIRE(setrlimit(RLIMIT_STACK, &limit) == 0);
+    allocate();
+
+    ucontext_t fiber, back;
+    REQUIRE(getcontext(&fiber) == 0);
+    fiber.uc_stack = (stack_t){mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 0, 1 << 20};
+    fiber.uc_link = &back;
+    makecontext(&fiber, allocate, 0);
+    REQUIRE(swapcontext(&back, &fiber) == 0);
+
+    int pipes[4], status;
+    char byte;
+    pthread_t thread;
+    REQUIRE(pipe(pipes) == 0 && pipe(pipes + 2) == 0 && pthread_create(&thread, NULL, list_images, pipes) == 0);
+    REQUIRE(read(pipes[0], &byte, 1) == 1);
+    if (fork() == 0) {
+        alarm(30);
+        allocate();
+        _exit(0);
+    }
+    REQUIRE(wait(&status) > 0 && status == 0 && write(pipes[3], &byte, 1) == 1 && pthread_join(thread, NULL) == 0);
+}
+
+// A root device holds 1 MiB, and each of its two tiles 2 MiB.
+static void tiles(void) {
+    ze_device_handle_t all[2];
+    uint32_t count = 2;
+    CHECK(zeDeviceGetSubDevices(device, &count, all));
+    device_memory(device, 1 << 20);
+    TIMES(2) device_memory(all[i], 2 << 20);
+}
+
 // The first number of steps, each with three kernels, a residual that is read back, and now and then a scratch buffer.
 static void solver(void) {
     ze_kernel_handle_t kernels[] = {new_kernel("spmv"), new_kernel("axpy"), new_kernel("dot")};
@@ -214,7 +265,7 @@ int main(int argc, char **argv) {
     static const case_t cases[] = {
         {"idle", idle}, {"tiny", tiny}, {"pageable", pageable}, {"allocation", allocation}, {"groups", groups},
         {"polling", polling}, {"builds", builds}, {"sites", sites}, {"memory", memory}, {"collection", collection},
-        {"steady", steady}, {"deep", deep}, {"solver", solver}, {0},
+        {"steady", steady}, {"deep", deep}, {"solver", solver}, {"hazards", hazards}, {"tiles", tiles}, {0},
     };
     set_up();
     run_case(cases, argc, argv);

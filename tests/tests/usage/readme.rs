@@ -79,7 +79,9 @@ fn the_commands_of_the_profiling_guide_work_in_their_order() {
     let blocks = guide.split("```sh\n").skip(1);
     let script: String = blocks.filter_map(|it| it.split("```").next()).collect();
     let run = clone.shell(&format!("PATH=$BIN:$PATH\n{script}"), "none", ":");
-    let outcome = run.env("BIN", zetrace::binary().parent().unwrap()).success();
+    let outcome = run
+        .env("BIN", zetrace::binary().parent().unwrap())
+        .success();
     for shown in ["Call site", "(outside all ranges)", "Kernels and copies"] {
         assert!(outcome.stdout.contains(shown), "{outcome}");
     }

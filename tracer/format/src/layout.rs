@@ -197,14 +197,34 @@ impl<'a> Cursor<'a> {
         self.0.split_off_first().copied()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn number(&mut self) -> Option<u64> {
+        match *self.0 {
+            [low @ ..0x80, ref rest @ ..] => {
+                self.0 = rest;
+                Some(low.into())
+            }
+            [low, high @ ..0x80, ref rest @ ..] => {
+                self.0 = rest;
+                Some(u64::from(low & 0x7f) | u64::from(high) << 7)
+            }
+            _ => {
+                let (number, rest) = Self::long_number(self.0)?;
+                self.0 = rest;
+                Some(number)
+            }
+        }
+    }
+
+    /// It takes the bytes by value, so that a cursor can stay in registers.
+    #[inline]
+    fn long_number(mut bytes: &[u8]) -> Option<(u64, &[u8])> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
-            let byte = self.byte()?;
+            let byte = *bytes.split_off_first()?;
             number |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
-                return Some(number);
+                return Some((number, bytes));
             }
         }
         None

@@ -137,3 +137,20 @@ fn delay_and_duration_record_the_middle_with_the_names_from_before() {
             .contains("GPU 0 / compute 0")
     );
 }
+
+#[test]
+fn duration_counts_from_the_programs_own_resume() {
+    let (trace, run) = (
+        Trace::default(),
+        Run::new(need!(habits_program())).args(["steady", "2000"]),
+    );
+    let run = need!(on_softgpu(run, "newest")).env("PTI_ENABLE_COLLECTION", "1");
+    run.recorded(&trace, &["--paused", "--duration", "100ms"])
+        .success();
+    let timeline = fs::read_to_string(export(&trace, "out.json")).unwrap();
+    let (last_kernel, last_pause) = (
+        timeline.rfind(r#""name":"step""#),
+        timeline.matches(r#""name":"paused""#).count(),
+    );
+    assert!(last_kernel.is_some() && last_pause == 2, "{last_pause}");
+}

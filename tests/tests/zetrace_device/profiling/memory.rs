@@ -63,3 +63,14 @@ fn leaks_fail_only_on_request() {
     let clean = need!(record("allocation 1", "newest", &["--only", "zeMem*"]));
     clean.command("leaks").arg("--fail-on-leak").success();
 }
+
+#[test]
+fn a_root_device_holds_what_its_tiles_hold() {
+    let peaks = &json(&need!(record("tiles", "newest", &[])), "memory")["peaks"];
+    let expected = json!([
+        ["GPU 0", 5 << 20],
+        ["GPU 0 tile 0", 2 << 20],
+        ["GPU 0 tile 1", 2 << 20]
+    ]);
+    assert_eq!(columns(peaks, &["name", "peak_bytes"]), expected);
+}

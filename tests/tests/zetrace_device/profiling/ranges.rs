@@ -104,3 +104,27 @@ fn each_range_has_the_kernels_that_it_appended() {
     ]);
     assert_eq!(slices, expected);
 }
+
+#[test]
+fn an_overlapped_task_may_end_on_another_thread() {
+    let script = "
+import ittapi, threading
+for _ in range(300):
+    task = ittapi.overlapped_task('handed over', domain='app')
+    task.begin()
+    thread = threading.Thread(target=task.end)
+    thread.start()
+    thread.join()
+with ittapi.task('later', domain='app'):
+    pass";
+    let trace = Trace::default();
+    need!(stack::python_with_dpnp(script))
+        .recorded(&trace, &["--quiet"])
+        .success();
+    let query = "select name, count(end_ns) from ranges group by name";
+    let expected = json!([["app::handed over", 300], ["app::later", 1]]);
+    assert_eq!(
+        need!(select(&export(&trace, "out.sqlite"), query)),
+        expected
+    );
+}

@@ -270,3 +270,13 @@ fn the_timeline_has_names_numbers_arrows_and_counters() {
         );
     }
 }
+
+#[test]
+fn a_fiber_and_the_child_of_a_fork_get_no_stack_and_no_harm() {
+    let trace = need!(record("hazards", "newest", &["--stacks", "--host-only"]));
+    let query = "select process, stack is not null from allocations order by start_ns";
+    assert_eq!(
+        need!(select(&export(&trace, "out.sqlite"), query)),
+        json!([[1, 1], [1, 0], [2, 0]])
+    );
+}

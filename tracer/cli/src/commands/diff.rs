@@ -175,6 +175,17 @@ impl Args {
             };
             bail!("the time of {first} grew by more than {limit}%{others}");
         }
+        let new_loss = new
+            .incomplete
+            .iter()
+            .find(|it| !old.incomplete.contains(it));
+        if let Some(loss) = new_loss.filter(|_| self.fail_above.is_some()) {
+            bail!(
+                "--fail-above cannot pass, because {:?} is incomplete: {}",
+                self.new,
+                text::escape_controls(loss)
+            );
+        }
         Ok(printed?)
     }
 }

@@ -13,6 +13,8 @@ pub(crate) struct Facts {
     /// By handle, and the time from which it meant that engine.
     engines: BTreeMap<(u64, u64), String>,
     kernels: HashMap<String, Kernel>,
+    /// A name of several kernels with different properties.
+    namesake: Option<String>,
     threads: BTreeMap<u32, String>,
     /// When the program paused or resumed itself, and whether it paused.
     switches: Vec<(u64, bool)>,
@@ -64,7 +66,17 @@ impl Facts {
                         .insert((it.handle, it.time_ns), it.engine.clone());
                 }
             }
-            Fact::Kernel(it) => _ = self.kernels.insert(it.name.clone(), it.clone()),
+            Fact::Kernel(it) => {
+                let figures = |it: &Kernel| (it.spill, it.private, it.local, it.simd);
+                let known = self
+                    .kernels
+                    .entry(it.name.clone())
+                    .or_insert_with(|| it.clone());
+                if figures(known) != figures(it) {
+                    self.namesake = Some(it.name.clone());
+                    *known = std::cmp::max_by_key(known.clone(), it.clone(), figures);
+                }
+            }
             Fact::ThreadName(name) => _ = self.threads.insert(thread, name.clone()),
             Fact::Collection { time_ns, is_paused } => self.switches.push((*time_ns, *is_paused)),
             Fact::Build(_) => {}
@@ -108,6 +120,15 @@ impl Facts {
         }
     }
 
+    /// The root device of a tile, if the process has one.
+    pub(crate) fn root_of(&self, tile: u64) -> Option<u64> {
+        let tile = self.devices.get(&tile).filter(|it| it.tile.is_some())?;
+        let mut roots = self.devices.values().filter(|it| it.tile.is_none());
+        roots
+            .find(|it| (&it.kind, it.index) == (&tile.kind, tile.index))
+            .map(|it| it.handle)
+    }
+
     pub(crate) fn device_handles(&self) -> impl Iterator<Item = u64> {
         self.devices.keys().copied()
     }
@@ -118,7 +139,7 @@ impl Facts {
         earlier.into_iter().next_back().map(|it| it.1.as_str())
     }
 
-    /// The last kernel that was made with this name.
+    /// Of the kernels with this name, the one that spills the most.
     pub(crate) fn kernel(&self, name: &str) -> Option<&Kernel> {
         self.kernels.get(name)
     }
@@ -136,6 +157,23 @@ impl Facts {
     pub(crate) fn note(&self) -> Option<String> {
         let note = "the program paused its own recording, through ITT or PTI_ENABLE_COLLECTION";
         self.switches.iter().any(|it| it.1).then(|| note.into())
+    }
+
+    /// What a reader of the kernels' properties must be told.
+    pub(crate) fn note_on_kernels(&self) -> Option<String> {
+        let name = crate::text::short(self.namesake.as_ref()?);
+        Some(format!(
+            "some kernels share a name, such as {name}; the properties are of the one that spills the most"
+        ))
+    }
+
+    /// Whether the process may have released something unseen, because of a filter or a pause after its start.
+    pub(crate) fn may_lack_releases(&self, process: &Identity, run: Option<&Run>) -> bool {
+        run.is_some_and(|it| !it.only.is_empty() || !it.except.is_empty())
+            || self
+                .pauses(run)
+                .iter()
+                .any(|it| it.start > process.started_ns)
     }
 
     /// When the process was not recorded, in order and apart. A pause that never ended lasts until `u64::MAX`.

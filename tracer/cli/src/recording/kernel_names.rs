@@ -35,8 +35,10 @@ impl KernelNames {
     /// Takes in what the process has recorded since the last call.
     pub(crate) fn update(&mut self, process: &Process) {
         let mut readers = std::mem::take(&mut self.readers);
-        readers
-            .extend((readers.len()..process.threads().len()).map(|it| process.events(it).folded()));
+        readers.extend(
+            (readers.len()..process.threads().len())
+                .map(|it| process.events(it).folded().without_commands()),
+        );
         for events in &mut readers {
             while let Some(event) = events.next(process) {
                 match event {

@@ -82,7 +82,10 @@ impl Origins {
     pub(crate) fn read(process: &Process) -> Result<Self> {
         let mut origins = Self::default();
         for (index, thread) in process.threads().iter().enumerate() {
-            let (mut events, thread) = (process.events(index).folded(), thread.id.into());
+            let (mut events, thread) = (
+                process.events(index).folded().without_commands(),
+                thread.id.into(),
+            );
             let (mut open, mut last_ns) = (OpenRanges::default(), 0);
             // An earlier thread may have had this id.
             let mut is_new = origins.ranges.at(thread, u64::MAX)?.is_some();

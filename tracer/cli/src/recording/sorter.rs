@@ -11,6 +11,8 @@ use anyhow::{Context, Result};
 
 /// The bytes that are sorted in memory at one time.
 const BATCH: usize = 4 << 20;
+/// The bytes of a record's key and length in the file.
+const HEAD: usize = 12;
 
 /// Gives records back by rising key, and those with equal keys as they came.
 ///
@@ -53,13 +55,14 @@ impl Sorter {
         let file = self.file.take().map_or_else(tempfile::tempfile, Ok)?;
         let mut out = BufWriter::with_capacity(1 << 16, self.file.insert(file));
         let start = self.batches.last().map_or(0, |last| last.end);
-        let length = self.contents.len() + 16 * self.keys.len();
+        let length = self.contents.len() + HEAD * self.keys.len();
         self.keys.sort_by_key(|it| it.0);
         for (key, content) in self.keys.drain(..) {
+            out.write_all(&key.to_ne_bytes())?;
             out.write_all(
-                [key, content.len() as u64]
-                    .map(u64::to_ne_bytes)
-                    .as_flattened(),
+                &u32::try_from(content.len())
+                    .map_err(io::Error::other)?
+                    .to_ne_bytes(),
             )?;
             out.write_all(&self.contents[content])?;
         }
@@ -128,9 +131,10 @@ fn head(
     if batch.fill_buf()?.is_empty() {
         return Ok(None);
     }
-    let mut words = [[0; 8]; 2];
-    batch.read_exact(words.as_flattened_mut())?;
-    let [key, length] = words.map(u64::from_ne_bytes);
+    let (mut key, mut length) = ([0; 8], [0; 4]);
+    batch.read_exact(&mut key)?;
+    batch.read_exact(&mut length)?;
+    let (key, length) = (u64::from_ne_bytes(key), u32::from_ne_bytes(length));
     Ok(Some(Reverse((key, index, length as usize))))
 }
 

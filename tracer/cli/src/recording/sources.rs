@@ -171,7 +171,7 @@ pub(crate) fn store(dir: &Path, run: &str) -> Result<()> {
     let processes = files.filter_map(|path| recording.process(path).ok());
     for process in processes.filter(|it| it.identity.run == run) {
         for thread in 0..process.threads().len() {
-            let mut events = process.events(thread).folded();
+            let mut events = process.events(thread).folded().without_commands();
             while let Some(event) = events.next(&process) {
                 if let Event::Site(site) = event {
                     site.stack.iter().for_each(|it| _ = stacks.number(it));

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
@@ -20,7 +22,7 @@ const CACHED: usize = 64;
 type Entry<const N: usize> = (u64, [u64; N]);
 
 enum Block<const N: usize> {
-    InMemory(Vec<Entry<N>>),
+    InMemory(Rc<[Entry<N>]>),
     InFile { offset: u64, entries: usize },
 }
 
@@ -34,9 +36,18 @@ pub(crate) struct TimeIndex<const N: usize> {
     entries: usize,
     file: Option<File>,
     file_length: u64,
-    cache: HashMap<u64, Vec<Entry<N>>>,
-    /// The last answer: its series, its entry, and the time up to which it holds.
-    last: Option<(u64, Entry<N>, u64)>,
+    cache: HashMap<u64, Rc<[Entry<N>]>>,
+    cursor: Cursor<N>,
+}
+
+/// The last answer, since the next question is mostly about a slightly later time.
+#[derive(Default)]
+struct Cursor<const N: usize> {
+    series: u64,
+    /// The block, and the times that it answers for.
+    entries: Rc<[Entry<N>]>,
+    times: Range<u64>,
+    index: usize,
 }
 
 impl<const N: usize> TimeIndex<N> {
@@ -44,7 +55,7 @@ impl<const N: usize> TimeIndex<N> {
         if self.open.0 != series || self.open.1.len() == BLOCK {
             self.close_block().with_context(advice)?;
         }
-        (self.open.0, self.last) = (series, None);
+        (self.open.0, self.cursor.times) = (series, 0..0);
         self.open.1.push((time_ns, words));
         Ok(())
     }
@@ -52,26 +63,33 @@ impl<const N: usize> TimeIndex<N> {
     /// The last entry of the series that is not later than `time_ns`.
     #[inline]
     pub(crate) fn at(&mut self, series: u64, time_ns: u64) -> Result<Option<Entry<N>>> {
-        match self.last {
-            Some((known, entry, until))
-                if known == series && (entry.0..until).contains(&time_ns) =>
-            {
-                Ok(Some(entry))
-            }
-            _ => self.search(series, time_ns).with_context(advice),
+        let is_near = self.cursor.series == series && self.cursor.times.contains(&time_ns);
+        if !is_near && !self.seek(series, time_ns).with_context(advice)? {
+            return Ok(None);
         }
+        let Cursor { entries, index, .. } = &mut self.cursor;
+        let is_due = |index: usize| entries.get(index).is_some_and(|it| it.0 <= time_ns);
+        *index += usize::from(is_due(*index + 1));
+        if !is_due(*index) || is_due(*index + 1) {
+            // A damaged recording can give times in any order.
+            *index = entries.partition_point(|it| it.0 <= time_ns).max(1) - 1;
+        }
+        Ok(Some(entries[*index]))
     }
 
-    fn search(&mut self, series: u64, time_ns: u64) -> io::Result<Option<Entry<N>>> {
+    /// Moves the cursor to the block for this time, and tells whether there is one.
+    fn seek(&mut self, series: u64, time_ns: u64) -> io::Result<bool> {
         self.close_block()?;
-        let entries = match self
+        let Some((&(_, first_ns), block)) = self
             .blocks
             .range((series, 0)..=(series, time_ns))
             .next_back()
-        {
-            None => return Ok(None),
-            Some((_, Block::InMemory(entries))) => entries,
-            Some((_, &Block::InFile { offset, entries })) => {
+        else {
+            return Ok(false);
+        };
+        let entries = match *block {
+            Block::InMemory(ref entries) => Rc::clone(entries),
+            Block::InFile { offset, entries } => {
                 if !self.cache.contains_key(&offset) {
                     let block = self.read_block(offset, entries)?;
                     if self.cache.len() == CACHED {
@@ -79,30 +97,27 @@ impl<const N: usize> TimeIndex<N> {
                     }
                     self.cache.insert(offset, block);
                 }
-                &self.cache[&offset]
+                Rc::clone(&self.cache[&offset])
             }
         };
-        // A damaged recording can give times in any order.
-        let next = entries.partition_point(|it| it.0 <= time_ns).max(1);
-        let next_block = || {
-            let later = self
-                .blocks
-                .range((series, time_ns.saturating_add(1))..=(series, u64::MAX));
-            later
-                .into_iter()
-                .next()
-                .map_or(u64::MAX, |(start, _)| start.1)
+        let mut later = self
+            .blocks
+            .range((series, time_ns.saturating_add(1))..=(series, u64::MAX));
+        let times = first_ns..later.next().map_or(u64::MAX, |(start, _)| start.1);
+        self.cursor = Cursor {
+            series,
+            entries,
+            times,
+            index: 0,
         };
-        let until = entries.get(next).map_or_else(next_block, |it| it.0);
-        self.last = Some((series, entries[next - 1], until));
-        Ok(Some(entries[next - 1]))
+        Ok(true)
     }
 
     fn close_block(&mut self) -> io::Result<()> {
         let Some(&(first_ns, _)) = self.open.1.first() else {
             return Ok(());
         };
-        let entries = std::mem::take(&mut self.open.1);
+        let entries: Rc<[_]> = self.open.1.drain(..).collect();
         self.entries += entries.len();
         let block = match self.entries > IN_MEMORY {
             true => self.write_block(&entries)?,
@@ -113,10 +128,11 @@ impl<const N: usize> TimeIndex<N> {
     }
 
     fn write_block(&mut self, entries: &[Entry<N>]) -> io::Result<Block<N>> {
-        let words = entries
-            .iter()
-            .flat_map(|(time, words)| [time].into_iter().chain(words));
-        let bytes = Vec::from_iter(words.map(|it| it.to_ne_bytes()));
+        let mut bytes = Vec::with_capacity(entries.len() * (N + 1));
+        for (time_ns, words) in entries {
+            bytes.push(time_ns.to_ne_bytes());
+            bytes.extend(words.map(u64::to_ne_bytes));
+        }
         let (file, offset) = (
             self.file.take().map_or_else(tempfile::tempfile, Ok)?,
             self.file_length,
@@ -129,7 +145,7 @@ impl<const N: usize> TimeIndex<N> {
         Ok(Block::InFile { offset, entries })
     }
 
-    fn read_block(&self, offset: u64, entries: usize) -> io::Result<Vec<Entry<N>>> {
+    fn read_block(&self, offset: u64, entries: usize) -> io::Result<Rc<[Entry<N>]>> {
         let mut bytes = vec![[0; 8]; entries * (N + 1)];
         let file = self.file.as_ref().ok_or(io::ErrorKind::NotFound)?;
         file.read_exact_at(bytes.as_flattened_mut(), offset)?;

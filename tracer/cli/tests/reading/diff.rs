@@ -79,3 +79,18 @@ fn a_limit_needs_timed_commands_and_a_percentage() {
         assert_eq!(diff(&some, &some, &[limit]).0, 2);
     }
 }
+
+#[test]
+fn a_run_that_lost_commands_does_not_pass_as_faster() {
+    let (old, new) = (
+        with_kernels(&[("k", 500), ("k", 500)]),
+        with_kernels(&[("k", 500)]),
+    );
+    assert_eq!(diff(&old, &new, &["--fail-above=5"]).0, 0);
+    new.thread(None).file().count_submitted(1);
+    let (code, _, stderr) = diff(&old, &new, &["--fail-above=5"]);
+    assert!(
+        code == 1 && stderr.contains("is incomplete: no record"),
+        "{stderr}"
+    );
+}

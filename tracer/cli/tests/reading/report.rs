@@ -92,7 +92,7 @@ Calls  Execute     %  Average   Median      p99      Min      Max  Append   Subm
 
 Calls     Time     %  Average   Median      p99      Min      Max  Errors  Function
     1  2.40 µs  80.0  2.40 µs  2.40 µs  2.40 µs  2.40 µs  2.40 µs       0  zeCommandListClose
-    3   600 ns  20.0   200 ns   198 ns   300 ns   100 ns   300 ns       1  zeEventQueryStatus
+    3   600 ns  20.0   200 ns   200 ns   300 ns   100 ns   300 ns       1  zeEventQueryStatus
 
    Busy     Span     %  Pid  Device
 4.00 µs  5.00 µs  80.0    7  device 0xd

@@ -87,6 +87,7 @@ pub struct Events {
     open: Vec<Open>,
     names: Vec<Arc<str>>,
     command: Command,
+    skips_commands: bool,
     metrics: MetricReader,
     polls: PollReader,
     stacks: StackReader,
@@ -112,6 +113,7 @@ impl Events {
             open: Vec::new(),
             names: Vec::new(),
             command: Command::default(),
+            skips_commands: false,
             metrics: MetricReader::default(),
             polls: PollReader::default(),
             stacks: StackReader::default(),
@@ -127,6 +129,13 @@ impl Events {
     #[doc(hidden)]
     pub fn folded(mut self) -> Self {
         self.polls.keep_folded();
+        self
+    }
+
+    /// Has it pass over commands and barriers, which is quicker than decoding them.
+    #[doc(hidden)]
+    pub fn without_commands(mut self) -> Self {
+        self.skips_commands = true;
         self
     }
 
@@ -322,27 +331,24 @@ impl Events {
                 if kind != record::ENTER && subject.is_none() {
                     content.0 = &[];
                 }
-                self.open.push(Open {
+                let open = Open {
                     function,
                     start_ns: self.time,
                     subject,
                     inputs: left(content),
-                });
+                };
+                // Mostly its end comes next.
+                if rest.byte() == Some(record::LEAVE)
+                    && let Some(content) = rest.bytes()
+                {
+                    self.position = self.buffer.len() - rest.0.len();
+                    return end_call(Some(open), Cursor(content), self.position, &mut self.time);
+                }
+                self.open.push(open);
                 Some(Found::Nothing)
             }
-            record::LEAVE => {
-                self.time = self.time.checked_add(content.number()?)?;
-                let result = content.number()?;
-                // Its start was in a part that is lost.
-                let Some(open) = self.open.pop() else {
-                    return Some(Found::Nothing);
-                };
-                let end = End {
-                    time_ns: self.time.max(open.start_ns),
-                    result,
-                };
-                Some(Found::Call(open, end, left(content)))
-            }
+            record::LEAVE => end_call(self.open.pop(), content, end, &mut self.time),
+            record::COMMAND if self.skips_commands => Some(Found::Nothing),
             record::COMMAND => {
                 read_command(&mut self.command, content, &self.names, self.time)?;
                 (self.command.function < schema.functions.len()).then_some(Found::Command)
@@ -415,6 +421,28 @@ impl Events {
         };
         Some(found)
     }
+}
+
+/// Reads the end of a call, from a record that ends at `position` in the buffer.
+#[inline(always)]
+fn end_call(
+    open: Option<Open>,
+    mut content: Cursor<'_>,
+    position: usize,
+    time: &mut u64,
+) -> Option<Found> {
+    *time = time.checked_add(content.number()?)?;
+    let result = content.number()?;
+    // Its start was in a part that is lost.
+    let Some(open) = open else {
+        return Some(Found::Nothing);
+    };
+    let time_ns = open.start_ns.max(*time);
+    Some(Found::Call(
+        open,
+        End { time_ns, result },
+        position - content.0.len()..position,
+    ))
 }
 
 /// Reads over the last command. Its names are often the same, and counting their shares is slow.

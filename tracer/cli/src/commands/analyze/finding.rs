@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde_json::Value;
 use zetrace_format::{Call, Command, Fact, Process, Stack};
 
+use crate::recording::Facts;
 use crate::recording::meanings::Meaning;
-use crate::recording::{Facts, Scan};
 
 #[derive(Serialize)]
 pub(super) struct Finding {
@@ -64,9 +64,10 @@ impl SeenCommand<'_> {
 
 /// What is known of a process once it has been read.
 pub(super) struct Context<'a> {
-    pub(super) scan: &'a Scan,
     pub(super) process: &'a Process,
     pub(super) facts: &'a Facts,
+    /// Whether `--only` or `--except` has left calls out.
+    pub(super) is_filtered: bool,
     pub(super) pauses: &'a [Range<u64>],
     pub(super) stacks: &'a [Arc<Stack>],
 }

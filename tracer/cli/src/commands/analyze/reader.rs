@@ -36,9 +36,9 @@ pub(super) fn analyze(scan: &Scan, process: &Process, run: Option<&Run>) -> Resu
     };
     let facts = scan.read(process, &mut reader)?;
     let context = Context {
-        scan,
         process,
         facts: &facts,
+        is_filtered: run.is_some_and(|it| !it.only.is_empty() || !it.except.is_empty()),
         pauses: &facts.pauses(run),
         stacks: reader.origins.stacks(),
     };

@@ -13,10 +13,13 @@ use crate::recording::sources::Sources;
 use crate::recording::{Analysis, FORMAT_1_LACKS, Scan, ThreadRef};
 use crate::text;
 
-/// The device time in one process, by the numbers of a path of ranges and of a stack, and by name.
+/// The numbers of a path of ranges and of a stack, and the name of a command.
+type Key = (Option<usize>, Option<usize>, Arc<str>);
+
+/// The device time in one process.
 struct Times {
     origins: Origins,
-    sums: FxHashMap<(Option<usize>, Option<usize>, Arc<str>), u64>,
+    sums: FxHashMap<Key, u64>,
 }
 
 impl Analysis for Times {

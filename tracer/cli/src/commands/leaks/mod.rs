@@ -71,12 +71,19 @@ impl Args {
 
 fn find(scan: Scan) -> Result<Findings> {
     let mut notes = CappedSet::default();
-    scan.runs(&mut notes)?;
+    let runs = scan.runs(&mut notes)?;
     let notes = Mutex::new(notes);
     let processes = Mutex::new(Vec::new());
     scan.each_process_in_parallel(|process| {
         let (ledger, facts) = Ledger::of(&scan, &process)?;
-        notes.lock().expect("no worker panics").extend(facts.note());
+        let is_unsure = !ledger.leaks.is_empty()
+            && facts.may_lack_releases(&process.identity, runs.get(&process.identity.run));
+        let doubt = is_unsure
+            .then(|| "a release that was paused over or filtered out shows as a leak".to_owned());
+        notes
+            .lock()
+            .expect("no worker panics")
+            .extend(facts.note().into_iter().chain(doubt));
         let title = text::process(&process.identity);
         if process.dropped > 0 {
             let calls = text::counted(process.dropped, "call");

@@ -4,7 +4,7 @@
 
 mod peak;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -13,7 +13,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use zetrace_format::{Call, Identity, Stack};
+use zetrace_format::{Call, Identity, Run, Stack};
 
 use self::peak::Peak;
 use crate::recording::allocations::{Allocation, Allocations, Change, Memory};
@@ -99,9 +99,9 @@ impl Args {
             (None, Format::Table) => SHOWN,
             (None, Format::Json) => usize::MAX,
         };
-        scan.runs(&mut answer.notes)?;
+        let runs = scan.runs(&mut answer.notes)?;
         for paths in scan.files_by_host()?.values() {
-            let host = Host::read(&scan, paths, &mut answer.notes)?;
+            let host = Host::read(&scan, paths, &runs, &mut answer.notes)?;
             answer.peaks.extend(host.peaks(rows)?);
         }
         let stacks = answer
@@ -129,7 +129,12 @@ struct Host {
 }
 
 impl Host {
-    fn read(scan: &Scan, paths: &[PathBuf], notes: &mut CappedSet<String>) -> Result<Self> {
+    fn read(
+        scan: &Scan,
+        paths: &[PathBuf],
+        runs: &HashMap<String, Run>,
+        notes: &mut CappedSet<String>,
+    ) -> Result<Self> {
         let mut host = Self {
             allocations: Allocations::default(),
             processes: Vec::new(),
@@ -148,6 +153,9 @@ impl Host {
             host.allocations.end_process(last_ns)?;
             scan.warn_of_dropped(&process);
             notes.extend(facts.note());
+            if facts.may_lack_releases(&process.identity, runs.get(&process.identity.run)) {
+                notes.insert("a peak lacks what was allocated, and keeps what was freed, in calls that were paused over or filtered out".into());
+            }
             notes.extend((process.version == 1).then(|| FORMAT_1_LACKS.into()));
             (host.shift, host.window) = (scan.shift(&process), scan.window(&process));
             host.processes.push((process.identity, facts));
@@ -176,26 +184,35 @@ impl Host {
             if time_ns >= window.start_ns() && !std::mem::replace(&mut has_begun, true) {
                 observe_all(&mut peaks);
             }
-            let index = *by_handle
+            // What is on a tile is on its root device too.
+            let indices: &Vec<usize> = by_handle
                 .entry((allocation.process, allocation.device))
                 .or_insert_with(|| {
                     let (identity, facts) = &processes[allocation.process];
-                    let device =
-                        (allocation.device != 0).then(|| facts.device(identity, allocation.device));
-                    *by_key
-                        .entry(device.as_ref().map(|it| it.key.clone()))
-                        .or_insert_with(|| {
-                            peaks.push((device, Peak::default()));
-                            peaks.len() - 1
-                        })
+                    let index = |handle| {
+                        let device = (handle != 0).then(|| facts.device(identity, handle));
+                        *by_key
+                            .entry(device.as_ref().map(|it| it.key.clone()))
+                            .or_insert_with(|| {
+                                peaks.push((device, Peak::default()));
+                                peaks.len() - 1
+                            })
+                    };
+                    [allocation.device]
+                        .into_iter()
+                        .chain(facts.root_of(allocation.device))
+                        .map(index)
+                        .collect()
                 });
-            let (_, peak) = &mut peaks[index];
-            match change {
-                Change::Allocated => peak.allocate(allocation),
-                Change::Freed { .. } | Change::Left => peak.free(allocation),
-            }
-            if window.contains(time_ns) {
-                peak.observe(time_ns);
+            for &index in indices {
+                let (_, peak) = &mut peaks[index];
+                match change {
+                    Change::Allocated => peak.allocate(allocation),
+                    Change::Freed { .. } | Change::Left => peak.free(allocation),
+                }
+                if window.contains(time_ns) {
+                    peak.observe(time_ns);
+                }
             }
             Ok(())
         })?;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
-use sketches_ddsketch::DDSketch;
 use zetrace_format::{Call, Command, Timing};
 
+use super::distribution::Distribution;
 use super::metric_figures::MetricLine;
 use super::shapes::{Properties, Shape};
 use crate::text;
@@ -48,34 +48,6 @@ impl Times {
     /// A sum over the calls, for one of them.
     pub(super) fn each(&self, sum: u64) -> u64 {
         sum.checked_div(self.calls).unwrap_or(0)
-    }
-}
-
-/// How durations are distributed, to within 1% of each.
-#[derive(Default)]
-struct Distribution(Option<Box<DDSketch>>);
-
-impl Distribution {
-    #[inline]
-    fn sketch(&mut self) -> &mut DDSketch {
-        (self.0).get_or_insert_with(|| Box::new(DDSketch::new(Default::default())))
-    }
-
-    fn merge(&mut self, other: &Self) {
-        if let Some(other) = &other.0 {
-            self.sketch()
-                .merge(other)
-                .expect("all sketches have one configuration");
-        }
-    }
-
-    /// The least duration that this percentage of all do not exceed.
-    fn percentile(&self, percent: u64, times: &Times) -> Option<u64> {
-        let (sketch, count) = (self.0.as_ref()?, times.calls as f64);
-        // The sketch rounds the rank down, so it gets the middle of the wanted one.
-        let rank = (count * percent as f64 / 100.0).ceil() - 0.5;
-        let nanos = sketch.quantile((rank / (count - 1.0)).min(1.0)).ok()??;
-        Some((nanos.round() as u64).min(times.max_ns).max(times.min_ns))
     }
 }
 
@@ -135,7 +107,7 @@ impl<T: Merge> Row<T> {
     #[inline]
     fn push_time(&mut self, nanos: u64) {
         self.times.push(nanos);
-        self.distribution.sketch().add(nanos as f64);
+        self.distribution.add(nanos, 1);
     }
 }
 
@@ -151,10 +123,8 @@ impl Row<Api> {
                     min_ns: polls.min_ns,
                     max_ns: polls.max_ns,
                 });
-                let mean_ns = polls.total_ns as f64 / polls.count as f64;
                 self.distribution
-                    .sketch()
-                    .add_with_count(mean_ns, polls.count);
+                    .add(polls.total_ns / polls.count, polls.count);
             }
         }
         self.own.errors += u64::from(call.is_error()) * call.count();
@@ -310,8 +280,14 @@ impl<T: Merge> Rows<T> {
             demangled: None,
             shape: key.shape,
             times: row.times,
-            median_ns: row.distribution.percentile(50, &row.times),
-            p99_ns: row.distribution.percentile(99, &row.times),
+            median_ns: row
+                .distribution
+                .percentile(50)
+                .map(|it| it.min(row.times.max_ns)),
+            p99_ns: row
+                .distribution
+                .percentile(99)
+                .map(|it| it.min(row.times.max_ns)),
             properties: None,
             own: row.own,
             ranks: spread.balance(ranks).map(Box::new),

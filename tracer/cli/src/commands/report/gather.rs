@@ -228,6 +228,12 @@ impl Reader {
         report.threads += tally.threads;
         report.commands.merge(&tally.commands);
         report.notes.extend(tally.facts.note());
+        report.notes.extend(
+            tally
+                .facts
+                .note_on_kernels()
+                .filter(|_| self.options.shapes),
+        );
         if process.version == 1 && self.options.need_format_2() {
             report.notes.insert(FORMAT_1_LACKS.into());
         }

@@ -3,6 +3,7 @@
 mod appends;
 mod busy;
 mod csv;
+mod distribution;
 mod figures;
 mod gather;
 mod groups;
@@ -146,7 +147,9 @@ pub(crate) struct Totals {
     pub(crate) wall_ns: u64,
     pub(crate) device: Vec<Total>,
     pub(crate) api: Vec<Total>,
-    /// Why the sums may be too low.
+    /// Why records are missing.
+    pub(crate) incomplete: Vec<String>,
+    /// Those reasons, and others for which the sums may be too low.
     pub(crate) doubts: Vec<String>,
     pub(crate) notes: Vec<String>,
 }
@@ -168,7 +171,8 @@ impl Totals {
             }
         }
         let report = Report::read(dir, Options::default(), window)?;
-        let mut doubts = Vec::from_iter(report.warnings.into_iter().chain(report.incomplete));
+        let incomplete = Vec::from_iter(report.incomplete);
+        let mut doubts = Vec::from_iter(report.warnings.into_iter().chain(incomplete.clone()));
         if let untimed @ 1.. = report.commands.untimed {
             doubts.push(format!(
                 "it has no time for {}",
@@ -179,6 +183,7 @@ impl Totals {
             wall_ns: report.wall_ns,
             device: report.lines.device.into_iter().map(total).collect(),
             api: report.lines.api.into_iter().map(total).collect(),
+            incomplete,
             doubts,
             notes: report.notes.into_iter().collect(),
         })

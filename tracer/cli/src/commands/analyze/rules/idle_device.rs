@@ -13,18 +13,26 @@ use zetrace_format::{Command, Event};
 use crate::commands::analyze::finding::{Context, Finding, Rule, SeenCall, SeenCommand, Sum};
 use crate::recording::TimeIndex;
 use crate::recording::meanings::Meaning;
+use crate::recording::origins::Numbered;
 use crate::recording::sorter::Sorter;
 use crate::text::{counted, duration, percent};
 
 const MIN_IDLE_PERCENT: f64 = 30.0;
 const MIN_IDLE_NS: u64 = 10_000_000;
-/// In place of the thread of a command on a regular command list, which another thread may have submitted.
-const SUBMITTER: u64 = u64::MAX;
-const NO_STACK: u64 = u64::MAX;
+
+/// Where a command ran, and who appended it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Source {
+    device: u64,
+    /// A command of a regular command list has none, because another thread may have submitted it.
+    thread: Option<u32>,
+    stack: Option<usize>,
+}
 
 #[derive(Default)]
 pub(super) struct IdleDevice {
-    /// By start: the device, and if the command was timed its end, its thread and its stack.
+    sources: Numbered<Source>,
+    /// By start: the number of its source, and its end if it was timed.
     commands: Sorter,
     /// How often each thread submitted regular command lists.
     submissions: BTreeMap<u32, u64>,
@@ -40,7 +48,7 @@ struct Usage {
     /// With the stacks of the commands that ended them.
     gaps: Sum,
     longest_gap_ns: u64,
-    idle_ns_by_thread: BTreeMap<u64, u64>,
+    idle_ns_by_thread: BTreeMap<Option<u32>, u64>,
     /// From the start of each gap: its length, and the idle time before it.
     index: TimeIndex<2>,
 }
@@ -48,8 +56,8 @@ struct Usage {
 impl Usage {
     fn push(
         &mut self,
-        start_ns: u64,
-        [end_ns, thread, stack]: [u64; 3],
+        [start_ns, end_ns]: [u64; 2],
+        Source { thread, stack, .. }: Source,
         context: &Context<'_>,
     ) -> Result<()> {
         if let Some(since_ns) = self.busy_until_ns.filter(|&it| it < start_ns) {
@@ -60,8 +68,7 @@ impl Usage {
                 let gap_ns = start_ns - since_ns;
                 self.index
                     .push(0, since_ns, [gap_ns, self.gaps.total_ns()])?;
-                self.gaps
-                    .add(1, gap_ns, (stack != NO_STACK).then_some(stack as usize));
+                self.gaps.add(1, gap_ns, stack);
                 self.longest_gap_ns = self.longest_gap_ns.max(gap_ns);
                 *self.idle_ns_by_thread.entry(thread).or_default() += gap_ns;
             }
@@ -81,16 +88,18 @@ impl Usage {
     }
 
     /// The idle time in which a thread was inside each function, the most first.
-    fn calls_of(&mut self, thread: u64, context: &Context<'_>) -> Result<Vec<(String, u64)>> {
+    fn calls_of(&mut self, thread: u32, context: &Context<'_>) -> Result<Vec<(String, u64)>> {
         let (process, functions) = (context.process, &context.process.schema().functions);
         let (mut inside, mut counted_until_ns) = (vec![0u64; functions.len()], 0);
         for (index, _) in process
             .threads()
             .iter()
             .enumerate()
-            .filter(|it| u64::from(it.1.id) == thread)
+            .filter(|it| it.1.id == thread)
         {
-            context.scan.reread(process, index, |event| {
+            let mut events = process.events(index).folded().without_commands();
+            while let Some(event) = events.next(process) {
+                // No gap lies outside the window, so no call needs leaving out.
                 if let Event::Call(call) = event
                     && let Some(end) = call.end
                 {
@@ -100,8 +109,7 @@ impl Usage {
                     inside[call.function] = inside[call.function].saturating_add(idle_ns);
                     counted_until_ns = end.time_ns.max(counted_until_ns);
                 }
-                Ok(())
-            })?;
+            }
         }
         let called = functions.iter().zip(inside).filter(|it| it.1 > 0);
         let mut called =
@@ -123,30 +131,33 @@ impl Rule for IdleDevice {
 
     fn command(&mut self, seen: &SeenCommand<'_>) -> Result<()> {
         let command = seen.command;
-        let thread = if command.submit_ns == command.append_ns {
-            command.thread.into()
-        } else {
-            SUBMITTER
-        };
-        let stack = seen.stack.map_or(NO_STACK, |it| it as u64);
-        self.commands.push_words(
-            seen.span.start,
-            &[command.device, seen.span.end, thread, stack],
-        )
+        let source = self.sources.number(Source {
+            device: command.device,
+            thread: (command.submit_ns == command.append_ns).then_some(command.thread),
+            stack: seen.stack,
+        });
+        self.commands
+            .push_words(seen.span.start, &[source as u64, seen.span.end])
     }
 
     fn untimed_command(&mut self, command: &Command) -> Result<()> {
+        let source = self.sources.number(Source {
+            device: command.device,
+            thread: None,
+            stack: None,
+        });
         self.commands
-            .push_words(command.submit_ns, &[command.device])
+            .push_words(command.submit_ns, &[source as u64])
     }
 
     fn finish(self: Box<Self>, context: &Context<'_>) -> Result<Vec<Finding>> {
         let mut devices = BTreeMap::<u64, Usage>::new();
         self.commands.finish_words(|start_ns, words| {
-            let usage = devices.entry(words[0]).or_default();
-            match words[1..].try_into() {
-                Ok(timed) => usage.push(start_ns, timed, context)?,
-                Err(_) => usage.busy_until_ns = None,
+            let source = self.sources.values()[words[0] as usize];
+            let usage = devices.entry(source.device).or_default();
+            match words.get(1) {
+                Some(&end_ns) => usage.push([start_ns, end_ns], source, context)?,
+                None => usage.busy_until_ns = None,
             }
             Ok(())
         })?;
@@ -154,7 +165,7 @@ impl Rule for IdleDevice {
             .submissions
             .iter()
             .max_by_key(|it| it.1)
-            .map(|it| u64::from(*it.0));
+            .map(|it| *it.0);
         let mut findings = Vec::new();
         for (handle, mut usage) in devices {
             let (idle_ns, gaps) = (usage.gaps.total_ns(), usage.gaps.count());
@@ -167,13 +178,15 @@ impl Rule for IdleDevice {
                 .iter()
                 .max_by_key(|it| it.1)
                 .map(|it| *it.0);
-            let thread = feeder.filter(|&it| it != SUBMITTER).or(submitter);
-            let thread = thread.unwrap_or(context.process.identity.pid.into());
+            let thread = feeder
+                .flatten()
+                .or(submitter)
+                .unwrap_or(context.process.identity.pid);
             let calls = usage.calls_of(thread, context)?;
             let outside_ns = calls
                 .iter()
                 .fold(idle_ns, |rest, it| rest.saturating_sub(it.1));
-            let (meanwhile, advice) = explain(&calls, outside_ns, idle_ns);
+            let (meanwhile, advice) = explain(&calls, outside_ns, idle_ns, context.is_filtered);
             // Rounding must not claim that the device did nothing at all.
             let (share, longest) = (
                 percent(idle_ns, span_ns).floor(),
@@ -184,6 +197,7 @@ impl Rule for IdleDevice {
                     .iter()
                     .map(|(name, ns)| json!({"name": name, "idle_ns": ns})),
             );
+            let stack = usage.gaps.heaviest(context.stacks);
             findings.push(Finding {
                 rule: "idle-device",
                 subject: context.facts.device(&context.process.identity, handle).label,
@@ -194,13 +208,13 @@ impl Rule for IdleDevice {
                         duration(span_ns), counted(gaps, "gap")
                     ),
                     format!("Meanwhile thread {thread} was {meanwhile}."),
-                ],
+                ].into_iter().chain(stack.as_ref().map(|_| "The call site is the append that the device waited for the longest.".into())).collect(),
                 figures: json!({
                     "span_ns": span_ns, "gaps": gaps, "longest_gap_ns": usage.longest_gap_ns,
                     "thread": thread, "outside_ns": outside_ns, "inside": inside,
                 }),
                 advice,
-                stack: usage.gaps.heaviest(context.stacks),
+                stack,
             });
         }
         Ok(findings)
@@ -208,7 +222,17 @@ impl Rule for IdleDevice {
 }
 
 /// The three places where the host spent the most idle time, and the advice for the first.
-fn explain(calls: &[(String, u64)], outside_ns: u64, idle_ns: u64) -> (String, &'static str) {
+fn explain(
+    calls: &[(String, u64)],
+    outside_ns: u64,
+    idle_ns: u64,
+    is_filtered: bool,
+) -> (String, &'static str) {
+    let outside = if is_filtered {
+        "outside the recorded calls"
+    } else {
+        "outside Level Zero"
+    };
     let mut places = Vec::from_iter(
         calls
             .iter()
@@ -221,11 +245,14 @@ fn explain(calls: &[(String, u64)], outside_ns: u64, idle_ns: u64) -> (String, &
         .take(3)
         .filter(|it| it.1 >= idle_ns / 100)
         .map(|&(name, ns)| {
-            let place = name.map_or("outside Level Zero".into(), |it| format!("inside {it}"));
+            let place = name.map_or(outside.into(), |it| format!("inside {it}"));
             format!("{place} for {:.0}%", percent(ns, idle_ns))
         });
     let action = |name: &String| level_zero::ApiId::from_name(name).map(|it| it.meaning().action());
     let advice = match places[0].0.map(action) {
+        None if is_filtered => {
+            "Record without --only and --except, to see what the host was doing."
+        }
         None => {
             "Append the next commands before the host starts its own work, so that both run at once."
         }
