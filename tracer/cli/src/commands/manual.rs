@@ -63,7 +63,10 @@ pub(crate) fn write_markdown(mut zetrace: clap::Command) -> Result<()> {
             command.get_name()
         )?;
         writeln!(out, "| Argument | Meaning |\n|---|---|")?;
-        for argument in command.get_arguments().filter(|it| it.get_id() != "help") {
+        for argument in command
+            .get_arguments()
+            .filter(|it| it.get_id() != "help" && !it.is_hide_set())
+        {
             writeln!(
                 out,
                 "| {} |",

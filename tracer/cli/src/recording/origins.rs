@@ -19,6 +19,8 @@ pub(crate) type RangePath = Arc<[Arc<str>]>;
 pub(crate) struct Numbered<T> {
     values: Vec<T>,
     numbers: FxHashMap<T, usize>,
+    /// The last answer, which is often the next.
+    last: usize,
 }
 
 impl<T> Default for Numbered<T> {
@@ -26,16 +28,20 @@ impl<T> Default for Numbered<T> {
         Self {
             values: Vec::new(),
             numbers: FxHashMap::default(),
+            last: 0,
         }
     }
 }
 
 impl<T: Clone + Eq + Hash> Numbered<T> {
     pub(crate) fn number(&mut self, value: T) -> usize {
-        *self.numbers.entry(value).or_insert_with_key(|value| {
-            self.values.push(value.clone());
-            self.values.len() - 1
-        })
+        if self.values.get(self.last) != Some(&value) {
+            self.last = *self.numbers.entry(value).or_insert_with_key(|value| {
+                self.values.push(value.clone());
+                self.values.len() - 1
+            });
+        }
+        self.last
     }
 
     pub(crate) fn values(&self) -> &[T] {

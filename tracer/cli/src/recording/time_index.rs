@@ -48,6 +48,8 @@ struct Cursor<const N: usize> {
     entries: Rc<[Entry<N>]>,
     times: Range<u64>,
     index: usize,
+    /// That entry, and the time of the next.
+    answer: Option<(Entry<N>, u64)>,
 }
 
 impl<const N: usize> TimeIndex<N> {
@@ -55,25 +57,46 @@ impl<const N: usize> TimeIndex<N> {
         if self.open.0 != series || self.open.1.len() == BLOCK {
             self.close_block().with_context(advice)?;
         }
-        (self.open.0, self.cursor.times) = (series, 0..0);
+        (self.open.0, self.cursor.times, self.cursor.answer) = (series, 0..0, None);
         self.open.1.push((time_ns, words));
         Ok(())
     }
 
     /// The last entry of the series that is not later than `time_ns`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn at(&mut self, series: u64, time_ns: u64) -> Result<Option<Entry<N>>> {
+        match self.cursor.answer {
+            Some((entry, until_ns))
+                if self.cursor.series == series && (entry.0..until_ns).contains(&time_ns) =>
+            {
+                Ok(Some(entry))
+            }
+            _ => self.search(series, time_ns),
+        }
+    }
+
+    fn search(&mut self, series: u64, time_ns: u64) -> Result<Option<Entry<N>>> {
         let is_near = self.cursor.series == series && self.cursor.times.contains(&time_ns);
         if !is_near && !self.seek(series, time_ns).with_context(advice)? {
             return Ok(None);
         }
-        let Cursor { entries, index, .. } = &mut self.cursor;
+        let Cursor {
+            entries,
+            index,
+            times,
+            answer,
+            ..
+        } = &mut self.cursor;
         let is_due = |index: usize| entries.get(index).is_some_and(|it| it.0 <= time_ns);
         *index += usize::from(is_due(*index + 1));
         if !is_due(*index) || is_due(*index + 1) {
             // A damaged recording can give times in any order.
             *index = entries.partition_point(|it| it.0 <= time_ns).max(1) - 1;
         }
+        *answer = Some((
+            entries[*index],
+            entries.get(*index + 1).map_or(times.end, |it| it.0),
+        ));
         Ok(Some(entries[*index]))
     }
 
@@ -109,6 +132,7 @@ impl<const N: usize> TimeIndex<N> {
             entries,
             times,
             index: 0,
+            answer: None,
         };
         Ok(true)
     }

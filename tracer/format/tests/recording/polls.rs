@@ -135,6 +135,17 @@ proptest! {
         let expected = merged(written);
         prop_assert_eq!(&merged(followed), &expected);
         prop_assert_eq!(&merged(rest(&mut process.events(0).folded(), &process)), &expected);
+        let (mut spans, mut quick, mut again) = (Vec::new(), Vec::new(), process.events(0));
+        while let Some(event) = again.next(&process) {
+            if let Event::Call(it) = event {
+                spans.push((it.function, it.start_ns, it.end.unwrap().time_ns));
+            }
+        }
+        process.events(0).each_span(&process, |function, start_ns, end_ns| {
+            quick.push((function, start_ns, end_ns));
+            Ok::<_, TestCaseError>(())
+        })?;
+        prop_assert_eq!(quick, spans);
         prop_assert!(events.damage().is_none() && events.unfinished(&process).is_none());
     }
 }

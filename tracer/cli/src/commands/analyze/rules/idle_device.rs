@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use level_zero::api::Action;
 use serde_json::json;
-use zetrace_format::{Command, Event};
+use zetrace_format::Command;
 
 use crate::commands::analyze::finding::{Context, Finding, Rule, SeenCall, SeenCommand, Sum};
 use crate::recording::TimeIndex;
@@ -79,7 +79,7 @@ impl Usage {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn idle_ns_before(&mut self, time_ns: u64) -> Result<u64> {
         let gap = self.index.at(0, time_ns)?;
         Ok(gap.map_or(0, |(start_ns, [gap_ns, earlier_ns])| {
@@ -98,18 +98,15 @@ impl Usage {
             .filter(|it| it.1.id == thread)
         {
             let mut events = process.events(index).folded().without_commands();
-            while let Some(event) = events.next(process) {
-                // No gap lies outside the window, so no call needs leaving out.
-                if let Event::Call(call) = event
-                    && let Some(end) = call.end
-                {
-                    // A callback's calls have been counted. A run of polls counts whole.
-                    let before_ns = self.idle_ns_before(call.start_ns.max(counted_until_ns))?;
-                    let idle_ns = self.idle_ns_before(end.time_ns)?.saturating_sub(before_ns);
-                    inside[call.function] = inside[call.function].saturating_add(idle_ns);
-                    counted_until_ns = end.time_ns.max(counted_until_ns);
-                }
-            }
+            // No gap lies outside the window, so no call needs leaving out.
+            events.each_span(process, |function, start_ns, end_ns| {
+                // A callback's calls have been counted. A run of polls counts whole.
+                let before_ns = self.idle_ns_before(start_ns.max(counted_until_ns))?;
+                let idle_ns = self.idle_ns_before(end_ns)?.saturating_sub(before_ns);
+                inside[function] = inside[function].saturating_add(idle_ns);
+                counted_until_ns = end_ns.max(counted_until_ns);
+                anyhow::Ok(())
+            })?;
         }
         let called = functions.iter().zip(inside).filter(|it| it.1 > 0);
         let mut called =
