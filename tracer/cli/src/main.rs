@@ -14,7 +14,7 @@ use crate::commands::{
     analyze, diff, doctor, exec, export, leaks, log, manual, memory, needs, pause, report, run,
 };
 
-/// Records every Level Zero call of an unmodified program, and reads the recording.
+/// Records the Level Zero calls, kernels and copies of an unmodified program, and tells why it is slow.
 #[derive(Parser)]
 #[command(name = "zetrace", version)]
 enum Command {

@@ -20,9 +20,6 @@ pub(crate) trait Analysis {
     /// Whether each damaged thread gets a warning, or only the first of the process.
     const WARNS_OF_EACH_THREAD: bool = true;
 
-    /// Whether it gets the records outside `--from` and `--to` too.
-    const NEEDS_ALL_TIMES: bool = false;
-
     /// Whether to read this thread at all.
     fn wants(&self, _thread: ThreadRef) -> bool {
         true
@@ -30,6 +27,11 @@ pub(crate) trait Analysis {
 
     /// A call that returned, or a run of polls: see [`Call::count`]. It comes after the calls that its callbacks made.
     fn call(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()>;
+
+    /// A call that `--from` and `--to` leave out. What it has allocated may live on inside the window.
+    fn call_outside(&mut self, _thread: ThreadRef, _call: &Call<'_>) -> Result<()> {
+        Ok(())
+    }
 
     /// A call that never returned. The innermost comes first.
     fn unfinished_call(&mut self, _thread: ThreadRef, _call: &Call<'_>) -> Result<()> {

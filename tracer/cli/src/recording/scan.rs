@@ -241,11 +241,7 @@ impl Scan {
     /// Gives `analysis` the records of `process`, with one chunk in memory at a time.
     pub(crate) fn read<A: Analysis>(&self, process: &Process, analysis: &mut A) -> Result<Facts> {
         let bar = self.bar.get_or_init(|| progress::bar(&self.recording));
-        let window = if A::NEEDS_ALL_TIMES {
-            Window::ALL
-        } else {
-            self.window(process)
-        };
+        let window = self.window(process);
         let (mut facts, mut has_warned) = (Facts::default(), false);
         for (index, recorded) in process.threads().iter().enumerate() {
             let thread = ThreadRef {
@@ -261,8 +257,12 @@ impl Scan {
                 if window == Window::ALL {
                     deliver(event, thread, analysis, &mut facts)?;
                 } else {
-                    if matches!(event, Event::Command(it) if !window.has_command(it)) {
-                        facts.leave_out_command();
+                    match &event {
+                        Event::Command(it) if !window.has_command(it) => facts.leave_out_command(),
+                        Event::Call(it) if window.select_call(it, |_| ()).is_none() => {
+                            analysis.call_outside(thread, it)?
+                        }
+                        _ => {}
                     }
                     window.select(event, &mut query, &mut |it| {
                         deliver(it, thread, analysis, &mut facts)

@@ -102,7 +102,7 @@ impl Window {
         (polls.count > 0).then(|| take(&call))
     }
 
-    pub(crate) fn has_command(self, command: &Command) -> bool {
+    pub(super) fn has_command(self, command: &Command) -> bool {
         self.contains(match command.timing {
             Timing::Timed { start_ns, .. } => start_ns,
             Timing::Untimed { .. } => command.submit_ns,

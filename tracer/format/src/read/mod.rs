@@ -1,6 +1,7 @@
 //! The reader's side. It streams, and takes from a damaged file whatever is whole.
 
 mod call;
+mod commands;
 mod events;
 mod metrics;
 mod origins;

@@ -237,7 +237,10 @@ impl<'a> Changes<'a> {
 
 impl Analysis for Changes<'_> {
     const WARNS_OF_EACH_THREAD: bool = false;
-    const NEEDS_ALL_TIMES: bool = true;
+
+    fn call_outside(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {
+        self.call(thread, call)
+    }
 
     #[inline]
     fn call(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {

@@ -82,7 +82,9 @@ struct Collector<'a> {
 }
 
 impl Analysis for Collector<'_> {
-    const NEEDS_ALL_TIMES: bool = true;
+    fn call_outside(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {
+        self.call(thread, call)
+    }
 
     #[inline]
     fn call(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {

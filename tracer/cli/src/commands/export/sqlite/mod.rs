@@ -315,38 +315,27 @@ impl<'a, 'connection> ProcessWriter<'a, 'connection> {
 }
 
 impl Analysis for ProcessWriter<'_, '_> {
-    /// An allocation from before the window may be alive in it.
-    const NEEDS_ALL_TIMES: bool = true;
-
     fn call(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {
         self.allocations.push(thread.id, call)?;
-        let window = self.window;
-        window
-            .select_call(call, |it| self.write_call(thread.id, it))
-            .unwrap_or(Ok(()))
+        self.write_call(thread.id, call)
+    }
+
+    fn call_outside(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {
+        self.allocations.push(thread.id, call)
     }
 
     fn unfinished_call(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {
-        match self.window.clip(call.start_ns..u64::MAX) {
-            Some(_) => self.write_call(thread.id, call),
-            None => Ok(()),
-        }
+        self.write_call(thread.id, call)
     }
 
     fn command(&mut self, _: ThreadRef, command: &Command) -> Result<()> {
-        if self.window.has_command(command) {
-            let row = self.command_row(command)?;
-            self.tables.commands.push(row)?;
-        }
-        Ok(())
+        let row = self.command_row(command)?;
+        Ok(self.tables.commands.push(row)?)
     }
 
     fn barrier(&mut self, _: ThreadRef, barrier: &Command) -> Result<()> {
-        if self.window.has_command(barrier) {
-            let row = self.command_row(barrier)?;
-            self.tables.barriers.push(row)?;
-        }
-        Ok(())
+        let row = self.command_row(barrier)?;
+        Ok(self.tables.barriers.push(row)?)
     }
 
     fn range(&mut self, thread: ThreadRef, event: &RangeEvent) -> Result<()> {

@@ -156,23 +156,18 @@ fn detail(value: &Value<'_>) -> Detail {
 }
 
 impl Analysis for HostWriter<'_, '_> {
-    /// The counters of memory need the allocations from before the window.
-    const NEEDS_ALL_TIMES: bool = true;
-
     fn call(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {
+        self.call_outside(thread, call)?;
+        self.write_call(thread.id, call)
+    }
+
+    fn call_outside(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {
         self.calls.last_ns = self.calls.last_ns.max(call.end.map_or(0, |it| it.time_ns));
-        self.calls.allocations.push(thread.id, call)?;
-        let window = self.window;
-        window
-            .select_call(call, |it| self.write_call(thread.id, it))
-            .unwrap_or(Ok(()))
+        self.calls.allocations.push(thread.id, call)
     }
 
     fn unfinished_call(&mut self, thread: ThreadRef, call: &Call<'_>) -> Result<()> {
-        match self.window.clip(call.start_ns..u64::MAX) {
-            Some(_) => self.write_call(thread.id, call),
-            None => Ok(()),
-        }
+        self.write_call(thread.id, call)
     }
 
     fn command(&mut self, thread: ThreadRef, _: &Command) -> Result<()> {
@@ -200,7 +195,7 @@ impl Analysis for HostWriter<'_, '_> {
                 address: None,
                 ref values,
                 ..
-            } if self.window.contains(time_ns) => {
+            } => {
                 self.tracks.sample(time_ns, tile, values)?;
             }
             MetricEvent::Gap { .. } => self.note(

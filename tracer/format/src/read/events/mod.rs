@@ -1,16 +1,19 @@
 //! The records of one thread, one chunk in memory at a time.
 
+mod spans;
+
 use std::borrow::Cow;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use super::commands::read_command;
 use super::metrics::MetricReader;
 use super::origins::{self, StackReader};
 use super::polls::PollReader;
 use super::{Call, End, Process};
 use crate::layout::{Cursor, MAX_NAMES, MAX_TEXT, chunk, record, u32_at, u64_at};
-use crate::{Command, CommandKind, Fact, MetricEvent, RangeEvent, Schema, Site, Timing};
+use crate::{Command, CommandKind, Fact, MetricEvent, RangeEvent, Schema, Site};
 
 /// Calls within calls. The recorder sees at most eight.
 const MAX_OPEN: usize = 64;
@@ -174,47 +177,6 @@ impl Events {
                 None => self.skip_damage("has a broken record"),
             }
         }
-    }
-
-    /// Gives `take` the function, the start and the end of each remaining call, more quickly than [`next`](Self::next) can.
-    ///
-    /// # Panics
-    ///
-    /// As `next` does.
-    #[doc(hidden)]
-    pub fn each_span<E>(
-        &mut self,
-        process: &Process,
-        mut take: impl FnMut(usize, u64, u64) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let functions = process.schema.functions.len();
-        while let Some(event) = self.next(process) {
-            if let Event::Call(Call {
-                function,
-                start_ns,
-                end: Some(end),
-                ..
-            }) = event
-            {
-                take(function, start_ns, end.time_ns)?;
-            }
-            // Plain calls and commands need none of the reader's state but its time.
-            let (mut rest, mut time) = (Cursor(&self.buffer[self.position..]), self.time);
-            while let Some((span, after)) = next_plain(rest, time) {
-                match span {
-                    Some((function, ..)) if function >= functions => break,
-                    Some((function, start_ns, end_ns)) => {
-                        take(function, start_ns, end_ns)?;
-                        time = end_ns;
-                    }
-                    None => {}
-                }
-                rest = after;
-            }
-            (self.position, self.time, self.subject) =
-                (self.buffer.len() - rest.0.len(), time, None);
-        }
-        Ok(())
     }
 
     /// Once [`next`](Self::next) has given `None`: each call that never ended, the innermost first.
@@ -464,24 +426,6 @@ impl Events {
     }
 }
 
-/// A call's function, its start and its end.
-type Span = (usize, u64, u64);
-
-/// Passes a command, or a call whose end follows its start. It gives `None` for any other record.
-#[inline(always)]
-fn next_plain(mut rest: Cursor<'_>, time: u64) -> Option<(Option<Span>, Cursor<'_>)> {
-    let (kind, mut content) = (rest.byte()?, Cursor(rest.bytes()?));
-    match kind {
-        record::COMMAND => Some((None, rest)),
-        record::ENTER | record::ENTER_ON | record::ENTER_AGAIN if rest.byte()? == record::LEAVE => {
-            let (start_ns, function) = (time.checked_add(content.number()?)?, content.index()?);
-            let end_ns = start_ns.checked_add(Cursor(rest.bytes()?).number()?)?;
-            Some((Some((function, start_ns, end_ns)), rest))
-        }
-        _ => None,
-    }
-}
-
 /// Reads the end of a call, from a record that ends at `position` in the buffer.
 #[inline(always)]
 fn end_call(
@@ -502,69 +446,4 @@ fn end_call(
         End { time_ns, result },
         position - content.0.len()..position,
     ))
-}
-
-/// Reads over the last command. Its names are often the same, and counting their shares is slow.
-#[inline(never)]
-fn read_command(
-    command: &mut Command,
-    mut bytes: Cursor<'_>,
-    names: &[Arc<str>],
-    time: u64,
-) -> Option<()> {
-    // A name may have been in a part that is lost.
-    let named = |index: usize| names.get(index).map_or_else(|| "?".into(), Arc::clone);
-    let rename = |name: &mut Arc<str>, index: usize| {
-        if !names.get(index).is_some_and(|it| Arc::ptr_eq(it, name)) {
-            *name = named(index);
-        }
-    };
-    let Command {
-        name,
-        kind,
-        function,
-        device,
-        device_name,
-        queue,
-        bytes: size,
-        groups,
-        group_size,
-        thread,
-        append_ns,
-        append_duration_ns,
-        submit_ns,
-        timing,
-    } = command;
-    let outcome = bytes.index()?;
-    rename(name, bytes.index()?);
-    let kinds = [
-        CommandKind::Other,
-        CommandKind::Kernel,
-        CommandKind::Copy,
-        CommandKind::Fill,
-        CommandKind::Barrier,
-    ];
-    *kind = kinds.get(bytes.index()?).copied().unwrap_or_default();
-    (*function, *device) = (bytes.index()?, bytes.number()?);
-    rename(device_name, bytes.index()?);
-    (*queue, *size) = (bytes.number()?, bytes.number()?);
-    let mut small = || u32::try_from(bytes.number()?).ok();
-    *thread = small()?;
-    *groups = [small()?, small()?, small()?];
-    *group_size = [small()?, small()?, small()?];
-    (*append_ns, *append_duration_ns) = (bytes.time(time)?, bytes.number()?);
-    *submit_ns = bytes.time(*append_ns)?;
-    *timing = match outcome.checked_sub(1) {
-        Some(reason) => Timing::Untimed {
-            reason: named(reason),
-        },
-        None => {
-            let start_ns = bytes.time(*submit_ns)?;
-            Timing::Timed {
-                start_ns,
-                end_ns: start_ns.checked_add(bytes.number()?)?,
-            }
-        }
-    };
-    Some(())
 }
